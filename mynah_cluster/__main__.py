@@ -1,0 +1,3 @@
+from mynah_cluster.cli.main import main
+
+raise SystemExit(main())

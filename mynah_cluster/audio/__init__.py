@@ -1,0 +1,1 @@
+"""Audio on its way to a listener: sample format, rate and container."""

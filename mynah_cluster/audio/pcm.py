@@ -1,0 +1,19 @@
+"""The one sample format that crosses a process boundary: signed 16-bit little-endian mono."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+SAMPLE_BYTES = 2
+_FULL_SCALE = 32767
+
+
+def to_pcm(samples: NDArray[np.float32]) -> bytes:
+    return bytes(np.rint(samples.clip(-1, 1) * _FULL_SCALE).astype("<i2"))
+
+
+def from_pcm(pcm: bytes) -> NDArray[np.float32]:
+    return np.asarray(np.frombuffer(pcm, "<i2") / _FULL_SCALE, np.float32)
+
+
+def duration(pcm: bytes, sample_rate: int) -> float:
+    return len(pcm) / (SAMPLE_BYTES * sample_rate)

@@ -1,0 +1,125 @@
+"""What a model declares about itself, and how a request picks a model and a voice."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from msgspec import Struct
+
+from mynah_cluster.errors import RequestError, quoted
+
+# Clients built for OpenAI send these names. They stand for the default model and its default voice.
+OPENAI_MODELS = frozenset({"tts-1", "tts-1-hd", "gpt-4o-mini-tts", "gpt-4o-mini-tts-2025-12-15"})
+OPENAI_VOICES = frozenset(
+    {"alloy", "ash", "ballad", "cedar", "coral", "echo", "fable"}
+    | {"marin", "nova", "onyx", "sage", "shimmer", "verse"}
+)
+_MOST_CHOICES_LISTED = 40
+
+
+class Voice(Struct, frozen=True):
+    name: str
+    licence: str | None = None
+
+
+class ModelCard(Struct, frozen=True, kw_only=True):
+    name: str
+    sample_rate: int
+    languages: tuple[str, ...]
+    voices: tuple[Voice, ...]
+    default_voice: int
+    parameters: tuple[str, ...]  # the sampling parameters that it honours
+    precision: str
+    fingerprint: str  # equal fingerprints give equal audio
+
+    @property
+    def short_name(self) -> str:
+        return self.name.partition("/")[2]
+
+
+def choose(
+    cards: Sequence[ModelCard],
+    model: str | None = None,
+    voice: str | int | None = None,
+    language: str | None = None,
+) -> tuple[ModelCard, int]:
+    """The first model that fits all that was asked for, and the index of the voice in it."""
+    if model is not None:
+        cards = named(cards, model)
+    if language is not None:
+        cards = _speaking(cards, language)
+    if voice is None:
+        return cards[0], cards[0].default_voice
+    # Names come first: the speakers of some Piper voices are named by digits.
+    for find in (_by_name, _by_index, _by_alias):
+        for card in cards:
+            if (index := find(card, voice)) is not None:
+                return card, index
+    choices = _listed(known.name for card in cards for known in card.voices)
+    raise RequestError(
+        f"unknown voice {quoted(voice)} for {_listed(card.name for card in cards)}; "
+        f"choose from: {choices}",
+        param="voice",
+        code="voice_not_found",
+    )
+
+
+def named(cards: Sequence[ModelCard], model: str) -> Sequence[ModelCard]:
+    """The models that a name leaves to choose from."""
+    wanted = _folded(model)
+    found = [card for card in cards if wanted in (_folded(card.name), _folded(card.short_name))]
+    if found or wanted in OPENAI_MODELS:
+        return found or cards
+    raise RequestError(
+        f"unknown model {quoted(model)}; this server has: {_listed(card.name for card in cards)}",
+        param="model",
+        code="model_not_found",
+        status=404,
+    )
+
+
+def _speaking(cards: Sequence[ModelCard], language: str) -> Sequence[ModelCard]:
+    """The models of this language, those of its region first."""
+    wanted = _folded(language).replace("_", "-")
+    base = wanted.partition("-")[0]
+    found = [card for card in cards if any(tag.partition("-")[0] == base for tag in card.languages)]
+    if not found:
+        raise RequestError(
+            f"language {quoted(language)} is not served by {_listed(c.name for c in cards)}; "
+            f"choose from: {_listed(tag for card in cards for tag in card.languages)}",
+            param="language",
+            code="language_not_served",
+        )
+    if wanted == base:
+        return found
+    return sorted(found, key=lambda card: wanted not in map(_folded, card.languages))
+
+
+def _by_name(card: ModelCard, voice: str | int) -> int | None:
+    if isinstance(voice, int):
+        return None
+    wanted = _folded(voice)
+    return next((i for i, known in enumerate(card.voices) if _folded(known.name) == wanted), None)
+
+
+def _by_index(card: ModelCard, voice: str | int) -> int | None:
+    digits = str(voice).strip()
+    if digits.isdecimal() and len(digits) < 10 and int(digits) < len(card.voices):
+        return int(digits)
+    return None
+
+
+def _by_alias(card: ModelCard, voice: str | int) -> int | None:
+    # Piper's users know a whole model as "a voice".
+    aliases = OPENAI_VOICES | {_folded(card.name), _folded(card.short_name)}
+    return card.default_voice if _folded(str(voice)) in aliases else None
+
+
+def _folded(name: str) -> str:
+    return name.strip().casefold()
+
+
+def _listed(names: Iterable[str]) -> str:
+    unique = dict.fromkeys(names)
+    shown = ", ".join(islice(unique, _MOST_CHOICES_LISTED))
+    hidden = len(unique) - _MOST_CHOICES_LISTED
+    return f"{shown} and {hidden} more" if hidden > 0 else shown

@@ -1,0 +1,42 @@
+"""Parse the command line, run a command, and turn a failure into one message and an exit code."""
+
+import argparse
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from mynah_cluster import __version__, logs
+from mynah_cluster.cli import bench, models, pull, say, serve
+from mynah_cluster.errors import MynahError
+
+_COMMANDS = {"serve": serve, "say": say, "models": models, "pull": pull, "bench": bench}
+
+log = logging.getLogger(__name__)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("mynah", description="A streaming text-to-speech cluster.")
+    parser.add_argument("--version", action="version", version=f"mynah {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, module in _COMMANDS.items():
+        summary = module.__doc__ or ""
+        module.add_arguments(commands.add_parser(name, help=summary, description=summary))
+    arguments = parser.parse_args(argv)
+
+    logs.configure("mynah")
+    # Unwind on SIGTERM as on Ctrl-C, so that no partial file or child is left.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        _COMMANDS[arguments.command].run(arguments)
+        sys.stdout.flush()
+    except MynahError as error:
+        log.error("%s", error)
+        return error.exit_code
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit's flush fails
+        return 128 + signal.SIGPIPE
+    return 0

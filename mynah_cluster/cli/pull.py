@@ -1,0 +1,27 @@
+"""Download and convert models, so that they later start with no network."""
+
+import textwrap
+from argparse import ArgumentParser, Namespace
+from collections import defaultdict
+
+from mynah_cluster.cli.options import MODEL_HELP, add_model_options, model_options
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("models", nargs="*", metavar="MODEL", help=MODEL_HELP)
+    add_model_options(parser)
+
+
+def run(arguments: Namespace) -> None:
+    from mynah_cluster.engines import registry
+
+    options = model_options(arguments)
+    for name in arguments.models or [None]:
+        card = registry.prepare(name, options).card
+        print(f"{card.name} is ready: {', '.join(card.languages)}, {card.precision}")
+        by_licence = defaultdict(list)
+        for voice in card.voices:
+            by_licence[voice.licence].append(voice.name)
+        for licence, voices in by_licence.items():
+            line = f"voices{f' (licence: {licence})' if licence else ''}: {', '.join(voices)}"
+            print(textwrap.fill(line, 100, initial_indent="  ", subsequent_indent="    "))

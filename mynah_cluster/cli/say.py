@@ -1,0 +1,123 @@
+"""Speak a text into a file, with no server."""
+
+import logging
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from mynah_cluster.cli.options import MODEL_HELP, add_model_options, model_options
+from mynah_cluster.errors import ConfigError, MynahError
+from mynah_cluster.host import cpus
+from mynah_cluster.text import files
+
+_MOST_THREADS = 4  # one stream's matrices are too small to gain from more
+_SEGMENTS_WORTH_A_BAR = 4
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("text", nargs="?", help="without it, or with -, standard input is read")
+    source.add_argument("-f", "--file", type=Path, help="read the text from this file")
+    add("-o", "--output", required=True, help="a .wav or .pcm file, or - for standard output")
+    add("--format", help="wav or pcm (by the output's suffix, else wav)")
+    add("--encoding", help="of the text, where it is not UTF-8, UTF-16 or UTF-32")
+    add("--model", help=MODEL_HELP)
+    add("--voice", help="a name or an index")
+    add("--language", help="fail unless the model speaks this")
+    add("--seed", type=int, help="-1 draws one (42)")
+    add("--temperature", type=float, help="0 turns the noise off")
+    add("--sample-rate", type=int, metavar="HZ", help="(24000)")
+    add("--max-steps", type=int, metavar="N", help="stop after this many times 80 ms")
+    add_model_options(parser)
+
+
+def run(arguments: Namespace) -> None:
+    from tqdm import tqdm
+
+    from mynah_cluster import catalog
+    from mynah_cluster.audio.encoding import Encoder
+    from mynah_cluster.engines import registry
+    from mynah_cluster.frontdoor import request
+    from mynah_cluster.worker.alone import speak_alone
+
+    options = model_options(arguments)
+    shared = ("voice", "language", "seed", "temperature", "sample_rate", "max_steps")
+    fields = {name: getattr(arguments, name) for name in shared}
+    fields |= {"response_format": _format(arguments), "text": _read_text(arguments)}
+    wanted = request.parse(fields, stream=False, max_characters=None)
+    if arguments.seed == -1:
+        log.info("the seed is %d", wanted.seed)
+
+    with _output(arguments.output) as (file, can_rewrite):
+        model = registry.prepare(arguments.model, options)
+        card, voice = catalog.choose([model.card], None, wanted.voice, wanted.language)
+        threads = min(_MOST_THREADS, len(cpus.detect().usable))
+        engine = registry.load(model, slots=1, threads=threads)
+        encoder = Encoder(wanted.audio_format, card.sample_rate, wanted.sample_rate)
+        segments = sum(1 for _ in engine.split(wanted.text, wanted.language))
+
+        file.write(encoder.header())
+        size = 0
+        with tqdm(total=segments, unit="segment", disable=segments < _SEGMENTS_WORTH_A_BAR) as bar:
+            for chunk in speak_alone(engine, wanted.speak(card, voice)):
+                size += file.write(encoder.encode(chunk.pcm))
+                file.flush()
+                bar.update(chunk.segment - bar.n)
+            bar.update(1)
+        size += file.write(encoder.flush())
+        if can_rewrite:
+            file.seek(0)
+            file.write(encoder.header(size))
+
+
+def _format(arguments: Namespace) -> str:
+    suffix = Path(arguments.output).suffix.lower().removeprefix(".")
+    if arguments.format is None and suffix not in ("", "wav", "pcm", "raw"):
+        raise ConfigError(f"cannot write .{suffix} files; name the output .wav or .pcm")
+    return str(arguments.format or ("pcm" if suffix in ("pcm", "raw") else "wav"))
+
+
+def _read_text(arguments: Namespace) -> str:
+    if arguments.file:
+        try:
+            return files.decode(
+                arguments.file.read_bytes(), str(arguments.file), arguments.encoding
+            )
+        except OSError as error:
+            raise MynahError(f"cannot read {arguments.file}: {error.strerror}") from None
+    if arguments.text not in (None, "-"):
+        return str(arguments.text)
+    if sys.stdin.isatty():
+        log.info("type the text, then Ctrl-D")
+    return files.decode(sys.stdin.buffer.read(), "standard input", arguments.encoding)
+
+
+@contextmanager
+def _output(name: str) -> Iterator[tuple[BinaryIO, bool]]:
+    """The file, and whether its header can be rewritten. An old file stays until we succeed."""
+    try:
+        if name == "-":
+            yield sys.stdout.buffer, False
+        elif Path(name).exists() and not Path(name).is_file():  # a pipe or a device
+            with Path(name).open("wb") as file:
+                yield file, False
+        else:
+            target = Path(name).resolve()
+            partial = target.with_name(f".mynah-{os.getpid()}.partial")
+            try:
+                with partial.open("wb") as file:
+                    yield file, True
+                partial.replace(target)
+            finally:
+                partial.unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise MynahError(f"cannot write {name}: {error.strerror}") from None

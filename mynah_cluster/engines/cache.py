@@ -1,0 +1,80 @@
+"""The cache of converted models. An entry is a folder that is either whole or absent."""
+
+import hashlib
+import inspect
+import json
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+
+from filelock import FileLock
+
+from mynah_cluster.errors import MynahError
+
+_MANIFEST = "manifest.json"
+
+
+def root() -> Path:
+    if chosen := os.environ.get("MYNAH_CACHE"):
+        return Path(chosen).expanduser().absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mynah"
+
+
+def digest(*parts: object) -> str:
+    """A key for all that an entry depends on. Files count by content, and modules by source."""
+    total = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, Path):
+            with part.open("rb") as file:
+                part = hashlib.file_digest(file, "sha256").hexdigest()
+        elif isinstance(part, ModuleType):
+            part = inspect.getsource(part)
+        total.update(repr(part).encode() + b"\0")
+    return total.hexdigest()[:20]
+
+
+def entry(name: str, build: Callable[[Path], None]) -> Path:
+    """The folder `name`, filled by `build` unless it is already there and whole."""
+    folder = root() / name
+    if _is_whole(folder):
+        return folder
+    partial = folder.with_name(f"{name}.partial")
+    try:
+        root().mkdir(parents=True, exist_ok=True)
+        with FileLock(root() / ".lock"):
+            if not _is_whole(folder):  # another process may have built it meanwhile
+                for leftover in [folder, *root().glob("*.partial")]:
+                    shutil.rmtree(leftover, ignore_errors=True)
+                _build_then_rename(build, partial, folder)
+    except OSError as error:
+        raise MynahError(
+            f"cannot write the converted model to {root()}: {error.strerror or error}; "
+            "make room there, or set MYNAH_CACHE to another folder"
+        ) from None
+    return folder
+
+
+def _build_then_rename(build: Callable[[Path], None], partial: Path, folder: Path) -> None:
+    partial.mkdir()
+    try:
+        build(partial)
+        (partial / _MANIFEST).write_text(json.dumps(_sizes(partial)))
+        for path in partial.iterdir():
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _is_whole(folder: Path) -> bool:
+    try:
+        return bool(json.loads((folder / _MANIFEST).read_text()) == _sizes(folder))
+    except (OSError, ValueError):
+        return False
+
+
+def _sizes(folder: Path) -> dict[str, int]:
+    return {path.name: path.stat().st_size for path in folder.iterdir() if path.name != _MANIFEST}

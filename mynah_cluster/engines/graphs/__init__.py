@@ -1,0 +1,1 @@
+"""Building and running ONNX graphs, for every engine."""

@@ -1,0 +1,161 @@
+"""Layers whose result for one row never depends on the other rows of the batch.
+
+Activations are [tokens, channels] throughout: the rows of a step, one after another. Weights are
+passed as torch stores them.
+"""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from mynah_cluster.engines.graphs import sessions
+from mynah_cluster.engines.graphs.builder import Graph, Value
+from mynah_cluster.engines.seam import Floats
+
+Linear = Callable[[Value, Floats], Value]
+_MIDDLE = np.array(128, np.uint8)
+_TINY = 1e-12  # keeps an all-zero row from dividing by zero
+
+
+def linear(x: Value, weight: Floats, bias: Floats | None = None) -> Value:
+    product = x @ weight.T
+    return product if bias is None else product + bias
+
+
+def int8_linear(x: Value, weight: Floats) -> Value:
+    """8-bit weights with a scale per output, and 8-bit activations with a scale per token.
+
+    ONNX Runtime's own dynamic quantisation shares one scale across the batch, which would make a
+    stream's audio depend on its neighbours.
+    """
+    return _int8_linear(x, weight, signed=signed_weights_are_exact())
+
+
+def _int8_linear(x: Value, weight: Floats, signed: bool) -> Value:
+    weight_scale = np.maximum(np.abs(weight).max(axis=1), _TINY) / np.float32(127)
+    levels = np.rint(weight.T / weight_scale)
+    stored = levels.astype(np.int8) if signed else (levels + _MIDDLE).astype(np.uint8)
+    peak = x.op("Abs").op("ReduceMax", np.array([-1])).op("Max", _TINY)
+    quantised = (x / peak).op("QuantizeLinear", 1 / 127, _MIDDLE)
+    return quantised.op(
+        "com.microsoft.MatMulIntegerToFloat",
+        *(stored, peak, weight_scale / np.float32(127), _MIDDLE, None if signed else _MIDDLE),
+    )
+
+
+@functools.cache
+def signed_weights_are_exact() -> bool:
+    """Signed weights have the fastest kernels, but x86 without VNNI saturates on them."""
+    weight = np.ones((16, 64), np.float32)
+    graph = Graph(Path("probe"))
+    graph.output("y", _int8_linear(graph.input("x", ["tokens", 64]), weight, signed=True))
+    session = sessions.open_session(graph.serialize(), threads=1)
+    return all(
+        np.allclose(session.run(None, {"x": weight[:tokens]})[0], 64) for tokens in (1, 2, 16)
+    )
+
+
+def layer_norm(x: Value, weight: Floats, bias: Floats | None, epsilon: float) -> Value:
+    # ONNX Runtime's optimiser crashes on a norm whose bias is skipped.
+    bias = np.zeros_like(weight) if bias is None else bias
+    return x.op("LayerNormalization", weight, bias, epsilon=epsilon)
+
+
+def gelu_tanh(x: Value) -> Value:
+    return x.op("com.microsoft.FastGelu")
+
+
+def silu(x: Value) -> Value:
+    return x.op("com.microsoft.QuickGelu", alpha=1.0)
+
+
+def elu(x: Value) -> Value:
+    return x.op("Elu")
+
+
+def with_history(x: Value, name: str, steps: int, channels: int, kernel: int) -> Value:
+    """Each row's `steps` tokens, each joined to the `kernel - 1` before it, oldest first.
+
+    What came before this call is the graph's input `name`, and the output `name`.next replaces it.
+    """
+    graph = x.graph
+    history = graph.input(name, ["rows", kernel - 1, channels])
+    joined = history.op("Concat", x.reshape(-1, steps, channels), axis=1)
+    graph.output(f"{name}.next", joined.take(np.arange(steps, steps + kernel - 1), axis=1))
+    windows = np.arange(steps)[:, None] + np.arange(kernel)
+    return joined.take(windows, axis=1).reshape(-1, kernel * channels)
+
+
+def causal_conv(x: Value, name: str, steps: int, weight: Floats, bias: Floats) -> Value:
+    """A streaming convolution as a matmul, which beats the Conv operator at these sizes."""
+    outputs, channels, kernel = weight.shape
+    if kernel > 1:
+        x = with_history(x, name, steps, channels, kernel)
+    return linear(x, weight.transpose(0, 2, 1).reshape(outputs, -1), bias)
+
+
+def causal_upsample(x: Value, name: str, steps: int, weight: Floats, bias: Floats) -> Value:
+    """A transposed convolution whose kernel is twice its stride.
+
+    That equals a convolution with a kernel of two that makes `stride` tokens for each one.
+    """
+    channels, outputs, kernel = weight.shape
+    stride = kernel // 2
+    # The earlier token reaches this output through the second half of the kernel.
+    taps = weight.reshape(channels, outputs, 2, stride)[:, :, ::-1]
+    as_conv = taps.transpose(3, 1, 0, 2).reshape(stride * outputs, channels, 2)
+    return causal_conv(x, name, steps, as_conv, np.tile(bias, stride)).reshape(-1, outputs)
+
+
+class CachedAttention:
+    """Causal self-attention with rotary positions, over the slots of a `slots.KvCache`.
+
+    Only the operator sees every slot. The layers around it see the tokens of the rows that step.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        *,
+        heads: int,
+        head_size: int,
+        positions: int,
+        max_period: float,
+        window: int | None = None,
+    ) -> None:
+        self._graph = graph
+        self._heads, self._head_size = heads, head_size
+        self._window = {"local_window_size": window, "sliding_window_cache": 1} if window else {}
+        self._to_slots = graph.input("to_slots", ["slots", "steps"], np.int64)
+        self._from_slots = graph.input("from_slots", ["tokens"], np.int64)
+        self._last_position = graph.input("last_position", ["slots"], np.int32)
+        self._new_tokens = graph.input("new_tokens", ["slots"], np.int32)
+        self._bound = graph.input("position_bound", [], np.int32)
+        # In single precision, as models are trained: the angle's rounding shows at far positions.
+        exponents = np.arange(head_size // 2, dtype=np.float32)
+        frequencies = np.exp(exponents * np.float32(-2 * np.log(max_period) / head_size))
+        angles = np.arange(positions, dtype=np.float32)[:, None] * frequencies
+        self._rotation = [graph.constant(np.cos(angles)), graph.constant(np.sin(angles))]
+
+    def __call__(self, qkv: Value, layer: int) -> Value:
+        names = [f"keys.{layer}", f"values.{layer}"]
+        shape: list[int | str] = ["slots", self._heads, "capacity", self._head_size]
+        past = [self._graph.input(name, shape) for name in names]
+        attended, *present = self._graph.node(
+            "com.microsoft.GroupQueryAttention",
+            [
+                *(qkv.take(self._to_slots), None, None, *past, self._last_position, self._bound),
+                *(*self._rotation, *[None] * 7, self._new_tokens),
+            ],
+            outputs=3,
+            num_heads=self._heads,
+            kv_num_heads=self._heads,
+            do_rotary=1,
+            rotary_interleaved=1,
+            **self._window,
+        )
+        for name, value in zip(names, present, strict=True):
+            self._graph.output(f"{name}.next", value)
+        return attended.reshape(-1, self._heads * self._head_size).take(self._from_slots)

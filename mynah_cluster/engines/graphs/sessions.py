@@ -1,0 +1,68 @@
+"""ONNX Runtime sessions whose weights are held once per host.
+
+A graph is optimised once, and saved with its weights already packed for this CPU's kernels. Every
+worker then maps that file instead of packing a private copy.
+"""
+
+import os
+from pathlib import Path
+from typing import TypeAlias
+
+import onnxruntime
+
+from mynah_cluster.errors import ModelError, first_line
+from mynah_cluster.host.cpus import instruction_set
+
+Session: TypeAlias = onnxruntime.InferenceSession
+_PROVIDERS = ["CPUExecutionProvider"]
+_FATAL_ONLY = 4  # its errors reach us as exceptions
+
+
+def runtime_identity() -> str:
+    """What a compiled graph is specific to."""
+    return f"{onnxruntime.__version__} {instruction_set()}"
+
+
+def compile_graph(source: Path, target: Path) -> None:
+    """Optimise and pack the graph at `source`. Raises OSError when the disk refuses the result."""
+    packed = target.with_suffix(".packed")
+    options = _options(threads=1)
+    options.optimized_model_filepath = str(target)
+    for key, value in {
+        "optimized_model_external_initializers_file_name": packed.name,
+        "optimized_model_external_initializers_min_size_in_bytes": "1024",
+        "save_external_prepacked_constant_initializers": "1",
+    }.items():
+        options.add_session_config_entry(f"session.{key}", value)
+    try:
+        Session(str(source), options, _PROVIDERS, enable_fallback=False)
+        open_session(target, threads=1)  # a short write can pass unreported
+    except Exception as error:
+        _raise_if_unwritable(packed)
+        raise ModelError(f"ONNX Runtime rejects the model: {first_line(error)}") from None
+
+
+def open_session(graph: Path | bytes, threads: int) -> Session:
+    options = _options(threads)
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    source = graph if isinstance(graph, bytes) else str(graph)
+    return Session(source, options, _PROVIDERS, enable_fallback=False)
+
+
+def _options(threads: int) -> onnxruntime.SessionOptions:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _FATAL_ONLY
+    # Left unset, the pool would pin its threads to CPUs outside the worker's own.
+    options.intra_op_num_threads = threads
+    options.inter_op_num_threads = 1
+    # A worker's sessions take turns on its cores, so none may spin between calls.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return options
+
+
+def _raise_if_unwritable(path: Path) -> None:
+    """ONNX Runtime does not say why a write failed, so write again and let the system say."""
+    with path.open("ab") as file:
+        file.write(bytes(1 << 20))
+        file.flush()
+        os.fsync(file.fileno())

@@ -1,0 +1,118 @@
+"""The state that rows keep between steps, stored by slot so that any set of them can step."""
+
+import heapq
+import math
+import mmap
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from onnxruntime import IOBinding, OrtValue
+
+from mynah_cluster.engines.graphs.sessions import Session
+from mynah_cluster.engines.seam import Floats
+
+
+class SlotPool:
+    """Hands out the lowest free slot, so that a light load touches little memory."""
+
+    def __init__(self, slots: int) -> None:
+        self._free = list(range(slots))
+
+    def take(self) -> int:
+        return heapq.heappop(self._free)
+
+    def give_back(self, slot: int) -> None:
+        heapq.heappush(self._free, slot)
+
+
+class SlottedSession:
+    """A graph with `CachedAttention` and `with_history` layers, and its state for every slot.
+
+    The attention operator updates the key-value cache in place, and skips slots that sit a step
+    out. The histories are small, and are copied in and out.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        *,
+        slots: int,
+        capacity: int,
+        output: str,
+        positions: int | None = None,
+    ) -> None:
+        """`positions` bounds a row's length, where a sliding window lets it pass `capacity`."""
+        self._session = session
+        self._output = output
+        self._bound = np.array(positions or capacity, np.int32)
+        carried = {out.name.removesuffix(".next") for out in session.get_outputs()}
+        shapes = {each.name: each.shape for each in session.get_inputs() if each.name in carried}
+        layers = sum(name.startswith("keys.") for name in shapes)
+        _, heads, _, head_size = shapes["keys.0"]
+        self.cache = _lazy_zeros(layers, 2, slots, heads, capacity, head_size)
+        self.lengths = np.zeros(slots, np.int32)
+        self._histories = {
+            name: np.zeros((slots, *shape[1:]), np.float32)
+            for name, shape in shapes.items()
+            if shape[0] == "rows"
+        }
+        self._binding = session.io_binding()
+        self._bound_slots = slice(0)
+
+    def reset(self, slot: int, length: int = 0) -> None:
+        """Start a row afresh, keeping the first `length` positions of the slot's cache."""
+        self.lengths[slot] = length
+        for history in self._histories.values():
+            history[slot] = 0
+
+    def run(self, slots: Sequence[int], steps: int, inputs: Mapping[str, Floats]) -> Floats:
+        """Advance each of `slots` by `steps` tokens. Inputs and result hold the rows in turn."""
+        rows = np.array(slots)
+        span = slice(min(slots), max(slots) + 1)
+        binding = self._bind_cache(span)
+        feed = {**inputs, **self._layout(rows - span.start, self.lengths[span], steps)}
+        feed.update((name, history[rows]) for name, history in self._histories.items())
+        for name, array in feed.items():
+            binding.bind_cpu_input(name, array)
+        for name in (self._output, *(f"{name}.next" for name in self._histories)):
+            binding.bind_output(name)
+        self._session.run_with_iobinding(binding)
+
+        results = binding.get_outputs()[-1 - len(self._histories) :]
+        for history, result in zip(self._histories.values(), results[1:], strict=True):
+            history[rows] = result.numpy()
+        self.lengths[rows] += steps
+        output: Floats = results[0].numpy()
+        return output
+
+    def _layout(self, rows: np.ndarray, lengths: np.ndarray, steps: int) -> dict[str, np.ndarray]:
+        tokens = np.arange(len(rows) * steps).reshape(-1, steps)
+        to_slots = np.zeros((len(lengths), steps), np.int64)
+        to_slots[rows] = tokens
+        new_tokens = np.zeros(len(lengths), np.int32)
+        new_tokens[rows] = steps
+        # An idle slot is passed as one token long, as the operator wants room behind even those.
+        last_position = np.where(new_tokens, lengths + new_tokens - 1, 0)
+        return {
+            "to_slots": to_slots,
+            "from_slots": (rows[:, None] * steps + np.arange(steps)).ravel(),
+            "new_tokens": new_tokens,
+            "last_position": last_position,
+            "position_bound": self._bound,
+        }
+
+    def _bind_cache(self, span: slice) -> IOBinding:
+        if span != self._bound_slots:
+            self._bound_slots = span
+            for layer, pair in enumerate(self.cache):
+                for kind, array in zip(("keys", "values"), pair, strict=True):
+                    shared = OrtValue.ortvalue_from_numpy(array[span])
+                    self._binding.bind_ortvalue_input(f"{kind}.{layer}", shared)
+                    self._binding.bind_ortvalue_output(f"{kind}.{layer}.next", shared)
+        return self._binding
+
+
+def _lazy_zeros(*shape: int) -> Floats:
+    """Memory that counts only once written. NumPy's own asks for huge pages, which fill at once."""
+    memory = mmap.mmap(-1, 4 * math.prod(shape), flags=mmap.MAP_PRIVATE)
+    return np.frombuffer(memory, np.float32).reshape(shape)

@@ -1,0 +1,115 @@
+"""From a voice's .onnx and .json to the cached graphs that workers map."""
+
+import json
+import logging
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import onnx
+from msgspec import Meta, Struct
+
+from mynah_cluster import __version__
+from mynah_cluster.catalog import ModelCard, Voice
+from mynah_cluster.engines import cache
+from mynah_cluster.engines.graphs import sessions
+from mynah_cluster.engines.piper import settings, surgery
+from mynah_cluster.engines.piper.phonemes import Phonemizer
+from mynah_cluster.engines.piper.settings import Layout, Scales, Settings
+from mynah_cluster.engines.seam import ModelOptions, PreparedModel
+from mynah_cluster.errors import ModelError, first_line
+
+_LAYOUT = "layout.json"
+
+log = logging.getLogger(__name__)
+
+
+class _Audio(Struct):
+    sample_rate: Annotated[int, Meta(gt=0)]
+
+
+class _Espeak(Struct):
+    voice: str
+
+
+class _Language(Struct):
+    code: str
+
+
+class _VoiceConfig(Struct):
+    audio: _Audio
+    espeak: _Espeak
+    num_speakers: Annotated[int, Meta(ge=0, le=100_000)]
+    inference: Scales = Scales()
+    language: _Language | None = None
+    dataset: str | None = None
+    speaker_id_map: dict[str, int] = {}
+    default_speaker_id: Annotated[int, Meta(ge=0)] = 0
+
+
+def convert(name: str, graph: Path, config_path: Path, options: ModelOptions) -> PreparedModel:
+    document, config = _read_config(config_path)
+    if options.precision == "int8":
+        log.warning("piper/%s runs in f32: Piper voices have no int8 form", name)
+    key = cache.digest(graph, surgery, settings, sessions, sessions.runtime_identity())
+    graphs = cache.entry(f"piper-{key}", partial(_write_graphs, name, graph))
+    layout = msgspec.json.decode((graphs / _LAYOUT).read_bytes(), type=Layout)
+
+    voices = _voices(name, config)
+    card = ModelCard(
+        name=f"piper/{name}",
+        sample_rate=config.audio.sample_rate,
+        languages=(_language_tag(config),),
+        voices=voices,
+        default_voice=min(config.default_speaker_id, len(voices) - 1),
+        parameters=("temperature",),
+        precision="f32",
+        fingerprint=cache.digest(__version__, key, document),
+    )
+    prepared = Settings(str(graphs), layout, config.inference, document)
+    return PreparedModel("piper", card, msgspec.to_builtins(prepared))
+
+
+def _read_config(path: Path) -> tuple[dict[str, Any], _VoiceConfig]:
+    try:
+        document = json.loads(path.read_bytes())  # finds the encoding, and skips a byte order mark
+        config = msgspec.convert(document, _VoiceConfig)
+    except (ValueError, msgspec.ValidationError) as error:
+        raise ModelError(f"{path} is truncated or not a Piper voice's config: {error}") from None
+    try:
+        Phonemizer(document)
+    except ModelError as error:
+        raise ModelError(f"cannot use the Piper voice {path}: {error}") from None
+    return document, config
+
+
+def _write_graphs(name: str, path: Path, folder: Path) -> None:
+    log.info("converting piper/%s for streaming; this happens once", name)
+    try:
+        model = onnx.load(path, load_external_data=False)
+    except Exception as error:
+        raise ModelError(f"{path} is truncated or not an ONNX file: {first_line(error)}") from None
+    try:
+        layout, graphs = surgery.cut(model)
+        for file, graph in graphs.items():
+            source = folder / f"{file}.source"
+            source.write_bytes(graph.SerializeToString())
+            sessions.compile_graph(source, folder / file)
+            source.unlink()
+    except (ValueError, ModelError) as error:
+        raise ModelError(f"{path} is not a Piper voice: {error}") from None
+    (folder / _LAYOUT).write_bytes(msgspec.json.encode(layout))
+
+
+def _voices(name: str, config: _VoiceConfig) -> tuple[Voice, ...]:
+    if config.num_speakers <= 1:
+        return (Voice(config.dataset or name),)
+    names = {index: speaker for speaker, index in config.speaker_id_map.items()}
+    return tuple(Voice(names.get(index, str(index))) for index in range(config.num_speakers))
+
+
+def _language_tag(config: _VoiceConfig) -> str:
+    code = config.language.code if config.language else config.espeak.voice
+    language, dash, region = code.replace("_", "-").partition("-")
+    return f"{language.lower()}{dash}{region.upper()}"

@@ -1,0 +1,39 @@
+"""What the source hands to the Piper engine, through `PreparedModel.settings`."""
+
+from typing import Any
+
+from msgspec import Struct
+
+ENCODER = "encoder.onnx"
+DURATION_NOISE = "duration_noise"
+PRIOR_NOISE = "prior_noise"
+
+
+class Stage(Struct, frozen=True):
+    """A part of the graph after the encoder that can run on a window of frames."""
+
+    file: str
+    signal: str  # the input that carries the previous stage's output, or the prior's noise
+    rate: int  # positions of that input per frame
+    context: int | None  # frames needed on each side of a window; None if it needs them all
+    macs: int  # multiply-adds per frame
+
+
+class Layout(Struct, frozen=True):
+    prior: str  # the encoder's output that has the shape of the prior's noise
+    stages: list[Stage]
+
+
+class Scales(Struct, frozen=True):
+    """The fields and defaults of "inference" in a voice's .json."""
+
+    noise_scale: float = 0.667
+    length_scale: float = 1.0
+    noise_w: float = 0.8
+
+
+class Settings(Struct, frozen=True):
+    graphs: str
+    layout: Layout
+    scales: Scales
+    config: dict[str, Any]  # the voice's whole .json, for the phonemiser

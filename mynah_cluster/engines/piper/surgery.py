@@ -1,0 +1,153 @@
+"""Cut a Piper graph into an encoder and a chain of stages that can run on windows.
+
+The cuts and each stage's context are found from the graph's structure, since names and sizes
+differ between voices. The chain is the flow, then the vocoder cut before each upsampling. A stage
+recomputes only its own context, and the costly late stages need the least.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import onnx
+from onnx import ModelProto, NodeProto, TensorProto, helper
+
+from mynah_cluster.engines.piper.settings import (
+    DURATION_NOISE,
+    ENCODER,
+    PRIOR_NOISE,
+    Layout,
+    Stage,
+)
+
+_INPUTS = {"input", "input_lengths", "scales"}
+# Operators that do not mix positions in time, as VITS uses them: it slices and joins channels.
+_POINTWISE = frozenset(
+    {"Add", "Sub", "Mul", "Div", "Neg", "Exp", "Tanh", "Sigmoid", "Relu", "LeakyRelu", "Cast"}
+    | {"Split", "Slice", "Concat", "Unsqueeze", "Squeeze", "Identity", "Shape", "ConstantOfShape"}
+)
+
+
+@dataclass(frozen=True)
+class _Reach:
+    """How a tensor relates to its stage's input."""
+
+    rate: int  # positions per frame
+    frames: Fraction  # how far to either side one position looks
+
+
+def cut(model: ModelProto) -> tuple[Layout, dict[str, ModelProto]]:
+    """The layout, and the graphs by file name. Raises ValueError for what is not a Piper graph."""
+    graph = model.graph
+    draws = [node for node in graph.node if node.op_type == "RandomNormalLike"]
+    if len(draws) != 2 or not _INPUTS.issubset(each.name for each in graph.input):
+        raise ValueError("it lacks the inputs and the two noise sources of a VITS model")
+    prior = draws[1].input[0]
+    # Noise comes from outside, or a seed would mean nothing.
+    for draw, name in zip(draws, (DURATION_NOISE, PRIOR_NOISE), strict=True):
+        _rename(graph.node, draw.output[0], name)
+        graph.node.remove(draw)
+
+    decoder = _downstream(graph.node, PRIOR_NOISE)
+    signals = [PRIOR_NOISE, *_cut_points(decoder), graph.output[0].name]
+    # Whatever the decoder reads but does not make: the prior, the mask, the speaker's embedding.
+    made = {name for node in decoder for name in node.output} | {PRIOR_NOISE}
+    per_request = _downstream(graph.node, DURATION_NOISE, *(each.name for each in graph.input))
+    varying = {name for node in per_request for name in node.output} | _INPUTS
+    shared = sorted({name for node in decoder for name in node.input} & varying - made)
+
+    sources = [each.name for each in graph.input] + [DURATION_NOISE]
+    graphs = {ENCODER: _extract(model, sources, sorted({prior, *shared}))}
+    stages, rate = [], 1
+    for number, signal in enumerate(signals[:-1]):
+        file = f"stage{number}.onnx"
+        graphs[file] = _extract(model, [signal, *shared], [signals[number + 1]])
+        stage, rate = _measure(graphs[file], file, signal, rate)
+        stages.append(stage)
+    return Layout(prior, stages), graphs
+
+
+def _cut_points(decoder: Sequence[NodeProto]) -> list[str]:
+    """The vocoder's input, then the input of each upsampling but its first."""
+    upsamplings = [node for node in decoder if node.op_type == "ConvTranspose"]
+    if not upsamplings:
+        raise ValueError("it has no upsampling vocoder")
+    before = _upstream(decoder, [upsamplings[0].input[0]], stop_at=())
+    convolutions = [node for node in before if node.op_type == "Conv"]
+    return [node.input[0] for node in (*convolutions[-1:], *upsamplings[1:])]
+
+
+def _measure(model: ModelProto, file: str, signal: str, rate: int) -> tuple[Stage, int]:
+    """The stage's description, and the rate of its output."""
+    shapes = {tensor.name: tuple(tensor.dims) for tensor in model.graph.initializer}
+    for node in model.graph.node:  # exporters share equal weights through Identity
+        if node.op_type == "Identity" and node.input[0] in shapes:
+            shapes[node.output[0]] = shapes[node.input[0]]
+    reaches = {signal: _Reach(rate, Fraction(0))}
+    macs, local = 0, True
+    for node in _downstream(model.graph.node, signal):
+        inputs = [reaches[name] for name in node.input if name in reaches]
+        reach = max(inputs, key=lambda each: each.frames)
+        if node.op_type in ("Conv", "ConvTranspose") and node.input[1] in shapes:
+            macs += math.prod(shapes[node.input[1]]) * reach.rate
+            reach = _through_convolution(reach, node, kernel=shapes[node.input[1]][-1])
+        elif node.op_type not in _POINTWISE:
+            local = False
+        reaches.update(dict.fromkeys(node.output, reach))
+    last = reaches[model.graph.output[0].name]
+    return Stage(file, signal, rate, math.ceil(last.frames) if local else None, macs), last.rate
+
+
+def _through_convolution(reach: _Reach, node: NodeProto, kernel: int) -> _Reach:
+    attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+    span = (kernel - 1) * attributes.get("dilations", [1])[0]
+    before = attributes.get("pads", [0])[0]
+    stride = attributes.get("strides", [1])[0] if node.op_type == "ConvTranspose" else 1
+    rate = reach.rate * stride
+    return _Reach(rate, reach.frames + Fraction(max(before, span - before), rate))
+
+
+def _extract(model: ModelProto, inputs: Sequence[str], outputs: Sequence[str]) -> ModelProto:
+    nodes = _upstream(model.graph.node, outputs, stop_at=inputs)
+    used = {name for node in nodes for name in node.input} | set(outputs)
+    declared = {each.name: each for each in model.graph.input}
+
+    def described(name: str) -> onnx.ValueInfoProto:
+        return declared.get(name) or helper.make_tensor_value_info(name, TensorProto.FLOAT, None)
+
+    graph = helper.make_graph(
+        nodes,
+        "piper",
+        [described(name) for name in inputs if name in used],
+        [described(name) for name in outputs],
+        [tensor for tensor in model.graph.initializer if tensor.name in used],
+    )
+    return helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
+
+
+def _downstream(nodes: Iterable[NodeProto], *sources: str) -> list[NodeProto]:
+    reached, found = set(sources), []
+    for node in nodes:
+        if reached.intersection(node.input):
+            reached.update(node.output)
+            found.append(node)
+    return found
+
+
+def _upstream(
+    nodes: Sequence[NodeProto], outputs: Iterable[str], stop_at: Iterable[str]
+) -> list[NodeProto]:
+    given = set(stop_at)
+    needed, found = set(outputs) - given, []
+    for node in reversed(nodes):
+        if needed.intersection(node.output):
+            needed.update(set(node.input) - given)
+            found.append(node)
+    return found[::-1]
+
+
+def _rename(nodes: Iterable[NodeProto], old: str, new: str) -> None:
+    for node in nodes:
+        if old in node.input:
+            node.input[:] = [new if name == old else name for name in node.input]

@@ -1,0 +1,155 @@
+"""From Kyutai's files to the cached graphs and voices that workers map."""
+
+import logging
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from mynah_cluster import __version__
+from mynah_cluster.catalog import ModelCard, Voice
+from mynah_cluster.engines import cache
+from mynah_cluster.engines.graphs import builder, layers, sessions
+from mynah_cluster.engines.pocket import model, settings, voices
+from mynah_cluster.engines.pocket.releases import VOICE_LICENCES, Language
+from mynah_cluster.engines.pocket.settings import SAMPLE_RATE, Config, Settings
+from mynah_cluster.engines.pocket.tensors import Tensors
+from mynah_cluster.engines.pocket.tokenizer import load_tokenizer
+from mynah_cluster.engines.seam import Floats, ModelOptions, PreparedModel
+from mynah_cluster.errors import ModelError, first_line
+
+# Only cloning uses these. Any other tensor that no graph reads means another architecture.
+_CLONING_TENSORS = (
+    "mimi.encoder",
+    "mimi.downsample",
+    "flow_lm.speaker_proj_weight",
+    "flow_lm.bos_before_voice",
+)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class PocketFiles:
+    name: str
+    language: Language
+    config: Config
+    weights: Path
+    tokenizer: Path
+    voices: dict[str, Path]
+
+
+def convert(files: PocketFiles, options: ModelOptions) -> PreparedModel:
+    precision = options.precision or "int8"
+    config, weights = files.config, Tensors.open(files.weights)
+    _check_tokenizer(files.tokenizer, weights)
+
+    recipe = (builder, layers, sessions, model, settings, sessions.runtime_identity())
+    key = cache.digest(files.weights, config.backbone, config.codec, precision, *recipe)
+    graphs = cache.entry(
+        f"pocket-{precision}-{key}", partial(_write_graphs, files, weights, precision)
+    )
+    # The default voice is voice 0.
+    names = sorted(files.voices, key=lambda name: (name != files.language.default_voice, name))
+    states = [_cached_voice(files.voices[name]) for name in names]
+    _check_voices(dict(zip(map(files.voices.__getitem__, names), states, strict=True)), files)
+
+    voice_keys = [state.parent.name for state in states]
+    card = ModelCard(
+        name=f"pocket/{files.name}",
+        sample_rate=SAMPLE_RATE,
+        languages=(files.language.tag,),
+        voices=tuple(Voice(name, VOICE_LICENCES.get(name)) for name in names),
+        default_voice=0,
+        parameters=("temperature",),
+        precision=precision,
+        fingerprint=cache.digest(
+            __version__, key, files.tokenizer, voice_keys, config, options.flow_steps
+        ),
+    )
+    prepared = Settings(
+        config, str(graphs), str(files.tokenizer), list(map(str, states)), options.flow_steps
+    )
+    return PreparedModel("pocket", card, msgspec.to_builtins(prepared))
+
+
+def _write_graphs(files: PocketFiles, weights: Tensors, precision: str, folder: Path) -> None:
+    log.info("converting pocket/%s to %s graphs; this happens once", files.name, precision)
+    lm, config = weights / "flow_lm", files.config
+    if "flow_net.time_embed.1" not in lm:
+        raise _unserved(files, "its sampling head is not the two-time flow head")
+    linear = layers.int8_linear if precision == "int8" else layers.linear
+    graphs = [builder.Graph(folder / f"{name}.source") for name in ("backbone", "head", "codec")]
+    try:
+        model.backbone(graphs[0], lm, config.backbone, linear)
+        model.flow_head(graphs[1], lm)
+        model.codec(graphs[2], lm, weights / "mimi", config.codec, linear)
+        tables = model.tables(lm)
+    except (ValueError, IndexError) as error:
+        raise _unserved(files, first_line(error)) from None
+    if unread := [name for name in weights.unread() if not name.startswith(_CLONING_TENSORS)]:
+        raise _unserved(files, f"it has a layer that we do not know, {unread[0]}")
+
+    for name, table in tables.items():
+        _save(folder / f"{name}.npy", table)
+    for graph in graphs:
+        graph.path.write_bytes(graph.serialize())
+        try:
+            sessions.compile_graph(graph.path, graph.path.with_suffix(".onnx"))
+        except ModelError as error:
+            raise _unserved(files, str(error)) from None
+        graph.path.unlink()
+        graph.weights_path.unlink(missing_ok=True)
+
+
+def _unserved(files: PocketFiles, why: str) -> ModelError:
+    return ModelError(f"{files.weights} is not a Pocket TTS architecture that we serve: {why}")
+
+
+def _cached_voice(path: Path) -> Path:
+    """The voice in the layout of the cache, as a file that every worker can map."""
+    folder = cache.entry(
+        f"pocket-voice-{cache.digest(path, voices)}",
+        lambda folder: _save(folder / "state.npy", voices.read_voice(path)),
+    )
+    return folder / "state.npy"
+
+
+def _save(path: Path, array: Floats) -> None:
+    # np.save reports a full disk without saying so.
+    with path.open("wb") as file:
+        array = np.ascontiguousarray(array)
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
+        file.write(array.data)
+
+
+def _check_tokenizer(path: Path, weights: Tensors) -> None:
+    pieces = load_tokenizer(path).size
+    expected = len(weights["flow_lm.conditioner.embed.weight"]) - 1  # the last row is padding
+    if pieces != expected:
+        raise ModelError(f"{path} has {pieces} pieces, but {weights.path} expects {expected}")
+
+
+def _check_voices(states: dict[Path, Path], files: PocketFiles) -> None:
+    lm = Tensors.open(files.weights) / "flow_lm"
+    width = len(lm["out_norm.weight"])
+    heads = model.head_count(files.config.backbone, width)
+    expected = (len((lm / "transformer.layers").numbered()), heads, width // heads)
+    opening, strangers = voices.opening(lm), []
+    for path, state_path in states.items():
+        state = np.load(state_path, mmap_mode="r")
+        if state.shape[::2] != expected:
+            raise ModelError(
+                f"{path} is a voice of another model: its layers, heads and head size are "
+                f"{state.shape[::2]}, and those of {files.weights} are {expected}"
+            )
+        if opening is not None and not voices.opens_with(state, opening):
+            strangers.append(path.stem)
+    # A warning only, because this check has never met the released files.
+    if strangers:
+        log.warning(
+            "these voices seem to come from other weights than pocket/%s, and may never stop: %s",
+            *(files.name, ", ".join(strangers)),
+        )

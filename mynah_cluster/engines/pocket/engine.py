@@ -1,0 +1,151 @@
+"""Pocket behind the seam: one row per segment, and one 80 ms frame per step."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from mynah_cluster.engines.graphs.sessions import open_session
+from mynah_cluster.engines.graphs.slots import SlotPool, SlottedSession
+from mynah_cluster.engines.pocket.settings import (
+    MAX_FRAMES,
+    MAX_TOKENS,
+    SAMPLE_RATE,
+    Settings,
+    frame_cap,
+)
+from mynah_cluster.engines.pocket.tokenizer import load_tokenizer
+from mynah_cluster.engines.seam import Floats, Output, PreparedModel, Segment
+from mynah_cluster.text.segments import Segmenter
+
+_FIRST_FRAME_THAT_MAY_STOP = 6  # before speech begins, some voices already signal a stop
+_CODEC_STEPS = 16  # positions of the codec's transformer in one frame
+_WINDOW_SLACK = 70  # room behind the codec's window, so that its cache is compacted less often
+_FADE_IN = np.linspace(0, 1, SAMPLE_RATE // 200, dtype=np.float32)  # a fresh codec clicks
+
+
+@dataclass(eq=False)
+class PocketRow:
+    slot: int
+    unread: list[int]  # the prompt's tokens that await prefill
+    noise: Floats  # drawn ahead, for every frame up to the length cap
+    embedded: Floats  # the backbone's next input
+    frames_after_stop: int
+    frame: int = 0
+    end: int | None = None  # the frame count, once the model has signalled its stop
+
+
+class PocketEngine:
+    widest_batch = 1024
+
+    def __init__(self, model: PreparedModel, slots: int, threads: int) -> None:
+        settings = msgspec.convert(model.settings, Settings)
+        graphs = Path(settings.graphs)
+        self.card = model.card
+        self._config = settings.config
+        self._tokenizer = load_tokenizer(Path(settings.tokenizer))
+        self._segmenter = Segmenter(
+            self.card.languages[0], lambda text: len(self.tokens(text)), MAX_TOKENS, pack=True
+        )
+        # Mapped, like the weights, so that the host holds each of these once.
+        self._voices = [_mapped(Path(path)) for path in settings.voices]
+        self._token_table = _mapped(graphs / "tokens.npy")
+        self._first_frame = _mapped(graphs / "first_frame.npy")
+        self._times = _mapped(graphs / "times.npy")[settings.flow_steps - 1, : settings.flow_steps]
+
+        self._pool = SlotPool(slots)
+        self._voice_in_slot: dict[int, int] = {}
+        self.backbone = SlottedSession(
+            open_session(graphs / "backbone.onnx", threads),
+            slots=slots,
+            capacity=max(voice.shape[3] for voice in self._voices) + MAX_TOKENS + MAX_FRAMES,
+            output="hidden",
+        )
+        self._head = open_session(graphs / "head.onnx", threads)
+        self._latent_size = next(i.shape[1] for i in self._head.get_inputs() if i.name == "start")
+        positions = _CODEC_STEPS * MAX_FRAMES
+        window = self._config.codec.context
+        self.codec = SlottedSession(
+            open_session(graphs / "codec.onnx", threads),
+            slots=slots,
+            capacity=window + _WINDOW_SLACK if window else positions,
+            positions=positions,
+            output="audio",
+        )
+        # A slice costs about as much as a step of a few rows, at either depth.
+        self._slice_tokens = 32 if len(self.backbone.cache) <= 12 else 16
+
+    def tokens(self, text: str) -> list[int]:
+        return self._tokenizer.encode(self._config.rules.prompt(text))
+
+    def split(self, text: str, language: str | None = None) -> Iterator[str]:
+        return self._segmenter.split(text)
+
+    def open(self, segment: Segment) -> PocketRow:
+        tokens = self.tokens(segment.text)
+        if not 0 < len(tokens) <= MAX_TOKENS:
+            raise ValueError(f"a segment has 1 to {MAX_TOKENS} tokens, not {len(tokens)}")
+        voice = self._voices[segment.voice]
+        temperature = segment.temperature
+        deviation = (self._config.temperature if temperature is None else temperature) ** 0.5
+        shape = (frame_cap(len(tokens)), self._latent_size)
+        noise = segment.rng().standard_normal(shape, np.float32) * np.float32(deviation)
+
+        slot = self._pool.take()
+        # A row only appends to its voice's cache, so the next row can use the same copy.
+        if self._voice_in_slot.get(slot) != segment.voice:
+            self.backbone.cache[:, :, slot, :, : voice.shape[3]] = voice
+            self._voice_in_slot[slot] = segment.voice
+        self.backbone.reset(slot, voice.shape[3])
+        self.codec.reset(slot)
+        frames_after_stop = self._config.rules.frames_after_stop(segment.text)
+        return PocketRow(slot, tokens, noise, self._first_frame, frames_after_stop)
+
+    def prefill(self, row: PocketRow) -> bool:
+        tokens, row.unread = row.unread[: self._slice_tokens], row.unread[self._slice_tokens :]
+        self.backbone.run([row.slot], len(tokens), {"embedded": self._token_table[tokens]})
+        return not row.unread
+
+    def step(self, rows: Sequence[PocketRow]) -> list[Output]:
+        slots = [row.slot for row in rows]
+        hidden = self.backbone.run(slots, 1, {"embedded": np.array([r.embedded for r in rows])})
+        latents, embedded, stops = self.sample(hidden, np.array([r.noise[r.frame] for r in rows]))
+        frames = self.decode(slots, latents)
+        for row, next_input in zip(rows, embedded, strict=True):
+            row.embedded = next_input
+        return [self._advance(*each) for each in zip(rows, frames, stops.tolist(), strict=True)]
+
+    def close(self, row: PocketRow) -> None:
+        self._pool.give_back(row.slot)
+
+    def sample(self, hidden: Floats, noise: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each row's next latent, that latent as the backbone's input, and the stop logit."""
+        latents, steps = noise, np.array(len(self._times), np.float32)
+        for time in self._times:
+            feed = {"hidden": hidden, "start": latents, "time": time, "steps": steps}
+            latents, embedded, stops = self._head.run(["latent", "embedded", "stop"], feed)
+        return latents, embedded, stops[:, 0]
+
+    def decode(self, slots: Sequence[int], latents: Floats) -> Floats:
+        return self.codec.run(slots, _CODEC_STEPS, {"latent": latents})
+
+    def _advance(self, row: PocketRow, audio: Floats, stop_logit: float) -> Output:
+        may_stop = row.end is None and row.frame >= _FIRST_FRAME_THAT_MAY_STOP
+        if may_stop and stop_logit > self._config.stop_threshold:
+            row.end = row.frame + row.frames_after_stop
+        if row.frame == 0:
+            audio[: len(_FADE_IN)] *= _FADE_IN
+        if row.frame == row.end:  # a model that wants no frames after its stop
+            return Output(audio[:0], finished=True)
+        row.frame += 1
+        stopped, at_cap = row.frame == row.end, row.frame == len(row.noise)
+        return Output(audio, finished=stopped or at_cap, capped=at_cap and not stopped)
+
+
+def _mapped(path: Path) -> Floats:
+    return np.asarray(np.load(path, mmap_mode="r"))
+
+
+load = PocketEngine

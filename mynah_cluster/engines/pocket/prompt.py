@@ -1,0 +1,58 @@
+"""Rewrite a segment into the form of text that the model was trained on."""
+
+import re
+
+from msgspec import Struct
+
+_SENTENCE_MARKS = ".!?…"
+_CLAUSE_MARKS = ",;:-–—"
+_CLOSERS = "\"'”’)]»"
+_CLAUSE_MARK_AFTER_SENTENCE_MARK = re.compile(rf"(?<=[{_SENTENCE_MARKS}])(\s*[,;:])+")
+_SHORT_PROMPT_WORDS = 4
+
+
+class TextRules(Struct, frozen=True, kw_only=True):
+    """The fields and their defaults are those of Kyutai's config.yaml."""
+
+    replace_characters: dict[str, str] = {}
+    remove_semicolons: bool = False
+    capitalize_first_letter: bool = True
+    append_terminal_punctuation: bool = True
+    pad_with_spaces_for_short_inputs: bool = False
+    model_recommended_frames_after_eos: int | None = None
+
+    def prompt(self, text: str) -> str:
+        text = self._replaced(text)
+        if self.capitalize_first_letter:
+            text = text[:1].upper() + text[1:]
+        if self.append_terminal_punctuation:
+            text = _as_sentence(text)
+        if self.pad_with_spaces_for_short_inputs and _is_short(text):
+            text = " " * 8 + text
+        return text
+
+    def frames_after_stop(self, text: str) -> int:
+        """The stop signal comes a little before the last word has faded."""
+        if self.model_recommended_frames_after_eos is not None:
+            return self.model_recommended_frames_after_eos
+        return 5 if _is_short(self.prompt(text)) else 3
+
+    def _replaced(self, text: str) -> str:
+        text = " ".join("".join(self.replace_characters.get(each, each) for each in text).split())
+        if self.replace_characters:  # without its quotes, `"Hi?", she said` has a stray comma
+            text = _CLAUSE_MARK_AFTER_SENTENCE_MARK.sub("", text)
+        return text.replace(";", ",") if self.remove_semicolons else text
+
+
+def _is_short(text: str) -> bool:
+    return len(text.split()) <= _SHORT_PROMPT_WORDS
+
+
+def _as_sentence(text: str) -> str:
+    """Without a final mark, the model tends to garble or repeat the last word."""
+    words = text.rstrip(_CLOSERS + " ")
+    if not words or words[-1] in _SENTENCE_MARKS:
+        return text
+    if words[-1] in _CLAUSE_MARKS:
+        return f"{words.rstrip(_CLAUSE_MARKS + ' ')}.{text[len(words) :].strip()}"
+    return f"{text}."

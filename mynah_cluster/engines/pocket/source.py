@@ -1,0 +1,89 @@
+"""Where Pocket models come from: Kyutai's two hub repositories, or a folder."""
+
+import logging
+from pathlib import Path
+
+from mynah_cluster.engines import hub
+from mynah_cluster.engines.pocket import folder
+from mynah_cluster.engines.pocket.convert import PocketFiles, convert
+from mynah_cluster.engines.pocket.releases import (
+    GATED_REPO,
+    OTHER_ARCHITECTURES,
+    RELEASES,
+    VOICE_LICENCES,
+    Release,
+)
+from mynah_cluster.engines.pocket.settings import Config
+from mynah_cluster.engines.seam import Listing, ModelOptions, PreparedModel
+from mynah_cluster.errors import HubError, ModelError, quoted
+
+log = logging.getLogger(__name__)
+
+
+def listings(everything: bool) -> list[Listing]:
+    return [
+        Listing(
+            f"pocket/{name}",
+            release.language.tag,
+            f"{24 if name.endswith('_24l') else 6} layers",
+            downloaded=bool(release.gated_weights.cached() or release.open_weights.cached()),
+        )
+        for name, release in RELEASES.items()
+    ]
+
+
+def recognises(path: Path) -> bool:
+    return (path / folder.WEIGHTS).is_file()
+
+
+def prepare_local(path: Path, options: ModelOptions) -> PreparedModel:
+    return convert(folder.read_folder(path), options)
+
+
+def prepare_named(name: str, options: ModelOptions) -> PreparedModel:
+    if name in OTHER_ARCHITECTURES:
+        raise ModelError(f"pocket/{name} is not served: it has another sampling head")
+    if name not in RELEASES:
+        raise ModelError(f"Pocket has no model {quoted(name)}; choose from: {', '.join(RELEASES)}")
+    release = RELEASES[name]
+    weights = _weights(release)
+    tokenizer = hub.fetch(release.tokenizer)
+    files = PocketFiles(
+        name, release.language, Config(release.rules), weights, tokenizer, _voices(release)
+    )
+    return convert(files, options)
+
+
+def _weights(release: Release) -> Path:
+    """The gated file where the user's token opens it, since only that one can clone voices."""
+    if not (release.gated_weights.cached() or hub.has_token()):
+        return hub.fetch(release.open_weights)
+    try:
+        return hub.fetch(release.gated_weights)
+    except HubError as error:
+        weights = hub.fetch(release.open_weights)
+        log.info(
+            "using Pocket's open weights, which cannot clone voices: %s. "
+            "The terms of %s must be accepted for your token to open it.",
+            *(error, GATED_REPO),
+        )
+        return weights
+
+
+def _voices(release: Release) -> dict[str, Path]:
+    default = release.language.default_voice
+    voices = {default: hub.fetch(release.voice(default))}
+    failure = None
+    for name in VOICE_LICENCES:
+        file = release.voice(name)
+        if file.known_missing() or (failure and not file.cached()):
+            continue
+        try:
+            voices[name] = hub.fetch(file)
+        except hub.MissingFileError:
+            continue  # not every release has every voice
+        except HubError as error:
+            failure = error
+    if failure:
+        log.warning("pocket/%s has only %d of its voices: %s", release.name, len(voices), failure)
+    return voices

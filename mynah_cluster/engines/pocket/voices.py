@@ -1,0 +1,60 @@
+"""A voice is the backbone's cache after it has heard a prompt, as the reference exports it."""
+
+from itertools import count, takewhile
+from pathlib import Path
+
+import numpy as np
+
+from mynah_cluster.engines.pocket.settings import MAX_VOICE_POSITIONS
+from mynah_cluster.engines.pocket.tensors import Tensors
+from mynah_cluster.engines.seam import Floats
+from mynah_cluster.errors import ModelError
+
+_LARGEST_MISMATCH = 0.25  # rounding the weights to bfloat16 explains about 0.01
+
+
+def read_voice(path: Path) -> Floats:
+    """The cache as [layers, keys and values, heads, positions, head size]."""
+    tensors = Tensors.open(path)
+    prefixes = (f"transformer.layers.{layer}.self_attn/" for layer in count())
+    layers = [
+        _read_layer(tensors, prefix)
+        for prefix in takewhile(lambda prefix: f"{prefix}cache" in tensors, prefixes)
+    ]
+    if len({layer.shape for layer in layers}) != 1:
+        raise ModelError(f"{path} is not a Pocket TTS voice: it has no complete attention cache")
+    state = np.stack(layers)
+    if not 0 < state.shape[3] <= MAX_VOICE_POSITIONS:
+        raise ModelError(
+            f"{path} holds {state.shape[3]} positions; a voice has 1 to {MAX_VOICE_POSITIONS}"
+        )
+    if not np.isfinite(state).all():
+        raise ModelError(f"{path} is damaged: its cache is not finite")
+    return state
+
+
+def _read_layer(tensors: Tensors, prefix: str) -> Floats:
+    cache = tensors.unchecked(f"{prefix}cache")
+    if cache.ndim != 5 or cache.shape[:2] != (2, 1):
+        raise ModelError(f"{tensors.path} is not a Pocket TTS voice: its cache is {cache.shape}")
+    if f"{prefix}current_end" in tensors:  # old files give the offset as a length
+        end = len(tensors.unchecked(f"{prefix}current_end"))
+    else:
+        end = int(tensors[f"{prefix}offset"].flat[0])
+    if f"{prefix}pad" in tensors and tensors[f"{prefix}pad"].any():
+        raise ModelError(f"{tensors.path} is a padded row of a batch; export the voice by itself")
+    return cache[:, 0, :end].transpose(0, 2, 1, 3)  # what lies past the offset may be NaN
+
+
+def opening(lm: Tensors) -> Floats | None:
+    """The first layer's key and value at position 0, which every voice of these weights shares."""
+    if "bos_before_voice" not in lm:
+        return None
+    x, layer = lm["bos_before_voice"].ravel(), lm / "transformer.layers.0"
+    x = (x - x.mean()) / np.sqrt(x.var() + 1e-5) * layer["norm1.weight"] + layer["norm1.bias"]
+    return np.asarray(layer["self_attn.in_proj.weight"][len(x) :] @ x, np.float32)
+
+
+def opens_with(state: Floats, expected: Floats) -> bool:
+    mismatch = np.linalg.norm(state[0, :, :, 0].ravel() - expected)
+    return bool(mismatch <= _LARGEST_MISMATCH * np.linalg.norm(expected))

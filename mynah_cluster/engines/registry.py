@@ -1,0 +1,80 @@
+"""From a model's name or path to a running engine. The only place that knows every engine."""
+
+import logging
+from importlib import import_module
+from pathlib import Path
+from typing import Protocol, cast
+
+from mynah_cluster.engines import cache
+from mynah_cluster.engines.seam import AnyEngine, Listing, ModelOptions, PreparedModel
+from mynah_cluster.errors import HubError, ModelError, MynahError, first_line, quoted
+
+DEFAULT_MODEL = "pocket/english"
+FALLBACK_MODEL = "piper/en_US-ljspeech-medium"
+_ENGINES = ("pocket", "piper")
+
+log = logging.getLogger(__name__)
+
+
+class Source(Protocol):
+    """An engine's `source` module. Workers never import it, nor the libraries that it needs."""
+
+    def listings(self, everything: bool) -> list[Listing]: ...
+    def recognises(self, path: Path) -> bool: ...
+    def prepare_named(self, name: str, options: ModelOptions) -> PreparedModel: ...
+    def prepare_local(self, path: Path, options: ModelOptions) -> PreparedModel: ...
+
+
+def prepare(model: str | None, options: ModelOptions) -> PreparedModel:
+    """Download, check and convert a model. Only the default, `None`, may fall back to another."""
+    if model is None:
+        try:
+            return prepare(DEFAULT_MODEL, options)
+        except HubError as error:
+            log.warning("%s. Using %s instead.", error, FALLBACK_MODEL)
+            return prepare(FALLBACK_MODEL, options)
+
+    path = Path(model).expanduser()
+    try:
+        for source in map(_source, _ENGINES):
+            if source.recognises(path):
+                return source.prepare_local(path.absolute(), options)
+    except OSError as error:
+        raise ModelError(f"cannot read {error.filename or path}: {error.strerror}") from None
+
+    engine, _, name = model.partition("/")
+    if engine in _ENGINES and name:
+        try:
+            return _source(engine).prepare_named(name, options)
+        except HubError as error:
+            raise HubError(f"cannot download {model}: {error}") from None
+    if path.exists():
+        raise ModelError(
+            f"{path} is not a model: expected a folder with Pocket's model.safetensors, "
+            "or a Piper .onnx file beside its .json"
+        )
+    raise ModelError(
+        f"no model or path named {quoted(model, 200)}; names look like {DEFAULT_MODEL} or "
+        f"{FALLBACK_MODEL}, and `mynah models` lists them"
+    )
+
+
+def load(model: PreparedModel, *, slots: int, threads: int) -> AnyEngine:
+    module = import_module(f"{__package__}.{model.engine}.engine")
+    try:
+        return cast(AnyEngine, module.load(model, slots=slots, threads=threads))
+    except MynahError:
+        raise
+    except Exception as error:
+        raise ModelError(
+            f"cannot load {model.card.name}: {first_line(error)}; "
+            f"if its converted files are damaged, delete them from {cache.root()}"
+        ) from None
+
+
+def listings(everything: bool) -> list[Listing]:
+    return [listing for engine in _ENGINES for listing in _source(engine).listings(everything)]
+
+
+def _source(engine: str) -> Source:
+    return cast(Source, import_module(f"{__package__}.{engine}.source"))

@@ -1,0 +1,93 @@
+"""The one interface between the cluster and a model.
+
+A text is cut into segments. Each segment is opened as a row, prefilled in slices, stepped together
+with whichever other rows are due, and closed. A row's audio must depend on its `Segment` alone:
+never on its neighbours, its slot or the clock.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from mynah_cluster.catalog import ModelCard
+
+Floats = NDArray[np.float32]
+Row = TypeVar("Row")
+
+PRECISIONS = ("f32", "int8")
+MAX_FLOW_STEPS = 32
+
+
+@dataclass(frozen=True)
+class Segment:
+    text: str
+    voice: int
+    seed: int
+    number: int = 0
+    language: str | None = None
+    temperature: float | None = None
+    top_k: int | None = None
+
+    def rng(self) -> np.random.Generator:
+        """The segment's own randomness, so that it can be spoken again without those before it."""
+        return np.random.default_rng([self.seed, self.number])
+
+
+@dataclass(frozen=True)
+class Output:
+    """What one step made for one row. `audio` may be empty."""
+
+    audio: Floats
+    finished: bool = False
+    capped: bool = False  # finished by the model's length cap, not by its own stop
+
+
+class Engine(Protocol[Row]):
+    card: ModelCard
+    widest_batch: int  # the most rows that are worth stepping together
+
+    def split(self, text: str, language: str | None = None) -> Iterator[str]:
+        """Cut a text into segments that the model can speak."""
+
+    def open(self, segment: Segment) -> Row:
+        """Take a slot for a segment."""
+
+    def prefill(self, row: Row) -> bool:
+        """Do one bounded slice of the work before the first step. True when none is left."""
+
+    def step(self, rows: Sequence[Row]) -> list[Output]:
+        """Advance these rows by one bounded step. Open rows that are left out keep their state."""
+
+    def close(self, row: Row) -> None:
+        """Free the row's slot, finished or not."""
+
+
+AnyEngine = Engine[Any]
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    precision: str | None = None  # None leaves it to the engine
+    flow_steps: int = 1
+
+
+class PreparedModel(Struct, frozen=True):
+    """A model that is downloaded, checked and converted: all that a worker needs to load it."""
+
+    engine: str
+    card: ModelCard
+    settings: dict[str, Any]  # the engine's own, as plain JSON values
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A line of `mynah models`."""
+
+    name: str
+    language: str
+    note: str
+    downloaded: bool

@@ -1,0 +1,73 @@
+"""Failures that a user can act on. Each is shown as its message alone, never as a traceback."""
+
+EX_CONFIG = 78
+
+
+class MynahError(Exception):
+    exit_code = 1
+
+
+class ConfigError(MynahError):
+    """Starting again with the same settings would fail again."""
+
+    exit_code = EX_CONFIG
+
+    def __init__(self, *problems: str) -> None:
+        self.problems = problems
+        listed = "".join(f"\n  - {problem}" for problem in problems)
+        super().__init__(problems[0] if len(problems) == 1 else f"bad configuration:{listed}")
+
+
+class Problems:
+    """Collects the ConfigErrors of several `with` blocks, so that one run reports them all."""
+
+    def __init__(self) -> None:
+        self._found: list[str] = []
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, ConfigError):
+            self._found += error.problems
+        return isinstance(error, ConfigError)
+
+    def raise_all(self) -> None:
+        if self._found:
+            raise ConfigError(*self._found)
+
+
+class ModelError(ConfigError):
+    """A model's name or files are wrong."""
+
+
+class HubError(MynahError):
+    """The model hub did not deliver a file."""
+
+
+class RequestError(MynahError):
+    """A request that cannot be served, with the fields of OpenAI's error object."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        param: str | None = None,
+        code: str = "invalid_value",
+        status: int = 400,
+    ) -> None:
+        super().__init__(message)
+        self.param = param
+        self.code = code
+        self.status = status
+
+
+def quoted(value: object, limit: int = 60) -> str:
+    """Show a user's value in a message: escaped, on one line, and short."""
+    shown = repr(value)
+    return shown if len(shown) <= limit else f"{shown[:limit]}..."
+
+
+def first_line(error: BaseException) -> str:
+    """The gist of a library's error, whose text often runs to a page."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -1,0 +1,1 @@
+"""The front door speaks HTTP: it validates requests, and encodes the audio that comes back."""

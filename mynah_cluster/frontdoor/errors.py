@@ -1,0 +1,50 @@
+"""The one mapping from errors to HTTP. Every failure has the shape of OpenAI's."""
+
+import json
+import logging
+from typing import Any
+
+import falcon
+from falcon.asgi import Request, Response
+
+from mynah_cluster.errors import RequestError, quoted
+
+_RETRY_AFTER_SECONDS = 1
+
+log = logging.getLogger(__name__)
+
+
+def render(error: RequestError) -> tuple[dict[str, str], bytes]:
+    """The headers and the body."""
+    kind = "invalid_request_error" if error.status < 500 else "server_error"
+    fields = {"message": str(error), "type": kind, "param": error.param, "code": error.code}
+    headers = {"content-type": "application/json"}
+    if error.status == 503:
+        headers["retry-after"] = str(_RETRY_AFTER_SECONDS)
+    return headers, json.dumps({"error": fields}).encode()
+
+
+async def handle(
+    req: Request, resp: Response | None, error: Exception, params: dict[str, Any], ws: Any = None
+) -> None:
+    if resp is None:
+        return
+    if isinstance(error, falcon.HTTPError):
+        resp.set_headers(error.headers or {})
+        error = _from_falcon(req, error)
+    elif not isinstance(error, RequestError):
+        log.exception("a request failed")
+        error = RequestError("an internal error; see the server's log", code="internal", status=500)
+    headers, resp.data = render(error)
+    resp.status = error.status
+    resp.set_headers(headers)
+
+
+def _from_falcon(req: Request, error: falcon.HTTPError) -> RequestError:
+    status, path = error.status_code, quoted(req.path)
+    if status == 404:
+        return RequestError(f"no route {path}; GET / lists them", code="not_found", status=404)
+    if status == 405:
+        message = f"{path} does not take {req.method}"
+        return RequestError(message, code="method_not_allowed", status=405)
+    return RequestError(error.description or error.title, status=status)

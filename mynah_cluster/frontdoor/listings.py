@@ -1,0 +1,105 @@
+"""The routes that describe the cluster: its voices, its models and its health."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from falcon.asgi import Request, Response
+
+from mynah_cluster import __version__, catalog
+from mynah_cluster.catalog import ModelCard
+from mynah_cluster.errors import RequestError
+from mynah_cluster.frontdoor.client import RouterClient
+from mynah_cluster.wire.messages import Catalog, Reason
+
+
+def served_cards(known: Catalog, model: str | None = None) -> Sequence[ModelCard]:
+    """While a model is starting, only a request that names another can be routed for certain."""
+    names_a_ready_model = any(card.name == model for card in known.cards)
+    if not known.cards or (known.starting and not names_a_ready_model):
+        raise RequestError("the models are still starting", code="starting", status=503)
+    return known.cards
+
+
+class Voices:
+    def __init__(self, router: RouterClient) -> None:
+        self._router = router
+
+    async def on_get(self, req: Request, resp: Response) -> None:
+        model = req.get_param("model")
+        cards = served_cards(self._router.catalog, model)
+        cards = catalog.named(cards, model) if model else cards
+        voices: dict[str, dict[str, Any]] = {}
+        for card in cards:
+            for index, voice in enumerate(card.voices):
+                # A name that two models share is listed under the one that it routes to.
+                voices.setdefault(
+                    voice.name,
+                    {"id": voice.name, "name": voice.name, "index": index, "model": card.name}
+                    | {"languages": card.languages, "licence": voice.licence},
+                )
+        resp.media = {
+            "voices": list(voices.values()),
+            "default": _default_voice(cards[0]),
+            "builtin": list(voices),
+            "custom": [],
+        }
+
+
+class Models:
+    def __init__(self, router: RouterClient) -> None:
+        self._router = router
+
+    async def on_get(self, req: Request, resp: Response) -> None:
+        resp.media = {"object": "list", "data": self._models()}
+
+    async def on_get_audio(self, req: Request, resp: Response) -> None:
+        """Open WebUI's shape."""
+        resp.media = {"models": self._models()}
+
+    def _models(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "id": card.name,
+                "name": card.name,
+                "object": "model",
+                "created": 0,
+                "owned_by": "mynah",
+                "languages": card.languages,
+                "sample_rate": card.sample_rate,
+                "precision": card.precision,
+                "parameters": card.parameters,
+                "default_voice": _default_voice(card),
+                "fingerprint": card.fingerprint,
+            }
+            for card in served_cards(self._router.catalog)
+        ]
+
+
+class Health:
+    def __init__(self, router: RouterClient) -> None:
+        self._router = router
+
+    async def on_get(self, req: Request, resp: Response) -> None:
+        status = await self._router.status()
+        known = self._router.catalog
+        workers = status.workers if status else []
+        models = [card.name for card in known.cards]
+        if known.starting or not workers:
+            state, resp.status = "unavailable", 503
+        else:
+            state = "ok" if {worker.model for worker in workers} == set(models) else "degraded"
+        resp.media = {
+            "status": state,
+            "version": __version__,
+            "models": models,
+            "workers": msgspec.to_builtins(workers),
+            "queued": status.queued if status else 0,
+            "ended": {reason: status.ended.get(reason, 0) for reason in Reason} if status else {},
+        }
+
+    on_head = on_get
+
+
+def _default_voice(card: ModelCard) -> str:
+    return card.voices[card.default_voice].name

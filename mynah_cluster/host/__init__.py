@@ -1,0 +1,1 @@
+"""What this machine offers a process: its CPUs, and children that end with it."""

@@ -1,0 +1,83 @@
+"""The CPUs that this process really has, which may be far fewer than the machine's."""
+
+import os
+import platform
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Cpus:
+    allowed: tuple[int, ...]  # one thread of every physical core, then the cores' other threads
+    quota: float | None = None  # the cgroup's limit, in CPUs
+
+    @property
+    def usable(self) -> tuple[int, ...]:
+        """As many CPUs as can be kept busy without being throttled."""
+        return self.allowed if self.quota is None else self.allowed[: max(1, int(self.quota))]
+
+    def __str__(self) -> str:
+        count = len(self.usable)
+        limited = f" (a cgroup quota of {self.quota:g})" if count < len(self.allowed) else ""
+        return f"{count} CPU{'s' * (count != 1)}{limited}"
+
+
+def detect() -> Cpus:
+    if hasattr(os, "sched_getaffinity"):
+        allowed = sorted(os.sched_getaffinity(0))
+    else:
+        allowed = list(range(os.cpu_count() or 1))
+    return Cpus(cores_first(allowed), cgroup_quota())
+
+
+def pin(pid: int, cpus: Sequence[int]) -> None:
+    """Pin a process's first thread, and so those that it starts. macOS has no affinity."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(pid, cpus)
+
+
+def instruction_set() -> str:
+    """What decides which kernels ONNX Runtime picks, and so how it packs and rounds."""
+    lines = _read(Path("/proc/cpuinfo")).partition("\n\n")[0].splitlines()
+    keys = ("vendor_id", "flags", "Features", "CPU part")
+    return " ".join([platform.machine(), *(line for line in lines if line.startswith(keys))])
+
+
+def cores_first(cpus: Sequence[int], root: Path = Path("/")) -> tuple[int, ...]:
+    threads_seen: dict[str, int] = {}
+    rank = {}
+    for cpu in cpus:
+        topology = root / f"sys/devices/system/cpu/cpu{cpu}/topology"
+        core = _read(topology / "thread_siblings_list") or str(cpu)
+        rank[cpu] = threads_seen[core] = threads_seen.get(core, 0) + 1
+    return tuple(sorted(cpus, key=rank.__getitem__))
+
+
+def cgroup_quota(root: Path = Path("/")) -> float | None:
+    """The tightest CPU limit on this process's cgroup or any above it, in version 1 or 2."""
+    quotas = []
+    for folder in _cgroup_folders(root):
+        version_1 = [_read(folder / f"cpu.cfs_{name}_us") for name in ("quota", "period")]
+        with suppress(ValueError):  # no such files, or "max"
+            quota, period = map(int, _read(folder / "cpu.max").split() or version_1)
+            if quota > 0:
+                quotas.append(quota / period)
+    return min(quotas, default=None)
+
+
+def _cgroup_folders(root: Path) -> Iterator[Path]:
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or "cpu" in controllers.split(","):
+            group = Path(path.lstrip("/"))
+            for each in (group, *group.parents):
+                yield root / "sys/fs/cgroup" / controllers / each
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""

@@ -1,0 +1,1 @@
+"""The router admits, queues, places and cancels. It keeps nothing that a restart would lose."""

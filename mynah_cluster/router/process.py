@@ -1,0 +1,41 @@
+"""The router's process: a socket loop around the core."""
+
+import time
+from collections import deque
+
+from msgspec import Struct
+
+from mynah_cluster.host import children
+from mynah_cluster.router.core import Limits, RouterCore, Send
+from mynah_cluster.wire.sockets import PING_SECONDS, Switchboard
+
+
+class RouterSettings(Struct, frozen=True):
+    address: str
+    limits: Limits
+
+
+def run(settings: RouterSettings) -> None:
+    core = RouterCore(settings.limits)
+    switchboard = Switchboard(settings.address)
+
+    def deliver(sends: list[Send]) -> None:
+        pending, lost = deque(sends), set()
+        while pending:
+            peer, message = pending.popleft()
+            if peer not in lost and not switchboard.send(peer, message):
+                lost.add(peer)
+                pending.extend(core.lose(peer, time.monotonic()))
+
+    next_tick = time.monotonic()
+    while True:
+        switchboard.wait(max(0.001, next_tick - time.monotonic()))
+        for peer, message in switchboard.receive():
+            deliver(core.receive(peer, message, time.monotonic()))
+        if (now := time.monotonic()) >= next_tick:
+            deliver(core.tick(now))
+            next_tick = now + PING_SECONDS
+
+
+if __name__ == "__main__":
+    children.run_as_child(run, RouterSettings)

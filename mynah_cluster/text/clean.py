@@ -1,0 +1,22 @@
+"""Make text that reads the same be the same, however it was typed or saved."""
+
+import re
+import unicodedata
+
+_LINE_END = re.compile("\r\n?|[\x85\u2028]")
+_PARAGRAPH_BREAK = re.compile("\n[^\\S\n]*\n|[\f\u2029]")
+# Soft hyphens, zero-width spaces, direction marks and byte order marks. The two joiners stay:
+# they are part of the spelling in Persian and in Indic scripts.
+_INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
+
+
+def paragraphs(text: str) -> list[str]:
+    """Split at blank lines. Within a paragraph, every run of white space becomes one space."""
+    text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
+    parts = _PARAGRAPH_BREAK.split(_LINE_END.sub("\n", text))
+    return [joined for part in parts if (joined := " ".join(_CONTROL.sub(" ", part).split()))]
+
+
+def is_speakable(text: str) -> bool:
+    return any(character.isalnum() for character in text)

@@ -1,0 +1,42 @@
+"""Decode a text file as editors and Windows save it."""
+
+import codecs
+
+from mynah_cluster.errors import MynahError
+
+# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def decode(data: bytes, source: str, encoding: str | None = None) -> str:
+    """Decode UTF-8, UTF-16 or UTF-32. Legacy code pages look alike, so they must be named."""
+    encoding = encoding or _unicode_encoding(data)
+    try:
+        text = data.decode(encoding)
+    except LookupError:
+        raise MynahError(f"unknown encoding {encoding!r}") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise MynahError(
+            f"{source} is not {error.encoding} text (line {line}); "
+            "save it as UTF-8, or name its encoding, as in --encoding cp1252"
+        ) from None
+    if "\0" in text.rstrip("\0"):
+        raise MynahError(f"{source} is not a text file")
+    return text.removeprefix("\ufeff")
+
+
+def _unicode_encoding(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    # Without a mark, UTF-16 shows by the zero high bytes of its spaces and Latin letters.
+    even, odd = data[::2].count(0), data[1::2].count(0)
+    if len(data) % 2 == 0 and max(even, odd) > 4 * min(even, odd) + len(data) // 32:
+        return "utf-16-be" if even > odd else "utf-16-le"
+    return "utf-8"

@@ -1,0 +1,1 @@
+"""Every message between the roles, its codec, and the sockets that carry it."""

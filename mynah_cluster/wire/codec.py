@@ -1,0 +1,28 @@
+"""Messages to bytes and back. What does not match its declared types never reaches a role."""
+
+import msgspec
+
+from mynah_cluster.wire.messages import PROTOCOL, Message
+
+
+class WireError(Exception):
+    pass
+
+
+class _Versioned(msgspec.Struct):
+    protocol: int
+
+
+encode = msgspec.msgpack.Encoder().encode
+_decode_version = msgspec.msgpack.Decoder(_Versioned).decode
+_decode_message = msgspec.msgpack.Decoder(Message).decode
+
+
+def decode(frame: bytes) -> Message:
+    try:
+        if (protocol := _decode_version(frame).protocol) != PROTOCOL:
+            raise WireError(f"it speaks protocol {protocol}, and we speak {PROTOCOL}")
+        message: Message = _decode_message(frame)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise WireError(str(error)) from None
+    return message

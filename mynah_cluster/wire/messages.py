@@ -1,0 +1,124 @@
+"""The messages. Each is a MessagePack map with named keys, and holds durations, never times."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from mynah_cluster.catalog import ModelCard
+
+PROTOCOL = 1
+
+_Count = Annotated[int, Meta(ge=0)]
+
+
+class _Message(Struct, frozen=True, kw_only=True, tag=str.lower):
+    protocol: int = PROTOCOL
+
+
+class Hello(_Message, frozen=True):
+    """A worker, warmed and empty, offers its slots."""
+
+    card: ModelCard
+    slots: Annotated[int, Meta(ge=1)]
+    pid: int
+    host: str
+    cpus: tuple[int, ...]
+    lineup: tuple[str, ...]  # every model of its host, the default first
+
+
+class Join(_Message, frozen=True):
+    """A front door, with no streams, asks for the catalog and its changes."""
+
+
+class Ping(_Message, frozen=True):
+    """ZeroMQ reports a lost peer only to a sender, so both ends keep sending."""
+
+
+class Stranger(_Message, frozen=True):
+    """The router does not know this peer: its streams are gone, and it must introduce itself."""
+
+
+class Catalog(_Message, frozen=True):
+    cards: tuple[ModelCard, ...] = ()
+    starting: tuple[str, ...] = ()  # models that no worker has offered yet
+
+
+class Speak(_Message, frozen=True):
+    stream: str
+    model: str
+    text: str
+    voice: _Count
+    seed: _Count
+    credit: float  # seconds of audio that may be sent before the first Credit
+    live: bool = True  # whether someone listens as it streams
+    language: str | None = None
+    temperature: float | None = None
+    top_k: int | None = None
+    max_steps: _Count | None = None
+
+
+class Credit(_Message, frozen=True):
+    stream: str
+    seconds: float
+
+
+class Cancel(_Message, frozen=True):
+    stream: str
+
+
+class Reason(StrEnum):
+    DONE = "done"
+    CAPPED = "capped"  # complete, but `max_steps` or the model's length cap cut something short
+    CANCELLED = "cancelled"
+    BUSY = "busy"
+    LOST = "lost"
+    FAILED = "failed"
+
+    @property
+    def is_complete(self) -> bool:
+        return self in (Reason.DONE, Reason.CAPPED)
+
+
+class Chunk(Struct, frozen=True):
+    stream: str
+    segment: int
+    pcm: bytes  # at the model's sample rate
+
+
+class End(Struct, frozen=True):
+    stream: str
+    reason: Reason
+    detail: str = ""
+
+
+class Report(_Message, frozen=True):
+    """All that one step made. A stream's End comes after its chunks, and exactly once."""
+
+    chunks: list[Chunk] = []
+    ends: list[End] = []
+
+
+class AskStatus(_Message, frozen=True):
+    query: int
+
+
+class WorkerStatus(Struct, frozen=True):
+    pid: int
+    host: str
+    cpus: tuple[int, ...]
+    model: str
+    slots: int
+    active: int
+
+
+class Status(_Message, frozen=True):
+    query: int
+    workers: list[WorkerStatus]
+    queued: int
+    ended: dict[Reason, int]  # streams since the router started
+
+
+Message = (
+    Hello | Join | Ping | Stranger | Catalog | Speak | Credit | Cancel | Report | AskStatus | Status
+)

@@ -1,0 +1,29 @@
+import os
+
+import pytest
+
+from mynah_cluster.engines import hub, registry
+from mynah_cluster.engines.seam import ModelOptions
+from tests.support import stand_in
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Converted graphs go to a scratch folder. Downloads stay in the hub's cache, for next time."""
+    os.environ["MYNAH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def pocket_folder(tmp_path_factory):
+    return stand_in.write(tmp_path_factory.mktemp("models") / "stand-in")
+
+
+@pytest.fixture(scope="session")
+def piper_model(private_cache):
+    return registry.prepare(registry.FALLBACK_MODEL, ModelOptions())
+
+
+@pytest.fixture(scope="session")
+def piper_graph(piper_model):
+    """The real voice's .onnx, beside its .json."""
+    return hub.cached_files("rhasspy/piper-voices", "**/en_US-ljspeech-medium.onnx")[0]

@@ -1,0 +1,66 @@
+"""Trace `pocket-tts` through one utterance. As a script, it records the trace for `make test`.
+
+.venv-reference/bin/python -m tests.reference.oracle
+"""
+
+import copy
+import tempfile
+from functools import partial
+
+import numpy as np
+import torch
+from pocket_tts import TTSModel
+from pocket_tts.models.flow_lm import lsd_decode
+
+from tests.support import stand_in
+from tests.support.parity import RECORDING, SENTENCE
+
+
+def load(folder, flow_steps=1):
+    return TTSModel.load_model(
+        config=folder / "config.yaml", temp=0.0, sampler_decode_steps=flow_steps
+    )
+
+
+@torch.no_grad()
+def trace(folder, text=SENTENCE, voice="alba", flow_steps=1):
+    model = load(folder, flow_steps)
+    lm = model.flow_lm
+    state = copy.deepcopy(
+        model.get_state_for_audio_prompt(folder / "embeddings" / f"{voice}.safetensors")
+    )
+    last_layer = state[f"transformer.layers.{len(lm.transformer.layers) - 1}.self_attn"]
+    start = int(last_layer["offset"])
+
+    calls = {name: [] for name in ("conditioner", "input_linear", "out_eos")}
+    for name, seen in calls.items():
+        getattr(lm, name).register_forward_hook(lambda _, x, y, seen=seen: seen.append((x[0], y)))
+    audio = model.generate_audio(state, text, copy_state=False)
+    assert sum(len(tokens[0]) > 0 for tokens, _ in calls["conditioner"]) == 1, "not one segment"
+
+    def steps(name, which):  # the first call is the prefill
+        return torch.cat([call[which].reshape(1, -1) for call in calls[name][1:]])
+
+    tokens = calls["conditioner"][0][0][0]
+    hidden = steps("out_eos", 0)
+    noise = torch.from_numpy(np.random.RandomState(0).standard_normal((len(hidden), 32))).float()
+    silent = lsd_decode(partial(lm.flow_net, hidden), torch.zeros_like(noise), flow_steps)
+    # The latents that were fed back, and the last, which a run that hits the cap never feeds.
+    latents = torch.cat([steps("input_linear", 0)[1:], silent[-1:]])[: len(audio) // 1920]
+    result = {
+        "tokens": tokens,
+        "prefilled": last_layer["cache"][:, 0, start : start + len(tokens)].transpose(1, 2),
+        "embedded": steps("input_linear", 1),
+        "hidden": hidden,
+        "stops": steps("out_eos", 1)[:, 0],
+        "noise": noise,
+        "sampled": lsd_decode(partial(lm.flow_net, hidden), noise, flow_steps),
+        "latents": latents,
+        "audio": audio,
+    }
+    return {name: np.ascontiguousarray(tensor.numpy()) for name, tensor in result.items()}
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        np.savez_compressed(RECORDING, **trace(stand_in.write(scratch)))

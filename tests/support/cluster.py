@@ -1,0 +1,115 @@
+"""Run `mynah` as users do: as a process, on a free loopback port."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import requests
+
+MYNAH = [sys.executable, "-m", "mynah_cluster"]
+
+
+def mynah(*arguments, env=None, **options):
+    command = [*MYNAH, *map(str, arguments)]
+    environment = os.environ | (env or {})
+    return subprocess.run(command, capture_output=True, env=environment, timeout=180, **options)
+
+
+def one_error(result, code):
+    """The message of a command that failed as it should: once, and with no traceback."""
+    stderr = result.stderr.decode()
+    assert result.returncode == code, stderr
+    assert "Traceback" not in stderr
+    assert stderr.count("mynah: error: ") == 1, stderr
+    return stderr.partition("mynah: error: ")[2]
+
+
+def eventually(probe, seconds=60):
+    """The first true result. The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (result := probe()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+    return result
+
+
+def running(processes):
+    def alive(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    return list(filter(alive, processes))
+
+
+class Cluster:
+    def __init__(self, process, log_path):
+        self.process = process
+        self._log_path = log_path
+        self.url = None
+
+    @property
+    def log(self):
+        return self._log_path.read_text()
+
+    def wait_until_ready(self):
+        def announced():
+            assert self.process.poll() is None, self.log
+            return re.search(r"curl (http://\S+)/v1/audio/speech.*\n", self.log)
+
+        self.url = eventually(announced, seconds=180)[1]
+
+    def get(self, path):
+        return requests.get(self.url + path, timeout=60)
+
+    def post(self, path="/v1/tts", *, lazily=False, **fields):
+        return requests.post(self.url + path, json=fields, stream=lazily, timeout=120)
+
+    def pcm(self, text, **fields):
+        response = self.post(input=text, response_format="pcm", **fields)
+        assert response.status_code == 200, response.text
+        return response.content
+
+    def health(self):
+        return self.get("/health").json()
+
+    def active(self):
+        return [worker["active"] for worker in self.health()["workers"]]
+
+    def descendants(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def role(self, name):
+        return [p for p in running(self.descendants()) if f".{name}." in " ".join(p.cmdline())]
+
+
+@contextmanager
+def serve(*arguments, env=None, wait=True):
+    with tempfile.TemporaryDirectory() as scratch:
+        log_path = Path(scratch) / "log"
+        with log_path.open("w") as log:
+            process = subprocess.Popen(
+                [*MYNAH, "serve", "--port", "0", *map(str, arguments)],
+                stdout=log,
+                stderr=log,
+                env=os.environ | {"TMPDIR": scratch} | (env or {}),
+                start_new_session=True,
+            )
+        cluster = Cluster(process, log_path)
+        try:
+            if wait:
+                cluster.wait_until_ready()
+            yield cluster
+        finally:
+            process.send_signal(signal.SIGINT)
+            try:
+                process.wait(30)
+            finally:
+                process.kill()
+        assert "Traceback" not in cluster.log, cluster.log

@@ -1,0 +1,80 @@
+"""Compare our Pocket engine with a trace of the reference, live or recorded."""
+
+from pathlib import Path
+
+import numpy as np
+
+from mynah_cluster.engines.graphs import layers
+from mynah_cluster.engines.pocket import engine as pocket_engine
+from mynah_cluster.engines.pocket import model
+from mynah_cluster.engines.seam import Segment
+from tests.support.speech import run_segment, snr
+
+RECORDING = Path(__file__).with_name("small_stand_in_trace.npz")
+# It takes two slices of prefill, and on every stand-in it outlasts the codec's window, then stops.
+SENTENCE = "the quiet ferry was late, so we’ll wait by the old harbour wall until it is over"
+STAGE_DB = 90
+UTTERANCE_DB = 65
+
+
+def compare(engine, trace, text=SENTENCE, voice=0):
+    """The SNR of each stage, fed the reference's inputs, and of the whole utterance."""
+    assert engine.tokens(text) == trace["tokens"].tolist()
+    segment = Segment(text, voice, seed=0, temperature=0)
+    row = engine.open(segment)
+    while not engine.prefill(row):
+        pass
+    slot, end = [row.slot], engine.backbone.lengths[row.slot]
+    prefilled = engine.backbone.cache[-1, :, row.slot, :, end - len(trace["tokens"]) : end].copy()
+    hidden = [engine.backbone.run(slot, 1, {"embedded": x[None]})[0] for x in trace["embedded"]]
+    latents, _, stops = engine.sample(trace["hidden"], trace["noise"])
+    frames = [engine.decode(slot, latent[None])[0] for latent in trace["latents"]]
+    engine.close(row)
+    faded = 120
+    return {
+        "prefill": snr(prefilled, trace["prefilled"]),
+        "step": snr(np.array(hidden), trace["hidden"]),
+        "flow head": snr(latents, trace["sampled"]),
+        "stop": snr(stops, trace["stops"]),
+        "codec": snr(np.concatenate(frames)[faded:], trace["audio"][faded:]),
+        "utterance": snr(run_segment(engine, segment), trace["audio"]),
+    }
+
+
+def failing(results):
+    least = dict.fromkeys(results, STAGE_DB) | {"utterance": UTTERANCE_DB}
+    return {stage for stage, decibels in results.items() if not decibels >= least[stage]}
+
+
+def _narrower_window(patch):
+    original = layers.CachedAttention
+
+    def attention(graph, *, window, **shape):
+        return original(graph, window=window and window - 1, **shape)
+
+    patch.setattr(layers, "CachedAttention", attention)
+
+
+def _biased_time_variance(patch):
+    original = model._time_embedding
+
+    def embedding(time, net):
+        x = original(time, net)
+        return x * np.float32(np.sqrt(x.shape[-1] / (x.shape[-1] - 1)))
+
+    patch.setattr(model, "_time_embedding", embedding)
+
+
+# Each plants one slip that a port could make, and names the stage that must notice it.
+BUGS = {
+    "erf GELU": ("step", lambda p: p.setattr(layers, "gelu_tanh", lambda x: x.op("Gelu"))),
+    "codec window off by one": ("codec", _narrower_window),
+    "biased variance in the time embedding": ("flow head", _biased_time_variance),
+    "no fade-in": ("utterance", lambda p: p.setattr(pocket_engine, "_FADE_IN", np.ones(1))),
+    "one frame too many": (
+        "utterance",
+        lambda p: p.setattr(
+            "mynah_cluster.engines.pocket.prompt.TextRules.frames_after_stop", lambda *_: 4
+        ),
+    ),
+}

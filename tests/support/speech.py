@@ -1,0 +1,44 @@
+"""Small helpers for tests that make and compare audio."""
+
+import math
+
+import numpy as np
+
+from mynah_cluster.engines import registry
+from mynah_cluster.engines.seam import ModelOptions
+from mynah_cluster.wire.messages import Speak
+from mynah_cluster.worker.alone import speak_alone
+
+
+def load(model, precision=None, *, slots=4, threads=1, flow_steps=1):
+    prepared = registry.prepare(str(model), ModelOptions(precision, flow_steps))
+    return registry.load(prepared, slots=slots, threads=threads)
+
+
+def speak(text, stream="s", model="m", voice=0, seed=1, credit=math.inf, **more):
+    return Speak(stream, model, text, voice, seed, credit, **more)
+
+
+def say(engine, request):
+    return b"".join(chunk.pcm for chunk in speak_alone(engine, request))
+
+
+def run_segment(engine, segment):
+    """The engine's own floats for one segment, before they become PCM."""
+    row = engine.open(segment)
+    while not engine.prefill(row):
+        pass
+    outputs = engine.step([row])
+    while not outputs[-1].finished:
+        outputs += engine.step([row])
+    engine.close(row)
+    return np.concatenate([output.audio for output in outputs])
+
+
+def snr(actual, expected):
+    """In decibels. Signals of different lengths have none."""
+    if np.shape(actual) != np.shape(expected):
+        return -math.inf
+    expected = np.asarray(expected, np.float64)
+    error = np.sum((actual - expected) ** 2)
+    return 10 * math.log10(np.sum(expected**2) / error) if error else math.inf
