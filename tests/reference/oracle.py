@@ -61,6 +61,19 @@ def trace(folder, text=SENTENCE, voice="alba", flow_steps=1):
     return {name: np.ascontiguousarray(tensor.numpy()) for name, tensor in result.items()}
 
 
+def make_it_stop(folder):
+    """With no noise a stand-in runs to the length cap. Lower its threshold to its highest logit."""
+    logits = trace(folder)["stops"][6:]
+    threshold = float(logits.max() + logits[: logits.argmax()].max()) / 2
+    stand_in.configure(folder, default_eos_threshold=threshold)
+    return threshold
+
+
+def recording(scratch):
+    folder = stand_in.write(scratch)
+    return {"threshold": np.array(make_it_stop(folder)), **trace(folder)}
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        np.savez_compressed(RECORDING, **trace(stand_in.write(scratch)))
+        np.savez_compressed(RECORDING, **recording(scratch))

@@ -7,7 +7,6 @@ import wave
 import numpy as np
 import pytest
 import torch
-import yaml
 from pocket_tts import export_model_state
 from safetensors.numpy import load_file, save_file
 
@@ -19,7 +18,9 @@ from tests.support.cluster import serve
 
 @pytest.fixture(scope="module")
 def full(tmp_path_factory):
-    return stand_in.write(tmp_path_factory.mktemp("models") / "full", stand_in.FULL)
+    folder = stand_in.write(tmp_path_factory.mktemp("models") / "full", stand_in.FULL)
+    oracle.make_it_stop(folder)
+    return folder
 
 
 @pytest.fixture(scope="module")
@@ -43,13 +44,16 @@ def test_every_stage_at_full_size(full, full_trace):
     assert_parity(full, full_trace, "6 layers")
 
 
-@pytest.mark.parametrize("last_word", ["over", "dark"])
-def test_an_utterance_through_http(full, last_word):
-    text = parity.SENTENCE.replace("over", last_word)
-    expected = oracle.trace(full, text)["audio"]
-    with serve("--model", full, "--precision", "f32", "--workers", 1) as cluster:
-        body = cluster.post(input=text, temperature=0).content
-        assert cluster.health()["ended"]["done"] == 1, "it should stop by itself"
+@pytest.mark.parametrize("end", ["done", "capped"])
+def test_an_utterance_through_http(full, end, tmp_path):
+    folder = full
+    if end == "capped":
+        folder = shutil.copytree(full, tmp_path / "endless")
+        stand_in.configure(folder, default_eos_threshold=99)
+    expected = oracle.trace(folder)["audio"]
+    with serve("--model", folder, "--precision", "f32", "--workers", 1) as cluster:
+        body = cluster.post(input=parity.SENTENCE, temperature=0).content
+        assert cluster.health()["ended"][end] == 1
     with wave.open(io.BytesIO(body)) as file:
         actual = from_pcm(file.readframes(file.getnframes()))
     decibels = speech.snr(actual, expected)
@@ -84,16 +88,18 @@ def test_more_solver_steps(pocket_folder, steps):
     assert_parity(pocket_folder, trace, f"{steps} solver steps", flow_steps=steps)
 
 
-def test_the_length_cap_and_a_model_that_wants_no_frames_after_its_stop(tmp_path):
-    for name, setting in {
-        "default_eos_threshold": 99,
-        "model_recommended_frames_after_eos": 0,
-    }.items():
-        folder = stand_in.write(tmp_path / name)
-        config = stand_in.config(folder, stand_in.SMALL) | {name: setting}
-        (folder / "config.yaml").write_text(yaml.safe_dump(config))
-        text = "Hold on." if setting else parity.SENTENCE
-        assert_parity(folder, oracle.trace(folder, text), name, text)
+@pytest.mark.parametrize("frames", [0, 7])
+def test_a_model_that_states_its_frames_after_the_stop(frames, tmp_path):
+    folder = stand_in.configure(stand_in.write(tmp_path), model_recommended_frames_after_eos=frames)
+    oracle.make_it_stop(folder)
+    assert_parity(folder, oracle.trace(folder), f"{frames} frames after the stop")
+
+
+def test_a_short_text_that_stops_at_once(tmp_path):
+    folder = stand_in.configure(stand_in.write(tmp_path), default_eos_threshold=-99)
+    trace = oracle.trace(folder, "Hold on.")
+    assert len(trace["latents"]) == 6 + 5
+    assert_parity(folder, trace, "a short text", "Hold on.")
 
 
 def test_the_january_architecture(tmp_path):
@@ -104,10 +110,12 @@ def test_the_january_architecture(tmp_path):
     weights["flow_lm.speaker_proj_weight"] = np.zeros((size.width, size.codec_width), np.float32)
     weights["mimi.downsample.conv.conv.weight"] = np.zeros((64, 64, 32), np.float32)
     save_file(weights, folder / "model.safetensors")
-    config = stand_in.config(folder, size) | {"pad_with_spaces_for_short_inputs": True}
-    config["flow_lm"]["insert_bos_before_voice"] = False
-    config["mimi"]["inner_dim"] = size.codec_width
-    (folder / "config.yaml").write_text(yaml.safe_dump(config))
+    stand_in.configure(
+        folder,
+        pad_with_spaces_for_short_inputs=True,
+        flow_lm__insert_bos_before_voice=False,
+        mimi__inner_dim=size.codec_width,
+    )
     assert_parity(folder, oracle.trace(folder, "hold on"), "january", "hold on")
 
 
@@ -122,7 +130,7 @@ def test_a_planted_bug_is_caught(bug, full, full_trace, monkeypatch, tmp_path):
     assert stage in parity.failing(results)
 
 
-def test_the_committed_recording_is_the_references(pocket_folder):
+def test_the_committed_recording_is_the_references(tmp_path):
     recorded = np.load(parity.RECORDING)
-    for name, live in oracle.trace(pocket_folder).items():
+    for name, live in oracle.recording(tmp_path).items():
         assert speech.snr(recorded[name], live) > parity.STAGE_DB, name

@@ -1,5 +1,7 @@
 """Run `mynah` as users do: as a process, on a free loopback port."""
 
+import http.client
+import json
 import os
 import re
 import signal
@@ -7,13 +9,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import psutil
 import requests
 
 MYNAH = [sys.executable, "-m", "mynah_cluster"]
+BOOK = "The next train leaves from the second platform. " * 2000
 
 
 def mynah(*arguments, env=None, **options):
@@ -70,6 +73,12 @@ class Cluster:
 
     def post(self, path="/v1/tts", *, lazily=False, **fields):
         return requests.post(self.url + path, json=fields, stream=lazily, timeout=120)
+
+    def connect(self, **fields):
+        """A client that sends its request and reads nothing. Closing it is a hang-up."""
+        connection = http.client.HTTPConnection(self.url.removeprefix("http://"))
+        connection.request("POST", "/v1/tts", json.dumps(fields))
+        return closing(connection)
 
     def pcm(self, text, **fields):
         response = self.post(input=text, response_format="pcm", **fields)

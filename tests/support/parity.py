@@ -11,7 +11,7 @@ from mynah_cluster.engines.seam import Segment
 from tests.support.speech import run_segment, snr
 
 RECORDING = Path(__file__).with_name("small_stand_in_trace.npz")
-# It takes two slices of prefill, and on every stand-in it outlasts the codec's window, then stops.
+# Long enough for two slices of prefill.
 SENTENCE = "the quiet ferry was late, so we’ll wait by the old harbour wall until it is over"
 STAGE_DB = 90
 UTTERANCE_DB = 65

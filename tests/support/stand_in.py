@@ -10,6 +10,7 @@ import json
 import string
 import sys
 from dataclasses import dataclass
+from functools import reduce
 from itertools import product
 from pathlib import Path
 
@@ -40,9 +41,9 @@ class Size:
     stop_bias: float
 
 
-SMALL = Size(2, 128, 64, 2, 64, 2, 8, stop_bias=-5.5)
-FULL = Size(6, 1024, 512, 6, 512, 8, 64, stop_bias=-6.125)
-DEEP = Size(24, 1024, 512, 6, 512, 8, 64, stop_bias=-5.375)
+SMALL = Size(2, 128, 64, 2, 64, 2, 8, stop_bias=-5.875)
+FULL = Size(6, 1024, 512, 6, 512, 8, 64, stop_bias=-7.25)
+DEEP = Size(24, 1024, 512, 6, 512, 8, 64, stop_bias=-5.625)
 
 
 class _Weights(dict):
@@ -97,7 +98,9 @@ def _flow_lm(w, size):
     w["flow_lm.out_eos.bias"] = np.array([size.stop_bias], np.float32)
 
     net = "flow_lm.flow_net"
-    w.dense(f"{net}.cond_embed", flow, width)
+    # At unit gain the loop from latent to latent is chaotic: even the reference then parts from
+    # itself within two seconds of a 1e-6 change to its weights.
+    w.dense(f"{net}.cond_embed", flow, width, gain=0.3)
     w.dense(f"{net}.input_proj", flow, LATENT)
     for embedder in (f"{net}.time_embed.{n}" for n in range(2)):
         w[f"{embedder}.freqs"] = (10_000.0 ** -(np.arange(128) / 128)).astype(np.float32)
@@ -204,7 +207,7 @@ def _write_tokenizers(folder):
     (folder / "tokenizer.json").write_text(json.dumps(document))
 
 
-def config(folder, size):
+def _config(folder, size):
     """Kyutai's config.yaml, complete enough for the reference to load the stand-in."""
     width = size.codec_width
     backbone = {"d_model": size.width, "num_heads": size.width // 64, "num_layers": size.layers}
@@ -253,7 +256,18 @@ def write(folder, size=SMALL, seed=0):
         voice = _voice(weights, size, length, old_format=name == "jean")
         save_file(voice, folder / "embeddings" / f"{name}.safetensors")
     _write_tokenizers(folder)
-    (folder / "config.yaml").write_text(yaml.safe_dump(config(folder, size)))
+    (folder / "config.yaml").write_text(yaml.safe_dump(_config(folder, size)))
+    return folder
+
+
+def configure(folder, **settings):
+    """Change config.yaml. `a__b=1` sets b in the section a."""
+    path = folder / "config.yaml"
+    document = yaml.safe_load(path.read_text())
+    for name, value in settings.items():
+        *sections, key = name.split("__")
+        reduce(dict.__getitem__, sections, document)[key] = value
+    path.write_text(yaml.safe_dump(document))
     return folder
 
 

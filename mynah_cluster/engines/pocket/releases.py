@@ -123,12 +123,11 @@ RELEASES = {
             "tokenizer.json",
             pads_short_prompts=True,
         ),
-        Release("dutch", *_EUROPEAN),
-        Release("dutch_24l", "2dd944b099d06bb9edbd221fef138685711d9bf0", _OTHER_TOKENIZERS),
+        *(Release(name, *_EUROPEAN) for name in LANGUAGES if name != "english"),
+        *(Release(f"{name}_24l", *_EUROPEAN) for name in ("french", "italian")),
         *(
-            Release(language + depth, *_EUROPEAN)
-            for language in ("french", "german", "italian", "portuguese", "spanish")
-            for depth in ("", "_24l")
+            Release(f"{name}_24l", "2dd944b099d06bb9edbd221fef138685711d9bf0", _OTHER_TOKENIZERS)
+            for name in ("dutch", "german", "portuguese", "spanish")
         ),
     )
 }

@@ -1,8 +1,9 @@
 """What a Pocket model needs besides its tensors."""
 
 import math
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from mynah_cluster.engines.pocket.prompt import TextRules
 
@@ -19,13 +20,15 @@ def frame_cap(tokens: int) -> int:
 
 MAX_FRAMES = frame_cap(MAX_TOKENS)
 
+_Positive = Annotated[int, Meta(gt=0)]
+
 
 class Attention(Struct, frozen=True):
     """The part of a transformer's shape that its tensors do not show."""
 
-    num_heads: int | None = None  # by default, as many as are 64 wide
-    max_period: float = 10_000
-    context: int | None = None
+    num_heads: _Positive | None = None  # by default, as many as are 64 wide
+    max_period: Annotated[float, Meta(gt=0)] = 10_000
+    context: _Positive | None = None
 
 
 class Config(Struct, frozen=True):

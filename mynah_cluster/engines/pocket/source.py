@@ -28,7 +28,7 @@ def listings(everything: bool) -> list[Listing]:
             f"{24 if name.endswith('_24l') else 6} layers",
             downloaded=bool(release.gated_weights.cached() or release.open_weights.cached()),
         )
-        for name, release in RELEASES.items()
+        for name, release in sorted(RELEASES.items())
     ]
 
 

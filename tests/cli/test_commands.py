@@ -1,0 +1,73 @@
+import json
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.cluster import BOOK, MYNAH, eventually, mynah, one_error
+
+TEXT = "Café opens now.\nIt’s late.\n\nOne. Two.\n\nThree.\n\nFour.\n"
+
+
+@pytest.fixture
+def say(pocket_folder, tmp_path):
+    return lambda *more, **options: mynah(
+        "say", "--model", pocket_folder, *more, cwd=tmp_path, **options
+    )
+
+
+def test_an_argument_a_windows_file_and_standard_input_sound_the_same(say, tmp_path):
+    (tmp_path / "in.txt").write_bytes(TEXT.replace("\n", "\r\n").encode("utf-16"))
+    assert b"100%" in say(TEXT, "-o", "a.wav").stderr
+    say("-f", "in.txt", "-o", "b.pcm")
+    piped = say("-o", "-", input=TEXT.encode()).stdout
+    samples = (tmp_path / "a.wav").read_bytes()[44:]
+    assert any(samples)
+    assert samples == (tmp_path / "b.pcm").read_bytes() == piped[44:]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "why"),
+    [
+        (["Hi", "--voice", "nobody"], 1, "choose from: alba, jean, marius"),
+        (["Hi", "--temperature", 9], 1, "temperature must be"),
+        ([" "], 1, "text is empty"),
+        (["-f", "absent.txt"], 1, "cannot read absent.txt"),
+        (["Hi", "-o", "absent/a.wav"], 1, "cannot write absent/a.wav"),
+        (["Hi", "-o", "/dev/full"], 1, "No space left"),
+        (["Hi", "-o", "a.mp3"], 78, "cannot write .mp3"),
+        (["Hi", "--flow-steps", 0], 78, "--flow-steps"),
+    ],
+)
+def test_a_failure_names_its_cause_and_keeps_the_old_file(say, tmp_path, arguments, code, why):
+    (tmp_path / "old.wav").write_bytes(b"precious")
+    assert why in one_error(say("-o", "old.wav", *arguments), code)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"old.wav": b"precious"}
+
+
+def test_an_interrupted_say_leaves_no_partial_file(pocket_folder, tmp_path):
+    command = [*MYNAH, "say", BOOK, "--model", pocket_folder, "-o", tmp_path / "a.wav"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        eventually(lambda: any(path.stat().st_size for path in tmp_path.iterdir()))
+        process.terminate()
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_models_needs_no_network():
+    listed = mynah("models", env={"HF_HUB_OFFLINE": "1"}, check=True).stdout.decode()
+    assert all(name in listed for name in ("pocket/french_24l", "piper/en_US-ljspeech-medium"))
+
+
+def test_bench_times_a_peer_in_the_same_rounds(pocket_folder):
+    peer = "import sys\nfor n, _ in enumerate(sys.stdin): print(n, flush=True)"
+    flags = "--rows", 2, "--rounds", 2, "--seconds", 0.2, "--cores", 1, "--json"
+    command = shlex.join([sys.executable, "-c", peer])
+    result = mynah("bench", "--model", pocket_folder, *flags, "--peer", command, check=True)
+    rates = json.loads(result.stdout)["audio_seconds_per_core_second"]
+    assert rates["peer"] == [1, 2]
+    assert len(rates["2 rows"]) == 2
+    assert min(rates["2 rows"]) > 0
+
+    failed = mynah("bench", "--model", pocket_folder, *flags, "--peer", "false")
+    assert "'peer' exited early" in one_error(failed, 1)

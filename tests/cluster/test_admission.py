@@ -1,0 +1,60 @@
+"""Streams are held open by clients that do not read: their credit runs out, and they keep a slot."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import psutil
+
+from tests.support.cluster import BOOK, eventually, serve
+
+
+def test_streams_spread_over_the_workers_which_share_their_weights(pocket_folder, two_cpus):
+    with serve("--model", pocket_folder, "--workers", 2) as cluster, ExitStack() as clients:
+        for count in range(1, 5):
+            clients.enter_context(cluster.connect(input=BOOK, stream=True))
+            eventually(lambda count=count: sum(cluster.active()) == count)
+        assert cluster.active() == [2, 2]
+        assert len({cluster.pcm("Hello.") for _ in range(4)}) == 1, "slow readers hold up nobody"
+
+        for worker in cluster.health()["workers"]:
+            maps = psutil.Process(worker["pid"]).memory_maps()
+            weights = [each for each in maps if each.path.endswith(".packed")]
+            assert len(weights) == 3
+            assert all(each.rss > 0 and each.anonymous == 0 for each in weights)
+
+
+def test_a_reader_that_stops_stops_its_stream_and_can_go_on(pocket_folder):
+    with serve("--model", pocket_folder, "--workers", 1) as cluster:
+        worker = psutil.Process(cluster.health()["workers"][0]["pid"])
+        fields = {"input": BOOK, "max_steps": 5000, "stream": True}
+        response = cluster.post(lazily=True, **fields)
+        eventually(lambda: worker.cpu_percent(0.5) < 5)
+        assert cluster.active() == [1]
+        assert len(response.content) == 5000 * 1920 * 2
+        assert cluster.pcm(BOOK, max_steps=5000) == response.content
+
+
+def test_the_queue_is_bounded_and_a_waiting_client_may_leave_or_be_served(pocket_folder):
+    limits = "--max-streams", 1, "--max-queue", 1, "--queue-timeout", 100
+    with serve("--model", pocket_folder, *limits) as cluster, ThreadPoolExecutor() as pool:
+        with cluster.connect(input=BOOK, stream=True):
+            eventually(lambda: sum(cluster.active()) == 1)
+            with cluster.connect(input="Leaving."):
+                eventually(lambda: cluster.health()["queued"] == 1)
+                refused = cluster.post(input="Too many.", stream=True)
+            assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
+            assert "queue is full" in refused.json()["error"]["message"]
+            eventually(lambda: cluster.health()["queued"] == 0)
+            patient = pool.submit(cluster.pcm, "Patient.")
+            eventually(lambda: cluster.health()["queued"] == 1)
+        assert patient.result() == cluster.pcm("Patient.")
+
+
+def test_the_queues_deadline_and_back_to_back_requests_at_capacity(pocket_folder):
+    with serve("--model", pocket_folder, "--max-streams", 1, "--queue-timeout", 0) as cluster:
+        for _ in range(20):  # a slot is free before its last byte leaves
+            cluster.pcm("Hi.", stream=True)
+        with cluster.connect(input=BOOK, stream=True):
+            eventually(lambda: sum(cluster.active()) == 1)
+            refused = cluster.post(input="Late.")
+        assert (refused.status_code, refused.json()["error"]["code"]) == (503, "busy")

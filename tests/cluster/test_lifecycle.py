@@ -1,0 +1,95 @@
+import os
+import signal
+import socket
+from pathlib import Path
+
+import pytest
+import requests
+
+from mynah_cluster.engines import registry
+from mynah_cluster.engines.seam import ModelOptions
+from tests.support.cluster import BOOK, eventually, mynah, one_error, running, serve
+
+
+@pytest.mark.parametrize("role", ["worker", "router", "frontdoor"])
+def test_a_dead_process_breaks_its_streams_visibly_and_is_replaced(pocket_folder, role):
+    with serve("--model", pocket_folder, "--workers", 1) as cluster:
+        expected = cluster.pcm("Hello.")
+        response = cluster.post(input=BOOK, stream=True, lazily=True)
+        victim = cluster.role(role)[0]
+        victim.kill()
+        with pytest.raises(requests.exceptions.ChunkedEncodingError):
+            response.content  # noqa: B018
+        eventually(lambda: cluster.health()["status"] == "ok" and cluster.active() == [0])
+        assert cluster.pcm("Hello.") == expected
+        assert f"(pid {victim.pid}) died" in cluster.log
+
+
+def test_a_request_waits_for_its_workers_restart(pocket_folder):
+    with serve("--model", pocket_folder, "--workers", 1) as cluster:
+        expected = cluster.pcm("Hello.")
+        cluster.role("worker")[0].kill()
+        assert cluster.pcm("Hello.") == expected
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
+def test_no_process_is_left_behind(pocket_folder, number):
+    with serve("--model", pocket_folder, "--workers", 1) as cluster:
+        family = cluster.descendants()
+        assert len(family) == 4
+        with cluster.connect(input=BOOK, stream=True):
+            eventually(lambda: cluster.active() == [1])
+            os.killpg(cluster.process.pid, number)  # as a terminal does
+            code = cluster.process.wait(60)
+        eventually(lambda: not running(family))
+        assert code == (-number if number == signal.SIGKILL else 0)
+
+
+def test_ctrl_c_while_starting(pocket_folder):
+    with serve("--model", pocket_folder, "--workers", 1, wait=False) as cluster:
+        family = eventually(lambda: cluster.role("worker") and cluster.descendants())
+        cluster.process.send_signal(signal.SIGINT)
+        assert cluster.process.wait(60) == 0
+        eventually(lambda: not running(family))
+
+
+def test_sigterm_lets_an_open_stream_finish(pocket_folder):
+    with serve("--model", pocket_folder, "--workers", 1) as cluster:
+        family = cluster.descendants()
+        response = cluster.post(input=BOOK, stream=True, lazily=True, max_steps=500)
+        cluster.process.terminate()
+        assert len(response.content) == 500 * 1920 * 2
+        assert cluster.process.wait(60) == 0
+        eventually(lambda: not running(family))
+
+
+def test_every_problem_is_listed_before_anything_is_downloaded():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        flags = "--port", port, "--workers", 9999, "--max-batch", 0, "--precision", "int4"
+        message = one_error(mynah("serve", "--model", "never/reached", *flags), 78)
+    for why in (f"port {port} on 127.0.0.1 is already in use", "9999 CPUs", "--max-batch", "int4"):
+        assert why in message
+
+
+def test_the_shape_is_checked_against_the_affinity_mask(two_cpus):
+    def confine():
+        os.sched_setaffinity(0, two_cpus[1:])
+
+    result = mynah("serve", "--port", 0, "--workers", 2, preexec_fn=confine)
+    assert "this process has 1 CPU" in one_error(result, 78)
+
+
+def test_two_models_with_one_name(pocket_folder, two_cpus):
+    result = mynah("serve", "--port", 0, "--model", pocket_folder, "--model", pocket_folder)
+    assert "named pocket/stand-in" in one_error(result, 78)
+
+
+def test_a_model_that_cannot_load_is_one_message_not_a_loop(pocket_folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("MYNAH_CACHE", str(tmp_path))
+    graph = Path(
+        registry.prepare(str(pocket_folder), ModelOptions()).settings["graphs"], "head.onnx"
+    )
+    graph.write_bytes(bytes(graph.stat().st_size))
+    result = mynah("serve", "--port", 0, "--model", pocket_folder)
+    assert "cannot load pocket/stand-in" in one_error(result, 78)

@@ -1,0 +1,31 @@
+import random
+
+from mynah_cluster.engines.piper.settings import Stage
+from mynah_cluster.engines.piper.windows import plan
+
+
+def stages(*contexts):
+    return [Stage("", "", 1, context, macs=8_000_000) for context in contexts]
+
+
+def test_the_first_audio_takes_one_short_window_of_each_stage_and_later_ones_grow():
+    windows = list(plan(stages(32, 10, 1), 500))
+    assert [(window.stage, window.end) for window in windows[:3]] == [(0, 27), (1, 17), (2, 16)]
+    sizes = [window.end - window.start for window in windows if window.stage == 2]
+    assert sizes[:4] == [16, 32, 64, 64]
+
+
+def test_windows_tile_every_stage_and_read_only_what_is_ready():
+    rng = random.Random(0)
+    for _ in range(300):
+        chain = stages(*rng.choices([0, 1, 12, 40, None], k=rng.randint(1, 4)))
+        frames, done = rng.randint(1, 900), [0] * len(chain)
+        for window in plan(chain, frames):
+            context = chain[window.stage].context
+            context = frames if context is None else context
+            assert window.start == done[window.stage] < window.end
+            assert window.left == max(0, window.start - context)
+            assert window.right == min(frames, window.end + context)
+            assert window.stage == 0 or window.right <= done[window.stage - 1]
+            done[window.stage] = window.end
+        assert done == [frames] * len(chain)

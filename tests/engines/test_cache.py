@@ -1,0 +1,51 @@
+import os
+import resource
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from mynah_cluster.engines import cache
+from tests.support.cluster import mynah, one_error
+
+
+@pytest.fixture(autouse=True)
+def root(tmp_path, monkeypatch):
+    monkeypatch.setenv("MYNAH_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def test_an_entry_is_built_once_and_again_if_it_is_cut_short():
+    builds = []
+
+    def build(folder):
+        builds.append((folder / "graph").write_text("whole"))
+
+    with ThreadPoolExecutor(4) as pool:
+        (folder,) = set(pool.map(lambda _: cache.entry("e", build), range(4)))
+    assert len(builds) == 1
+    (folder / "graph").write_text("wh")
+    assert (cache.entry("e", build) / "graph").read_text() == "whole"
+
+
+def test_what_a_killed_conversion_left_is_cleared(root):
+    (root / "other.partial").mkdir(parents=True)
+    cache.entry("e", lambda folder: None)
+    assert [path.name for path in root.glob("[!.]*")] == ["e"]
+
+
+# The first limit stops one of our own writes, and the second one of ONNX Runtime's.
+@pytest.mark.parametrize("limit", [100_000, 2_500_000])
+def test_a_disk_that_fills_while_converting(root, pocket_folder, limit):
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+
+    arguments = "pull", pocket_folder, "--precision", "f32"
+    message = one_error(mynah(*arguments, preexec_fn=limit_file_size), 1)
+    assert f"cannot write the converted model to {root}: File too large" in message
+    assert list(root.glob("[!.]*")) == []
+    assert mynah(*arguments).returncode == 0
+
+
+def test_a_cache_that_cannot_be_made(pocket_folder):
+    result = mynah("pull", pocket_folder, env={"MYNAH_CACHE": f"{os.devnull}/cache"})
+    assert "set MYNAH_CACHE" in one_error(result, 1)

@@ -1,0 +1,70 @@
+"""An engine for testing the replica: a word lasts one 100 ms step, and the clock is ours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mynah_cluster.catalog import ModelCard, Voice
+from mynah_cluster.engines.seam import Output, Segment
+
+
+def card(name="fake/model", languages=("en",), voices=("ann", "bob"), default_voice=0):
+    return ModelCard(
+        name=name,
+        sample_rate=1000,
+        languages=languages,
+        voices=tuple(map(Voice, voices)),
+        default_voice=default_voice,
+        parameters=("temperature",),
+        precision="f32",
+        fingerprint="0",
+    )
+
+
+@dataclass(eq=False)
+class Row:
+    segment: Segment
+    words: list[str]
+    unread: int
+
+
+class FakeEngine:
+    """Segments end at a full stop. The words "badprefill", "badstep" and "capped" misbehave."""
+
+    widest_batch = 100
+    card = card()
+
+    def __init__(self):
+        self.now = 0.0
+        self.open_rows = []
+        self.batches = []
+
+    def split(self, text, language=None):
+        return filter(None, map(str.strip, text.split(".")))
+
+    def open(self, segment):
+        words = segment.text.split()
+        self.open_rows.append(Row(segment, words, unread=len(words)))
+        return self.open_rows[-1]
+
+    def prefill(self, row):
+        """Reads ten words in 30 ms."""
+        if "badprefill" in row.words:
+            raise RuntimeError("prefill broke")
+        self.now += 0.03
+        row.unread -= 10
+        return row.unread <= 0
+
+    def step(self, rows):
+        self.now += 0.01
+        self.batches.append([row.segment.seed for row in rows])
+        words = [row.words.pop(0) for row in rows]
+        if "badstep" in words:
+            raise RuntimeError("step broke")
+        return [
+            Output(np.full(100, 0.5, np.float32), not row.words, capped=word == "capped")
+            for row, word in zip(rows, words, strict=True)
+        ]
+
+    def close(self, row):
+        self.open_rows.remove(row)

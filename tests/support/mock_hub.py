@@ -1,0 +1,103 @@
+"""A loopback server with the Hugging Face hub's file routes, redirects and refusals."""
+
+import hashlib
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import unquote
+
+from mynah_cluster.engines.pocket.releases import GATED_REPO, RELEASES
+
+TOKEN = "hf_accepted"
+
+
+class MockHub(ThreadingHTTPServer):
+    def __init__(self, scratch):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.files = {}
+        self.requests = []
+        self.main = "1" * 40
+        self.refused_repos = set()
+        self.env = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{self.server_port}",
+            "HF_HOME": str(scratch / "hf"),
+            "HF_HUB_CACHE": str(scratch / "hf" / "hub"),
+            "HF_TOKEN": "",
+            "HF_HUB_OFFLINE": "0",
+            "HF_HUB_DISABLE_TELEMETRY": "1",
+        }
+
+    def add(self, file, source):
+        self.files[file.repo, file.revision, file.path] = Path(source)
+
+    def add_pocket(self, name, folder):
+        release = RELEASES[name]
+        self.add(release.gated_weights, folder / "model.safetensors")
+        self.add(release.open_weights, folder / "model.safetensors")
+        self.add(release.tokenizer, folder / "tokenizer.json")
+        self.add(
+            release.voice(release.language.default_voice), folder / "embeddings/alba.safetensors"
+        )
+        for voice in (folder / "embeddings").iterdir():
+            self.add(release.voice(voice.stem), voice)
+
+    def add_piper(self, name, graph):
+        locale, voice, quality = name.split("-")
+        path = f"{locale[:2]}/{locale}/{voice}/{quality}/{name}.onnx"
+        self.files["rhasspy/piper-voices", "main", path] = graph
+        self.files["rhasspy/piper-voices", "main", f"{path}.json"] = Path(f"{graph}.json")
+
+    def downloads(self):
+        return [path for method, path in self.requests if method == "GET"]
+
+    def go_down(self):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        hub = self.server
+        hub.requests.append((self.command, self.path))
+        from_storage = self.path.startswith("/storage/")
+        repo, _, rest = unquote(self.path).removeprefix("/storage")[1:].partition("/resolve/")
+        revision, _, path = rest.partition("/")
+        commit = {"X-Repo-Commit": hub.main if revision == "main" else revision}
+        accepted = self.headers.get("Authorization") == f"Bearer {TOKEN}"
+        if repo in hub.refused_repos:
+            return self.reply(403, {})
+        if repo == GATED_REPO and not (accepted or from_storage):
+            return self.reply(401, {"X-Error-Code": "GatedRepo"})
+        if (repo, revision, path) not in hub.files:
+            return self.reply(404, commit | {"X-Error-Code": "EntryNotFound"})
+        body = hub.files[repo, revision, path].read_bytes()
+        etag = f'"{hashlib.sha256(path.encode() + body).hexdigest()}"'
+        if path.endswith(".safetensors") and not from_storage:  # large files live on another host
+            location = f"http://localhost:{hub.server_port}/storage{self.path}"
+            linked = {"X-Linked-Etag": etag, "X-Linked-Size": len(body), "Location": location}
+            return self.reply(302, commit | linked)
+        return self.reply(200, commit | {"ETag": etag}, body)
+
+    do_HEAD = do_GET
+
+    def reply(self, status, headers, body=b""):
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": len(body)}).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass
+
+
+@contextmanager
+def mock_hub(scratch):
+    hub = MockHub(scratch)
+    threading.Thread(target=hub.serve_forever, args=[0.02], daemon=True).start()
+    try:
+        yield hub
+    finally:
+        hub.go_down()

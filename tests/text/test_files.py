@@ -1,0 +1,38 @@
+import random
+from contextlib import suppress
+
+import pytest
+
+from mynah_cluster.errors import MynahError
+from mynah_cluster.text.files import decode
+
+TEXT = "Café — it’s open.\r\nПривет, мир.\r\n"
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+)
+def test_unicode_needs_no_flag(encoding):
+    assert decode(TEXT.encode(encoding), "a.txt") == TEXT
+
+
+def test_a_code_page_is_named_not_guessed():
+    data = "One.\nCafé".encode("cp1252")
+    with pytest.raises(MynahError, match=r"a\.txt is not utf-8 text \(line 2\).*--encoding"):
+        decode(data, "a.txt")
+    assert decode(data, "a.txt", "cp1252") == "One.\nCafé"
+    with pytest.raises(MynahError, match="unknown encoding"):
+        decode(data, "a.txt", "klingon")
+
+
+def test_a_binary_file_is_refused():
+    with pytest.raises(MynahError, match="not a text file"):
+        decode(b"RIFF\0\0\0\0WAVE!", "a.wav")
+
+
+def test_any_bytes_give_text_or_our_error():
+    rng = random.Random(0)
+    for _ in range(2000):
+        data = rng.choice([b"", b"\xff\xfe", b"\xef\xbb\xbf"]) + rng.randbytes(rng.randint(0, 12))
+        with suppress(MynahError):
+            decode(data, "a").encode()
