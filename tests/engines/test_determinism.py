@@ -6,6 +6,7 @@ from collections import defaultdict
 import pytest
 from msgspec.structs import replace
 
+from mynah_cluster.engines.seam import Segment
 from mynah_cluster.worker.replica import Replica
 from tests.support.speech import load, say, speak
 
@@ -54,6 +55,20 @@ def test_the_same_bytes_among_rows_that_join_pause_and_leave(model, alone, width
             heard[chunk.stream] += chunk.pcm
         active -= {end.stream for end in report.ends}
     assert [each.stream for each, pcm in alone.items() if heard[each.stream] != pcm] == []
+
+
+def test_pockets_floats_do_not_depend_on_the_batch_or_the_threads(pocket_folder):
+    """Rounding to PCM hides most differences in the last bit, so compare before it."""
+    alone, batched = (load(pocket_folder, "f32", slots=SLOTS, threads=n) for n in (1, 2))
+    rng, pairs = random.Random(0), []
+    for step in range(70):
+        if step % 3 == 0 and len(pairs) < SLOTS:  # out of phase, so they evict at different steps
+            segment = Segment(TEXTS[2], step % 2, step, temperature=0)
+            pairs.append((alone.open(segment), batched.open(segment)))
+        chosen = rng.sample(pairs, rng.randint(1, len(pairs)))
+        outputs = batched.step([row for _, row in chosen])
+        for (row, _), output in zip(chosen, outputs, strict=True):
+            assert output.audio.tobytes() == alone.step([row])[0].audio.tobytes() != b""
 
 
 def test_the_seed_matters_unless_the_temperature_is_zero(model):

@@ -72,7 +72,8 @@ def silu(x: Value) -> Value:
 
 
 def elu(x: Value) -> Value:
-    return x.op("Elu")
+    """The Elu operator is slower, and its rounding depends on how threads split the tensor."""
+    return (x.op("Exp") + -1.0).op("Min", x.op("Relu"))
 
 
 def with_history(x: Value, name: str, steps: int, channels: int, kernel: int) -> Value:
@@ -110,7 +111,7 @@ def causal_upsample(x: Value, name: str, steps: int, weight: Floats, bias: Float
 
 
 class CachedAttention:
-    """Causal self-attention with rotary positions, over the slots of a `slots.KvCache`.
+    """Causal self-attention with rotary positions, over the slots of a `SlottedSession`.
 
     Only the operator sees every slot. The layers around it see the tokens of the rows that step.
     """
@@ -127,12 +128,13 @@ class CachedAttention:
     ) -> None:
         self._graph = graph
         self._heads, self._head_size = heads, head_size
-        self._window = {"local_window_size": window, "sliding_window_cache": 1} if window else {}
+        self._window = window or -1
         self._to_slots = graph.input("to_slots", ["slots", "steps"], np.int64)
         self._from_slots = graph.input("from_slots", ["tokens"], np.int64)
-        self._last_position = graph.input("last_position", ["slots"], np.int32)
+        self._positions = graph.input("positions", ["slots", "steps"], np.int64)
+        self._last_index = graph.input("last_index", ["slots"], np.int32)
         self._new_tokens = graph.input("new_tokens", ["slots"], np.int32)
-        self._bound = graph.input("position_bound", [], np.int32)
+        self._capacity = graph.input("capacity", [], np.int32)
         # In single precision, as models are trained: the angle's rounding shows at far positions.
         exponents = np.arange(head_size // 2, dtype=np.float32)
         frequencies = np.exp(exponents * np.float32(-2 * np.log(max_period) / head_size))
@@ -146,15 +148,15 @@ class CachedAttention:
         attended, *present = self._graph.node(
             "com.microsoft.GroupQueryAttention",
             [
-                *(qkv.take(self._to_slots), None, None, *past, self._last_position, self._bound),
-                *(*self._rotation, *[None] * 7, self._new_tokens),
+                *(qkv.take(self._to_slots), None, None, *past, self._last_index, self._capacity),
+                *(*self._rotation, self._positions, *[None] * 6, self._new_tokens),
             ],
             outputs=3,
             num_heads=self._heads,
             kv_num_heads=self._heads,
             do_rotary=1,
             rotary_interleaved=1,
-            **self._window,
+            local_window_size=self._window,
         )
         for name, value in zip(names, present, strict=True):
             self._graph.output(f"{name}.next", value)

@@ -33,24 +33,20 @@ class SlottedSession:
     """
 
     def __init__(
-        self,
-        session: Session,
-        *,
-        slots: int,
-        capacity: int,
-        output: str,
-        positions: int | None = None,
+        self, session: Session, *, slots: int, capacity: int, output: str, window: int | None = None
     ) -> None:
-        """`positions` bounds a row's length, where a sliding window lets it pass `capacity`."""
+        """With the attention's `window`, a row may outgrow `capacity`."""
         self._session = session
         self._output = output
-        self._bound = np.array(positions or capacity, np.int32)
+        self._capacity = capacity
+        self._window = window
         carried = {out.name.removesuffix(".next") for out in session.get_outputs()}
         shapes = {each.name: each.shape for each in session.get_inputs() if each.name in carried}
         layers = sum(name.startswith("keys.") for name in shapes)
         _, heads, _, head_size = shapes["keys.0"]
         self.cache = _lazy_zeros(layers, 2, slots, heads, capacity, head_size)
         self.lengths = np.zeros(slots, np.int32)
+        self._evicted = np.zeros(slots, np.int32)
         self._histories = {
             name: np.zeros((slots, *shape[1:]), np.float32)
             for name, shape in shapes.items()
@@ -61,16 +57,19 @@ class SlottedSession:
 
     def reset(self, slot: int, length: int = 0) -> None:
         """Start a row afresh, keeping the first `length` positions of the slot's cache."""
-        self.lengths[slot] = length
+        self.lengths[slot], self._evicted[slot] = length, 0
         for history in self._histories.values():
             history[slot] = 0
 
     def run(self, slots: Sequence[int], steps: int, inputs: Mapping[str, Floats]) -> Floats:
         """Advance each of `slots` by `steps` tokens. Inputs and result hold the rows in turn."""
         rows = np.array(slots)
+        if self._window:
+            for slot in rows[self.lengths[rows] + steps > self._capacity]:
+                self._evict(slot, keep=self._window - 1)
         span = slice(min(slots), max(slots) + 1)
         binding = self._bind_cache(span)
-        feed = {**inputs, **self._layout(rows - span.start, self.lengths[span], steps)}
+        feed = {**inputs, **self._layout(span, rows, steps)}
         feed.update((name, history[rows]) for name, history in self._histories.items())
         for name, array in feed.items():
             binding.bind_cpu_input(name, array)
@@ -85,20 +84,32 @@ class SlottedSession:
         output: Floats = results[0].numpy()
         return output
 
-    def _layout(self, rows: np.ndarray, lengths: np.ndarray, steps: int) -> dict[str, np.ndarray]:
-        tokens = np.arange(len(rows) * steps).reshape(-1, steps)
-        to_slots = np.zeros((len(lengths), steps), np.int64)
-        to_slots[rows] = tokens
+    def _evict(self, slot: int, keep: int) -> None:
+        """Move what the window still needs to the front of the slot's cache.
+
+        The operator can do this itself, but one row's eviction then changes how it sums the others.
+        """
+        cache, end = self.cache[:, :, slot], self.lengths[slot]
+        cache[..., :keep, :] = cache[..., end - keep : end, :]
+        self._evicted[slot] += end - keep
+        self.lengths[slot] = keep
+
+    def _layout(self, span: slice, rows: np.ndarray, steps: int) -> dict[str, np.ndarray]:
+        """Where the tokens of `rows` go among the slots of `span`."""
+        lengths, places, offsets = self.lengths[span], rows - span.start, np.arange(steps)
+        to_slots, positions = np.zeros((2, len(lengths), steps), np.int64)
+        to_slots[places] = np.arange(len(rows) * steps).reshape(-1, steps)
+        positions[places] = (self._evicted[rows] + self.lengths[rows])[:, None] + offsets
         new_tokens = np.zeros(len(lengths), np.int32)
-        new_tokens[rows] = steps
-        # An idle slot is passed as one token long, as the operator wants room behind even those.
-        last_position = np.where(new_tokens, lengths + new_tokens - 1, 0)
+        new_tokens[places] = steps
         return {
             "to_slots": to_slots,
-            "from_slots": (rows[:, None] * steps + np.arange(steps)).ravel(),
+            "from_slots": (places[:, None] * steps + offsets).ravel(),
+            "positions": positions,
             "new_tokens": new_tokens,
-            "last_position": last_position,
-            "position_bound": self._bound,
+            # An idle slot is passed as nearly empty, as the operator wants room behind even those.
+            "last_index": np.where(new_tokens, lengths + new_tokens - 1, 0),
+            "capacity": np.array(self._capacity, np.int32),
         }
 
     def _bind_cache(self, span: slice) -> IOBinding:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -30,8 +31,6 @@ class PiperRow:
 
 
 class PiperEngine:
-    widest_batch = 1  # one window already fills the matmuls, so a batch would only add delay
-
     def __init__(self, model: PreparedModel, slots: int, threads: int) -> None:
         settings = msgspec.convert(model.settings, Settings)
         graphs = Path(settings.graphs)
@@ -44,8 +43,12 @@ class PiperEngine:
             MAX_PHONEMES,
             pack=False,
         )
-        self._encoder = open_session(graphs / ENCODER, threads)
-        self._stages = [open_session(graphs / stage.file, threads) for stage in self._layout.stages]
+        # A convolution's rounding depends on how many threads share it, so each thread takes a
+        # row of its own. A wider batch would only add delay: one window already fills the matmuls.
+        self.widest_batch = threads
+        self._map = ThreadPoolExecutor(threads).map if threads > 1 else map
+        self._encoder = open_session(graphs / ENCODER, threads=1)
+        self._stages = [open_session(graphs / stage.file, 1) for stage in self._layout.stages]
 
     def split(self, text: str, language: str | None = None) -> Iterator[str]:
         return self._segmenter.split(text)
@@ -75,7 +78,8 @@ class PiperEngine:
         return True
 
     def step(self, rows: Sequence[PiperRow]) -> list[Output]:
-        return [Output(self._next_window(row), finished=not row.pending) for row in rows]
+        audio = list(self._map(self._next_window, rows))
+        return [Output(each, not row.pending) for row, each in zip(rows, audio, strict=True)]
 
     def close(self, row: PiperRow) -> None:
         """A row holds its own state, so there is no slot to free."""

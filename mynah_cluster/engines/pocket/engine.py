@@ -22,7 +22,7 @@ from mynah_cluster.text.segments import Segmenter
 
 _FIRST_FRAME_THAT_MAY_STOP = 6  # before speech begins, some voices already signal a stop
 _CODEC_STEPS = 16  # positions of the codec's transformer in one frame
-_WINDOW_SLACK = 70  # room behind the codec's window, so that its cache is compacted less often
+_WINDOW_SLACK = 80  # room behind the codec's window, so that its cache is compacted less often
 _FADE_IN = np.linspace(0, 1, SAMPLE_RATE // 200, dtype=np.float32)  # a fresh codec clicks
 
 
@@ -65,13 +65,12 @@ class PocketEngine:
         )
         self._head = open_session(graphs / "head.onnx", threads)
         self._latent_size = next(i.shape[1] for i in self._head.get_inputs() if i.name == "start")
-        positions = _CODEC_STEPS * MAX_FRAMES
-        window = self._config.codec.context
+        window, longest = self._config.codec.context, _CODEC_STEPS * MAX_FRAMES
         self.codec = SlottedSession(
             open_session(graphs / "codec.onnx", threads),
             slots=slots,
-            capacity=window + _WINDOW_SLACK if window else positions,
-            positions=positions,
+            capacity=min(window + _WINDOW_SLACK, longest) if window else longest,
+            window=window,
             output="audio",
         )
         # A slice costs about as much as a step of a few rows, at either depth.

@@ -1,5 +1,6 @@
 """Pocket's tokenizer, in either of the formats that Kyutai publishes."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,8 +24,16 @@ def load_tokenizer(path: Path) -> Tokenizer:
 def _from_json(path: Path) -> Tokenizer:
     import tokenizers
 
-    tokenizer = tokenizers.Tokenizer.from_str(path.read_text("utf-8-sig"))
-    tokenizer.encode_special_tokens = True  # a user's "<s>" is text, as it is to sentencepiece
+    document = json.loads(path.read_bytes())
+    # A user's "<s>" is text, as it is to sentencepiece, so the special pieces get names that
+    # cleaned text cannot hold.
+    specials = [token for token in document.get("added_tokens", []) if token["special"]]
+    pieces = document["model"]["vocab"]
+    for token in specials:
+        token["content"] = f"\0{token['content']}"
+        if document["model"].get("type") == "Unigram" and token["id"] < len(pieces):
+            pieces[token["id"]][0] = f"\0{pieces[token['id']][0]}"
+    tokenizer = tokenizers.Tokenizer.from_str(json.dumps(document))
     return Tokenizer(lambda text: tokenizer.encode(text).ids, tokenizer.get_vocab_size())
 
 

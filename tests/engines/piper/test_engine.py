@@ -35,8 +35,11 @@ def test_a_local_multi_speaker_voice_with_nameless_nodes(piper_graph, config, tm
     """The real voice, with a speaker's embedding added where VITS adds it."""
     model = onnx.load(piper_graph)
     graph = model.graph
+    for node in graph.node:  # the exporter gave the unused name "sid" to this voice's first weight
+        node.input[:] = ["symbols" if name == "sid" else name for name in node.input]
+    next(tensor for tensor in graph.initializer if tensor.name == "sid").name = "symbols"
     at, first = next((i, n) for i, n in enumerate(graph.node) if n.name == "/dec/conv_pre/Conv")
-    table = np.random.default_rng(0).normal(0, 0.1, (3, 256, 1)).astype(np.float32)
+    table = np.random.default_rng(0).normal(0, 1, (3, 256, 1)).astype(np.float32)
     graph.initializer.append(numpy_helper.from_array(table, "speakers"))
     graph.input.append(helper.make_tensor_value_info("sid", onnx.TensorProto.INT64, ["batch_size"]))
     graph.node.insert(at + 1, helper.make_node("Add", ["plain", "speaker"], [first.output[0]]))
