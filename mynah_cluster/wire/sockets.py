@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 class _Socket:
     def __init__(self, kind: int) -> None:
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(kind)
-        self._socket.linger = 0
+        self._socket.set(zmq.LINGER, 0)
         self._socket.set_hwm(_HIGH_WATER_MARK)
 
     def wait(self, seconds: float) -> bool:

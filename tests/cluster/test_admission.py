@@ -1,4 +1,4 @@
-"""Streams are held open by clients that do not read: their credit runs out, and they keep a slot."""
+"""Clients that do not read hold streams open: their credit runs out, and they keep a slot."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
