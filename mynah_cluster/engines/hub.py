@@ -3,6 +3,7 @@
 import logging
 import sys
 import threading
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ _ANSWER_SECONDS = 5
 
 # Its advice and retry notices would bury our one message.
 logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+warnings.filterwarnings("ignore", "Not enough free disk space", UserWarning)
 
 
 class MissingFileError(HubError):
