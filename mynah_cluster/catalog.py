@@ -2,10 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from typing import Literal, get_args
 
 from msgspec import Struct
 
 from mynah_cluster.errors import RequestError, quoted
+
+Precision = Literal["f32", "int8"]
+PRECISIONS = get_args(Precision)
 
 # Clients built for OpenAI send these names. They stand for the default model and its default voice.
 OPENAI_MODELS = frozenset({"tts-1", "tts-1-hd", "gpt-4o-mini-tts", "gpt-4o-mini-tts-2025-12-15"})
@@ -28,8 +32,9 @@ class ModelCard(Struct, frozen=True, kw_only=True):
     voices: tuple[Voice, ...]
     default_voice: int
     parameters: tuple[str, ...]  # the sampling parameters that it honours
-    precision: str
+    precision: Precision
     fingerprint: str  # equal fingerprints give equal audio
+    weights: str = "local"  # or "released" from the hub, or "stand-in"
 
     @property
     def short_name(self) -> str:

@@ -1,21 +1,29 @@
-"""Measure the audio that a model makes per core, with every core busy and no server."""
+"""Measure a model's audio per core and where the time goes, with no server."""
 
 import json
 import shlex
 import statistics
 from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+import msgspec
 
 from mynah_cluster.cli.options import MODEL_HELP, add_model_options, model_options
-from mynah_cluster.cli.table import print_table
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.host import cpus
+from mynah_cluster.table import print_table
+
+if TYPE_CHECKING:
+    from mynah_cluster.qualify.bench import Result
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--model", help=MODEL_HELP)
     add_model_options(parser)
-    add("--rows", type=int, nargs="+", default=[1, 4], metavar="N", help="streams a core (1 4)")
+    add(
+        "--rows", type=int, nargs="+", default=[1, 4, 8], metavar="N", help="streams a core (1 4 8)"
+    )
     add("--cores", type=int, metavar="N", help="(all that this process has)")
     add("--seconds", type=float, default=5, help="of each round (%(default)s)")
     add("--rounds", type=int, default=3, metavar="N", help="(%(default)s)")
@@ -37,22 +45,37 @@ def run(arguments: Namespace) -> None:
     contenders = [bench.ours(model, rows) for rows in dict.fromkeys(arguments.rows)]
     if arguments.peer:
         contenders.append(bench.peer(shlex.split(arguments.peer)))
-    rounds = bench.race(contenders, host.usable[:cores], arguments.seconds, arguments.rounds)
+    results = bench.race(contenders, host.usable[:cores], arguments.seconds, arguments.rounds)
 
     card = model.card
     if arguments.json:
-        about = {"model": card.name, "precision": card.precision, "cores": cores}
-        print(json.dumps(about | {"audio_seconds_per_core_second": rounds}, indent=2))
+        about = {"model": card.name, "weights": card.weights, "precision": card.precision}
+        print(
+            json.dumps(about | {"cores": cores, "results": msgspec.to_builtins(results)}, indent=2)
+        )
         return
-    print(f"{card.name} ({card.precision}) on {cores} core(s), median of {arguments.rounds} rounds")
-    header = ["", "audio-s/s per core", "range"]
-    rows = [
-        [name, f"{statistics.median(rates):.2f}", f"{min(rates):.2f} to {max(rates):.2f}"]
-        for name, rates in rounds.items()
-    ]
-    if arguments.peer:
-        header.append("against the peer")
-        for row, rates in zip(rows, rounds.values(), strict=True):
-            ratios = (a / b for a, b in zip(rates, rounds[bench.PEER], strict=True))
-            row.append(f"{statistics.median(ratios):.2f}x")
-    print_table(header, rows)
+    print(f"{card.name}, {card.weights} weights, {card.precision}, on {cores} core(s)")
+    peer = results.get(bench.PEER)
+    columns = [_column(result, peer) for result in results.values()]
+    labels = dict.fromkeys(label for column in columns for label in column)
+    print_table(
+        ["", *results],
+        [[label, *(column.get(label, "") for column in columns)] for label in labels],
+    )
+
+
+def _column(result: "Result", peer: "Result | None") -> dict[str, str]:
+    rates, rate = result.rates, statistics.median(result.rates)
+    column = {
+        "audio-s/s per core, median": f"{rate:.2f}",
+        "  lowest to highest round": f"{min(rates):.2f}-{max(rates):.2f}",
+    }
+    if peer:
+        ratios = (ours / theirs for ours, theirs in zip(rates, peer.rates, strict=True))
+        column["  against the peer"] = f"{statistics.median(ratios):.2f}x"
+    if costs := result.costs:
+        column["  share of the matmul limit"] = f"{rate / costs.matmul_limit:.0%}"
+        for stage, ms in costs.ms_an_audio_second.items():
+            column[f"{stage}, ms an audio second"] = f"{ms:.1f}"
+        column["memory, MB: private / PSS"] = f"{costs.private_mb:.0f} / {costs.pss_mb:.0f}"
+    return column

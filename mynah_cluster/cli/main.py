@@ -8,10 +8,24 @@ import sys
 from collections.abc import Sequence
 
 from mynah_cluster import __version__, logs
-from mynah_cluster.cli import bench, models, pull, say, serve
+from mynah_cluster.cli import (
+    bench,
+    doctor,
+    models,
+    profile,
+    pull,
+    qualify,
+    say,
+    serve,
+    soak,
+    verify,
+)
 from mynah_cluster.errors import MynahError
 
-_COMMANDS = {"serve": serve, "say": say, "models": models, "pull": pull, "bench": bench}
+_COMMANDS = {
+    module.__name__.rpartition(".")[2]: module
+    for module in (serve, say, models, pull, doctor, verify, profile, bench, soak, qualify)
+}
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Unwind on SIGTERM as on Ctrl-C, so that no partial file or child is left.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        _COMMANDS[arguments.command].run(arguments)
+        code: int | None = _COMMANDS[arguments.command].run(arguments)
         sys.stdout.flush()
     except MynahError as error:
         log.error("%s", error)
@@ -39,4 +53,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit's flush fails
         return 128 + signal.SIGPIPE
-    return 0
+    return code or 0

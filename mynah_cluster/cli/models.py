@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from mynah_cluster.cli.table import print_table
+from mynah_cluster.table import print_table
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -2,8 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 
-from mynah_cluster.engines.seam import MAX_FLOW_STEPS, PRECISIONS, ModelOptions
+from mynah_cluster.catalog import PRECISIONS
+from mynah_cluster.engines.seam import MAX_FLOW_STEPS, ModelOptions
 from mynah_cluster.errors import ConfigError, quoted
+from mynah_cluster.host import cpus
 
 MODEL_HELP = "a name from `mynah models`, a Pocket folder or a Piper .onnx (pocket/english)"
 
@@ -13,19 +15,35 @@ def add_model_options(parser: ArgumentParser) -> None:
         "--precision", metavar="|".join(PRECISIONS), help="int8 for Pocket; Piper is always f32"
     )
     parser.add_argument(
-        "--flow-steps", type=int, default=1, metavar="N", help="Pocket's solver steps a frame (1)"
+        "--flow-steps", type=int, metavar="N", help="Pocket's solver steps a frame (1)"
     )
 
 
 def model_options(arguments: Namespace) -> ModelOptions:
-    problems = []
+    problems, flow_steps = [], 1 if arguments.flow_steps is None else arguments.flow_steps
     if arguments.precision not in (None, *PRECISIONS):
         choices = " or ".join(PRECISIONS)
         problems.append(f"--precision must be {choices}, not {quoted(arguments.precision)}")
-    if not 1 <= arguments.flow_steps <= MAX_FLOW_STEPS:
-        problems.append(
-            f"--flow-steps must be from 1 to {MAX_FLOW_STEPS}, not {arguments.flow_steps}"
-        )
+    if not 1 <= flow_steps <= MAX_FLOW_STEPS:
+        problems.append(f"--flow-steps must be from 1 to {MAX_FLOW_STEPS}, not {flow_steps}")
     if problems:
         raise ConfigError(*problems)
-    return ModelOptions(arguments.precision, arguments.flow_steps)
+    return ModelOptions(arguments.precision, flow_steps)
+
+
+def flag_name(attribute: str) -> str:
+    return f"--{attribute.replace('_', '-')}"
+
+
+def require_at_least(arguments: Namespace, **lowest: float) -> None:
+    if problems := [
+        f"{flag_name(name)} must be at least {low}, not {value}"
+        for name, low in lowest.items()
+        if (value := getattr(arguments, name)) is not None and not value >= low
+    ]:
+        raise ConfigError(*problems)
+
+
+def lone_threads() -> int:
+    """For a model that has the host to itself. One stream gains nothing from more than four."""
+    return min(4, len(cpus.detect().usable))

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
@@ -9,12 +10,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from mynah_cluster.cli.options import MODEL_HELP, add_model_options, model_options
-from mynah_cluster.errors import ConfigError, MynahError
-from mynah_cluster.host import cpus
+from mynah_cluster.cli.options import (
+    MODEL_HELP,
+    add_model_options,
+    flag_name,
+    lone_threads,
+    model_options,
+)
+from mynah_cluster.errors import ConfigError, MynahError, RequestError
 from mynah_cluster.text import files
 
-_MOST_THREADS = 4  # one stream's matrices are too small to gain from more
 _SEGMENTS_WORTH_A_BAR = 4
 
 log = logging.getLogger(__name__)
@@ -26,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     source.add_argument("text", nargs="?", help="without it, or with -, standard input is read")
     source.add_argument("-f", "--file", type=Path, help="read the text from this file")
     add("-o", "--output", required=True, help="a .wav or .pcm file, or - for standard output")
-    add("--format", help="wav or pcm (by the output's suffix, else wav)")
+    add("--format", choices=["wav", "pcm"], help="(by the output's suffix, else wav)")
     add("--encoding", help="of the text, where it is not UTF-8, UTF-16 or UTF-32")
     add("--model", help=MODEL_HELP)
     add("--voice", help="a name or an index")
@@ -51,15 +56,19 @@ def run(arguments: Namespace) -> None:
     shared = ("voice", "language", "seed", "temperature", "sample_rate", "max_steps")
     fields = {name: getattr(arguments, name) for name in shared}
     fields |= {"response_format": _format(arguments), "text": _read_text(arguments)}
-    wanted = request.parse(fields, stream=False, max_characters=None)
+    try:
+        wanted = request.parse(fields, stream=False, max_characters=None)
+    except RequestError as error:
+        if error.param not in shared:
+            raise
+        raise ConfigError(str(error).replace(error.param, flag_name(error.param), 1)) from None
     if arguments.seed == -1:
         log.info("the seed is %d", wanted.seed)
 
     with _output(arguments.output) as (file, can_rewrite):
         model = registry.prepare(arguments.model, options)
         card, voice = catalog.choose([model.card], None, wanted.voice, wanted.language)
-        threads = min(_MOST_THREADS, len(cpus.detect().usable))
-        engine = registry.load(model, slots=1, threads=threads)
+        engine = registry.load(model, slots=1, threads=lone_threads())
         encoder = Encoder(wanted.audio_format, card.sample_rate, wanted.sample_rate)
         segments = sum(1 for _ in engine.split(wanted.text, wanted.language))
 
@@ -105,8 +114,8 @@ def _output(name: str) -> Iterator[tuple[BinaryIO, bool]]:
     try:
         if name == "-":
             yield sys.stdout.buffer, False
-        elif Path(name).exists() and not Path(name).is_file():  # a pipe or a device
-            with Path(name).open("wb") as file:
+        elif name.endswith("/") or (Path(name).exists() and not Path(name).is_file()):
+            with open(name, "wb") as file:  # noqa: PTH123  (a pipe or a device; Path drops a slash)
                 yield file, False
         else:
             target = Path(name).resolve()
@@ -114,6 +123,8 @@ def _output(name: str) -> Iterator[tuple[BinaryIO, bool]]:
             try:
                 with partial.open("wb") as file:
                     yield file, True
+                if target.exists():
+                    shutil.copymode(target, partial)
                 partial.replace(target)
             finally:
                 partial.unlink(missing_ok=True)

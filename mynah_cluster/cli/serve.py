@@ -2,14 +2,23 @@
 
 import ipaddress
 import logging
+import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from mynah_cluster.cli.options import MODEL_HELP, add_model_options, model_options
+from mynah_cluster.cli.options import MODEL_HELP, add_model_options, flag_name, model_options
 from mynah_cluster.cluster import shape as shapes
 from mynah_cluster.engines.seam import PreparedModel
-from mynah_cluster.errors import ConfigError, Problems
-from mynah_cluster.host import cpus
+from mynah_cluster.errors import ConfigError, Problems, quoted
+from mynah_cluster.host import machine
+from mynah_cluster.profiles import checks, files
+
+# What a profile can fix. Each may also come from the environment, as in MYNAH_MAX_BATCH.
+_SETTINGS: dict[str, Callable[[str], object]] = {
+    "model": lambda names: names.split(","),
+    "precision": str,
+    **dict.fromkeys(["flow_steps", "workers", "threads", "max_batch", "slots", "max_streams"], int),
+}
 
 log = logging.getLogger(__name__)
 
@@ -17,18 +26,19 @@ log = logging.getLogger(__name__)
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--model", action="append", help=f"{MODEL_HELP}; repeat it to serve several")
+    add("--profile", help="a file, or a name from `mynah profile list`")
     add("--host", default="127.0.0.1", help="the address to listen on (%(default)s)")
     add("--port", type=int, default=8080, help="0 takes a free one (%(default)s)")
     add_model_options(parser)
-    for flag, default, text in (
-        ("--workers", None, "in all, dealt to the models in turn (as many as fit the CPUs)"),
-        ("--threads", 1, "CPUs for each worker (1)"),
-        ("--max-batch", shapes.DEFAULT_MAX_BATCH, "streams in one step (%(default)s)"),
-        ("--slots", None, f"streams that one worker holds ({shapes.DEFAULT_SLOTS})"),
-        ("--max-streams", None, "streams admitted at once (every slot)"),
-        ("--max-queue", shapes.DEFAULT_MAX_QUEUE, "requests that may wait (%(default)s)"),
-    ):
-        add(flag, type=int, default=default, metavar="N", help=text)
+    for flag, text in {
+        "--workers": "in all, dealt to the models in turn (as many as fit the CPUs)",
+        "--threads": "CPUs for each worker (1)",
+        "--max-batch": f"streams in one step ({shapes.DEFAULT_MAX_BATCH})",
+        "--slots": f"streams that one worker holds ({shapes.DEFAULT_SLOTS})",
+        "--max-streams": "streams admitted at once (the profile's, or every slot)",
+        "--max-queue": f"requests that may wait ({shapes.DEFAULT_MAX_QUEUE})",
+    }.items():
+        add(flag, type=int, metavar="N", help=text)
     add(
         "--queue-timeout",
         type=float,
@@ -42,20 +52,17 @@ def run(arguments: Namespace) -> None:
     from mynah_cluster.cluster import launch
     from mynah_cluster.engines import registry
 
-    names = arguments.model or [None]
-    wishes = shapes.Wishes(
-        models=len(names),
-        workers=arguments.workers,
-        threads=arguments.threads,
-        max_batch=arguments.max_batch,
-        slots=arguments.slots,
-        max_streams=arguments.max_streams,
-        max_queue=arguments.max_queue,
-        queue_timeout=arguments.queue_timeout,
-    )
-    problems = Problems()
+    problems, profile = Problems(), None
     with problems:
-        shape = shapes.plan(wishes, cpus.detect())
+        profile = files.read(files.find(arguments.profile)) if arguments.profile else None
+    with problems:
+        _settle(arguments, checks.flags(profile) if profile else {})
+    names = arguments.model or [None]
+    given = {name: getattr(arguments, name, None) for name in vars(shapes.Wishes())}
+    wishes = shapes.Wishes(len(names), **{k: v for k, v in given.items() if v is not None})
+    with problems:
+        host = machine.detect()
+        shape = checks.plan(profile, host, wishes) if profile else shapes.plan(wishes, host.cpus)
     with problems:
         options = model_options(arguments)
     with problems:
@@ -78,12 +85,29 @@ def run(arguments: Namespace) -> None:
         launch.run(listener, models, shape, on_ready=lambda: _announce(*address, models))
 
 
+def _settle(arguments: Namespace, fixed: dict[str, object]) -> None:
+    """Fill `arguments` from the environment and the profile. Neither may contradict the profile."""
+    problems = []
+    for name, parse in _SETTINGS.items():
+        source, value = flag_name(name), getattr(arguments, name)
+        if value is None and (text := os.environ.get(source := f"MYNAH_{name.upper()}")):
+            try:
+                value = parse(text)
+            except ValueError:
+                problems.append(f"{source} must be a whole number, not {quoted(text)}")
+        if value is not None and fixed.get(name, value) != value:
+            problems.append(f"{source} is {value}, but the profile says {fixed[name]}")
+        setattr(arguments, name, fixed.get(name, value))
+    if problems:
+        raise ConfigError(*problems)
+
+
 def _announce(host: str, port: int, models: Sequence[PreparedModel]) -> None:
     url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
     served = ", ".join(f"{model.card.name} ({model.card.precision})" for model in models)
     print(
         f"\nServing {served} at {url}. Try it:\n\n"
-        f"  curl {url}/v1/audio/speech -H 'Content-Type: application/json' "
+        f"  curl {url}/v1/tts -H 'Content-Type: application/json' "
         """-d '{"input": "Hello! The cluster is up and speaking."}' -o hello.wav\n""",
         flush=True,
     )

@@ -32,13 +32,19 @@ def listen(host: str, port: int) -> socket.socket:
         raise ConfigError(f"--port must be from 0 to 65535, not {port}")
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        return socket.create_server(address, family=family, backlog=2048)
+        listener = socket.create_server(address, family=family, backlog=2048)
     except (OSError, UnicodeError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
             raise ConfigError(
                 f"port {port} on {host} is already in use; choose another with --port"
             ) from None
         raise ConfigError(f"cannot listen on {host} port {port}: {first_line(error)}") from None
+    # Connections inherit these. Without the first, the kernel queues minutes of audio, and a
+    # steady reader looks stalled. Without the second, closing on a stalled one never completes.
+    for name, value in {"TCP_NOTSENT_LOWAT": 64 << 10, "TCP_USER_TIMEOUT": 70_000}.items():
+        if hasattr(socket, name):
+            listener.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return listener
 
 
 def own_address(listener: socket.socket) -> tuple[str, int]:
@@ -86,9 +92,10 @@ def _posts(
 
     fd = listener.fileno()
     door = frontdoor.FrontDoorSettings(address, fd, shape.front_doors)
+    routing = router.RouterSettings(address, shape.limits)
     posts = [
-        post("front door", frontdoor.__name__, door, fds=[fd]),
-        post("router", router.__name__, router.RouterSettings(address, shape.limits)),
+        post("front door", frontdoor.__name__, door, cpus=shape.reserved_cpus, fds=[fd]),
+        post("router", router.__name__, routing, cpus=shape.reserved_cpus),
     ]
     lineup = tuple(model.card.name for model in models)
     for number, cpus in enumerate(shape.cpu_sets):

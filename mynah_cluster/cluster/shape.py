@@ -37,6 +37,7 @@ class Shape:
     max_batch: int
     front_doors: int
     limits: Limits
+    reserved_cpus: tuple[int, ...] = ()  # for the front door and router; without any they float
 
 
 def plan(wishes: Wishes, cpus: Cpus) -> Shape:

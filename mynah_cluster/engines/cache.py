@@ -18,7 +18,7 @@ _MANIFEST = "manifest.json"
 
 def root() -> Path:
     if chosen := os.environ.get("MYNAH_CACHE"):
-        return Path(chosen).expanduser().absolute()
+        return Path(os.path.expanduser(chosen)).absolute()  # noqa: PTH111  (Path's may raise)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mynah"
 
 

@@ -17,6 +17,7 @@ from tqdm import tqdm
 from mynah_cluster.errors import HubError, MynahError, first_line
 
 _ANSWER_SECONDS = 5
+_answering: set[str] = set()  # once a repository has answered, its hiccups deserve retries
 
 # Its advice and retry notices would bury our one message.
 logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
@@ -71,7 +72,9 @@ def fetch(file: HubFile, *, refresh: bool = False) -> Path:
     if not refresh and (path := file.cached()):
         return path
     try:
-        _probe(file)
+        if file.repo not in _answering:
+            _probe(file)
+            _answering.add(file.repo)
         return Path(
             huggingface_hub.hf_hub_download(
                 file.repo, file.path, revision=file.revision, tqdm_class=_ProgressBar
@@ -106,9 +109,9 @@ def _probe(file: HubFile) -> None:
 
 
 def _explained(file: HubFile, error: Exception) -> MynahError:
-    if isinstance(error, RemoteEntryNotFoundError):
-        return MissingFileError(f"{file.repo} has no file {file.path}")
     if isinstance(error, HfHubHTTPError):
+        if error.response.status_code == 404:
+            return MissingFileError(f"{file.repo} has no file {file.path}")
         return HubError(f"the hub answered HTTP {error.response.status_code} for {file.repo}")
     if isinstance(error, OfflineModeIsEnabled):
         return HubError("it is not in the cache, and HF_HUB_OFFLINE is set")

@@ -1,9 +1,12 @@
 """From a model's name or path to a running engine. The only place that knows every engine."""
 
 import logging
+import os
 from importlib import import_module
 from pathlib import Path
 from typing import Protocol, cast
+
+from msgspec.structs import replace
 
 from mynah_cluster.engines import cache
 from mynah_cluster.engines.seam import AnyEngine, Listing, ModelOptions, PreparedModel
@@ -34,7 +37,7 @@ def prepare(model: str | None, options: ModelOptions) -> PreparedModel:
             log.warning("%s. Using %s instead.", error, FALLBACK_MODEL)
             return prepare(FALLBACK_MODEL, options)
 
-    path = Path(model).expanduser()
+    path = Path(os.path.expanduser(model))  # noqa: PTH111  (Path's raises on ~nobody)
     try:
         for source in map(_source, _ENGINES):
             if source.recognises(path):
@@ -45,12 +48,15 @@ def prepare(model: str | None, options: ModelOptions) -> PreparedModel:
     engine, _, name = model.partition("/")
     if engine in _ENGINES and name:
         try:
-            return _source(engine).prepare_named(name, options)
+            prepared = _source(engine).prepare_named(name, options)
+            return replace(prepared, card=replace(prepared.card, weights="released"))
         except HubError as error:
             raise HubError(f"cannot download {model}: {error}") from None
+    if any(listing.name.endswith(f"/{model}") for listing in listings(everything=False)):
+        raise ModelError(f"name the engine too, as in pocket/english or {FALLBACK_MODEL}")
     if path.exists():
         raise ModelError(
-            f"{path} is not a model: expected a folder with Pocket's model.safetensors, "
+            f"{path} is not a model: name the folder that holds Pocket's model.safetensors, "
             "or a Piper .onnx file beside its .json"
         )
     raise ModelError(

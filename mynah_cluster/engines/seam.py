@@ -13,12 +13,11 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from mynah_cluster.catalog import ModelCard
+from mynah_cluster.catalog import ModelCard, Precision
 
 Floats = NDArray[np.float32]
 Row = TypeVar("Row")
 
-PRECISIONS = ("f32", "int8")
 MAX_FLOW_STEPS = 32
 
 
@@ -71,7 +70,7 @@ AnyEngine = Engine[Any]
 
 @dataclass(frozen=True)
 class ModelOptions:
-    precision: str | None = None  # None leaves it to the engine
+    precision: Precision | None = None  # None leaves it to the engine
     flow_steps: int = 1
 
 

@@ -32,6 +32,7 @@ def create_app(router_address: str) -> Guard:
         ("GET", "/v1/voices", Voices(router), None),
         ("GET", "/v1/audio/voices", Voices(router), None),
         ("GET", "/v1/models", Models(router), None),
+        ("GET", "/v1/models/{name:path}", Models(router), "one"),
         ("GET", "/v1/audio/models", Models(router), "audio"),
         ("GET", "/health", Health(router), None),
     ]

@@ -53,6 +53,10 @@ class Models:
     async def on_get(self, req: Request, resp: Response) -> None:
         resp.media = {"object": "list", "data": self._models()}
 
+    async def on_get_one(self, req: Request, resp: Response, name: str) -> None:
+        card = catalog.named(served_cards(self._router.catalog), name)[0]
+        resp.media = next(model for model in self._models() if model["id"] == card.name)
+
     async def on_get_audio(self, req: Request, resp: Response) -> None:
         """Open WebUI's shape."""
         resp.media = {"models": self._models()}
@@ -68,6 +72,7 @@ class Models:
                 "languages": card.languages,
                 "sample_rate": card.sample_rate,
                 "precision": card.precision,
+                "weights": card.weights,
                 "parameters": card.parameters,
                 "default_voice": _default_voice(card),
                 "fingerprint": card.fingerprint,

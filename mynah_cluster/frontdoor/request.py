@@ -177,7 +177,7 @@ def _voice(fields: _Fields) -> str | int | None:
 def _default_format(model: str | None, asked_to_stream: bool | None) -> str:
     if asked_to_stream:
         return "pcm"
-    if model in OPENAI_MODELS:
+    if model and model.strip().lower() in OPENAI_MODELS:
         raise RequestError(
             f"{model} implies mp3, which is not served; set response_format to wav or pcm",
             param="response_format",

@@ -40,17 +40,21 @@ def pin(pid: int, cpus: Sequence[int]) -> None:
 
 def instruction_set() -> str:
     """What decides which kernels ONNX Runtime picks, and so how it packs and rounds."""
-    lines = _read(Path("/proc/cpuinfo")).partition("\n\n")[0].splitlines()
+    lines = read(Path("/proc/cpuinfo")).partition("\n\n")[0].splitlines()
     keys = ("vendor_id", "flags", "Features", "CPU part")
     return " ".join([platform.machine(), *(line for line in lines if line.startswith(keys))])
+
+
+def core_of(cpu: int, root: Path = Path("/")) -> str:
+    """A name that the threads of one physical core share."""
+    return read(root / f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list") or str(cpu)
 
 
 def cores_first(cpus: Sequence[int], root: Path = Path("/")) -> tuple[int, ...]:
     threads_seen: dict[str, int] = {}
     rank = {}
     for cpu in cpus:
-        topology = root / f"sys/devices/system/cpu/cpu{cpu}/topology"
-        core = _read(topology / "thread_siblings_list") or str(cpu)
+        core = core_of(cpu, root)
         rank[cpu] = threads_seen[core] = threads_seen.get(core, 0) + 1
     return tuple(sorted(cpus, key=rank.__getitem__))
 
@@ -58,25 +62,25 @@ def cores_first(cpus: Sequence[int], root: Path = Path("/")) -> tuple[int, ...]:
 def cgroup_quota(root: Path = Path("/")) -> float | None:
     """The tightest CPU limit on this process's cgroup or any above it, in version 1 or 2."""
     quotas = []
-    for folder in _cgroup_folders(root):
-        version_1 = [_read(folder / f"cpu.cfs_{name}_us") for name in ("quota", "period")]
+    for folder in cgroup_folders("cpu", root):
+        version_1 = [read(folder / f"cpu.cfs_{name}_us") for name in ("quota", "period")]
         with suppress(ValueError):  # no such files, or "max"
-            quota, period = map(int, _read(folder / "cpu.max").split() or version_1)
+            quota, period = map(int, read(folder / "cpu.max").split() or version_1)
             if quota > 0:
                 quotas.append(quota / period)
     return min(quotas, default=None)
 
 
-def _cgroup_folders(root: Path) -> Iterator[Path]:
-    for line in _read(root / "proc/self/cgroup").splitlines():
+def cgroup_folders(controller: str, root: Path = Path("/")) -> Iterator[Path]:
+    for line in read(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
-        if not controllers or "cpu" in controllers.split(","):
+        if not controllers or controller in controllers.split(","):
             group = Path(path.lstrip("/"))
             for each in (group, *group.parents):
                 yield root / "sys/fs/cgroup" / controllers / each
 
 
-def _read(path: Path) -> str:
+def read(path: Path) -> str:
     try:
         return path.read_text()
     except OSError:

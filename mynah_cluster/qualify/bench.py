@@ -21,18 +21,9 @@ from mynah_cluster.engines.seam import PreparedModel
 from mynah_cluster.errors import MynahError
 from mynah_cluster.host.children import ONE_THREAD
 from mynah_cluster.host.cpus import pin
+from mynah_cluster.qualify import bank
 
 PEER = "peer"
-TEXTS = (
-    "Your table is ready, and the kitchen closes at ten this evening.",
-    "The next train to the airport leaves from the second platform.",
-    "I have moved your appointment to Thursday morning at nine.",
-    "Please hold the line while I look up the details of your order.",
-    "The parcel was left with a neighbour across the road today.",
-    "There will be light rain at first, and then a bright afternoon.",
-    "Would you like me to send a copy of the receipt to your phone?",
-    "Turn left after the bridge, and the library is on your right.",
-)
 
 
 @dataclass(frozen=True)
@@ -52,24 +43,43 @@ def peer(command: Sequence[str]) -> Contender:
     return Contender(PEER, command)
 
 
+class Costs(msgspec.Struct):
+    """Where one of our contenders spent its time."""
+
+    ms_an_audio_second: dict[str, float]  # by stage
+    matmul_limit: float  # the audio seconds a second that its multiply-adds alone would allow
+    private_mb: float
+    pss_mb: float
+
+
+@dataclass
+class Result:
+    rates: list[float] = field(default_factory=list)  # the mean per core, round by round
+    costs: Costs | None = None
+
+
 def race(
     contenders: Sequence[Contender], cpus: Sequence[int], seconds: float, rounds: int
-) -> dict[str, list[float]]:
-    """Each contender's mean rate per core, round by round. Taking turns shares out the noise."""
+) -> dict[str, Result]:
+    """Taking turns shares the host's noise out among the contenders."""
     with ExitStack() as stack:
         teams = {}
         for each in contenders:
             teams[each.name] = [stack.enter_context(_pinned(each.command, cpu)) for cpu in cpus]
-            _ask(each.name, teams[each.name], json.dumps(each.job | {"texts": TEXTS}))
-        rates: dict[str, list[float]] = {name: [] for name in teams}
+            _ask(each.name, teams[each.name], json.dumps(each.job | {"texts": bank.TEXTS}))
+        results = {name: Result() for name in teams}
         for _ in range(rounds):
             for name, team in teams.items():
                 answers = _ask(name, team, str(seconds))
                 try:
-                    rates[name].append(sum(map(float, answers)) / len(team))
+                    results[name].rates.append(sum(map(float, answers)) / len(team))
                 except ValueError as error:
                     raise MynahError(f"the contender {name!r} printed no rate: {error}") from None
-        return rates
+        for name in (name for name in teams if name != PEER):
+            results[name].costs = msgspec.json.decode(
+                _ask(name, teams[name], "costs")[0], type=Costs
+            )
+        return results
 
 
 @contextmanager

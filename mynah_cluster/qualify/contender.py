@@ -1,18 +1,29 @@
 """Our own contender for `bench`: a worker's replica, kept at a fixed number of streams."""
 
+import gc
 import math
 import sys
+import tempfile
 import time
+from collections import Counter
+from contextlib import suppress
 from itertools import count
+from pathlib import Path
+from typing import Any
 
 import msgspec
+import psutil
 
 from mynah_cluster.audio.pcm import duration
 from mynah_cluster.engines import registry
-from mynah_cluster.engines.seam import PreparedModel
+from mynah_cluster.engines.graphs import meter, sessions
+from mynah_cluster.engines.seam import AnyEngine, PreparedModel
+from mynah_cluster.qualify.bench import Costs
 from mynah_cluster.wire.messages import Speak
 from mynah_cluster.worker.alone import warm
 from mynah_cluster.worker.replica import Replica
+
+_COUNTED_AUDIO_SECONDS = 40  # enough sentences for prefill to have its usual share
 
 
 class _Job(msgspec.Struct):
@@ -21,32 +32,80 @@ class _Job(msgspec.Struct):
     texts: list[str]
 
 
+class _PrefillApart:
+    """An engine whose prefill is timed as a stage of its own, whichever graph it runs."""
+
+    def __init__(self, engine: AnyEngine) -> None:
+        self._engine = engine
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._engine, name)
+
+    def prefill(self, row: object) -> bool:
+        before, start = dict(sessions.seconds_in), time.perf_counter()
+        ready = self._engine.prefill(row)
+        sessions.seconds_in.clear()
+        sessions.seconds_in.update(before)
+        sessions.seconds_in["prefill"] += time.perf_counter() - start
+        return ready
+
+
+class _ClosedLoop:
+    def __init__(self, job: _Job, engine: Any) -> None:
+        self._job, self._replica, self._numbers = job, Replica(engine, job.rows), count()
+        self.audio = 0.0
+        for _ in range(job.rows):
+            self._add_stream()
+
+    def step(self) -> None:
+        report = self._replica.step()
+        self.audio += sum(duration(c.pcm, self._job.model.card.sample_rate) for c in report.chunks)
+        for end in report.ends:
+            if not end.reason.is_complete:
+                sys.exit(end.detail)
+            self._add_stream()
+
+    def _add_stream(self) -> None:
+        n, card, texts = next(self._numbers), self._job.model.card, self._job.texts
+        text = texts[n % len(texts)]
+        self._replica.add(Speak(str(n), card.name, text, card.default_voice, n, math.inf, False))
+
+
 def main() -> None:
     job = msgspec.json.decode(input(), type=_Job)
-    card = job.model.card
     engine = registry.load(job.model, slots=job.rows, threads=1)
     warm(engine)
-    replica, numbers = Replica(engine, job.rows), count()
-
-    def add_stream() -> None:
-        n = next(numbers)
-        text = job.texts[n % len(job.texts)]
-        replica.add(Speak(str(n), card.name, text, card.default_voice, n, math.inf, live=False))
-
-    for _ in range(job.rows):
-        add_stream()
+    sessions.seconds_in.clear()
+    loop, busy = _ClosedLoop(job, _PrefillApart(engine)), 0.0
     print("ready", flush=True)
-    for line in sys.stdin:
-        start, audio = time.monotonic(), 0.0
-        while (elapsed := time.monotonic() - start) < float(line):
-            report = replica.step()
-            audio += sum(duration(chunk.pcm, card.sample_rate) for chunk in report.chunks)
-            for end in report.ends:
-                if not end.reason.is_complete:
-                    sys.exit(end.detail)
-                add_stream()
-        print(audio / elapsed, flush=True)
+    while (line := input()) != "costs":
+        start, before = time.monotonic(), loop.audio
+        while (elapsed := time.monotonic() - start) < float(line) or loop.audio == before:
+            loop.step()
+        busy += elapsed
+        print((loop.audio - before) / elapsed, flush=True)
+
+    seconds = sessions.seconds_in | {"outside the graphs": busy - sum(sessions.seconds_in.values())}
+    stages = {stage: 1000 * each / loop.audio for stage, each in seconds.items()}
+    memory = psutil.Process().memory_full_info()
+    megabytes = memory.uss / 2**20, getattr(memory, "pss", memory.rss) / 2**20
+    print(msgspec.json.encode(Costs(stages, _matmul_limit(job), *megabytes)).decode(), flush=True)
+
+
+def _matmul_limit(job: _Job) -> float:
+    """The rate if the graphs did nothing but multiply, each number type at this core's best."""
+    with tempfile.TemporaryDirectory() as scratch:
+        with sessions.profiling(Path(scratch)):
+            loop = _ClosedLoop(job, registry.load(job.model, slots=job.rows, threads=1))
+        while (audio := loop.audio) < _COUNTED_AUDIO_SECONDS:
+            loop.step()
+        del loop
+        gc.collect()
+        macs = sum(map(meter.counted_macs, Path(scratch).iterdir()), Counter[str]())
+    limits = meter.matmul_limits()
+    return audio / sum(each / limits[kind] for kind, each in macs.items())
 
 
 if __name__ == "__main__":
-    main()
+    with suppress(EOFError):  # the bench is gone
+        main()

@@ -4,6 +4,7 @@ import codecs
 
 from mynah_cluster.errors import MynahError
 
+_ADVICE = "save it as UTF-8, or name its encoding, as in --encoding cp1252"
 # UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -13,19 +14,16 @@ _MARKS = (
 )
 
 
-def decode(data: bytes, source: str, encoding: str | None = None) -> str:
+def decode(data: bytes, source: str, encoding: str | None = None, advice: str = _ADVICE) -> str:
     """Decode UTF-8, UTF-16 or UTF-32. Legacy code pages look alike, so they must be named."""
     encoding = encoding or _unicode_encoding(data)
     try:
         text = data.decode(encoding)
-    except LookupError:
-        raise MynahError(f"unknown encoding {encoding!r}") from None
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise MynahError(
-            f"{source} is not {error.encoding} text (line {line}); "
-            "save it as UTF-8, or name its encoding, as in --encoding cp1252"
-        ) from None
+        raise MynahError(f"{source} is not {error.encoding} text (line {line}); {advice}") from None
+    except (LookupError, UnicodeError):
+        raise MynahError(f"unknown encoding {encoding!r}") from None
     if "\0" in text.rstrip("\0"):
         raise MynahError(f"{source} is not a text file")
     return text.removeprefix("\ufeff")

@@ -7,17 +7,21 @@ from msgspec.structs import replace
 
 from mynah_cluster.engines.seam import AnyEngine
 from mynah_cluster.errors import MynahError
-from mynah_cluster.wire.messages import Chunk, Speak
+from mynah_cluster.wire.messages import Chunk, Report, Speak
 from mynah_cluster.worker.replica import Replica
 
 
 def speak_alone(engine: AnyEngine, speak: Speak) -> Iterator[Chunk]:
-    replica = Replica(engine, max_batch=1)
+    return (chunk for report in reports_alone(engine, speak) for chunk in report.chunks)
+
+
+def reports_alone(engine: AnyEngine, speak: Speak) -> Iterator[Report]:
+    replica = Replica(engine, max_batch=1, logs_failures=False)
     replica.add(replace(speak, credit=math.inf))
     try:
         while replica.has_work:
             report = replica.step()
-            yield from report.chunks
+            yield report
             for end in report.ends:
                 if not end.reason.is_complete:
                     raise MynahError(f"{engine.card.name} failed: {end.detail}")

@@ -35,12 +35,17 @@ class Replica:
     """Timing decides only when a stream steps, never what it sounds like."""
 
     def __init__(
-        self, engine: AnyEngine, max_batch: int, clock: Callable[[], float] = time.monotonic
+        self,
+        engine: AnyEngine,
+        max_batch: int,
+        clock: Callable[[], float] = time.monotonic,
+        logs_failures: bool = True,
     ) -> None:
         self._engine = engine
         self._rate = engine.card.sample_rate
         self._width = min(max_batch, engine.widest_batch)
         self._clock = clock
+        self._logs_failures = logs_failures
         self._streams: dict[str, _Stream] = {}
         self._report = Report()
 
@@ -136,7 +141,8 @@ class Replica:
         return True
 
     def _fail(self, streams: list[_Stream], error: Exception) -> None:
-        log.exception("the engine failed on %d stream(s)", len(streams))
+        if self._logs_failures:
+            log.exception("the engine failed on %d stream(s)", len(streams))
         for stream in streams:
             self._end(stream, Reason.FAILED, first_line(error))
 

@@ -1,14 +1,15 @@
 """Which streams take the next step: those whose listeners are nearest to silence."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
 # A newcomer waits this long for first audio before it counts as being in silence.
 _FIRST_AUDIO_SECONDS = 0.2
-# A whole-file job has no listener. It ranks as one who held this much audio at its last step, so
-# it runs in the slack, and still advances when there is none.
-_WHOLE_FILE_SECONDS = 2.0
+# No stream ranks as holding more than this at its last step. So a whole-file job, which has no
+# listener, and a download that is minutes ahead share the slack, and advance when there is none.
+_LONGEST_WAIT_SECONDS = 2.0
 # While someone holds less than the first, those with more than the second sit out: a narrower
 # step is a faster one.
 _URGENT_SECONDS, _COMFORTABLE_SECONDS = 0.4, 1.2
@@ -18,21 +19,20 @@ _URGENT_SECONDS, _COMFORTABLE_SECONDS = 0.4, 1.2
 class Listener:
     live: bool
     credit: float  # seconds of audio that the front door will still accept
-    due: float  # when the listener runs out of audio
-    started: bool = False
+    due: float  # when it should next be served
+    runs_dry: float | None = None  # None before its first audio
 
     @classmethod
     def arriving(cls, live: bool, credit: float, now: float) -> "Listener":
-        return cls(live, credit, now + (_FIRST_AUDIO_SECONDS if live else _WHOLE_FILE_SECONDS))
+        return cls(live, credit, now + (_FIRST_AUDIO_SECONDS if live else _LONGEST_WAIT_SECONDS))
 
     def served(self, seconds: float, now: float) -> None:
         self.credit -= seconds
-        if not self.live:
-            self.due = now + _WHOLE_FILE_SECONDS
-        elif seconds:
-            # A player starts with its first audio, and after a stall it goes on where it stopped.
-            self.due = (max(self.due, now) if self.started else now) + seconds
-            self.started = True
+        if not seconds:
+            return
+        # A player starts with its first audio, and after a stall it goes on where it stopped.
+        self.runs_dry = max(self.runs_dry or now, now) + seconds
+        self.due = min(self.runs_dry if self.live else math.inf, now + _LONGEST_WAIT_SECONDS)
 
 
 Stream = TypeVar("Stream")

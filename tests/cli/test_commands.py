@@ -31,10 +31,11 @@ def test_an_argument_a_windows_file_and_standard_input_sound_the_same(say, tmp_p
     ("arguments", "code", "why"),
     [
         (["Hi", "--voice", "nobody"], 1, "choose from: alba, jean, marius"),
-        (["Hi", "--temperature", 9], 1, "temperature must be"),
+        (["Hi", "--temperature", 9], 78, "--temperature must be"),
         ([" "], 1, "text is empty"),
         (["-f", "absent.txt"], 1, "cannot read absent.txt"),
         (["Hi", "-o", "absent/a.wav"], 1, "cannot write absent/a.wav"),
+        (["Hi", "-o", "new/"], 1, "Is a directory"),
         (["Hi", "-o", "/dev/full"], 1, "No space left"),
         (["Hi", "-o", "a.mp3"], 78, "cannot write .mp3"),
         (["Hi", "--flow-steps", 0], 78, "--flow-steps"),
@@ -64,10 +65,13 @@ def test_bench_times_a_peer_in_the_same_rounds(pocket_folder):
     flags = "--rows", 2, "--rounds", 2, "--seconds", 0.2, "--cores", 1, "--json"
     command = shlex.join([sys.executable, "-c", peer])
     result = mynah("bench", "--model", pocket_folder, *flags, "--peer", command, check=True)
-    rates = json.loads(result.stdout)["audio_seconds_per_core_second"]
-    assert rates["peer"] == [1, 2]
-    assert len(rates["2 rows"]) == 2
-    assert min(rates["2 rows"]) > 0
+    ours, theirs = json.loads(result.stdout)["results"].values()
+    assert theirs == {"rates": [1, 2], "costs": None}
+    assert len(ours["rates"]) == 2
+    assert 0 < max(ours["rates"]) < ours["costs"]["matmul_limit"]
+    stages = ours["costs"]["ms_an_audio_second"]
+    assert set(stages) == {"prefill", "backbone", "head", "codec", "outside the graphs"}
+    assert min(stages.values()) > 0
 
     failed = mynah("bench", "--model", pocket_folder, *flags, "--peer", "false")
     assert "'peer' exited early" in one_error(failed, 1)

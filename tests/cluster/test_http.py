@@ -59,6 +59,8 @@ def test_the_lists(cluster):
     models = cluster.get("/v1/models").json()
     assert [(m["id"], m["precision"]) for m in models["data"]] == [(PIPER, "f32"), (POCKET, "int8")]
     assert cluster.get("/v1/audio/models").json() == {"models": models["data"]}
+    assert cluster.get(f"/v1/models/{POCKET}").json() == models["data"][1]
+    assert [model["weights"] for model in models["data"]] == ["released", "stand-in"]
     assert "POST /v1/tts" in cluster.get("/v1/").json()["routes"]
 
 

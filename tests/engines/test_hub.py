@@ -110,7 +110,8 @@ def test_a_hub_that_never_answers(hub):
         ("pocket/english_7m_2026-10", "another sampling head"),
         ("piper/en_US-nobody-low", "has no voice en_US-nobody-low"),
         ("piper/../x", "names look like"),
-        ("english", "no model or path named 'english'"),
+        ("english", "name the engine too"),
+        ("~nobody-here/x", "no model or path named '~nobody-here/x'"),
     ],
 )
 def test_an_unknown_name(hub, name, why):

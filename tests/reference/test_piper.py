@@ -1,7 +1,6 @@
 """Our Piper engine against `piper-tts`, and its speech against whisper-base's ears."""
 
 import json
-import re
 import sys
 import types
 
@@ -10,22 +9,22 @@ import pytest
 import torch
 from msgspec.structs import replace
 from piper import PiperVoice, SynthesisConfig
-from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
 from mynah_cluster.audio.pcm import from_pcm
 from mynah_cluster.engines import hub
 from mynah_cluster.engines.piper import windows
 from mynah_cluster.engines.seam import Segment
-from mynah_cluster.qualify.bench import TEXTS
+from mynah_cluster.qualify.bank import TEXTS
+from mynah_cluster.qualify.verify import whisper, word_error_rate
 from tests.support import speech
-from tests.support.cluster import serve
+from tests.support.cluster import mynah, serve
 
 TEXT = "After the long winter, the harbour opened again, and the first ferry left at dawn."
 SPOKEN = [
     "The quick brown fox jumps over the lazy dog.",
     "Your parcel will arrive tomorrow. Please make sure that somebody is at home.",
     "After the long winter the river opened again, and the first boat left in the morning.",
-    *TEXTS,
+    *TEXTS[:12],
 ]
 
 
@@ -117,31 +116,17 @@ def test_a_multi_speaker_voice_exported_from_pipers_own_model(piper_graph, tmp_p
     assert snr_up_to_gain(heard[0], heard[1]) < 40
 
 
-def words(text):
-    return re.findall(r"[a-z']+", text.lower())
-
-
-def edit_distance(said, heard):
-    previous = list(range(len(heard) + 1))
-    for i, word in enumerate(said, 1):
-        row = [i]
-        for j, other in enumerate(heard, 1):
-            row.append(min(previous[j] + 1, row[-1] + 1, previous[j - 1] + (word != other)))
-        previous = row
-    return previous[-1]
-
-
 def test_whisper_hears_the_words(cluster):
-    processor = WhisperProcessor.from_pretrained("openai/whisper-base")
-    whisper = WhisperForConditionalGeneration.from_pretrained("openai/whisper-base")
-    errors = 0
-    for text in SPOKEN:
-        streamed = cluster.post("/v1/audio/speech", input=text, sample_rate=16_000).content
-        inputs = processor(from_pcm(streamed[44:]), sampling_rate=16_000, return_tensors="pt")
-        tokens = whisper.generate(inputs.input_features, language="en", task="transcribe")
-        errors += edit_distance(
-            words(text), words(processor.batch_decode(tokens, skip_special_tokens=True)[0])
-        )
-    total = sum(len(words(text)) for text in SPOKEN)
-    print(f"\nwhisper-base: {errors} errors in {total} words, {errors / total:.1%}")
-    assert errors / total < 0.10
+    listen = whisper()
+    streams = (cluster.post("/v1/audio/speech", input=t, sample_rate=16_000) for t in SPOKEN)
+    rate = word_error_rate(SPOKEN, [listen(from_pcm(s.content[44:]), "en") for s in streams])
+    print(f"\nwhisper-base: {rate:.1%} of {len(' '.join(SPOKEN).split())} words")
+    assert rate < 0.10
+
+
+def test_verify_with_a_listener_passes_piper_and_fails_a_stand_in(piper_graph, pocket_folder):
+    passed, failed = mynah("verify", piper_graph), mynah("verify", pocket_folder)
+    print(passed.stdout.decode())
+    assert (passed.returncode, failed.returncode) == (0, 1)
+    assert b"not measured" not in passed.stdout
+    assert b"too many words were misheard" in failed.stderr

@@ -64,7 +64,7 @@ class Cluster:
     def wait_until_ready(self):
         def announced():
             assert self.process.poll() is None, self.log
-            return re.search(r"curl (http://\S+)/v1/audio/speech.*\n", self.log)
+            return re.search(r"curl (http://\S+)/v1/tts.*\n", self.log)
 
         self.url = eventually(announced, seconds=180)[1]
 

@@ -12,7 +12,10 @@ from tests.support.speech import run_segment, snr
 
 RECORDING = Path(__file__).with_name("small_stand_in_trace.npz")
 # Long enough for two slices of prefill.
-SENTENCE = "the quiet ferry was late, so we’ll wait by the old harbour wall until it is over"
+SENTENCE = (
+    "the quiet ferry was late, so we’ll wait by the mossy harbour wall "
+    "until the squall over the quay is gone"
+)
 STAGE_DB = 90
 UTTERANCE_DB = 65
 

@@ -20,7 +20,7 @@ import yaml
 from safetensors.numpy import save_file
 from sentencepiece import sentencepiece_model_pb2
 
-from mynah_cluster.qualify.bench import TEXTS
+from mynah_cluster.qualify.bank import TEXTS
 
 PIECES = 4000
 LATENT = 32
@@ -36,7 +36,7 @@ class Size:
     codec_width: int
     codec_heads: int
     filters: int
-    # Chosen from the stop logits of the benchmark's sentences, so that they last 45 frames on
+    # Chosen from the stop logits of the text bank's sentences, so that they last 45 frames on
     # average, as spoken ones do.
     stop_bias: float
 
@@ -256,6 +256,7 @@ def write(folder, size=SMALL, seed=0):
         voice = _voice(weights, size, length, old_format=name == "jean")
         save_file(voice, folder / "embeddings" / f"{name}.safetensors")
     _write_tokenizers(folder)
+    (folder / "STAND-IN").write_text("Seeded weights. Reports say so, because of this file.\n")
     (folder / "config.yaml").write_text(yaml.safe_dump(_config(folder, size)))
     return folder
 

@@ -62,9 +62,9 @@ def test_no_letter_is_lost_and_no_segment_is_too_long():
         assert all(0 < len(segment) <= limit for segment in segments)
 
 
-@pytest.mark.parametrize("unit", ["a", "a ", "Go on. ", "a, "])
+@pytest.mark.parametrize("unit", ["a", "a ", "Go on. ", "a, ", "-", "! "])
 def test_the_first_segment_does_not_measure_the_whole_text(unit):
     measured = []
     segmenter = Segmenter("en", lambda text: measured.append(len(text)) or len(text), 50, True)
-    next(segmenter.split(unit * 50_000))
+    next(segmenter.split(unit * 50_000 + " end"))
     assert sum(measured) < 2_000

@@ -2,7 +2,7 @@ from mynah_cluster.worker.scheduler import Listener, pick
 
 
 def holding(seconds, credit=5):
-    return Listener(live=True, credit=credit, due=seconds, started=True)
+    return Listener(live=True, credit=credit, due=seconds)
 
 
 def picked(width=8, now=0, **listeners):
@@ -30,6 +30,18 @@ def test_a_whole_file_job_uses_the_slack_but_does_not_starve():
     assert picked(job=job, a=holding(0.1)) == ["a"]
     assert picked(job=job, a=holding(1)) == ["a", "job"]
     assert picked(1, now=3, job=job, a=holding(3.1)) == ["job"]
+
+
+def test_a_download_that_is_far_ahead_shares_the_slack_with_a_whole_file_job():
+    listeners = {
+        name: Listener.arriving(name == "download", 999, 0) for name in ("download", "job")
+    }
+    listeners["download"].served(300, now=0)
+    turns = []
+    for step in range(1, 11):
+        turns += picked(1, now=step / 10, **listeners)
+        listeners[turns[-1]].served(1, now=step / 10)
+    assert turns.count("download") == turns.count("job") == 5
 
 
 def test_a_player_starts_with_its_first_audio_and_resumes_after_a_stall():

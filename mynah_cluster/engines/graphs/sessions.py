@@ -5,17 +5,63 @@ worker then maps that file instead of packing a private copy.
 """
 
 import os
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any
 
 import onnxruntime
 
 from mynah_cluster.errors import ModelError, first_line
 from mynah_cluster.host.cpus import instruction_set
 
-Session: TypeAlias = onnxruntime.InferenceSession
 _PROVIDERS = ["CPUExecutionProvider"]
 _FATAL_ONLY = 4  # its errors reach us as exceptions
+
+
+# The time that this process has spent in each graph, by the stem of its file.
+seconds_in: defaultdict[str, float] = defaultdict(float)
+_profile_folders: list[Path] = []
+
+
+class Session(onnxruntime.InferenceSession):  # type: ignore[misc]
+    def __init__(self, graph: Path | bytes, options: onnxruntime.SessionOptions) -> None:
+        self._name, source = ("", graph) if isinstance(graph, bytes) else (graph.stem, str(graph))
+        if _profile_folders:
+            options.enable_profiling = True
+            options.profile_file_prefix = str(_profile_folders[-1] / self._name)
+        super().__init__(source, options, _PROVIDERS, enable_fallback=False)
+
+    def run(self, *arguments: Any) -> Any:
+        with self._timed():
+            return super().run(*arguments)
+
+    def run_with_iobinding(self, *arguments: Any) -> None:
+        with self._timed():
+            super().run_with_iobinding(*arguments)
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        seconds_in[self._name] += time.perf_counter() - start
+
+
+@contextmanager
+def profiling(folder: Path) -> Iterator[None]:
+    """Sessions that open meanwhile write ONNX Runtime's profile to `folder` when they are freed."""
+    _profile_folders.append(folder)
+    try:
+        yield
+    finally:
+        _profile_folders.pop()
+
+
+def describe_runtime() -> str:
+    unused = sorted(set(onnxruntime.get_available_providers()) - set(_PROVIDERS))
+    return f"{onnxruntime.__version__}, using {_PROVIDERS[0]}; unused: {' '.join(unused) or 'none'}"
 
 
 def runtime_identity() -> str:
@@ -35,7 +81,7 @@ def compile_graph(source: Path, target: Path) -> None:
     }.items():
         options.add_session_config_entry(f"session.{key}", value)
     try:
-        Session(str(source), options, _PROVIDERS, enable_fallback=False)
+        Session(source, options)
         open_session(target, threads=1)  # a short write can pass unreported
     except Exception as error:
         _raise_if_unwritable(packed)
@@ -45,8 +91,7 @@ def compile_graph(source: Path, target: Path) -> None:
 def open_session(graph: Path | bytes, threads: int) -> Session:
     options = _options(threads)
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    source = graph if isinstance(graph, bytes) else str(graph)
-    return Session(source, options, _PROVIDERS, enable_fallback=False)
+    return Session(graph, options)
 
 
 def _options(threads: int) -> onnxruntime.SessionOptions:

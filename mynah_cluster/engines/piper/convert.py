@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -41,6 +42,7 @@ class _VoiceConfig(Struct):
     audio: _Audio
     espeak: _Espeak
     num_speakers: Annotated[int, Meta(ge=0, le=100_000)]
+    phoneme_id_map: Annotated[dict[str, list[int]], Meta(min_length=1)]
     inference: Scales = Scales()
     language: _Language | None = None
     dataset: str | None = None
@@ -57,6 +59,13 @@ def convert(name: str, graph: Path, config_path: Path, options: ModelOptions) ->
     layout = msgspec.json.decode((graphs / _LAYOUT).read_bytes(), type=Layout)
 
     voices = _voices(name, config)
+    largest_id = max(max(ids, default=0) for ids in config.phoneme_id_map.values())
+    if layout.speakers not in (None, len(voices)) or largest_id >= (layout.symbols or math.inf):
+        raise ModelError(
+            f"{config_path} is another voice's config: it has {len(voices)} speaker(s) and phoneme "
+            f"ids up to {largest_id}, but {graph.name} has {layout.speakers} speaker(s) "
+            f"and {layout.symbols} ids"
+        )
     card = ModelCard(
         name=f"piper/{name}",
         sample_rate=config.audio.sample_rate,

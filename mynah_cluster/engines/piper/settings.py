@@ -22,6 +22,8 @@ class Stage(Struct, frozen=True):
 class Layout(Struct, frozen=True):
     prior: str  # the encoder's output that has the shape of the prior's noise
     stages: list[Stage]
+    symbols: int | None  # the sizes of the two embedding tables, where the graph shows them
+    speakers: int | None
 
 
 class Scales(Struct, frozen=True):

@@ -65,7 +65,13 @@ def cut(model: ModelProto) -> tuple[Layout, dict[str, ModelProto]]:
         graphs[file] = _extract(model, [signal, *shared], [signals[number + 1]])
         stage, rate = _measure(graphs[file], file, signal, rate)
         stages.append(stage)
-    return Layout(prior, stages), graphs
+    speakers = _table_size(graph, "sid") if "sid" in sources else 1
+    return Layout(prior, stages, _table_size(graph, "input"), speakers), graphs
+
+
+def _table_size(graph: onnx.GraphProto, index: str) -> int | None:
+    tables = {n.input[0] for n in graph.node if n.op_type == "Gather" and n.input[1] == index}
+    return next((tensor.dims[0] for tensor in graph.initializer if tensor.name in tables), None)
 
 
 def _cut_points(decoder: Sequence[NodeProto]) -> list[str]:

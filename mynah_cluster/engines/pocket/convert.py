@@ -65,6 +65,7 @@ def convert(files: PocketFiles, options: ModelOptions) -> PreparedModel:
         default_voice=0,
         parameters=("temperature",),
         precision=precision,
+        weights="stand-in" if files.weights.with_name("STAND-IN").exists() else "local",
         fingerprint=cache.digest(
             __version__, key, files.tokenizer, voice_keys, config, options.flow_steps
         ),

@@ -30,7 +30,8 @@ class Tensors:
             file: Any = safe_open(path, "numpy")
         except (SafetensorError, OSError) as error:
             raise ModelError(
-                f"{path} is truncated or not a safetensors file: {first_line(error)}"
+                f"{path} is truncated or not a safetensors file ({first_line(error)}); "
+                "delete it and get it again"
             ) from None
         return cls(path, file, frozenset(file.keys()))
 

@@ -79,6 +79,8 @@ FOREIGN = helper.make_model(helper.make_graph([], "other", [], [])).SerializeToS
     ("graph", "change", "why"),
     [
         (slice(100_000), {}, "v.onnx is truncated or not an ONNX file"),
+        (slice(None), {"num_speakers": 3}, "another voice's config"),
+        (slice(None), {"phoneme_id_map": {"_": [0], "^": [1], "$": [256]}}, "ids up to 256"),
         (FOREIGN, {}, "v.onnx is not a Piper voice"),
         (b"", {}, "v.onnx is not a Piper voice"),
         (b"", None, "needs its config beside it, as v.onnx.json"),
@@ -87,7 +89,7 @@ FOREIGN = helper.make_model(helper.make_graph([], "other", [], [])).SerializeToS
         (b"", {"espeak": {"voice": "zz-nowhere"}}, "phonemiser does not start"),
         (b"", {"phoneme_type": "japanese"}, r"pip install 'piper-tts\[ja\]'"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_damaged_or_foreign_file_is_named(piper_graph, config, tmp_path, graph, change, why):
     path = tmp_path / "v.onnx"

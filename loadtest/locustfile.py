@@ -1,0 +1,246 @@
+"""A closed-loop soak that times every chunk. Each Locust user is one stream after another.
+
+    locust -f loadtest/locustfile.py --host http://127.0.0.1:8080 --users 8
+
+`mynah soak` wraps this. In Locust's web page the response time is first audio, and /verdict is the
+report so far.
+"""
+
+import logging
+import math
+import sys
+import time
+from argparse import ArgumentParser
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import gevent
+import msgspec
+from locust import HttpUser, events, task
+from locust.env import Environment
+from locust.runners import MasterRunner, WorkerRunner
+from urllib3.exceptions import HTTPError
+
+from mynah_cluster.profiles.schema import Gates
+from mynah_cluster.qualify import page, report, tally, target
+from mynah_cluster.qualify.soak import DEFAULT_WARM_UP_SECONDS
+from mynah_cluster.qualify.tally import Tally
+from mynah_cluster.qualify.timeline import hear
+from mynah_cluster.qualify.verdict import Verdict
+
+_TICK_SECONDS = 0.05
+_PROGRESS_SECONDS = 10
+_SILENCE_SECONDS = 60  # a server that sends nothing for this long has failed the request
+_NUMBERS_APART = 1_000_003  # between the request numbers of two generator processes
+
+
+class Batch(msgspec.Struct):
+    tally: Tally
+    seconds: int  # of the window, so far
+    finished: bool
+    subject: report.Subject
+
+
+class Generator:
+    """One for each process that runs users. It sends what they saw to the judge every second."""
+
+    def __init__(self, environment: Any) -> None:
+        options = environment.parsed_options
+        voices = [voice.strip() for voice in options.voices.split(",") if voice.strip()]
+        self.subject = target.describe(environment.host, options.speech_model or None, voices)
+        self.sample_rate = options.sample_rate
+        self.numbers = count(environment.runner.worker_index * _NUMBERS_APART)
+        self.tally = Tally()
+        self.open_requests: dict[int, float] = {}
+        self._runner = environment.runner
+        self._seconds = options.measure_seconds or math.inf
+        self._origin: float = time.monotonic() + options.warm_up
+        self._ticker = gevent.spawn(self._tick)
+
+    def now(self) -> float:
+        return time.monotonic() - self._origin
+
+    def stop(self) -> None:
+        self._ticker.kill()
+        self._send()
+
+    def _tick(self) -> None:
+        for tick in count(1):
+            due = self.now() + _TICK_SECONDS
+            gevent.sleep(_TICK_SECONDS)
+            self.tally.add(Tally(lateness={math.floor(due): self.now() - due}))
+            if tick % round(1 / _TICK_SECONDS) == 0:
+                self._send()
+
+    def _send(self) -> None:
+        # The load stays on until the last request of the window has ended.
+        finished = min([self.now(), *self.open_requests.values()]) >= self._seconds
+        batch = Batch(
+            self.tally, int(max(0, min(self.now(), self._seconds))), finished, self.subject
+        )
+        self.tally = Tally()
+        self._runner.send_message("soak", msgspec.msgpack.encode(batch))
+
+
+class Judge:
+    """One for the whole run, in the master or in the only process."""
+
+    def __init__(self, environment: Any) -> None:
+        self._environment = environment
+        self._tally = Tally()
+        self._latest: dict[str, Batch] = {}
+        self._streams = self._shown = 0
+        self._quitting = False
+
+    def receive(self, msg: Any) -> None:
+        runner = self._environment.runner
+        batch = self._latest[msg.node_id] = msgspec.msgpack.decode(msg.data, type=Batch)
+        self._tally.add(batch.tally)
+        self._streams = max(self._streams, runner.user_count)
+        if batch.seconds >= self._shown + _PROGRESS_SECONDS:
+            self._shown = batch.seconds
+            self._show_progress()
+        generators = runner.worker_count if isinstance(runner, MasterRunner) else 1
+        finished = sum(each.finished for each in self._latest.values()) >= generators
+        if finished and not self._quitting:
+            self._quitting = True
+            gevent.spawn(runner.stop if self._environment.web_ui else runner.quit)
+
+    def report(self) -> report.SoakReport | None:
+        if not self._latest:
+            return None
+        earliest = min(self._latest.values(), key=lambda batch: batch.seconds)
+        gates = msgspec.json.decode(self._environment.parsed_options.gates, type=Gates)
+        return report.build(self._tally, earliest.seconds, self._streams, earliest.subject, gates)
+
+    def _show_progress(self) -> None:
+        so_far = tally.figures(self._tally, self._shown)
+        print(
+            f"{self._shown:5} s  {so_far.requests} requests, {so_far.failures} failed, "
+            f"{so_far.throughput:.1f} audio-s/s, RTF p95 {report.shown(so_far.rtf_p95)}, "
+            f"first audio p95 {report.shown(so_far.first_audio_p95_ms)} ms, "
+            f"{so_far.stalls_at_250} stalled",
+            file=sys.stderr,
+        )
+
+
+generator: Generator
+judge: Judge | None = None
+
+
+class Listener(HttpUser):
+    @task
+    def listen(self) -> None:
+        number = next(generator.numbers)
+        sent = generator.open_requests[number] = generator.now()
+        failure = None
+        try:
+            with self.client.post(
+                f"{generator.subject.url}/v1/audio/speech",
+                json=target.request_body(generator.subject, number),
+                headers=target.headers(),
+                timeout=_SILENCE_SECONDS,
+                stream=True,
+                catch_response=True,
+            ) as response:
+                # Locust would call a stream a success as soon as it has the headers.
+                if failure := self._read(response, sent):
+                    response.failure(failure)
+                    generator.tally.add(Tally(failures={failure: 1}))
+        finally:
+            del generator.open_requests[number]
+        if failure:
+            gevent.sleep(1)  # a server that is down should not get a flood
+
+    def _read(self, response: Any, sent: float) -> str | None:
+        """The cause, if the request failed."""
+        if response.status_code != 200:
+            return f"HTTP {response.status_code}" if response.status_code else "no response"
+        chunks = []
+        try:
+            rate = int(response.headers.get("X-Sample-Rate", generator.sample_rate))
+            for seconds in target.audio_seconds(_arrivals(response), rate):
+                chunks.append((now := generator.now(), seconds))
+                audio = generator.tally.audio
+                audio[math.floor(now)] = audio.get(math.floor(now), 0) + seconds
+        except target.BadAudioError as error:
+            return str(error)
+        except HTTPError:
+            return "the stream was cut short"
+        heard = hear(sent, chunks, generator.now())
+        generator.tally.heard.append(heard)
+        response.request_meta["response_time"] = 1000 * heard.first_audio
+        return None
+
+
+def _arrivals(response: Any) -> Iterator[bytes]:
+    """Bytes as soon as they arrive. `iter_content` waits for the end of an unchunked body."""
+    while data := response.raw.read1(1 << 20):
+        yield data
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--measure-seconds", type=int, default=0, help="after the warm-up; 0 runs until stopped")
+    add("--warm-up", type=int, default=DEFAULT_WARM_UP_SECONDS, help="seconds that do not count")
+    add("--speech-model", default="", help="the server's default if empty")
+    add("--voices", default="", help="separated by commas; all of the model's if empty")
+    add("--sample-rate", type=int, default=24_000, help="where the response does not say")
+    add("--gates", default="{}", help="a profile's [gates], as JSON")
+    add("--report-json", default="", help="a file to write the report to")
+
+
+def receive(msg: Any, **_: Any) -> None:
+    if judge:
+        judge.receive(msg)
+
+
+def set_up(environment: Any, **_: Any) -> None:
+    if environment.runner and not isinstance(environment.runner, WorkerRunner):
+        environment.runner.register_message("soak", receive)
+    if environment.parsed_options and environment.parsed_options.report_json:
+        logging.getLogger("locust.stats_logger").disabled = True  # our report replaces its tables
+    if environment.web_ui:
+
+        def verdict() -> str:
+            so_far = judge and judge.report()
+            return page.render(so_far) if so_far else "No soak has run yet."
+
+        environment.web_ui.app.add_url_rule("/verdict", view_func=verdict)
+
+
+def start(environment: Environment, **_: Any) -> None:
+    global generator, judge
+    if not isinstance(environment.runner, WorkerRunner):
+        judge = Judge(environment)
+    if not isinstance(environment.runner, MasterRunner):
+        generator = Generator(environment)
+
+
+def stop(environment: Environment, **_: Any) -> None:
+    if not isinstance(environment.runner, MasterRunner) and "generator" in globals():
+        generator.stop()
+
+
+def conclude(environment: Any, **_: Any) -> None:
+    if isinstance(environment.runner, WorkerRunner):
+        return
+    environment.runner.quit()  # on an interrupted run, the last batches have not come yet
+    final = judge and judge.report()
+    environment.process_exit_code = (final.verdict if final else Verdict.INCONCLUSIVE).exit_code
+    if final:
+        final.print()
+        if path := environment.parsed_options.report_json:
+            Path(path).write_bytes(msgspec.json.encode(final))
+
+
+for event, listener in {
+    events.init_command_line_parser: add_options,
+    events.init: set_up,
+    events.test_start: start,
+    events.test_stop: stop,
+    events.quitting: conclude,
+}.items():
+    event.add_listener(listener)  # type: ignore[no-untyped-call]

@@ -1,0 +1,50 @@
+"""Show what this host offers a cluster, and what to fix."""
+
+import os
+import platform
+import shutil
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from mynah_cluster import __version__
+from mynah_cluster.table import print_table
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    pass
+
+
+def run(arguments: Namespace) -> None:
+    from mynah_cluster.engines import cache
+    from mynah_cluster.engines.graphs import layers, meter, sessions
+    from mynah_cluster.host import cpus, machine
+    from mynah_cluster.qualify.doctor import advice
+
+    host, load, limits = machine.detect(), os.getloadavg()[0], meter.matmul_limits()
+    existing = next(filter(Path.exists, [cache.root(), *cache.root().parents]))
+    free_gib = shutil.disk_usage(existing).free / 2**30
+    signs = "signed" if layers.signed_weights_are_exact() else "unsigned (signed ones saturate)"
+    quota = host.cpus.quota
+    print_table(
+        [f"mynah {__version__}", f"Python {platform.python_version()} on {platform.platform()}"],
+        [
+            ["CPU", f"{host.cpu_name}, {host.architecture}"],
+            ["instruction sets", " ".join(host.instruction_sets) or "none that matter"],
+            ["CPUs allowed", " ".join(map(str, sorted(host.cpus.allowed)))],
+            ["cgroup quota", f"{quota:g} CPUs" if quota else "none"],
+            [
+                "default shape",
+                f"{len(host.cpus.usable)} worker(s) on {host.physical_cores} core(s)",
+            ],
+            ["NUMA nodes", str(len(host.numa_nodes) or 1)],
+            ["memory", f"{host.memory_gib:.1f} GiB"],
+            ["open files", str(host.open_files)],
+            ["ONNX Runtime", sessions.describe_runtime()],
+            ["f32 kernel", f"{limits['f32'] / 1e9:.0f} GMAC/s a core"],
+            ["int8 kernel", f"{limits['int8'] / 1e9:.0f} GMAC/s a core; weights are {signs}"],
+            ["cache", f"{cache.root()}, {free_gib:.0f} GiB free"],
+        ],
+    )
+    governor = cpus.read(Path("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor")).strip()
+    fixes = [f"- {fix}" for fix in advice(host, free_gib, load, governor)]
+    print("", *fixes or ["Nothing to fix."], sep="\n")

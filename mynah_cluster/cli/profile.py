@@ -1,0 +1,100 @@
+"""List, show, validate and start profiles."""
+
+import shlex
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from mynah_cluster.cli.options import MODEL_HELP, add_model_options, flag_name, model_options
+from mynah_cluster.cluster.shape import Wishes, plan
+from mynah_cluster.errors import ConfigError
+from mynah_cluster.host import machine
+from mynah_cluster.profiles import checks, files, schema
+from mynah_cluster.table import print_table
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+    parsers = {}
+    for action in (_list, _show, _validate, _command, _new):
+        name = action.__name__.removeprefix("_")
+        parsers[name] = actions.add_parser(name, help=action.__doc__, description=action.__doc__)
+        parsers[name].set_defaults(action=action)
+    for name in ("show", "validate", "command"):
+        parsers[name].add_argument("profile", help="a file, or a name from `mynah profile list`")
+    parsers["validate"].add_argument("--any-host", action="store_true", help="skip the host checks")
+    add = parsers["new"].add_argument
+    add("file", nargs="?", type=Path, help="(standard output)")
+    add("--model", required=True, help=MODEL_HELP)
+    add("--workers", type=int, metavar="N")
+    add("--threads", type=int, default=1, metavar="N")
+    add_model_options(parsers["new"])
+
+
+def run(arguments: Namespace) -> None:
+    arguments.action(arguments)
+
+
+def _list(arguments: Namespace) -> None:
+    """The shipped profiles, and whether each fits this host."""
+    host, rows = machine.detect(), []
+    for path in files.shipped_paths():
+        profile, fits = files.read(path), "yes"
+        try:
+            checks.plan(profile, host)
+        except ConfigError:
+            fits = "no"
+        weights = profile.evidence.weights if profile.evidence else "-"
+        streams = str(profile.earned_streams or "-")
+        rows.append([path.stem, profile.model.name, profile.status, streams, weights, fits])
+    print_table(["profile", "model", "status", "streams", "weights", "fits here"], rows)
+
+
+def _show(arguments: Namespace) -> None:
+    """A profile with its defaults filled in."""
+    print(files.render(files.read(files.find(arguments.profile))), end="")
+
+
+def _validate(arguments: Namespace) -> None:
+    """Check a profile against itself and this host. Exits with 78 and lists every problem."""
+    profile = files.read(files.find(arguments.profile))
+    if not arguments.any_host:
+        checks.plan(profile, machine.detect())
+    elif problems := list(checks.inconsistencies(profile)):
+        raise ConfigError(*problems)
+    print(f"The profile is valid{'' if arguments.any_host else ' on this host'}.")
+
+
+def _command(arguments: Namespace) -> None:
+    """The `mynah serve` line that a profile stands for."""
+    profile = files.read(files.find(arguments.profile))
+    words = ["mynah", "serve"]
+    for name, value in (checks.flags(profile) | {"model": profile.model.name}).items():
+        words += [flag_name(name), str(value)]
+    shape = profile.shape
+    if shape.cpu_sets or shape.reserved_cpus or shape.numa_node is not None:
+        words += ["--profile", arguments.profile]  # no flag places workers
+    print(shlex.join(words))
+
+
+def _new(arguments: Namespace) -> None:
+    """An unqualified profile for this host."""
+    from mynah_cluster.engines import registry
+
+    host, options = machine.detect(), model_options(arguments)
+    planned = plan(Wishes(workers=arguments.workers, threads=arguments.threads), host.cpus)
+    model = schema.Model(
+        name=arguments.model,
+        precision=registry.prepare(arguments.model, options).card.precision,
+        flow_steps=options.flow_steps,
+    )
+    shape = schema.Shape(
+        workers=len(planned.cpu_sets),
+        threads=arguments.threads,
+        max_batch=planned.max_batch,
+        slots=planned.slots,
+    )
+    profile = checks.for_this_host(host, model, shape)
+    if arguments.file:
+        files.write_new(profile, arguments.file)
+    else:
+        print(files.render(profile), end="")

@@ -1,0 +1,68 @@
+"""Find the most streams that this host holds, soak it there, and write the profile."""
+
+import logging
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from mynah_cluster.cli.options import (
+    MODEL_HELP,
+    add_model_options,
+    model_options,
+    require_at_least,
+)
+from mynah_cluster.errors import ConfigError, MynahError
+from mynah_cluster.profiles.schema import QUALIFYING_SECONDS
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = "Run the same command again to resume."
+    add = parser.add_argument
+    add("--model", help=MODEL_HELP)
+    add_model_options(parser)
+    add("-o", "--output", type=Path, default="profile.toml", metavar="FILE", help="(%(default)s)")
+    add("--threads", type=int, metavar="N", help="try only workers of N threads (1, 2 and 4)")
+    add("--screen-seconds", type=int, default=120, metavar="S", help="(%(default)s)")
+    add(
+        "--soak-seconds",
+        type=int,
+        default=QUALIFYING_SECONDS,
+        metavar="S",
+        help="a shorter soak only earns the status screened (%(default)s)",
+    )
+
+
+def run(arguments: Namespace) -> None:
+    from mynah_cluster.cli import verify
+    from mynah_cluster.cluster.shape import Wishes, plan
+    from mynah_cluster.engines import registry
+    from mynah_cluster.host import machine
+    from mynah_cluster.profiles import files, schema
+    from mynah_cluster.qualify import search
+    from mynah_cluster.qualify.trials import Trials
+
+    require_at_least(arguments, threads=1, screen_seconds=1, soak_seconds=1)
+    host, output, options = machine.detect(), arguments.output, model_options(arguments)
+    if output.exists():
+        raise ConfigError(f"{output} exists; remove it, or name another with --output")
+    shapes = search.candidate_shapes(len(host.cpus.usable))
+    if threads := arguments.threads:
+        shapes = [(len(plan(Wishes(threads=threads), host.cpus).cpu_sets), threads)]
+
+    prepared = registry.prepare(arguments.model, options)
+    card = prepared.card
+    model = schema.Model(
+        name=arguments.model or card.name, precision=card.precision, flow_steps=options.flow_steps
+    )
+    trials = Trials(host, model, card.fingerprint, folder=output.with_suffix(".trials"))
+    if problems := verify.show([prepared], None, listen=True):
+        log.warning("verify failed, and the profile will say so: %s", "; ".join(problems))
+
+    best = search.search(shapes, trials.measure, arguments.screen_seconds, arguments.soak_seconds)
+    if best is None:
+        raise MynahError(f"not even one stream of {card.name} was GOOD on this host")
+    profile = trials.profile(best, verified=not problems)
+    files.write_new(profile, output)
+    print(f"\n{output} is {profile.status} for {best.streams} stream(s). Serve it with:")
+    print(f"  mynah serve --profile {output}")

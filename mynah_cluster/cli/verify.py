@@ -1,0 +1,63 @@
+"""Check that a model makes speech, in int8 beside f32. Exits with 1 if it does not."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+
+from mynah_cluster.cli.options import MODEL_HELP, lone_threads
+from mynah_cluster.engines.seam import ModelOptions, PreparedModel
+from mynah_cluster.errors import MynahError
+from mynah_cluster.table import print_table
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", nargs="?", help=MODEL_HELP)
+    parser.add_argument("--voice", help="a name or an index")
+    parser.add_argument("--no-listen", action="store_true", help="skip the word error rate")
+
+
+def run(arguments: Namespace) -> None:
+    from mynah_cluster.engines import registry
+
+    name = arguments.model or registry.DEFAULT_MODEL  # a fallback would verify another model
+    models = [registry.prepare(name, ModelOptions())]
+    if models[0].card.precision != "f32":
+        models.append(registry.prepare(name, ModelOptions("f32")))
+    if problems := show(models, arguments.voice, listen=not arguments.no_listen):
+        raise MynahError(f"{models[0].card.name} failed: {'; '.join(problems)}")
+    print("\nPassed.")
+
+
+def show(models: Sequence[PreparedModel], voice: str | None, *, listen: bool) -> list[str]:
+    """Print the findings side by side, and return the problems."""
+    from mynah_cluster import catalog
+    from mynah_cluster.qualify import verify
+
+    card, index = catalog.choose([models[0].card], voice=voice)
+    listener = verify.whisper() if listen else None
+    found = [verify.examine(model, index, lone_threads(), listener) for model in models]
+    most_errors = verify.HIGHEST_WORD_ERROR_RATE.get(found[0].language)
+    columns = [
+        ["sentences that stop", "characters a second", "floor in pauses, dB", "word error rate"],
+        *(
+            [
+                f"{each.stopped} of {each.sentences}",
+                "{:.1f} to {:.1f}".format(*each.paces),
+                f"{each.floor_db:.0f}",
+                "not measured" if each.word_error_rate is None else f"{each.word_error_rate:.1%}",
+            ]
+            for each in found
+        ),
+        [
+            "all",
+            "{:g} to {:g}".format(*verify.CHARACTERS_A_SECOND),
+            f"at most {verify.HIGHEST_FLOOR_DB:g}",
+            f"at most {most_errors:.0%}" if most_errors else "",
+        ],
+    ]
+    print(f"{card.name}, {card.weights} weights, voice {card.voices[index].name}")
+    print_table(
+        ["", *(each.precision for each in found), "limit"], list(zip(*columns, strict=True))
+    )
+    if listen and listener is None:
+        print("For the word error rate, install this package with its [listen] extra.")
+    return [f"in {each.precision} {problem}" for each in found for problem in each.problems]

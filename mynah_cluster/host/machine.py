@@ -1,0 +1,68 @@
+"""The facts about this host that a profile is checked against, as this process has them."""
+
+import platform
+import resource
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from mynah_cluster.host import cpus
+from mynah_cluster.host.cpus import Cpus, cgroup_folders, read
+
+# Of a CPU's many flags, those that decide which kernels run.
+_KERNEL_FLAGS = (
+    *("avx2", "fma", "avx512f", "avx512_vnni", "avx_vnni", "amx_int8"),
+    *("asimd", "asimddp", "i8mm", "sve"),
+)
+
+
+@dataclass(frozen=True)
+class Machine:
+    cpu_name: str
+    architecture: str
+    flags: frozenset[str]
+    cpus: Cpus
+    physical_cores: int  # among the usable CPUs
+    numa_nodes: dict[int, frozenset[int]]
+    memory_gib: float
+    open_files: int  # the hard limit, to which the server raises the soft one
+
+    @property
+    def instruction_sets(self) -> tuple[str, ...]:
+        return tuple(flag for flag in _KERNEL_FLAGS if flag in self.flags)
+
+    def __str__(self) -> str:
+        return f"{self.cpu_name} ({' '.join(self.instruction_sets)}), {self.cpus}"
+
+
+def detect() -> Machine:
+    lines = read(Path("/proc/cpuinfo")).partition("\n\n")[0].splitlines()
+    info = {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}
+    own = cpus.detect()
+    nodes = Path("/sys/devices/system/node").glob("node[0-9]*")
+    files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    return Machine(
+        cpu_name=info.get("model name") or platform.processor() or platform.machine(),
+        architecture=platform.machine(),
+        flags=frozenset((info.get("flags") or info.get("Features", "")).split()),
+        cpus=own,
+        physical_cores=len({cpus.core_of(cpu) for cpu in own.usable}),
+        numa_nodes={
+            int(node.name[4:]): frozenset(int(cpu.name[3:]) for cpu in node.glob("cpu[0-9]*"))
+            for node in nodes
+        },
+        memory_gib=min([psutil.virtual_memory().total, *_memory_limits()]) / 2**30,
+        open_files=2**31 if files == resource.RLIM_INFINITY else files,
+    )
+
+
+def _memory_limits() -> list[int]:
+    limits = []
+    for folder in cgroup_folders("memory"):
+        with suppress(ValueError):  # no such files, or "max"
+            limits.append(
+                int(read(folder / "memory.max") or read(folder / "memory.limit_in_bytes"))
+            )
+    return limits

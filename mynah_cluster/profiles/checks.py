@@ -1,0 +1,124 @@
+"""Whether a profile agrees with itself and with this host, and the shape that it comes to."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from mynah_cluster.cluster import shape as shapes
+from mynah_cluster.errors import ConfigError, Problems
+from mynah_cluster.host.cpus import Cpus
+from mynah_cluster.host.machine import Machine
+from mynah_cluster.profiles import schema
+from mynah_cluster.profiles.schema import FORMAT, QUALIFYING_SECONDS, Hardware, Profile
+
+_FILES_A_STREAM = 2  # a connection, and a whole reply's temporary file
+_BASE_MEMORY_GIB, _WORKER_MEMORY_GIB = 1.0, 0.5
+
+
+def flags(profile: Profile) -> dict[str, Any]:
+    """The values of `mynah serve`'s flags that the profile fixes."""
+    model, shape = profile.model, profile.shape
+    fixed = {
+        "model": [model.name],
+        "precision": model.precision,
+        "flow_steps": model.flow_steps,
+        "workers": shape.workers,
+        "threads": shape.threads,
+        "max_batch": shape.max_batch,
+        "slots": shape.slots,
+    }
+    return fixed | ({"max_streams": streams} if (streams := profile.earned_streams) else {})
+
+
+def plan(profile: Profile, machine: Machine, wishes: shapes.Wishes | None = None) -> shapes.Shape:
+    """Raises ConfigError with every problem. `wishes` has the limits that a profile leaves open."""
+    shape = profile.shape
+    fixed = {name: value for name, value in flags(profile).items() if hasattr(shapes.Wishes, name)}
+    on_node = machine.numa_nodes.get(shape.numa_node, ()) if shape.numa_node is not None else None
+    free = [
+        cpu
+        for cpu in machine.cpus.allowed
+        if cpu not in shape.reserved_cpus and (on_node is None or cpu in on_node)
+    ]
+    quota = machine.cpus.quota and machine.cpus.quota - len(shape.reserved_cpus)
+    problems = Problems()
+    with problems:
+        if found := [*inconsistencies(profile), *_shortfalls(profile, machine, free)]:
+            raise ConfigError(*found)
+    with problems:
+        planned = shapes.plan(replace(wishes or shapes.Wishes(), **fixed), Cpus(tuple(free), quota))
+    problems.raise_all()
+    cpu_sets = list(shape.cpu_sets) or planned.cpu_sets
+    return replace(planned, cpu_sets=cpu_sets, reserved_cpus=shape.reserved_cpus)
+
+
+def inconsistencies(profile: Profile) -> Iterator[str]:
+    """What is wrong on any host."""
+    shape, hardware = profile.shape, profile.hardware
+    threads = shape.workers * shape.threads + len(shape.reserved_cpus)
+    if threads > hardware.cpus:
+        yield f"the shape needs {threads} CPUs, but hardware.cpus is {hardware.cpus}"
+    if shape.cpu_sets and list(map(len, shape.cpu_sets)) != [shape.threads] * shape.workers:
+        yield f"shape.cpu_sets must be {shape.workers} set(s) of {shape.threads} CPU(s)"
+    uses = Counter(cpu for cpus in (*shape.cpu_sets, shape.reserved_cpus) for cpu in cpus)
+    if shared := sorted(cpu for cpu, count in uses.items() if count > 1):
+        yield f"the CPU sets overlap on {shared}"
+    if shape.gpus:
+        yield "shape.gpus must be empty: this version has no GPU workers"
+    if profile.status != "unqualified":
+        yield from (f"the status is {profile.status}, but {why}" for why in _doubts(profile))
+
+
+def _doubts(profile: Profile) -> Iterator[str]:
+    evidence, shape = profile.evidence, profile.shape
+    if evidence is None:
+        yield "there is no [evidence]"
+        return
+    if evidence.verdict != "GOOD" or evidence.stalls:
+        yield f"its soak was {evidence.verdict} with {evidence.stalls} stall(s)"
+    if profile.status == "qualified" and evidence.seconds < QUALIFYING_SECONDS:
+        yield f"its soak lasted {evidence.seconds} s, not {QUALIFYING_SECONDS}"
+    if evidence.streams > shape.workers * shape.slots:
+        yield f"its shape cannot hold {evidence.streams} streams"
+    for gate in profile.gates.__struct_fields__:
+        if not (value := getattr(evidence, gate)) <= (limit := getattr(profile.gates, gate)):
+            yield f"evidence.{gate} is {value:g}, over the gate of {limit:g}"
+
+
+def _shortfalls(profile: Profile, machine: Machine, free: list[int]) -> Iterator[str]:
+    hardware, shape = profile.hardware, profile.shape
+    if hardware.architecture not in (None, machine.architecture):
+        yield f"it is for {hardware.architecture}, and this host is {machine.architecture}"
+    if missing := [flag for flag in hardware.instruction_sets if flag not in machine.flags]:
+        yield f"this CPU lacks {', '.join(missing)}"
+    for name, has in {
+        "cpus": len(machine.cpus.usable),
+        "physical_cores": machine.physical_cores,
+        "memory_gib": machine.memory_gib,
+        "open_files": machine.open_files,
+    }.items():
+        if not has >= (needs := getattr(hardware, name)):
+            yield f"hardware.{name} is {needs:g}, but this process has {round(has, 1):g}"
+    if shape.numa_node is not None and shape.numa_node not in machine.numa_nodes:
+        yield f"this host has no NUMA node {shape.numa_node}"
+    foreign = {cpu for cpus in shape.cpu_sets for cpu in cpus} - {*free, *shape.reserved_cpus}
+    if foreign := foreign | (set(shape.reserved_cpus) - set(machine.cpus.allowed)):
+        yield f"CPUs {sorted(foreign)} are outside this process's affinity mask or NUMA node"
+
+
+def for_this_host(machine: Machine, model: schema.Model, shape: schema.Shape) -> Profile:
+    """An unqualified profile."""
+    streams = shape.workers * shape.slots + shapes.DEFAULT_MAX_QUEUE
+    memory = _BASE_MEMORY_GIB + _WORKER_MEMORY_GIB * shape.workers
+    hardware = Hardware(
+        cpu=machine.cpu_name,
+        architecture=machine.architecture,
+        instruction_sets=machine.instruction_sets,
+        cpus=len(machine.cpus.usable),
+        physical_cores=machine.physical_cores,
+        memory_gib=min(memory, math.floor(machine.memory_gib * 10) / 10),
+        open_files=min(machine.open_files, max(1024, _FILES_A_STREAM * streams)),
+    )
+    return Profile(format=FORMAT, hardware=hardware, model=model, shape=shape)

@@ -1,0 +1,83 @@
+"""A profile's TOML, as types. `format` changes only with a migration for the older files."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from mynah_cluster.catalog import Precision
+
+FORMAT = 1
+QUALIFYING_SECONDS = 1800
+
+_Count = Annotated[int, Meta(ge=1)]
+_Index = Annotated[int, Meta(ge=0)]
+_Amount = Annotated[float, Meta(ge=0)]
+
+
+class Hardware(Struct, frozen=True, kw_only=True):
+    """The least that a host must have."""
+
+    cpu: str = ""  # for the reader; not checked
+    architecture: str | None = None
+    instruction_sets: tuple[str, ...] = ()
+    cpus: _Count = 1
+    physical_cores: _Count = 1
+    memory_gib: _Amount = 0
+    open_files: _Count = 1024
+
+
+class Model(Struct, frozen=True, kw_only=True):
+    name: str
+    precision: Precision
+    flow_steps: _Count = 1
+
+
+class Shape(Struct, frozen=True, kw_only=True):
+    workers: _Count
+    threads: _Count = 1
+    max_batch: _Count
+    slots: _Count
+    cpu_sets: tuple[tuple[_Index, ...], ...] = ()  # one for each worker
+    reserved_cpus: tuple[_Index, ...] = ()  # for the front door and the router
+    numa_node: _Index | None = None
+    gpus: tuple[_Index, ...] = ()
+    perf_mode: Literal["off"] = "off"
+
+
+class Gates(Struct, frozen=True, kw_only=True):
+    rtf_p95: Annotated[float, Meta(gt=0, lt=1)] = 0.9
+    first_audio_p95_ms: _Amount = 500
+    prebuffer_p95_ms: _Amount = 500
+
+
+class Evidence(Struct, frozen=True, kw_only=True):
+    """The soak that earned the status."""
+
+    streams: _Count
+    seconds: _Count
+    verdict: str
+    requests: _Index
+    throughput: _Amount
+    rtf_p95: _Amount
+    first_audio_p95_ms: _Amount
+    prebuffer_p95_ms: _Amount
+    stalls: _Index
+    weights: str
+    verify: Literal["passed", "failed", "not run"] = "not run"
+    bank: str
+    commit: str
+
+
+class Profile(Struct, frozen=True, kw_only=True):
+    format: int
+    description: str = ""
+    status: Literal["unqualified", "screened", "qualified"] = "unqualified"
+    hardware: Hardware = Hardware()
+    model: Model
+    shape: Shape
+    gates: Gates = Gates()
+    evidence: Evidence | None = None
+
+    @property
+    def earned_streams(self) -> int | None:
+        return self.evidence.streams if self.evidence and self.status != "unqualified" else None

@@ -1,0 +1,8 @@
+"""The sentences that every measurement speaks. Any run of them has the bank's mix of lengths."""
+
+import hashlib
+
+from mynah_cluster import shipped
+
+TEXTS = tuple((shipped.folder("loadtest") / "texts.txt").read_text("utf-8").splitlines())
+HASH = hashlib.sha256("\n".join(TEXTS).encode()).hexdigest()[:12]

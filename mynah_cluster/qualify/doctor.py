@@ -1,0 +1,30 @@
+"""What to fix on a host."""
+
+from collections.abc import Iterator
+
+from mynah_cluster.host.machine import Machine
+
+_FEWEST_OPEN_FILES = 4096
+_LEAST_CACHE_GIB = 2
+_LEAST_MEMORY_GIB_A_WORKER = 0.5
+
+
+def advice(machine: Machine, cache_free_gib: float, load: float, governor: str) -> Iterator[str]:
+    cpus = machine.cpus
+    if machine.architecture == "x86_64" and not {"avx2", "fma"} <= machine.flags:
+        yield "This CPU shows no AVX2. In a virtual machine, pass the host's CPU type through."
+    if len(cpus.usable) < len(cpus.allowed):
+        yield (
+            f"A cgroup quota allows {len(cpus.usable)} of {len(cpus.allowed)} CPUs, so workers "
+            "share the ones they pin with other tenants. Give the service a cpuset instead."
+        )
+    if machine.memory_gib < _LEAST_MEMORY_GIB_A_WORKER * len(cpus.usable):
+        yield "There is under 0.5 GiB of memory for each CPU. Lower --workers or --slots."
+    if machine.open_files < _FEWEST_OPEN_FILES:
+        yield f"Only {machine.open_files} files may be open. Raise `ulimit -Hn` or LimitNOFILE."
+    if cache_free_gib < _LEAST_CACHE_GIB:
+        yield "The cache has under 2 GiB free. Make room, or set MYNAH_CACHE."
+    if load > len(cpus.allowed) / 2:
+        yield f"The load average is {load:.1f}. Stop other work before you measure."
+    if governor in ("powersave", "conservative"):
+        yield f"The CPU governor is {governor}. The performance governor is steadier."

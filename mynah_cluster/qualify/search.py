@@ -1,0 +1,62 @@
+"""The order of a qualification's trials. It is pure, so replaying a journal resumes it."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+
+from mynah_cluster.qualify.report import SoakReport
+from mynah_cluster.qualify.verdict import Verdict
+
+
+class Trial(Struct, frozen=True):
+    workers: int
+    threads: int
+    streams: int
+    seconds: int
+
+
+Measure = Callable[[Trial], SoakReport]
+
+
+def candidate_shapes(cpus: int) -> list[tuple[int, int]]:
+    """Workers and threads. More threads suit a deeper model, whose single step is too slow."""
+    return [(cpus // threads, threads) for threads in (1, 2, 4) if threads <= cpus]
+
+
+def search(
+    shapes: Sequence[tuple[int, int]], measure: Measure, screen_seconds: int, soak_seconds: int
+) -> Trial | None:
+    """The long soak that was GOOD, or None if there was none."""
+    best = None
+    for workers, threads in shapes:
+
+        def screen(streams: int, shape: tuple[int, int] = (workers, threads)) -> SoakReport:
+            return measure(Trial(*shape, streams, screen_seconds))
+
+        # A later shape is of interest only if it beats the best so far.
+        if streams := _highest_good(screen, best.streams + 1 if best else workers, not best):
+            best = Trial(workers, threads, streams, soak_seconds)
+    while best and measure(best).verdict is not Verdict.GOOD:
+        fewer = best.streams - max(1, best.streams // 10)
+        best = Trial(best.workers, best.threads, fewer, soak_seconds) if fewer else None
+    return best
+
+
+def _highest_good(screen: Callable[[int], SoakReport], streams: int, may_go_lower: bool) -> int:
+    """To within a twentieth. 0 if no level was GOOD."""
+    good, bad = 0, None
+    while True:
+        report = screen(streams)
+        if report.verdict is Verdict.GOOD:
+            good = streams
+        elif good or may_go_lower:
+            bad = streams
+        else:
+            return 0
+        if bad is None:
+            # Listeners use a second of audio a second, so throughput tells roughly how many fit.
+            streams = max(good + max(1, good // 10), int(0.8 * report.figures.throughput))
+        elif bad - good <= max(1, good // 20):
+            return good
+        else:
+            streams = (good + bad) // 2

@@ -1,0 +1,73 @@
+"""Run the locustfile, which must have a process of its own: importing Locust patches sockets."""
+
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from mynah_cluster import shipped
+from mynah_cluster.errors import MynahError
+from mynah_cluster.profiles.schema import Gates
+from mynah_cluster.qualify.report import SoakReport
+
+DEFAULT_WARM_UP_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Soak:
+    url: str
+    streams: int
+    seconds: int
+    warm_up: int = DEFAULT_WARM_UP_SECONDS
+    model: str | None = None
+    voices: Sequence[str] = ()
+    sample_rate: int = 24_000
+    processes: int = 1
+    gates: Gates = field(default_factory=Gates)
+
+
+def run(soak: Soak) -> SoakReport:
+    """Progress goes to standard error."""
+    with tempfile.TemporaryDirectory(prefix="mynah-") as scratch:
+        result = Path(scratch, "report.json")
+        flags = {
+            "locustfile": shipped.folder("loadtest") / "locustfile.py",
+            "host": soak.url,
+            "users": soak.streams,
+            # Streams arrive over the first half of the warm-up.
+            "spawn-rate": min(100, max(1, 2 * soak.streams / max(1, soak.warm_up))),
+            "loglevel": "WARNING",
+            "measure-seconds": soak.seconds,
+            "warm-up": soak.warm_up,
+            "speech-model": soak.model or "",
+            "voices": ",".join(soak.voices),
+            "sample-rate": soak.sample_rate,
+            "gates": msgspec.json.encode(soak.gates).decode(),
+            "report-json": result,
+        }
+        if soak.processes > 1:
+            flags |= {"processes": soak.processes, "master-bind-host": "127.0.0.1"}
+            flags |= dict.fromkeys(["master-bind-port", "master-port"], _free_port())
+        command = [sys.executable, "-P", "-m", "locust", "--headless", "--only-summary"]
+        command += [f"--{name}={value}" for name, value in flags.items()]
+        # In the scratch folder, so that no locust.conf of the caller's applies.
+        with subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, cwd=scratch
+        ) as locust:
+            try:
+                locust.wait()
+            finally:
+                locust.terminate()
+        if not result.exists():
+            raise MynahError(f"Locust exited with {locust.returncode}, and wrote no report")
+        return msgspec.json.decode(result.read_bytes(), type=SoakReport)
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])

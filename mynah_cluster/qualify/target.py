@@ -1,0 +1,85 @@
+"""Talk to the server under test, which may be any that is OpenAI-compatible."""
+
+import os
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import requests
+
+from mynah_cluster.audio.pcm import SAMPLE_BYTES
+from mynah_cluster.qualify import bank
+from mynah_cluster.qualify.report import Subject
+
+API_KEY_VARIABLE = "MYNAH_API_KEY"
+
+
+class BadAudioError(Exception):
+    pass
+
+
+def base_url(url: str) -> str:
+    """People give the server's root, its /v1 or the whole speech route."""
+    url = url.rstrip("/").removesuffix("/audio/speech").removesuffix("/v1")
+    return url if "://" in url else f"http://{url}"
+
+
+def headers() -> dict[str, str]:
+    key = os.environ.get(API_KEY_VARIABLE)
+    return {"Accept-Encoding": "identity"} | ({"Authorization": f"Bearer {key}"} if key else {})
+
+
+def describe(url: str, model: str | None, voices: Sequence[str]) -> Subject:
+    """Ask a mynah server what it serves. Any other gets OpenAI's names, unless told otherwise."""
+    url = base_url(url)
+    ours = [each for each in _listed(url, "/v1/models", "data") if "fingerprint" in each]
+    card = next((each for each in ours if model in (None, each["id"])), None)
+    if card is None:
+        return Subject(url=url, model=model or "tts-1", voices=tuple(voices or ["alloy"]))
+    own_voices = _listed(url, "/v1/voices", "voices", model=card["id"])
+    return Subject(
+        url=url,
+        model=card["id"],
+        voices=tuple(voices or [voice["id"] for voice in own_voices] or [card["default_voice"]]),
+        weights=card["weights"],
+        precision=card["precision"],
+        server_hosts=tuple({worker["host"] for worker in _listed(url, "/health", "workers")}),
+    )
+
+
+def request_body(subject: Subject, number: int) -> dict[str, Any]:
+    return {
+        "model": subject.model,
+        "input": bank.TEXTS[number % len(bank.TEXTS)],
+        "voice": subject.voices[number % len(subject.voices)],
+        "response_format": "pcm",
+        "seed": number,
+    }
+
+
+def audio_seconds(chunks: Iterable[bytes], sample_rate: int) -> Iterator[float]:
+    """The audio in each chunk as it arrives. A WAV header is no audio, but it tells the rate."""
+    head: bytes | None = b""
+    total, byte_rate = 0, sample_rate * SAMPLE_BYTES
+    for chunk in chunks:
+        if head is not None:
+            head += chunk
+            if b"RIFF".startswith(head[:4]):
+                if (data := head.find(b"data", 36)) < 0 or len(head) < data + 8:
+                    continue
+                (byte_rate,) = struct.unpack_from("<I", head, head.find(b"fmt ") + 16)
+                head = head[data + 8 :]
+            chunk, head = head, None
+        if chunk:
+            total += len(chunk)
+            yield len(chunk) / byte_rate
+    if not total or total % SAMPLE_BYTES:
+        raise BadAudioError("the body ends inside a sample" if total else "the body has no audio")
+
+
+def _listed(url: str, path: str, key: str, **query: str) -> list[dict[str, Any]]:
+    try:
+        items = requests.get(url + path, query, headers=headers(), timeout=10).json()[key]
+        return [item for item in items if isinstance(item, dict)]
+    except (requests.RequestException, LookupError, TypeError):
+        return []

@@ -1,0 +1,63 @@
+"""The gates that a soak's figures must pass."""
+
+from enum import Enum
+
+from msgspec import Struct
+
+from mynah_cluster.profiles.schema import Gates
+from mynah_cluster.qualify.tally import Figures
+
+_FEWEST_REQUESTS = 20  # below this, a 95th percentile is simply the worst case
+_MOST_LATE_SHARE = 0.05
+
+
+class Verdict(Enum):
+    GOOD = "GOOD"
+    MARGINAL = "MARGINAL"
+    NOT_STREAMABLE = "NOT STREAMABLE"
+    INCONCLUSIVE = "INCONCLUSIVE"
+
+    @property
+    def exit_code(self) -> int:
+        return list(Verdict).index(self)
+
+
+class Gate(Struct, frozen=True):
+    name: str
+    value: float | None  # None where the run cannot tell
+    limit: str
+    holds: bool
+    otherwise: Verdict
+
+
+def check(figures: Figures, gates: Gates) -> list[Gate]:
+    """Every gate, in the order in which a miss decides the verdict."""
+
+    def at_most(name: str, value: float | None, limit: float, otherwise: Verdict) -> Gate:
+        return Gate(name, value, f"at most {limit:g}", value is None or value <= limit, otherwise)
+
+    _, marginal, unstreamable, inconclusive = Verdict
+    late, rtf, requests = figures.generator_late_share, figures.rtf_p95, figures.requests
+    return [
+        at_most("failed or refused requests", figures.failures, 0, unstreamable),
+        at_most("share of seconds with a late generator", late, _MOST_LATE_SHARE, inconclusive),
+        Gate("stream RTF p95", rtf, "below 1", rtf is None or rtf < 1, unstreamable),
+        at_most("requests that stall at 500 ms", figures.stalls_at_500, 0, unstreamable),
+        at_most("RTF drift", figures.rtf_drift, 0.05, unstreamable),
+        at_most("delay drift, ms", figures.delay_drift_ms, 150, unstreamable),
+        Gate(
+            *("requests", requests, f"at least {_FEWEST_REQUESTS}"),
+            holds=requests >= _FEWEST_REQUESTS,
+            otherwise=inconclusive,
+        ),
+        at_most("stream RTF p95", rtf, gates.rtf_p95, marginal),
+        at_most(
+            "first audio p95, ms", figures.first_audio_p95_ms, gates.first_audio_p95_ms, marginal
+        ),
+        at_most("prebuffer p95, ms", figures.prebuffer_p95_ms, gates.prebuffer_p95_ms, marginal),
+        at_most("requests that stall at 250 ms", figures.stalls_at_250, 0, marginal),
+    ]
+
+
+def decide(gates: list[Gate]) -> Verdict:
+    return next((gate.otherwise for gate in gates if not gate.holds), Verdict.GOOD)

@@ -1,0 +1,157 @@
+"""Whether a model makes speech: it stops, lasts about right, pauses, and says the words."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import soxr
+
+from mynah_cluster.audio.pcm import from_pcm
+from mynah_cluster.engines import registry
+from mynah_cluster.engines.seam import Floats, PreparedModel
+from mynah_cluster.errors import MynahError, first_line
+from mynah_cluster.wire.messages import Reason, Speak
+from mynah_cluster.worker.alone import reports_alone
+
+SENTENCES = {
+    "en": (
+        "The next train to the airport leaves from the second platform.",
+        "There will be light rain at first, and then a bright afternoon.",
+        "Would you like me to send a copy of the receipt to your phone?",
+        "Turn left after the bridge, and the library is on your right.",
+        "If the light keeps blinking, switch it off and wait a minute.",
+        "We tried to deliver this morning, but nobody answered the door.",
+        "Please take a seat.",
+        "Thank you for calling. Is there anything else that I can do?",
+    ),
+    "de": (
+        "Der nächste Zug zum Flughafen fährt heute etwas später ab.",
+        "Am Morgen regnet es, aber am Nachmittag scheint die Sonne.",
+        "Vielen Dank für Ihren Anruf. Kann ich noch etwas für Sie tun?",
+    ),
+    "es": (
+        "El próximo tren al aeropuerto sale un poco más tarde.",
+        "Por la mañana va a llover, pero por la tarde saldrá el sol.",
+        "Gracias por su llamada. ¿Puedo ayudarle en algo más?",
+    ),
+    "fr": (
+        "Le prochain train pour la ville partira un peu plus tard.",
+        "Il va pleuvoir ce matin, mais le soleil reviendra ce soir.",
+        "Merci pour votre appel. Avez-vous une autre question ?",
+    ),
+    "it": (
+        "Il prossimo treno per la città parte un poco più tardi.",
+        "Questa mattina piove, ma nel pomeriggio torna il sole.",
+        "Grazie per la chiamata. Posso fare altro per lei?",
+    ),
+    "nl": (
+        "De volgende trein naar de stad vertrekt vandaag iets later.",
+        "In de ochtend regent het, maar later schijnt de zon.",
+        "Bedankt voor uw bericht. Kan ik nog iets voor u doen?",
+    ),
+    "pt": (
+        "O próximo voo para a cidade sai um pouco mais tarde.",
+        "Vai chover de manhã, mas o sol volta durante a tarde.",
+        "Obrigado pela sua chamada. Posso ajudar em mais alguma coisa?",
+    ),
+}
+CHARACTERS_A_SECOND = (7.0, 30.0)  # speech is near 15
+HIGHEST_FLOOR_DB = -25.0
+HIGHEST_WORD_ERROR_RATE = {"en": 0.15}  # whisper-base itself errs too often in other languages
+_WHISPER, _WHISPER_RATE = "openai/whisper-base", 16_000
+
+Listener = Callable[[Floats, str], str]
+
+
+@dataclass(frozen=True)
+class Findings:
+    precision: str
+    language: str
+    sentences: int
+    stopped: int
+    paces: tuple[float, float]  # the slowest and fastest sentence, in characters a second
+    floor_db: float
+    word_error_rate: float | None
+
+    @property
+    def problems(self) -> list[str]:
+        slowest, fastest = CHARACTERS_A_SECOND
+        most_errors = HIGHEST_WORD_ERROR_RATE.get(self.language, np.inf)
+        checks = {
+            "it ran to its length cap without stopping": self.stopped == self.sentences,
+            "its pace is not that of speech": slowest <= self.paces[0] <= self.paces[1] <= fastest,
+            "it has no quiet pauses": self.floor_db <= HIGHEST_FLOOR_DB,
+            "too many words were misheard": (self.word_error_rate or 0) <= most_errors,
+        }
+        return [problem for problem, holds in checks.items() if not holds]
+
+
+def examine(model: PreparedModel, voice: int, threads: int, listener: Listener | None) -> Findings:
+    card = model.card
+    engine = registry.load(model, slots=1, threads=threads)
+    language = card.languages[0].partition("-")[0]
+    texts = SENTENCES.get(language, SENTENCES["en"])
+    clips, stopped = [], 0
+    for seed, text in enumerate(texts):
+        reports = list(reports_alone(engine, Speak("verify", card.name, text, voice, seed, 0)))
+        clips.append(from_pcm(b"".join(c.pcm for report in reports for c in report.chunks)))
+        stopped += reports[-1].ends[0].reason is Reason.DONE
+    paces = [len(t) * card.sample_rate / max(1, len(c)) for t, c in zip(texts, clips, strict=True)]
+
+    error_rate = None
+    if listener and language in SENTENCES:
+        resampled = (soxr.resample(clip, card.sample_rate, _WHISPER_RATE) for clip in clips)
+        error_rate = word_error_rate(texts, [listener(clip, language) for clip in resampled])
+    floor = floor_db(np.concatenate(clips), card.sample_rate)
+    extremes = min(paces), max(paces)
+    return Findings(card.precision, language, len(texts), stopped, extremes, floor, error_rate)
+
+
+def floor_db(samples: Floats, sample_rate: int) -> float:
+    """The quietest twentieth of 20 ms frames against the loudest twentieth."""
+    size = sample_rate // 50
+    levels = samples[: len(samples) // size * size].reshape(-1, size).std(axis=1)
+    quiet, loud = np.maximum(np.percentile(levels, [5, 95]), 1e-5)
+    return float(20 * np.log10(quiet / loud))
+
+
+def word_error_rate(said: Sequence[str], heard: Sequence[str]) -> float:
+    pairs = [(_words(a), _words(b)) for a, b in zip(said, heard, strict=True)]
+    return sum(_edits(*pair) for pair in pairs) / sum(len(words) for words, _ in pairs)
+
+
+def whisper() -> Listener | None:
+    """None unless the `listen` extra is installed."""
+    try:
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        processor = transformers.WhisperProcessor.from_pretrained(_WHISPER)
+        model = transformers.WhisperForConditionalGeneration.from_pretrained(_WHISPER)
+    except ImportError:
+        return None
+    except OSError as error:
+        raise MynahError(f"cannot load {_WHISPER}: {first_line(error)}") from None
+
+    def listen(samples: Floats, language: str) -> str:
+        inputs: Any = processor(samples, sampling_rate=_WHISPER_RATE, return_tensors="pt")
+        tokens = model.generate(inputs.input_features, language=language, max_new_tokens=100)
+        return str(processor.batch_decode(tokens, skip_special_tokens=True)[0])
+
+    return listen
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[\w']+", text.lower())
+
+
+def _edits(said: list[str], heard: list[str]) -> int:
+    previous = list(range(len(heard) + 1))
+    for i, word in enumerate(said, 1):
+        row = [i]
+        for j, other in enumerate(heard, 1):
+            row.append(min(previous[j] + 1, row[-1] + 1, previous[j - 1] + (word != other)))
+        previous = row
+    return previous[-1]
