@@ -24,7 +24,7 @@ test-reference: $(REFERENCE_VENV)/.has-reference
 bench: $(VENV)/.has-test $(REFERENCE_VENV)/.has-reference
 	$(VENV)/bin/python -m tests.support.stand_in $(STAND_IN)
 	$(VENV)/bin/mynah bench --model $(STAND_IN) --rounds 5 --seconds 8 $(ARGS) \
-		--peer "$(REFERENCE_VENV)/bin/python benchmarks/pocket_reference.py $(STAND_IN)"
+		--peer "$(REFERENCE_VENV)/bin/python benchmarks/reference.py peer $(STAND_IN)"
 
 clean:
 	rm -rf $(VENV) $(REFERENCE_VENV) build dist

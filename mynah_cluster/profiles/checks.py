@@ -60,7 +60,8 @@ def inconsistencies(profile: Profile) -> Iterator[str]:
     threads = shape.workers * shape.threads + len(shape.reserved_cpus)
     if threads > hardware.cpus:
         yield f"the shape needs {threads} CPUs, but hardware.cpus is {hardware.cpus}"
-    if shape.cpu_sets and list(map(len, shape.cpu_sets)) != [shape.threads] * shape.workers:
+    sizes = Counter(map(len, shape.cpu_sets))
+    if sizes and sizes != {shape.threads: shape.workers}:
         yield f"shape.cpu_sets must be {shape.workers} set(s) of {shape.threads} CPU(s)"
     uses = Counter(cpu for cpus in (*shape.cpu_sets, shape.reserved_cpus) for cpu in cpus)
     if shared := sorted(cpu for cpu, count in uses.items() if count > 1):

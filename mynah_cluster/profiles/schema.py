@@ -22,7 +22,7 @@ class Hardware(Struct, frozen=True, kw_only=True):
     instruction_sets: tuple[str, ...] = ()
     cpus: _Count = 1
     physical_cores: _Count = 1
-    memory_gib: _Amount = 0
+    memory_gib: _Amount = 0.0
     open_files: _Count = 1024
 
 
@@ -46,8 +46,8 @@ class Shape(Struct, frozen=True, kw_only=True):
 
 class Gates(Struct, frozen=True, kw_only=True):
     rtf_p95: Annotated[float, Meta(gt=0, lt=1)] = 0.9
-    first_audio_p95_ms: _Amount = 500
-    prebuffer_p95_ms: _Amount = 500
+    first_audio_p95_ms: _Amount = 500.0
+    prebuffer_p95_ms: _Amount = 500.0
 
 
 class Evidence(Struct, frozen=True, kw_only=True):

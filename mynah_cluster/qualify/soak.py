@@ -52,7 +52,7 @@ def run(soak: Soak) -> SoakReport:
         }
         if soak.processes > 1:
             flags |= {"processes": soak.processes, "master-bind-host": "127.0.0.1"}
-            flags |= dict.fromkeys(["master-bind-port", "master-port"], _free_port())
+            flags |= dict.fromkeys(["master-bind-port", "master-port"], free_port())
         command = [sys.executable, "-P", "-m", "locust", "--headless", "--only-summary"]
         command += [f"--{name}={value}" for name, value in flags.items()]
         # In the scratch folder, so that no locust.conf of the caller's applies.
@@ -68,6 +68,6 @@ def run(soak: Soak) -> SoakReport:
         return msgspec.json.decode(result.read_bytes(), type=SoakReport)
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return int(probe.getsockname()[1])

@@ -44,6 +44,7 @@ class Replica:
         self._engine = engine
         self._rate = engine.card.sample_rate
         self._width = min(max_batch, engine.widest_batch)
+        self._brisk_width = 1
         self._clock = clock
         self._logs_failures = logs_failures
         self._streams: dict[str, _Stream] = {}
@@ -78,7 +79,7 @@ class Replica:
         if not self._report.ends:
             start = self._clock()
             listeners = ((stream.listener, stream) for stream in self._streams.values())
-            picked = scheduler.pick(listeners, self._width, start)
+            picked = scheduler.pick(listeners, self._width, start, self._brisk_width)
             for stream in picked:
                 self._prefill(stream, until=start + _PREFILL_SECONDS)
             self._run([stream for stream in picked if stream.prefilled])
@@ -99,11 +100,15 @@ class Replica:
             self._fail([stream], error)
 
     def _run(self, batch: list[_Stream]) -> None:
+        start = self._clock()
         try:
             outputs = self._engine.step([stream.row for stream in batch]) if batch else []
         except Exception as error:
             self._fail(batch, error)
             return
+        if samples := max((len(output.audio) for output in outputs), default=0):
+            pace = (self._clock() - start) * self._rate / samples
+            self._brisk_width = scheduler.brisk_width_after(self._brisk_width, len(batch), pace)
         for stream, output in zip(batch, outputs, strict=True):
             try:
                 self._update(stream, output)

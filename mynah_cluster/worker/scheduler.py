@@ -10,9 +10,10 @@ _FIRST_AUDIO_SECONDS = 0.2
 # No stream ranks as holding more than this at its last step. So a whole-file job, which has no
 # listener, and a download that is minutes ahead share the slack, and advance when there is none.
 _LONGEST_WAIT_SECONDS = 2.0
-# While someone holds less than the first, those with more than the second sit out: a narrower
-# step is a faster one.
+# While someone holds less than the first, those with more than the second join a step only
+# as far as it stays brisk: a wider step is more efficient, but slower.
 _URGENT_SECONDS, _COMFORTABLE_SECONDS = 0.4, 1.2
+_BRISK_PACE = 0.8  # a step's time over the audio that it gives each row
 
 
 @dataclass(eq=False)
@@ -38,9 +39,20 @@ class Listener:
 Stream = TypeVar("Stream")
 
 
-def pick(streams: Iterable[tuple[Listener, Stream]], width: int, now: float) -> list[Stream]:
+def pick(
+    streams: Iterable[tuple[Listener, Stream]], width: int, now: float, brisk_width: int = 1
+) -> list[Stream]:
     """Up to `width` streams, the most urgent first. Only a lack of credit leaves a worker idle."""
     ready = sorted((pair for pair in streams if pair[0].credit > 0), key=lambda pair: pair[0].due)
     if ready and ready[0][0].due < now + _URGENT_SECONDS:
-        ready = [pair for pair in ready if pair[0].due < now + _COMFORTABLE_SECONDS]
+        needy = sum(listener.due < now + _COMFORTABLE_SECONDS for listener, _ in ready)
+        width = min(width, max(needy, brisk_width))
     return [stream for _, stream in ready[:width]]
+
+
+def brisk_width_after(brisk_width: int, rows: int, pace: float) -> int:
+    """The widest step that is well ahead of real time, given one of `rows` that ran at `pace`."""
+    if pace > _BRISK_PACE:
+        return max(1, min(brisk_width, rows - 1))
+    # One more row adds about half of a row's share, since the weights are read once for all.
+    return max(brisk_width, rows + (pace * (rows + 0.5) / rows <= _BRISK_PACE))

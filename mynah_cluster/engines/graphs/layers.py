@@ -92,6 +92,10 @@ def with_history(x: Value, name: str, steps: int, channels: int, kernel: int) ->
 def causal_conv(x: Value, name: str, steps: int, weight: Floats, bias: Floats) -> Value:
     """A streaming convolution as a matmul, which beats the Conv operator at these sizes."""
     outputs, channels, kernel = weight.shape
+    if outputs == 1 < kernel:
+        # Multiplying first leaves `kernel` numbers a token to shift, not all of its channels.
+        taps = with_history(x @ weight[0], name, steps, kernel, kernel)
+        return linear(taps, np.eye(kernel, dtype=np.float32).reshape(1, -1), bias)
     if kernel > 1:
         x = with_history(x, name, steps, channels, kernel)
     return linear(x, weight.transpose(0, 2, 1).reshape(outputs, -1), bias)

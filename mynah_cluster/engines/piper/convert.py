@@ -15,7 +15,7 @@ from mynah_cluster import __version__
 from mynah_cluster.catalog import ModelCard, Voice
 from mynah_cluster.engines import cache
 from mynah_cluster.engines.graphs import sessions
-from mynah_cluster.engines.piper import settings, surgery
+from mynah_cluster.engines.piper import planar, settings, surgery
 from mynah_cluster.engines.piper.phonemes import Phonemizer
 from mynah_cluster.engines.piper.settings import Layout, Scales, Settings
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel
@@ -54,7 +54,7 @@ def convert(name: str, graph: Path, config_path: Path, options: ModelOptions) ->
     document, config = _read_config(config_path)
     if options.precision == "int8":
         log.warning("piper/%s runs in f32: Piper voices have no int8 form", name)
-    key = cache.digest(graph, surgery, settings, sessions, sessions.runtime_identity())
+    key = cache.digest(graph, surgery, planar, settings, sessions, sessions.runtime_identity())
     graphs = cache.entry(f"piper-{key}", partial(_write_graphs, name, graph))
     layout = msgspec.json.decode((graphs / _LAYOUT).read_bytes(), type=Layout)
 

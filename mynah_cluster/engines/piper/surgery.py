@@ -13,6 +13,7 @@ from fractions import Fraction
 import onnx
 from onnx import ModelProto, NodeProto, TensorProto, helper
 
+from mynah_cluster.engines.piper.planar import make_planar
 from mynah_cluster.engines.piper.settings import (
     DURATION_NOISE,
     ENCODER,
@@ -65,6 +66,7 @@ def cut(model: ModelProto) -> tuple[Layout, dict[str, ModelProto]]:
         graphs[file] = _extract(model, [signal, *shared], [signals[number + 1]])
         stage, rate = _measure(graphs[file], file, signal, rate)
         stages.append(stage)
+        make_planar(graphs[file])
     speakers = _table_size(graph, "sid") if "sid" in sources else 1
     return Layout(prior, stages, _table_size(graph, "input"), speakers), graphs
 

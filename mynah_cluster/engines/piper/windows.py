@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from mynah_cluster.engines.piper.settings import Stage
 
 _FIRST_FRAMES = 16  # the first window is short, for first audio; later ones double
-_USUAL_FRAMES = 64
+_USUAL_FRAMES = 40
 _MOST_MACS = 2_500_000_000  # a window holds up its worker, so this keeps one well under 200 ms
 
 
@@ -38,7 +38,7 @@ def plan(stages: Sequence[Stage], frames: int) -> Iterator[Window]:
                 yield from advance(number - 1, right)
             yield Window(number, max(0, start - context), start, end, right)
             done[number] = end
-            sizes[number] = min(max(2 * sizes[number], 2 * context), _longest(stages[number]))
+            sizes[number] = min(max(2 * sizes[number], 6 * context), _longest(stages[number]))
 
     return advance(len(stages) - 1, frames)
 
@@ -47,4 +47,4 @@ def _longest(stage: Stage) -> int:
     context = stage.context or 0
     affordable = _MOST_MACS // max(1, stage.macs) - 2 * context
     # A stage with a wide context gets wide windows, so that less of its work is repeated.
-    return max(_FIRST_FRAMES, min(affordable, max(_USUAL_FRAMES, 6 * context)))
+    return max(_FIRST_FRAMES, min(affordable, max(_USUAL_FRAMES, 12 * context)))

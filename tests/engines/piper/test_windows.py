@@ -12,7 +12,7 @@ def test_the_first_audio_takes_one_short_window_of_each_stage_and_later_ones_gro
     windows = list(plan(stages(32, 10, 1), 500))
     assert [(window.stage, window.end) for window in windows[:3]] == [(0, 27), (1, 17), (2, 16)]
     sizes = [window.end - window.start for window in windows if window.stage == 2]
-    assert sizes[:4] == [16, 32, 64, 64]
+    assert sizes[:4] == [16, 32, 40, 40]
 
 
 def test_windows_tile_every_stage_and_read_only_what_is_ready():

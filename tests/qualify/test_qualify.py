@@ -1,0 +1,103 @@
+import resource
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from mynah_cluster.cli.main import main
+from mynah_cluster.profiles import files
+from mynah_cluster.qualify import report, soak, verify
+from mynah_cluster.qualify.search import Trial, candidate_shapes, search
+from mynah_cluster.qualify.tally import Tally
+from mynah_cluster.qualify.timeline import hear
+from mynah_cluster.qualify.verdict import Verdict
+from tests.support.cluster import mynah, one_error
+
+
+def searched(holds, over_time=1.0):
+    """`holds` is the most streams that a shape carries in a screen, by its threads."""
+    trials = []
+
+    def measure(trial):
+        trials.append(trial)
+        most = holds[trial.threads] * (over_time if trial.seconds == 1800 else 1)
+        verdict = Verdict.GOOD if trial.streams <= most else Verdict.MARGINAL
+        return SimpleNamespace(verdict=verdict, figures=SimpleNamespace(throughput=1.2 * most))
+
+    return search(candidate_shapes(8), measure, 120, 1800), trials
+
+
+def test_the_best_shape_is_soaked_and_a_worse_one_costs_one_screen():
+    best, trials = searched({1: 30, 2: 38, 4: 20})
+    assert best == trials[-1] == Trial(4, 2, 38, 1800)
+    assert sum(trial.threads == 4 for trial in trials) == 1
+    assert len(trials) < 15
+
+
+def test_a_failed_soak_steps_down():
+    best, trials = searched({1: 20, 2: 0, 4: 0}, over_time=0.85)
+    assert [trial.streams for trial in trials if trial.seconds == 1800] == [20, 18, 17]
+    assert best.streams == 17
+
+
+def test_fewer_streams_than_workers_and_none_at_all():
+    assert searched({1: 3, 2: 0, 4: 0})[0].streams == 3
+    assert searched({1: 0, 2: 0, 4: 0})[0] is None
+
+
+def test_an_interrupted_qualification_resumes_and_writes_a_valid_profile(
+    pocket_folder, tmp_path, monkeypatch
+):
+    """The servers are real. The soaks are scripted, since a level's verdict depends on the host."""
+    soaks = []
+
+    def scripted(asked):
+        soaks.append((asked.streams, asked.seconds))
+        if len(soaks) == 2:
+            raise KeyboardInterrupt
+        gap = 0.25 if asked.streams <= 2 else 2
+        heard = [hear(n, [(n + 0.1, 0.5), (n + 0.1 + gap, 1)], n + 0.1 + gap) for n in range(30)]
+        subject = report.Subject(url=asked.url, model="m", voices=("a",))
+        return report.build(Tally(heard), asked.seconds, asked.streams, subject, asked.gates)
+
+    monkeypatch.setattr(soak, "run", scripted)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.setattr("mynah_cluster.logs.configure", lambda _: None)
+    monkeypatch.setattr(verify, "whisper", lambda: None)
+    monkeypatch.setattr("mynah_cluster.qualify.search.candidate_shapes", lambda _: [(1, 1)])
+    output = tmp_path / "host.toml"
+    command = ["qualify", "--model", str(pocket_folder), "-o", str(output), "--soak-seconds", "200"]
+    assert (main(command), output.exists()) == (130, False)
+    assert main(command) == 0
+    assert soaks == [(1, 120), (2, 120), (2, 120), (3, 120), (2, 200)]
+
+    profile = files.read(output)
+    assert (profile.status, profile.earned_streams) == ("screened", 2)
+    assert profile.evidence.verify == "failed"
+    assert main(["profile", "validate", str(output)]) == 0
+    assert main(command) == 78, "it must not overwrite a profile"
+
+
+def test_verify_passes_real_speech(piper_graph):
+    result = mynah("verify", piper_graph, "--no-listen")
+    assert (result.returncode, b"8 of 8" in result.stdout) == (0, True)
+
+
+def test_verify_fails_a_stand_in_in_both_precisions(pocket_folder):
+    message = one_error(mynah("verify", pocket_folder, "--no-listen"), 1)
+    assert all(f"in {each} it has no quiet pauses" in message for each in ("int8", "f32"))
+
+
+def test_the_floor_and_the_word_error_rate():
+    noise = np.random.default_rng(0).standard_normal(48_000).astype(np.float32) / 10
+    noise[:12_000] /= 100
+    assert verify.floor_db(noise, 24_000) == pytest.approx(-40, abs=1)
+    assert verify.word_error_rate(["One two, three.", "Four"], ["one three", "for more"]) == 0.75
+
+
+def test_doctor_names_the_kernels_and_what_to_fix():
+    def few_files():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (512, 512))
+
+    shown = mynah("doctor", preexec_fn=few_files, check=True).stdout.decode()
+    assert all(part in shown for part in ("CPUExecutionProvider", "GMAC/s", "Only 512 files"))

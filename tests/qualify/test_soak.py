@@ -1,0 +1,98 @@
+"""Locust itself, against a server with planted faults. Its margins are far above the noise."""
+
+import json
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+import requests
+
+from mynah_cluster import shipped
+from mynah_cluster.qualify import bank
+from mynah_cluster.qualify.soak import free_port
+from tests.support.cluster import eventually, mynah, serve
+from tests.support.planted_server import planted_server
+
+LOCUST = [sys.executable, "-m", "locust", "-f", shipped.folder("loadtest") / "locustfile.py"]
+
+
+def soak(url, folder, *more, env=None):
+    flags = "--url", url, "--streams", 2, "--seconds", 3, "--warm-up", 0, *more
+    result = mynah("soak", *flags, cwd=folder, env=env)
+    assert b"Traceback" not in result.stderr, result.stderr.decode()
+    report = json.loads((folder / "soak.json").read_text())
+    assert report["verdict"] in result.stdout.decode()
+    assert report["verdict"] in (folder / "soak.html").read_text()
+    return result.returncode, report
+
+
+def missed(report):
+    """A busy test machine may make the generator late. That is reported, and is not at issue."""
+    return {g["name"] for g in report["gates"] if not g["holds"] and "late" not in g["name"]}
+
+
+def test_another_server_over_several_processes(tmp_path):
+    with planted_server() as server:
+        flags = "--processes", 2, "--voice", "nova"
+        code, report = soak(f"{server.url}/v1", tmp_path, *flags, env={"MYNAH_API_KEY": "k"})
+    assert missed(report) == set()
+    assert (code, report["verdict"]) in {(0, "GOOD"), (3, "INCONCLUSIVE")}
+    assert (report["streams"], report["bank"]) == (2, bank.HASH)
+    seeds = [request["seed"] for request in server.seen]
+    assert len(set(seeds)) == len(seeds)
+    assert report["figures"]["requests"] > max(seed for seed in seeds if seed < 1_000_000) + 1
+    first = next(request for request in server.seen if request["seed"] == 0)
+    assert (first["input"], first["voice"], first["key"]) == (bank.TEXTS[0], "nova", "Bearer k")
+
+
+def test_planted_stalls_are_counted(tmp_path):
+    with planted_server("stall") as server:
+        code, report = soak(server.url, tmp_path)
+    assert code != 0
+    assert "requests that stall at 500 ms" in missed(report)
+    assert 0 < report["figures"]["stalls_at_500"] < report["figures"]["requests"]
+    assert report["figures"]["longest_gap_ms"] > 1000
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("truncation", "the stream was cut short"), ("refusal", "HTTP 503")]
+)
+def test_a_failed_request_makes_it_not_streamable(tmp_path, fault, cause):
+    with planted_server(fault) as server:
+        code, report = soak(server.url, tmp_path)
+    assert (code, list(report["failures"])) == (2, [cause])
+
+
+def test_a_report_names_our_model_and_its_weights(tmp_path, pocket_folder):
+    with serve("--model", pocket_folder, "--workers", 1) as cluster:
+        _, report = soak(cluster.url, tmp_path)
+    assert report["failures"] == {}
+    assert report["figures"]["throughput"] > 0
+    expected = {"model": "pocket/stand-in", "weights": "stand-in", "precision": "int8"}
+    assert report["subject"].items() >= expected.items()
+
+
+def test_plain_locust(tmp_path):
+    with planted_server("truncation") as server:
+        flags = "--headless", "--host", server.url, "--run-time", "2", "--warm-up", "0"
+        result = subprocess.run([*LOCUST, *flags], capture_output=True, cwd=tmp_path, timeout=120)
+    assert (result.returncode, b"NOT STREAMABLE" in result.stdout) == (2, True)
+
+
+def test_locusts_web_page(tmp_path):
+    port = free_port()
+
+    def verdict():
+        with suppress(requests.ConnectionError):
+            return requests.get(f"http://127.0.0.1:{port}/verdict", timeout=30).text
+
+    command = [*LOCUST, "--web-host", "127.0.0.1", "--web-port", str(port), "--warm-up", "0"]
+    with planted_server("refusal") as server, subprocess.Popen(command, cwd=tmp_path) as locust:
+        try:
+            assert "No soak" in eventually(verdict)
+            form = {"user_count": 1, "spawn_rate": 1, "host": server.url}
+            requests.post(f"http://127.0.0.1:{port}/swarm", form, timeout=30).raise_for_status()
+            eventually(lambda: "failed: HTTP 503" in verdict())
+        finally:
+            locust.kill()
