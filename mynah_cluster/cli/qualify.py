@@ -23,6 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_model_options(parser)
     add("-o", "--output", type=Path, default="profile.toml", metavar="FILE", help="(%(default)s)")
     add("--threads", type=int, metavar="N", help="try only workers of N threads (1, 2 and 4)")
+    add("--max-streams", type=int, metavar="N", help="search no higher, to keep some headroom")
     add("--screen-seconds", type=int, default=120, metavar="S", help="(%(default)s)")
     add(
         "--soak-seconds",
@@ -42,7 +43,7 @@ def run(arguments: Namespace) -> None:
     from mynah_cluster.qualify import search
     from mynah_cluster.qualify.trials import Trials
 
-    require_at_least(arguments, threads=1, screen_seconds=1, soak_seconds=1)
+    require_at_least(arguments, threads=1, max_streams=1, screen_seconds=1, soak_seconds=1)
     host, output, options = machine.detect(), arguments.output, model_options(arguments)
     if output.exists():
         raise ConfigError(f"{output} exists; remove it, or name another with --output")
@@ -59,7 +60,9 @@ def run(arguments: Namespace) -> None:
     if problems := verify.show([prepared], None, listen=True):
         log.warning("verify failed, and the profile will say so: %s", "; ".join(problems))
 
-    best = search.search(shapes, trials.measure, arguments.screen_seconds, arguments.soak_seconds)
+    lengths = arguments.screen_seconds, arguments.soak_seconds
+    ceiling = arguments.max_streams or search.NO_CEILING
+    best = search.search(shapes, trials.measure, *lengths, ceiling)
     if best is None:
         raise MynahError(f"not even one stream of {card.name} was GOOD on this host")
     profile = trials.profile(best, verified=not problems)

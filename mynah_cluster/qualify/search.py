@@ -15,6 +15,7 @@ class Trial(Struct, frozen=True):
     seconds: int
 
 
+NO_CEILING = 1_000_000
 Measure = Callable[[Trial], SoakReport]
 
 
@@ -24,17 +25,24 @@ def candidate_shapes(cpus: int) -> list[tuple[int, int]]:
 
 
 def search(
-    shapes: Sequence[tuple[int, int]], measure: Measure, screen_seconds: int, soak_seconds: int
+    shapes: Sequence[tuple[int, int]],
+    measure: Measure,
+    screen_seconds: int,
+    soak_seconds: int,
+    ceiling: int = NO_CEILING,
 ) -> Trial | None:
     """The long soak that was GOOD, or None if there was none."""
     best = None
     for workers, threads in shapes:
+        if best and best.streams == ceiling:
+            break
 
         def screen(streams: int, shape: tuple[int, int] = (workers, threads)) -> SoakReport:
             return measure(Trial(*shape, streams, screen_seconds))
 
         # A later shape is of interest only if it beats the best so far.
-        if streams := _highest_good(screen, best.streams + 1 if best else workers, not best):
+        first = best.streams + 1 if best else workers
+        if streams := _highest_good(screen, first, ceiling, may_go_lower=not best):
             best = Trial(workers, threads, streams, soak_seconds)
     while best and measure(best).verdict is not Verdict.GOOD:
         fewer = best.streams - max(1, best.streams // 10)
@@ -42,17 +50,21 @@ def search(
     return best
 
 
-def _highest_good(screen: Callable[[int], SoakReport], streams: int, may_go_lower: bool) -> int:
+def _highest_good(
+    screen: Callable[[int], SoakReport], streams: int, ceiling: int, may_go_lower: bool
+) -> int:
     """To within a twentieth. 0 if no level was GOOD."""
     good, bad = 0, None
     while True:
-        report = screen(streams)
+        report = screen(streams := min(streams, ceiling))
         if report.verdict is Verdict.GOOD:
             good = streams
         elif good or may_go_lower:
             bad = streams
         else:
             return 0
+        if good == ceiling:
+            return good
         if bad is None:
             # Listeners use a second of audio a second, so throughput tells roughly how many fit.
             streams = max(good + max(1, good // 10), int(0.8 * report.figures.throughput))

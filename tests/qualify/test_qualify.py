@@ -14,7 +14,7 @@ from mynah_cluster.qualify.verdict import Verdict
 from tests.support.cluster import mynah, one_error
 
 
-def searched(holds, over_time=1.0):
+def searched(holds, over_time=1.0, **more):
     """`holds` is the most streams that a shape carries in a screen, by its threads."""
     trials = []
 
@@ -24,7 +24,7 @@ def searched(holds, over_time=1.0):
         verdict = Verdict.GOOD if trial.streams <= most else Verdict.MARGINAL
         return SimpleNamespace(verdict=verdict, figures=SimpleNamespace(throughput=1.2 * most))
 
-    return search(candidate_shapes(8), measure, 120, 1800), trials
+    return search(candidate_shapes(8), measure, 120, 1800, **more), trials
 
 
 def test_the_best_shape_is_soaked_and_a_worse_one_costs_one_screen():
@@ -32,6 +32,11 @@ def test_the_best_shape_is_soaked_and_a_worse_one_costs_one_screen():
     assert best == trials[-1] == Trial(4, 2, 38, 1800)
     assert sum(trial.threads == 4 for trial in trials) == 1
     assert len(trials) < 15
+
+
+def test_a_ceiling_ends_the_search():
+    _, trials = searched({1: 30, 2: 38, 4: 20}, ceiling=20)
+    assert trials == [Trial(8, 1, 8, 120), Trial(8, 1, 20, 120), Trial(8, 1, 20, 1800)]
 
 
 def test_a_failed_soak_steps_down():
