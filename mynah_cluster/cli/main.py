@@ -1,6 +1,7 @@
 """Parse the command line, run a command, and turn a failure into one message and an exit code."""
 
 import argparse
+import io
 import logging
 import os
 import signal
@@ -40,6 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
 
     logs.configure("mynah")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a voice's name may be beyond the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Unwind on SIGTERM as on Ctrl-C, so that no partial file or child is left.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -50,8 +50,10 @@ def read(path: Path) -> Profile:
 
 
 def parse(text: str) -> Profile:
+    # A profile that was copied from a web page has no-break spaces.
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
     try:
-        document = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+        document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"not valid TOML: {error}") from None
     if (version := document.get("format", FORMAT)) != FORMAT:

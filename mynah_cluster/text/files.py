@@ -24,7 +24,7 @@ def decode(data: bytes, source: str, encoding: str | None = None, advice: str = 
         raise MynahError(f"{source} is not {error.encoding} text (line {line}); {advice}") from None
     except (LookupError, UnicodeError):
         raise MynahError(f"unknown encoding {encoding!r}") from None
-    if "\0" in text.rstrip("\0"):
+    if text.rstrip("\0").count("\0") > 1 + len(text) // 1000:  # exports leave a stray one
         raise MynahError(f"{source} is not a text file")
     return text.removeprefix("\ufeff")
 

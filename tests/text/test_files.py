@@ -25,7 +25,8 @@ def test_a_code_page_is_named_not_guessed():
         decode(data, "a.txt", "klingon")
 
 
-def test_a_binary_file_is_refused():
+def test_a_binary_file_is_refused_but_a_stray_nul_is_not():
+    assert decode(b"One.\0 Two and three.", "a.txt") == "One.\0 Two and three."
     with pytest.raises(MynahError, match="not a text file"):
         decode(b"RIFF\0\0\0\0WAVE!", "a.wav")
 

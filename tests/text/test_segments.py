@@ -40,6 +40,7 @@ def test_a_long_sentence_is_cut_at_a_clause_before_a_word():
     [
         "\ufeffCafé opens.\r\nCome in.\r\n\r\nBye.\r\n",
         "Cafe\u0301\xa0opens.\rCome\tin.\r\rBye.",
+        "\x1b[1;32mCafé\x1b[0m opens. Come in.\n\nBye.",
         "  Ca\xadfé  opens. \u200bCome in.\x00\u2029Bye.\x1a",
     ],
 )
