@@ -76,7 +76,9 @@ def test_every_shortfall_of_a_host_is_listed():
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_saved_on_windows_and_one_that_we_wrote_read_the_same(tmp_path, encoding):
-    (tmp_path / "p.toml").write_bytes(TEXT.replace("\n", "\r\n").replace("= ", "=\xa0").encode(encoding))
+    (tmp_path / "p.toml").write_bytes(
+        TEXT.replace("\n", "\r\n").replace("= ", "=\xa0").encode(encoding)
+    )
     profile = files.read(EXAMPLE)
     assert files.read(tmp_path / "p.toml") == files.parse(files.render(profile)) == profile
 
