@@ -35,6 +35,6 @@ def _unicode_encoding(data: bytes) -> str:
             return encoding
     # Without a mark, UTF-16 shows by the zero high bytes of its spaces and Latin letters.
     even, odd = data[::2].count(0), data[1::2].count(0)
-    if len(data) % 2 == 0 and max(even, odd) > 4 * min(even, odd) + len(data) // 32:
+    if len(data) % 2 == 0 and max(even, odd) > 1 + 4 * min(even, odd) + len(data) // 32:
         return "utf-16-be" if even > odd else "utf-16-le"
     return "utf-8"
