@@ -1,0 +1,84 @@
+"""One spelling for each character on the way in, and only what can be said on the way out."""
+
+import re
+import unicodedata
+
+from mynah_cluster.text.clean import cleaned
+
+# Whole blocks of pictographs, so that emoji newer than Python's tables are covered too.
+_PICTURE = "\U0001f000-\U0001faff\u2300-\u23ff\u2600-\u27bf\u2b00-\u2bff\u3030\u303d\u3297\u3299"
+_EMOJI_PARTS = "\ufe0e\ufe0f\u200d\u20e3\U000e0020-\U000e007f"
+EMOJI = f"(?:[{_PICTURE}]|[^\\s0-9]\ufe0f)[{_PICTURE}{_EMOJI_PARTS}]*+"
+
+_TYPOGRAPHY = str.maketrans(
+    dict.fromkeys("‘’‚‛ʼ´＇", "'")
+    | dict.fromkeys("“”„‟«»＂", '"')
+    | dict.fromkeys("‐‑‒−﹣－", "-")
+    | dict.fromkeys("➔➜➝➞➡⟶⇒⟹", "→")
+    | {"…": "...", "―": "—", "⁄": "/", "µ": "μ", "℃": "°C", "℉": "°F", "№": "No. "}
+    | {"‼": "!", "⁉": "?", "🔟": "10", "ℹ": "💬"}  # the last is an emoji filed as a letter
+)
+# Ligatures, full-width ASCII but for East Asian punctuation, squared units, circled numbers, and
+# the mathematical alphabets that people use as bold and italic.
+_STYLED = re.compile(
+    "[\ufb00-\ufb06＃-＆＊＋．-９＜-＞＠-～￠-￦\u3380-\u33df\u2160-\u217f\U0001d400-\U0001d7ff]+|[①-⒛]"
+)
+_KEYCAP = re.compile("(?:([0-9])|[#*])\ufe0f?\u20e3")
+_FOREIGN_DIGIT = re.compile(r"[^\D0-9]")
+
+_EMOJI_RUN = re.compile(f"{EMOJI}(?: {EMOJI})*+")
+_EMOTICON = re.compile(r"(?<!\S)(?:[:;]-?[()DP]|<3|\^_\^)(?=[.,!?]?(?: |$))")
+_SEPARATOR = re.compile(r"[|•·‣▪●◦→←↔]+| [-=]+> ")
+_UNUSUAL = re.compile(r"""[^\w .,;:!?'"()\-]|_""")
+_UNSAID_PUNCTUATION = frozenset("#%&*/@[\\]{}_§¶†‡′″‰※")
+_DASHES = re.compile(r"-{2,}|[–—]{2,}")
+_REPEATED_MARK = re.compile(r"(\.\.\.)\.+|([!?,;:])\2+")
+_EMPTY_PAIR = re.compile(r'\([ ,]*+\)|""')
+_GAP = re.compile(r" (?=[,.)](?: |$))|(?<=\() ")
+_SPARE_COMMA = re.compile(r"(?<=[,;:!?(])(?: ?,)+|,(?=[.;:!?)])")
+
+
+def standardized(text: str) -> str:
+    """Clean text with straight quotes, plain letters and ASCII digits."""
+    if text.isascii():
+        return cleaned(text)
+    text = _STYLED.sub(_unstyled, _KEYCAP.sub(r"\1 ", text)).translate(_TYPOGRAPHY)
+    return cleaned(_FOREIGN_DIGIT.sub(lambda digit: str(int(digit[0])), text))
+
+
+def _unstyled(match: re.Match[str]) -> str:
+    plain = unicodedata.normalize("NFKC", match[0])
+    return f" {plain} " if "①" <= match[0] <= "⒛" else plain
+
+
+def without_emoji(line: str) -> str:
+    line = _EMOTICON.sub("", line)
+    return " ".join((line if line.isascii() else _EMOJI_RUN.sub(_in_place_of_emoji, line)).split())
+
+
+def _in_place_of_emoji(match: re.Match[str]) -> str:
+    """People end sentences with an emoji: "Well done 🎉 Now rest"."""
+    before = match.string[max(0, match.start() - 3) : match.start()].rstrip()
+    after = match.string[match.end() : match.end() + 2].lstrip()
+    ends_sentence = len(before) > 1 and before[-2:].isalpha() and after[:1].isupper()
+    return ". " if ends_sentence else " "
+
+
+def sayable(line: str, keep: str = "") -> str:
+    """Only words, punctuation and the symbols in `keep`, with the gaps closed up."""
+    line = _SEPARATOR.sub(", ", line)
+    line = _UNUSUAL.sub(lambda match: match[0] if match[0] in keep else _kept(match), line)
+    line = _REPEATED_MARK.sub(r"\1\2", _DASHES.sub("—", _EMPTY_PAIR.sub(" ", line)))
+    line = _SPARE_COMMA.sub("", _GAP.sub("", " ".join(line.split())))
+    return line.lstrip(",;:.!? ").rstrip()
+
+
+def _kept(match: re.Match[str]) -> str:
+    character = match[0]
+    kind = unicodedata.category(character)
+    if character in "\ufe0e\ufe0f\u20e3":
+        return ""
+    # The two joiners are part of the spelling in Persian and in Indic scripts.
+    if kind[0] in "MP" or character in "\u200c\u200d":
+        return " " if character in _UNSAID_PUNCTUATION else character
+    return " "

@@ -1,0 +1,102 @@
+"""An operator's list of how to say words that a model gets wrong."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mynah_cluster.errors import ConfigError, MynahError, quoted
+from mynah_cluster.text.characters import standardized
+from mynah_cluster.text.clean import is_speakable
+from mynah_cluster.text.files import decode
+
+# Thai, Lao, Burmese, Khmer, kana and Han have no spaces, so any character may begin a word.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+# Accents, points and vowel signs belong to their word, though `\w` leaves them out.
+_MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff\u200c"
+# "1,911" and "don't" are single tokens, so that entries for "911" and "don" leave them alone.
+_TOKEN = re.compile(
+    rf"(?:[^\W{_UNSPACED}]|[{_MARKS}]|(?<=\d)[.,:](?=\d))++(?:'(?:t|re|ve|ll|d|m)\b)?|.", re.DOTALL
+)
+_COMMENT = re.compile(r"^#.*| #(?: .*|$)")
+
+
+@dataclass
+class _Node:
+    """A tree of entries by case-folded token, so that the list's size does not affect the time."""
+
+    following: dict[str, "_Node"] = field(default_factory=dict)
+    spoken: dict[str, str] = field(default_factory=dict)  # by the entry as it is written
+
+
+class Pronunciations:
+    """An entry in lower case matches any case. One with a capital matches only as written."""
+
+    def __init__(self, entries: Mapping[str, str]) -> None:
+        self._root = _Node()
+        for written, spoken in entries.items():
+            node, key = self._root, _one_line(written)
+            for token in _TOKEN.findall(key):
+                node = node.following.setdefault(token.casefold(), _Node())
+            node.spoken[key] = _one_line(spoken)
+
+    def apply(self, line: str) -> str:
+        """Replace whole words and phrases, longest first, in one pass over standardized text."""
+        if not self._root.following:
+            return line
+        tokens: list[str] = _TOKEN.findall(line)
+        said: list[str] = []
+        start = 0
+        while start < len(tokens):
+            end, spoken = self._longest(tokens, start) or (start + 1, tokens[start])
+            said.append(spoken)
+            start = end
+        return "".join(said)
+
+    def _longest(self, tokens: list[str], start: int) -> tuple[int, str] | None:
+        node, found = self._root, None
+        for end in range(start + 1, len(tokens) + 1):
+            if (following := node.following.get(tokens[end - 1].casefold())) is None:
+                break
+            node, written = following, "".join(tokens[start:end])
+            spoken = node.spoken.get(written, node.spoken.get(written.lower()))
+            if spoken is not None:
+                # An entry such as "&" or ".NET" may touch a neighbouring word.
+                before = " " if start and _is_word(tokens[start - 1]) else ""
+                after = " " if end < len(tokens) and _is_word(tokens[end]) else ""
+                found = end, before + spoken + after
+        return found
+
+
+def read(path: Path) -> dict[str, str]:
+    """Parse a file of `written = spoken` lines, reporting every bad one."""
+    try:
+        text = decode(path.read_bytes(), str(path), advice="save it as UTF-8")
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    except MynahError as error:
+        raise ConfigError(str(error)) from None
+    entries: dict[str, str] = {}
+    problems = []
+    for number, raw in enumerate(re.split("\r\n?|\n", text), 1):
+        if not (line := _COMMENT.sub("", _one_line(raw))):
+            continue
+        parts = line.partition(" = " if " = " in line else "=")
+        written, spoken = parts[0].strip(), parts[2].strip()
+        if not written or not is_speakable(spoken):
+            problems.append(f"{path}, line {number}: {quoted(line)} is not `written = spoken`")
+        elif (earlier := entries.setdefault(written, spoken)) != spoken:
+            problems.append(
+                f"{path}, line {number}: {quoted(written)} is already {quoted(earlier)}"
+            )
+    if problems:
+        raise ConfigError(*problems)
+    return entries
+
+
+def _one_line(text: str) -> str:
+    return " ".join(standardized(text).split())
+
+
+def _is_word(token: str) -> bool:
+    return token.isalnum() and not re.match(f"[{_UNSPACED}]", token)
