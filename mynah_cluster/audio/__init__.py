@@ -1,1 +1,1 @@
-"""Audio on its way to a listener: sample format, rate and container."""
+"""Audio on its way to a listener, and clips on their way to becoming voices."""

@@ -1,46 +1,92 @@
 """Turn an engine's PCM into the bytes of a response or a file."""
 
-import struct
+from typing import Protocol
 
 import soxr
 
-from mynah_cluster.audio.pcm import SAMPLE_BYTES, from_pcm, to_pcm
+from mynah_cluster.audio.formats import (
+    CONTENT_TYPES,
+    DEFAULT_SAMPLE_RATE,
+    FORMATS,
+    SAMPLE_RATES,
+    bits_per_sample,
+    output_rate,
+)
+from mynah_cluster.audio.pcm import from_pcm, to_pcm
+from mynah_cluster.audio.tempo import Tempo
 
-CONTENT_TYPES = {"wav": "audio/wav", "pcm": "audio/pcm"}
-DEFAULT_SAMPLE_RATE = 24_000  # what OpenAI's clients assume of raw PCM
-SAMPLE_RATES = range(8_000, 48_001)
-_UNKNOWN_SIZE = 0xFFFFFFFF
+__all__ = [
+    "CONTENT_TYPES",
+    "DEFAULT_SAMPLE_RATE",
+    "SAMPLE_RATES",
+    "Encoder",
+    "bits_per_sample",
+    "output_rate",
+    "warm",
+]
+
+
+class _Stage(Protocol):
+    def feed(self, pcm: bytes, last: bool) -> bytes: ...
 
 
 class Encoder:
-    """One per response. Its output does not depend on how the input is cut into chunks."""
+    """One per response. Its output does not depend on how the input is cut into chunks.
 
-    def __init__(self, audio_format: str, source_rate: int, sample_rate: int) -> None:
-        self._format = audio_format
+    A stream is header(), each encode() and flush(). A whole file has the same body, after a
+    header(size of the body) that is asked for last. Any thread may call, one at a time.
+    """
+
+    def __init__(
+        self, audio_format: str, source_rate: int, sample_rate: int, speed: float = 1.0
+    ) -> None:
+        entry = FORMATS[audio_format]
+        self._codec = entry.codec
+        self._container = entry.container(sample_rate, entry.kilobits.get(sample_rate, 0))
+        self._source_rate = source_rate
         self._sample_rate = sample_rate
-        # Resampled as floats, because soxr dithers integers with a seed of its own.
-        self._resampler = (
-            None if source_rate == sample_rate else soxr.ResampleStream(source_rate, sample_rate, 1)
-        )
+        self._speed = speed
+        self._stages: list[_Stage] | None = None
+        # Whether encode() and flush() are too slow for an event loop.
+        self.is_heavy = entry.codec is not None or speed != 1
 
     def header(self, body_bytes: int | None = None) -> bytes:
         """What goes before the body. It has the same length whether or not the size is known."""
-        return _wav_header(self._sample_rate, body_bytes) if self._format == "wav" else b""
+        return self._container.header(body_bytes)
 
     def encode(self, pcm: bytes, last: bool = False) -> bytes:
-        if self._resampler is None:
-            return pcm
-        return to_pcm(self._resampler.resample_chunk(from_pcm(pcm), last=last))
+        if self._stages is None:
+            self._stages = self._open()
+        for stage in self._stages:
+            pcm = stage.feed(pcm, last)
+        return pcm
 
     def flush(self) -> bytes:
         return self.encode(b"", last=True)
 
+    def _open(self) -> list[_Stage]:
+        stages: list[_Stage] = []
+        if self._speed != 1:
+            stages.append(Tempo(self._source_rate, self._speed))
+        if self._source_rate != self._sample_rate:
+            stages.append(_Resampler(self._source_rate, self._sample_rate))
+        if self._codec:
+            from mynah_cluster.audio.compression import Compressor  # PyAV is 100 MB of libraries
 
-def _wav_header(sample_rate: int, body_bytes: int | None) -> bytes:
-    """The plain 44-byte header: some clients skip exactly that many bytes."""
-    size = _UNKNOWN_SIZE if body_bytes is None else min(body_bytes, _UNKNOWN_SIZE)
-    riff = struct.pack("<4sI4s", b"RIFF", min(size + 36, _UNKNOWN_SIZE), b"WAVE")
-    layout = struct.pack(
-        "<4sIHHIIHH", b"fmt ", 16, 1, 1, sample_rate, sample_rate * SAMPLE_BYTES, SAMPLE_BYTES, 16
-    )
-    return riff + layout + struct.pack("<4sI", b"data", size)
+            stages.append(Compressor(self._codec, self._container))
+        return stages
+
+
+class _Resampler:
+    def __init__(self, source_rate: int, sample_rate: int) -> None:
+        self._stream = soxr.ResampleStream(source_rate, sample_rate, 1)
+
+    def feed(self, pcm: bytes, last: bool) -> bytes:
+        # Resampled as floats, because soxr dithers integers with a seed of its own.
+        return to_pcm(self._stream.resample_chunk(from_pcm(pcm), last=last))
+
+
+def warm() -> None:
+    """Load PyAV and build each codec's tables now, so that no request waits for them."""
+    for name, entry in FORMATS.items():
+        Encoder(name, entry.default_rate, entry.default_rate).flush()

@@ -1,0 +1,91 @@
+"""The formats that a response can have, and what each can carry."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from mynah_cluster.audio import containers
+from mynah_cluster.errors import RequestError
+
+DEFAULT_SAMPLE_RATE = 24_000  # what OpenAI's clients assume of raw PCM
+SAMPLE_RATES = range(8_000, 48_001)
+_TELEPHONE_RATE = 8_000
+
+_MPEG_KILOBITS = {
+    8_000: 32,
+    11_025: 32,
+    12_000: 32,
+    16_000: 48,
+    22_050: 64,
+    24_000: 64,
+    32_000: 96,
+    44_100: 96,
+    48_000: 96,
+}
+_OPUS_KILOBITS = {8_000: 24, 12_000: 24, 16_000: 32, 24_000: 48, 48_000: 48}
+
+
+@dataclass(frozen=True)
+class Codec:
+    """One of FFmpeg's encoders."""
+
+    name: str
+    sample_format: str = "s16"
+    options: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Format:
+    content_type: str
+    container: Callable[[int, int], containers.Container]
+    codec: Codec | None = None
+    bits_per_sample: int | None = None
+    # A lossy codec carries only some sample rates, and has a bit rate for each.
+    kilobits: Mapping[int, int] = field(default_factory=dict)
+    default_rate: int = DEFAULT_SAMPLE_RATE
+
+    @property
+    def rates(self) -> Sequence[int]:
+        return tuple(self.kilobits) or SAMPLE_RATES
+
+
+def _telephone(content_type: str, codec: str) -> Format:
+    return Format(content_type, containers.Container, Codec(codec), 8, default_rate=_TELEPHONE_RATE)
+
+
+FORMATS = {
+    "mp3": Format(
+        "audio/mpeg",
+        containers.Mp3,
+        # The bit reservoir holds frames back, and makes each depend on those before it.
+        Codec("libmp3lame", "s16p", {"reservoir": "0"}),
+        kilobits=_MPEG_KILOBITS,
+    ),
+    "opus": Format("audio/ogg", containers.OggOpus, Codec("libopus"), kilobits=_OPUS_KILOBITS),
+    "aac": Format("audio/aac", containers.Adts, Codec("aac", "fltp"), kilobits=_MPEG_KILOBITS),
+    "flac": Format("audio/flac", containers.Flac, Codec("flac"), bits_per_sample=16),
+    "wav": Format("audio/wav", containers.Wav, bits_per_sample=16),
+    "pcm": Format("audio/pcm", containers.Container, bits_per_sample=16),
+    "mulaw": _telephone("audio/PCMU", "pcm_mulaw"),
+    "alaw": _telephone("audio/PCMA", "pcm_alaw"),
+}
+CONTENT_TYPES = {name: entry.content_type for name, entry in FORMATS.items()}
+
+
+def output_rate(audio_format: str, asked: int | None) -> int:
+    """The rate of a response. One that the format cannot carry is refused, never replaced."""
+    entry = FORMATS[audio_format]
+    if asked is None:
+        return entry.default_rate
+    if asked in entry.rates:
+        return asked
+    if entry.kilobits:
+        allowed = f"one of {', '.join(map(str, entry.rates))}"
+    else:
+        allowed = f"from {entry.rates[0]} to {entry.rates[-1]}"
+    message = f"sample_rate must be {allowed} for {audio_format}, not {asked}"
+    raise RequestError(message, param="sample_rate")
+
+
+def bits_per_sample(audio_format: str) -> int | None:
+    """None for the lossy formats, which have no such thing."""
+    return FORMATS[audio_format].bits_per_sample
