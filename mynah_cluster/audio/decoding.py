@@ -79,10 +79,20 @@ def _open(data: bytes) -> InputContainer:
         "protocol_whitelist": "none",  # no such protocol, so nothing else can be opened
         "codec_whitelist": _audio_decoders(),  # or opening would decode video and cover art
     }
+    upload = _Upload(_without_id3(data))
     try:
-        return av.open(_Upload(data), "r", container_options=limits, metadata_errors="replace")
+        return av.open(upload, "r", container_options=limits, metadata_errors="replace")
     except av.FFmpegError:
         raise NotAudioError("it is damaged, or in no known audio format") from None
+
+
+def _without_id3(data: bytes) -> bytes:
+    """FFmpeg cannot see past a tag with large cover art, and takes whatever follows for mp3."""
+    if len(data) < 10 or not data.startswith(b"ID3"):
+        return data
+    size = sum(byte << 7 * place for place, byte in enumerate(reversed(data[6:10])))
+    has_footer = data[5] & 0x10
+    return data[size + (20 if has_footer else 10) :]
 
 
 @cache
