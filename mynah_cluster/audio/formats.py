@@ -60,7 +60,12 @@ FORMATS = {
         Codec("libmp3lame", "s16p", {"reservoir": "0"}),
         kilobits=_MPEG_KILOBITS,
     ),
-    "opus": Format("audio/ogg", containers.OggOpus, Codec("libopus"), kilobits=_OPUS_KILOBITS),
+    "opus": Format(
+        "audio/ogg",
+        containers.OggOpus,
+        Codec("libopus", options={"vbr": "constrained"}),  # or tonal sound takes half as much again
+        kilobits=_OPUS_KILOBITS,
+    ),
     "aac": Format("audio/aac", containers.Adts, Codec("aac", "fltp"), kilobits=_MPEG_KILOBITS),
     "flac": Format("audio/flac", containers.Flac, Codec("flac"), bits_per_sample=16),
     "wav": Format("audio/wav", containers.Wav, bits_per_sample=16),
