@@ -1,0 +1,39 @@
+"""English as it is said: no digit, abbreviation or symbol is left for the model to guess at."""
+
+import re
+
+from mynah_cluster.text.english import (
+    abbreviations,
+    dates,
+    identifiers,
+    money,
+    numbers,
+    signs,
+    units,
+    web,
+)
+from mynah_cluster.text.english.words import Speller
+from mynah_cluster.text.numerals import Locale
+
+_DIGIT = re.compile(r"\d")
+# From the most particular shape to the least: each rule leaves words, which later rules pass over.
+_NUMBER_RULES = (
+    *dates.RULES,
+    *identifiers.RULES,
+    *money.RULES,
+    *numbers.JOINING_RULES,
+    *units.RULES,
+    *numbers.RULES,
+)
+
+
+def in_words(line: str, locale: Locale) -> str:
+    say = Speller(locale)
+    for rule in (*web.RULES, *abbreviations.RULES, *signs.DIGIT_RULES):
+        line = rule.apply(line, say)
+    if _DIGIT.search(line):
+        for rule in _NUMBER_RULES:
+            line = rule.apply(line, say)
+    for rule in signs.RULES:
+        line = rule.apply(line, say)
+    return line

@@ -1,0 +1,170 @@
+"""Abbreviations, whose full stops would otherwise end a sentence, and Roman numerals."""
+
+import re
+
+from mynah_cluster.text.english.rules import Match, after, any_of, before, full_stop, rewrite, rule
+from mynah_cluster.text.english.words import Speller
+
+
+def _table(entries: str) -> dict[str, str]:
+    pairs = (entry.partition("=") for entry in entries.split())
+    return {short: full.replace("_", " ") for short, _, full in pairs}
+
+
+_TITLES = _table(
+    """Mr=Mister Mrs=Missus Ms=Miz Mx=Mix Messrs=Messieurs Prof=Professor Rev=Reverend Fr=Father
+    Hon=Honorable Pres=President Gov=Governor Sen=Senator Rep=Representative Gen=General
+    Col=Colonel Maj=Major Capt=Captain Lt=Lieutenant Sgt=Sergeant Cpl=Corporal Adm=Admiral
+    Det=Detective Insp=Inspector Supt=Superintendent Mt=Mount Ft=Fort"""
+)
+_BEFORE_NUMBER = _table(
+    """no=number nos=numbers vol=volume vols=volumes ch=chapter chap=chapter sec=section fig=figure
+    figs=figures eq=equation p=page pp=pages para=paragraph art=article ext=extension apt=apartment
+    ste=suite rm=room tel=telephone ca=circa c=circa est=established ver=version ep=episode
+    ref=reference max=maximum min=minimum"""
+)
+# These lead on to something, so their full stop never ends a sentence.
+_LEADING = _table(
+    "e.g=for_example i.e=that_is cf=compare viz=namely vs=versus a.k.a=also_known_as incl=including"
+)
+_TRAILING = _table(
+    """etc=et_cetera approx=approximately dept=department govt=government misc=miscellaneous
+    avg=average appt=appointment Jr=Junior Sr=Senior Esq=Esquire Inc=Incorporated Ltd=Limited
+    Corp=Corporation Co=Company Bros=Brothers Univ=University Assn=Association Ave=Avenue
+    Blvd=Boulevard Rd=Road Ln=Lane Hwy=Highway Pkwy=Parkway Sq=Square Ph.D=PhD"""
+)
+_SLASHED = _table(
+    "w/o=without w/=with b/c=because c/o=care_of n/a=not_applicable 24/7=twenty-four_seven"
+)
+_WEEKDAYS = _table(
+    """Mon=Monday Tue=Tuesday Tues=Tuesday Wed=Wednesday Thu=Thursday Thur=Thursday Thurs=Thursday
+    Fri=Friday Sat=Saturday Sun=Sunday"""
+)
+_WEEKDAY = any_of(*_WEEKDAYS)
+_BEFORE_NAME_OR_AFTER = {"St": ("Saint", "Street"), "Dr": ("Doctor", "Drive")}
+_OPENERS = (
+    "(?:A|An|After|And|As|At|But|For|From|He|Her|Here|His|How|However|I|If|In|It|Its|My|Now|On|Our"
+    "|Please|She|So|That|The|Their|Then|There|These|They|This|Turn|We|What|When|You|Your)\\b"
+)
+_NEW_SENTENCE = re.compile(rf"[\"')]*+(?:$| [\"']?{_OPENERS})")
+_STREET_NAME = re.compile(rf"(?:\b(?!{_OPENERS})(?<= )[A-Z][a-z]+|\d(?:st|nd|rd|th)) $")
+_HOUSE_NUMBER = re.compile(r"\d (?:[A-Z][a-z]*\.? ){1,3}$")
+_ROMAN = r"(?=[IVXL])((?:XL|L?X{0,3})(?:IX|IV|V?I{0,3}))\b(?![-'][a-rt-z])"
+_ROMAN_VALUES = {"I": 1, "V": 5, "X": 10, "L": 50}
+
+
+def _in_case_of(written: str, words: str) -> str:
+    return words[0].upper() + words[1:] if written[0].isupper() else words
+
+
+def _stop_before_opener(match: Match) -> str:
+    """For abbreviations that a name may follow, where a capital alone proves nothing."""
+    return "." if match[0].endswith(".") and _NEW_SENTENCE.match(after(match)) else ""
+
+
+@rule(rf"\b(?:({any_of(*_TITLES)})\.(?= ?[A-Z]| and M| [dv][aeo]n? )|(Mrs?|Ms|Prof|Mt)(?= [A-Z]))")
+def _title(match: Match, say: Speller) -> str:
+    return _TITLES[match[1] or match[2]]
+
+
+@rule(r"\b(St|Dr)\b(?!-)\.?")
+def _saint_or_street(match: Match, say: Speller) -> str:
+    title, road = _BEFORE_NAME_OR_AFTER[match[1]]
+    name_follows = re.match(" ?[A-Z]", after(match)) and not _NEW_SENTENCE.match(after(match))
+    initial_follows = re.match(r" [A-Z]\.", after(match))
+    if initial_follows or (name_follows and not _HOUSE_NUMBER.search(before(match, 40))):
+        return title
+    if match[1] == "Dr" and not _STREET_NAME.search(before(match)):
+        return title + _stop_before_opener(match)
+    return road + full_stop(match)
+
+
+@rule(rf"(?<![\w.'])((?ai:{any_of(*_BEFORE_NUMBER)}))\. ?(?=\d)")
+def _before_number(match: Match, say: Speller) -> str | None:
+    # "I said no. 5 is enough" and "for 5 min. 3 times" are not such labels.
+    if re.search(r"\d (?:min|max|sec|p)$|\b(?:said|says?|is|was|or) no$", before(match) + match[1]):
+        return None
+    if match[1] in ("C", "P", "Max", "art"):
+        return None
+    return _in_case_of(match[1], _BEFORE_NUMBER[match[1].lower()])
+
+
+@rule(rf"(?<![\w.])((?=[A-Za-z][.a-z])(?ai:{any_of(*_LEADING)}))\b\.?")
+def _leading(match: Match, say: Speller) -> str:
+    return _in_case_of(match[1], _LEADING[match[1].lower()])
+
+
+_TRAILING_FORMS = _TRAILING | {short.title(): full.title() for short, full in _TRAILING.items()}
+
+
+@rule(rf"\b({any_of(*_TRAILING_FORMS)})(?:\.|\b(?<!Co)(?<!Ave)(?<!Ln))(?!\w)")
+def _trailing(match: Match, say: Speller) -> str:
+    stop = full_stop(match) if match[1].islower() else _stop_before_opener(match)
+    return _TRAILING_FORMS[match[1]] + stop
+
+
+@rule(r"\bet al\.")
+def _and_others(match: Match, say: Speller) -> str:
+    return "and others" + full_stop(match)
+
+
+@rule(rf"(?<![\w/])((?ai:{any_of(*_SLASHED)}))(?![\w/])")
+def _slashed(match: Match, say: Speller) -> str:
+    return _SLASHED[match[1].lower()]
+
+
+@rule(rf"\b({_WEEKDAY})(?:\.? ?[-–] ?({_WEEKDAY})\b|\b\.?(?=,? (?:\d|[A-Z][a-z]{{2,8}}\.? \d)))")
+def _weekday(match: Match, say: Speller) -> str | None:
+    if match[2]:
+        return f"{_WEEKDAYS[match[1]]} to {_WEEKDAYS[match[2]]}"
+    return None if before(match, 4).lower() == "the " else _WEEKDAYS[match[1]]
+
+
+@rule(r"(?<![\w.])(?:[A-Z]\.){2,8}+(?!\w)")
+def _dotted_capitals(match: Match, say: Speller) -> str:
+    return match[0].replace(".", "") + _stop_before_opener(match)
+
+
+def _roman_value(numeral: str) -> str:
+    values = [_ROMAN_VALUES[letter] for letter in numeral]
+    pairs = zip(values, [*values[1:], 0], strict=True)
+    return str(sum(-value if value < following else value for value, following in pairs))
+
+
+@rule(
+    r"\b(Act|Article|Book|Bowl|CHAPTER|Chapter|Class|Episode|Level|PART|Part|Phase|Scene|Section"
+    rf"|Stage|Title|Type|Volume|War) {_ROMAN}"
+)
+def _roman_count(match: Match, say: Speller) -> str | None:
+    pronoun = match[2] == "I" and match[1] != "War" and re.match(" [a-z]", after(match))
+    if pronoun or not match[2]:
+        return None
+    return f"{match[1]} {say.cardinal(_roman_value(match[2]))}"
+
+
+@rule(
+    r"\b(Alexander|Benedict|Catherine|Charles|Edward|Elizabeth|Frederick|George|Henry|James|John|Leo"
+    rf"|Louis|Napoleon|Nicholas|Paul|Philip|Pius|Richard|William) {_ROMAN}"
+)
+def _regnal_number(match: Match, say: Speller) -> str | None:
+    """A single letter could be an initial or a pronoun, unless a title comes first."""
+    titled = before(match).endswith(("King ", "Queen ", "Pope ", "Emperor ", "Tsar "))
+    if not match[2] or (len(match[2]) == 1 and not titled):
+        return None
+    return f"{match[1]} the {say.ordinal(_roman_value(match[2])).title()}"
+
+
+RULES = (
+    _title,
+    _saint_or_street,
+    _before_number,
+    _leading,
+    _trailing,
+    _and_others,
+    _slashed,
+    _weekday,
+    _dotted_capitals,
+    _roman_count,
+    _regnal_number,
+    rewrite(r"(?<=[a-z]) v\. (?=[A-Z])", " versus "),
+)

@@ -1,0 +1,151 @@
+"""Dates, times of day and decades."""
+
+import re
+
+from mynah_cluster.text.english.rules import (
+    END,
+    START,
+    Match,
+    after,
+    any_of,
+    before,
+    full_stop,
+    rewrite,
+    rule,
+)
+from mynah_cluster.text.english.words import Speller, plural
+
+_CALENDAR = """January February March April May June July August September October November
+December"""
+_MONTHS = _CALENDAR.split()
+_SHORT = {month[:3]: month for month in _MONTHS if month != "May"} | {"Sept": "September"}
+_MONTH = rf"(?P<month>{any_of(*_MONTHS)}\b|{any_of(*_SHORT)}\b\.?)"
+_DAY_NUMBER = r"(?:3[01]|[12]\d|0?[1-9])"
+_NTH = r"(?:st|nd|rd|th)?"
+_DAYS = rf"(?P<day>{_DAY_NUMBER}){_NTH}(?: ?[-–] ?(?P<last>{_DAY_NUMBER}){_NTH})?\b(?![.,:]?\d|%)"
+_YEAR = rf"(?P<year>[12]\d{{3}})\b{END}"
+_HALF_OF_DAY = r"(?P<half>[AaPp])(?:\.[Mm]\b\.?|[Mm]\b)"
+_CLOCK = r"\d{1,2}(?::\d\d)?(?: ?[AaPp]\.?[Mm]\b\.?)?"
+
+
+def _date(say: Speller, month: str, day: str, year: str | None, day_first: bool) -> str:
+    words = f"the {day} of {month}" if day_first else f"{month} {day}"
+    return f"{words}, {say.year(year)}" if year else words
+
+
+def _numeric_date(match: Match, say: Speller, year: str | None, month: str, day: str) -> str | None:
+    if not (1 <= int(month) <= 12 and 1 <= int(day) <= 31):
+        return None
+    words = _date(say, _MONTHS[int(month) - 1], say.ordinal(day), year, say.british)
+    return _after_article(match, words)
+
+
+def _after_article(match: Match, words: str) -> str:
+    return words.removeprefix("the ") if re.search(r"\b[Tt]he $", before(match, 5)) else words
+
+
+def _month(match: Match) -> str:
+    name = match["month"].rstrip(".")
+    return _SHORT.get(name, name)
+
+
+def _days(match: Match, say: Speller, to: str) -> str:
+    return to.join(say.ordinal(day) for day in (match["day"], match["last"]) if day)
+
+
+@rule(rf"{START}([12]\d{{3}})([-/.])(\d\d?)\2(\d\d?)(?:(T)(?=\d\d:)|\b(?![-/.]\d))")
+def _year_first(match: Match, say: Speller) -> str | None:
+    words = _numeric_date(match, say, match[1], match[3], match[4])
+    return f"{words} at " if words and match[5] else words
+
+
+@rule(rf"{START}(?<![/-])(\d\d?)([-/.])(\d\d?)\2([12]\d{{3}}|(?<=/)\d\d)\b(?![-/.]\d)")
+def _year_last(match: Match, say: Speller) -> str | None:
+    first, second, year = match[1], match[3], match[4]
+    month, day = (second, first) if say.british or match[2] == "." else (first, second)
+    return _numeric_date(match, say, year, month, day) or _numeric_date(
+        match, say, year, day, month
+    )
+
+
+@rule(r"(?:(?<=\b[Oo]n )|(?<=\b[Dd]ue )|(?<=\buntil )|(?<=day, ))(\d\d?)/(\d\d?)\b(?![/.]\d| of)")
+def _without_year(match: Match, say: Speller) -> str | None:
+    month, day = (match[2], match[1]) if say.british else (match[1], match[2])
+    return _numeric_date(match, say, None, month, day)
+
+
+@rule(rf"{START}(?<!:){_DAYS}(?: of |[ -]){_MONTH}(?! \d\d?\b(?!:))(?:,?[ -]{_YEAR})?")
+def _day_and_month(match: Match, say: Speller) -> str:
+    words = _date(say, _month(match), _days(match, say, " to the "), match["year"], day_first=True)
+    return _after_article(match, words) + full_stop(match)
+
+
+@rule(rf"\b{_MONTH} {_DAYS}(?:,? {_YEAR})?")
+def _month_and_day(match: Match, say: Speller) -> str:
+    return _date(say, _month(match), _days(match, say, " to "), match["year"], day_first=False)
+
+
+@rule(rf"\b{_MONTH} {_YEAR}")
+def _month_and_year(match: Match, say: Speller) -> str:
+    return f"{_month(match)} {say.year(match['year'])}"
+
+
+@rule(rf"{START}(?<!:)({_CLOCK}) ?[-–] ?(?=\d{{1,2}}(?::\d\d| ?[AaPp]\.?[Mm]\b))")
+def _span_of_time(match: Match, say: Speller) -> str:
+    return f"{match[1]} to "
+
+
+@rule(
+    rf"{START}(?<!\d:)(?P<hour>1[0-2]|0?[1-9])(?:[:.](?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d))?)?"
+    rf" ?{_HALF_OF_DAY}"
+)
+def _twelve_hour_time(match: Match, say: Speller) -> str:
+    minute = "" if match["minute"] in (None, "00") else f" {say.pair(match['minute'])}"
+    half = f"{match['half'].upper()}M"  # run together, or espeak takes the "A" for an article
+    seconds = _seconds(match["second"], say)
+    return f"{say.cardinal(match['hour'])}{minute} {half}{seconds}{full_stop(match)}"
+
+
+@rule(rf"{START}(?<!\d:)(2[0-4]|[01]?\d):([0-5]\d)(?::([0-5]\d)(?:\.\d++)?)?(Z\b)?(?!:?\d)")
+def _time(match: Match, say: Speller) -> str:
+    if match[2] != "00":
+        minute = f" {say.pair(match[2])}"
+    elif after(match).startswith(" o'clock"):
+        minute = ""
+    else:
+        minute = " o'clock" if 1 <= int(match[1]) <= 12 else " hundred"
+    return f"{say.cardinal(match[1])}{minute}{_seconds(match[3], say)}{' UTC' if match[4] else ''}"
+
+
+def _seconds(digits: str | None, say: Speller) -> str:
+    if digits is None or digits == "00":
+        return ""
+    return f" and {say.cardinal(digits)} {'second' if digits == '01' else 'seconds'}"
+
+
+@rule(rf"{START}(?:([12]\d\d0)'?s|'([1-9]0)s|([2-9]0)'s)\b|(?<!\w)'([1-9]0)s\b")
+def _decade(match: Match, say: Speller) -> str:
+    return plural(say.year(next(filter(None, match.groups()))))
+
+
+@rule(r"(?<![\w'])'(\d\d)\b(?![ ',.]\d|')")
+def _short_year(match: Match, say: Speller) -> str | None:
+    return say.pair(match[1]) if before(match, 4).endswith((" of ", "in ")) else None
+
+
+RULES = (
+    _year_first,
+    _year_last,
+    _without_year,
+    rewrite(
+        rf"(\b{_MONTH} {_DAY_NUMBER}{_NTH}) ?[-–] ?(?={any_of(*_MONTHS, *_SHORT)}\b)", r"\1 to "
+    ),
+    _day_and_month,
+    _month_and_day,
+    _month_and_year,
+    _span_of_time,
+    _twelve_hour_time,
+    _time,
+    _decade,
+    _short_year,
+)

@@ -1,0 +1,61 @@
+"""Numbers that name something and count nothing: telephones, versions, hosts and codes."""
+
+import re
+
+from mynah_cluster.text.english.rules import END, START, Match, after, before, rule
+from mynah_cluster.text.english.words import Speller
+
+_COUNTED = re.compile(r" ?(?:%|[a-z]+s\b(?<! is)(?<! was)(?<! has)|people|m?[mgl]\b|k[mg]\b)")
+
+
+def _in_groups(text: str, say: Speller) -> str:
+    groups = ", ".join(map(say.digits, re.findall(r"\d+", text)))
+    return f"plus {groups}" if text.startswith("+") else groups
+
+
+@rule(
+    rf"{START}(?:(?:\+?1[ .-]?)?(?:\(\d{{3}}\) ?|\d{{3}}[ .-])\d{{3}}[ .-]\d{{4}}"
+    r"|\+[1-9]\d{0,2}(?:[ .-]?\(\d{1,4}\) ?\d{1,8}|[ .-]\d{1,8}(?=[ .-]\d))(?:[ .-]\d{2,8}){1,5}"
+    r"|\+[1-9]\d{7,14}|\+[1-9]\d{0,2} \d{7,12}"
+    r"|(?:\(0\d{1,4}\)|0\d{1,4})(?:[ -]\d{3,8}){1,3}|\d{4}(?: \d{4}){3}|1-8\d\d(?=-[A-Z]))"
+    rf"{END}(?!-\d)"
+)
+def _telephone(match: Match, say: Speller) -> str:
+    return _in_groups(match[0], say)
+
+
+@rule(rf"{START}(?<![-$£€])(?:\d{{3}}-\d{{4}}|\d{{5}}-\d{{4}}){END}(?!-\d)")
+def _local_number(match: Match, say: Speller) -> str | None:
+    """Round ends or a thing counted make it a range: "500-1000", "750-1250 words"."""
+    first, _, second = match[0].partition("-")
+    round_ends = first.endswith("0") and second.endswith("0") and second[0] != "0"
+    return None if round_ends or _COUNTED.match(after(match)) else _in_groups(match[0], say)
+
+
+@rule(rf"{START}(?<!\d-)\d++(?:-\d++){{2,}}+")
+def _hyphenated(match: Match, say: Speller) -> str:
+    return _in_groups(match[0], say)
+
+
+@rule(r"(?<![\d.])(?:(?<!\w)([vV])(?=\d)\d++(?:\.\d++)*+|\d++(?:\.\d++){2,}+)(\.x\b)?")
+def _version_or_host(match: Match, say: Speller) -> str | None:
+    parts = re.findall(r"\d+|x", match[0])
+    if match[1] == "V" and len(parts) == 1:  # an engine
+        return None
+    if len(parts) == 4 and not match[1] and all(len(part) <= 3 for part in parts):
+        return " dot ".join(say.digits(part) or part for part in parts)
+    words = " point ".join(part if part == "x" else say.number(part) for part in parts)
+    return f"version {words}" if match[1] and "version" not in before(match, 9).lower() else words
+
+
+@rule(
+    r"\b((?i:pin|code|zip|otp|passcode|extension|id|account|ticket|order|invoice|serial|tracking)"
+    rf"(?: number)?(?: is|:)? #?|[A-Z]{{2}} (?=\d{{5}})|(?i:call|dial) (?=(?:911|999|112|988)\b))"
+    rf"(\d{{3,}}+)\b{END}(?![-/:]\d)"
+)
+def _labelled_code(match: Match, say: Speller) -> str | None:
+    counted = _COUNTED.match(after(match)) and "#" not in match[1]
+    return None if counted else match[1].replace("#", "number ") + say.digits(match[2])
+
+
+RULES = (_telephone, _local_number, _hyphenated, _version_or_host, _labelled_code)

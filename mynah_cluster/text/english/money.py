@@ -1,0 +1,113 @@
+"""Sums of money."""
+
+from typing import NamedTuple
+
+from mynah_cluster.text.english.rules import (
+    NUMBER,
+    START,
+    Match,
+    any_of,
+    is_attributive,
+    rewrite,
+    rule,
+)
+from mynah_cluster.text.english.words import Speller
+
+
+class _Currency(NamedTuple):
+    one: str
+    many: str
+    hundredth: tuple[str, str] | None = ("cent", "cents")
+
+
+def _dollars(kind: str) -> _Currency:
+    return _Currency(f"{kind} dollar".lstrip(), f"{kind} dollars".lstrip())
+
+
+_CURRENCIES = {
+    sign: currency
+    for signs, currency in {
+        "$": _dollars(""),
+        "US$ USD": _dollars("US"),
+        "C$ CA$ CAD": _dollars("Canadian"),
+        "A$ AU$ AUD": _dollars("Australian"),
+        "NZ$ NZD": _dollars("New Zealand"),
+        "HK$ HKD": _dollars("Hong Kong"),
+        "S$ SGD": _dollars("Singapore"),
+        "€ EUR": _Currency("euro", "euros"),
+        "£ GBP": _Currency("pound", "pounds", ("penny", "pence")),
+        "₹ INR Rs Rs.": _Currency("rupee", "rupees", ("paisa", "paise")),
+        "R$ BRL": _Currency("real", "reais", ("centavo", "centavos")),
+        "CHF": _Currency("Swiss franc", "Swiss francs", ("centime", "centimes")),
+        "¥ JPY": _Currency("yen", "yen", None),
+        "CNY RMB": _Currency("yuan", "yuan", None),
+        "₩ KRW": _Currency("won", "won", None),
+        "₽ RUB": _Currency("ruble", "rubles", None),
+        "₱ MXN": _Currency("peso", "pesos", None),
+        "₺": _Currency("lira", "lira", None),
+        "₦": _Currency("naira", "naira", None),
+        "₪": _Currency("shekel", "shekels", None),
+        "₿ BTC": _Currency("bitcoin", "bitcoin", None),
+        "¢": _Currency("cent", "cents", None),
+    }.items()
+    for sign in signs.split()
+}
+_SCALES = {"k": "thousand", "m": "million", "mm": "million", "mn": "million", "b": "billion"}
+_SCALES |= {"bn": "billion", "t": "trillion", "tn": "trillion"}
+_SIGN = rf"(?:(?<![A-Za-z])|(?![A-Z])){any_of(*_CURRENCIES)}"
+_SCALE = r"(?ai:[ -](?:thousand|[mb]illion|trillion|lakh|crore)| ?[mbt]n|mm|[kmbt])\b|(?: [KMB]\b)"
+_AMOUNT = rf"(?P<amount>{NUMBER})(?P<scale>{_SCALE})?"
+_CODE = any_of(*(code for code in _CURRENCIES if code.isupper() and code.isalpha()))
+
+
+def _amount(figure: str, scale: str | None, say: Speller) -> str:
+    scale = (scale or "").strip(" -").lower()
+    return f"{say.number(figure)} {_SCALES.get(scale, scale)}".rstrip()
+
+
+def _sum(match: Match, currency: _Currency, say: Speller) -> str:
+    singular = is_attributive(match)
+    whole, _, cents = match["amount"].partition(".")
+    if match["scale"] or (cents and (len(cents) != 2 or not currency.hundredth)):
+        name = currency.one if singular else currency.many
+        return f"{_amount(match['amount'], match['scale'], say)} {name}"
+    name = currency.one if singular or whole == "1" else currency.many
+    words = f"{say.cardinal(whole or '0')} {name}"
+    if not cents.strip("0") or not currency.hundredth:
+        return words
+    change = f"{say.cardinal(cents)} {currency.hundredth[not singular and cents != '01']}"
+    return f"{words} and {change}" if whole.strip("0") else change
+
+
+@rule(
+    rf"(?P<sign>{_SIGN}) ?{_AMOUNT}(?:[-–](?P=sign)?| [-–] (?P=sign))"
+    rf"(?P<top>{NUMBER})(?P<top_scale>{_SCALE})?"
+)
+def _range(match: Match, say: Speller) -> str:
+    if "." in match["amount"] + match["top"] and not match["top_scale"]:
+        return f"{match['sign']}{match['amount']} to {match['sign']}{match['top']}"
+    low = _amount(match["amount"], match["scale"], say)
+    high = _amount(match["top"], match["top_scale"], say)
+    return f"{low} to {high} {_CURRENCIES[match['sign']].many}"
+
+
+@rule(
+    rf"(?P<sign>{_SIGN}) ?(?P<minus>-)?{_AMOUNT}(?P<plus>\+(?! ?[\d$]))?(?: (?P<code>{_CODE})\b)?"
+)
+def _sign_first(match: Match, say: Speller) -> str:
+    words = _sum(match, _CURRENCIES[match["code"] or match["sign"]], say)
+    return f"{'minus ' if match['minus'] else ''}{words}{' plus' if match['plus'] else ''}"
+
+
+@rule(rf"{START}{_AMOUNT} ?(?P<sign>{any_of(*_CURRENCIES)})(?!\w)")
+def _sign_last(match: Match, say: Speller) -> str:
+    return _sum(match, _CURRENCIES[match["sign"]], say)
+
+
+RULES = (
+    rewrite(rf"(?<![^\s(])-(?={_SIGN}\d)", "minus "),
+    rewrite(r"(?<=€)(\d{1,3}),(\d\d)(?![\d,])|(?<![\d,])(\d{1,3}),(\d\d)(?= ?€)", r"\1\3.\2\4"),
+    _range,
+    _sign_first,
+    _sign_last,
+)

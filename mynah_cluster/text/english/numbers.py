@@ -1,0 +1,135 @@
+"""Plain numbers: what joins them, and every digit that no other rule has claimed."""
+
+import re
+
+from mynah_cluster.text.english.rules import (
+    END,
+    FRACTION,
+    NUMBER,
+    START,
+    Match,
+    after,
+    before,
+    rewrite,
+    rule,
+)
+from mynah_cluster.text.english.words import Speller
+
+_LONGEST_PLAIN_NUMBER = 9  # digits; more, without commas, make an identifier
+_YEAR_CUE = re.compile(
+    r"(?i:\b(?:in|since|until|year|the|circa|AD|early|late|mid|during))[ -]$|© ?$"
+)
+_COUNTED = re.compile(r" (?:[a-z]{2,}s\b(?<! was)(?<! has)(?<! his)(?<! its)(?<! this)|people|men)")
+_ARITHMETIC = re.compile(r" ?(?:[=+×÷^]|is\b|equals\b)")
+_DENOMINATORS = frozenset([*range(2, 11), 12, 16, 32, 64, 100])
+
+
+@rule(rf"{START}({NUMBER})(%|°[CF]?|[kKM]|st|nd|rd|th)?( ?)[-–]\3(?=({NUMBER}))")
+def _range_or_difference(match: Match, say: Speller) -> str | None:
+    rest = after(match, len(match[4]) + 8)[len(match[4]) :]
+    if (_ARITHMETIC.match(rest) and (match[3] or "=" in rest)) or re.search(
+        "[=+×÷] ?$", before(match)
+    ):
+        return f"{match[1]}{match[2] or ''} minus "
+    if re.match(r"/\d", rest) and not match[3] and before(match, 1) != "/":  # "1-1/2"
+        return None
+    return f"{match[1]}{match[2] or ''} to "
+
+
+@rule(rf"{START}([1-9]\d{{0,2}})((?: 000){{1,4}}){END}")
+def _spaced_thousands(match: Match, say: Speller) -> str:
+    return match[0].replace(" ", ",")
+
+
+@rule(rf"{START}({NUMBER})[eE]([-+]?)(\d{{1,3}})\b")
+def _exponent(match: Match, say: Speller) -> str:
+    sign = "minus " if match[2] == "-" else ""
+    return f"{match[1]} times ten to the power of {sign}{say.cardinal(match[3])}"
+
+
+@rule(r"(?<=\d)( ?)x\1(?=\d)|(?<=\d)x\b")
+def _multiplied(match: Match, say: Speller) -> str | None:
+    if re.search(r"\b0$", before(match, 2)):  # hexadecimal
+        return None
+    if match[1] is None:
+        return None if re.match(r" ?[-+=^]", after(match)) else " times"
+    return " times " if re.match(r"[\d.,]+ ?(?:=|is\b)", after(match)) else " by "
+
+
+# These leave the numbers as digits, since a unit may follow.
+JOINING_RULES = (
+    rewrite(r"(?:\b[Nn]umber )?#(?=\d)", "number "),
+    _spaced_thousands,
+    _exponent,
+    _range_or_difference,
+    rewrite(r"(?<![^\s(\[=:\"×^~≈<>])[-–](?=\.?\d)", "minus "),
+    _multiplied,
+)
+
+
+@rule(rf"{START}({NUMBER})(?i:st|nd|rd|th)(s?)\b")
+def _ordinal(match: Match, say: Speller) -> str | None:
+    return None if "." in match[1] else say.ordinal(match[1]) + match[2]
+
+
+@rule(rf"{START}(?<!/)({FRACTION})(?:(?:st|nd|rd|th)s?\b)?{END}")
+def _fraction(match: Match, say: Speller) -> str | None:
+    top, bottom = map(int, re.split("[ /-]", match[1])[-2:])
+    rating = re.search(r"(?i:rat(?:ed?|ing)|scored?|it|got|step|page):? $", before(match))
+    if 0 < top < bottom and bottom in _DENOMINATORS and bottom not in (10, 100) and not rating:
+        return say.number(match[1])
+    if top == 1 and bottom in (10, 100) and not rating:
+        return say.number(match[1])
+    return None
+
+
+@rule(rf"{START}(?<!/)({NUMBER}) ?/ ?(?=({NUMBER})(?!/))")
+def _slashed(match: Match, say: Speller) -> str:
+    """A score, a quotient, or a pair such as "50/50" and "9/11"."""
+    top, bottom = (float(figure.replace(",", "")) for figure in match.groups())
+    if " " in match[0]:
+        return f"{match[1]} divided by "
+    if (top, bottom) in ((50, 50), (20, 20), (9, 11)) or 1900 < top < 2100:
+        return f"{match[1]} "
+    return f"{match[1]} {'out of' if top <= bottom else 'over'} "
+
+
+@rule(rf"{START}(1\d{{3}}|20\d\d)\b{END}")
+def _year(match: Match, say: Speller) -> str | None:
+    """A plural after it makes it a count, as in "1234 items", unless "in" or the like leads."""
+    cued = _YEAR_CUE.search(before(match))
+    if cued or (int(match[1]) >= 1100 and not _COUNTED.match(after(match))):
+        return say.year(match[1])
+    return None
+
+
+@rule(r"(?<=[A-Za-z])\d++(?:\.\d++)?|(?<![\d.,])\d++(?=[A-Za-z])")
+def _within_a_name(match: Match, say: Speller) -> str:
+    """ "B12", "1080p" and "A380" are said by pairs, and anything longer digit by digit."""
+    digits = match[0]
+    if "." in digits or len(digits) <= 2:
+        return say.number(digits)
+    if len(digits) > 4 or digits[0] == "0":
+        return say.digits(digits)
+    if digits.endswith("00"):
+        return say.cardinal(digits)
+    return f"{say.cardinal(digits[:-2])} {say.pair(digits[-2:])}"
+
+
+@rule(rf"(?<!\w){NUMBER}|\d++")
+def _any_number(match: Match, say: Speller) -> str:
+    identifier = match[0].isdigit() and len(match[0]) > _LONGEST_PLAIN_NUMBER
+    return say.digits(match[0]) if identifier else say.number(match[0])
+
+
+RULES = (
+    _fraction,
+    _ordinal,
+    _slashed,
+    rewrite(r"(?<=\d):(?=\d{1,3}\b)", " to "),
+    rewrite(r"(?<=[A-Za-z])-(?=\d)", " "),
+    _year,
+    _within_a_name,
+    _any_number,
+    rewrite(r"(?<=[a-z])([,:])(?=[a-z])", r"\1 "),
+)

@@ -1,0 +1,113 @@
+"""Signs that stand for words."""
+
+import re
+import unicodedata
+
+from mynah_cluster.text.english.rules import Match, after, any_of, before, rewrite, rule
+from mynah_cluster.text.english.words import Speller
+
+_WORDS = {
+    "&": "and",
+    "&&": "and",
+    "@": "at",
+    "%": "percent",
+    "+": "plus",
+    "++": "plus plus",
+    "=": "equals",
+    "==": "equals",
+    "===": "equals",
+    "!=": "is not equal to",
+    "≠": "is not equal to",
+    "<=": "less than or equal to",
+    "≤": "less than or equal to",
+    ">=": "greater than or equal to",
+    "≥": "greater than or equal to",
+    "≈": "approximately",
+    "±": "plus or minus",
+    "+/-": "plus or minus",
+    "×": "times",
+    "÷": "divided by",
+    "√": "the square root of",
+    "∞": "infinity",
+    "π": "pi",
+    "°": "degrees",
+    "°C": "degrees Celsius",
+    "°F": "degrees Fahrenheit",
+    "§": "section",
+    "§§": "sections",
+    "¶": "paragraph",
+    "©": "copyright",
+    "$": "dollars",
+    "€": "euros",
+    "£": "pounds",
+    "¥": "yen",
+}
+_POWERS = {"2": "squared", "3": "cubed"}
+
+
+def _decomposed(characters: str) -> str:
+    return unicodedata.normalize("NFKC", characters).replace("⁄", "/").replace("−", "-")
+
+
+@rule(r"[¼-¾⅐-⅞]")
+def _vulgar_fraction(match: Match, say: Speller) -> str:
+    return _decomposed(match[0])
+
+
+@rule(r"⁻?[⁰¹²³⁴-⁹]++")
+def _superscript(match: Match, say: Speller) -> str | None:
+    """An exponent after a number or a letter. After a word it is a footnote, or a unit's."""
+    base = before(match, 4)
+    if match[0] in "²³" and re.search(r"(?:[\d /][kcm]?m|ft|mi|in|/s)$", base):
+        return None
+    is_power = re.search(r"(?:[\d)]|(?<![A-Za-z])[A-Za-z]{1,2})$", base)
+    return f"^{_decomposed(match[0])}" if is_power else ""
+
+
+@rule(r"[₀-₉]++")
+def _subscript(match: Match, say: Speller) -> str:
+    return _decomposed(match[0])
+
+
+@rule(r"(?<=[\w)]) ?\^ ?\{?(?:([23])(?!\.?\d)|(?=[\w(-]))")
+def _power(match: Match, say: Speller) -> str:
+    return f" {_POWERS[match[1]]}" if match[1] else " to the power of "
+
+
+@rule(r"(?<![-=<>])(?:(?<= )[<>](?= )|[<>](?= ?[$£€]?\.?\d)|(?<=\b\w)[<>](?=\w\b))")
+def _comparison(match: Match, say: Speller) -> str | None:
+    if match[0] == ">" and re.search(r"[A-Z][a-z]+ $", before(match)) and after(match, 2).isupper():
+        return ","  # a path through menus
+    return "less than" if match[0] == "<" else "greater than"
+
+
+# These come before the numbers are read, because they make digits or look for them.
+DIGIT_RULES = (
+    _vulgar_fraction,
+    _superscript,
+    _subscript,
+    _power,
+    _comparison,
+    rewrite(r"(?<=[\d%]) ?(?:→|->) ?(?=[$£€]?\d)", " to "),
+    rewrite(r"~ ?(?=[$£€]?\d)", "about "),
+)
+
+
+@rule(r"#(?:(?<=\b[A-G]#)(?!\w)|(?<!\w#)(?=[A-Za-z]))")
+def _hash(match: Match, say: Speller) -> str:
+    return "sharp" if before(match, 1).isalpha() else "hashtag"
+
+
+@rule(rf"(?:={{4,}}+|\+{{3,}}+|\${{2,}}+|[-=]>)|({any_of(*_WORDS)})")
+def _sign(match: Match, say: Speller) -> str:
+    return f" {_WORDS[match[1]]} " if match[1] else ", "
+
+
+@rule(r"(?![\x00-\x7f])[^\W_]")
+def _other_numeral(match: Match, say: Speller) -> str | None:
+    """Whatever is left that Unicode calls a digit, such as a stray superscript."""
+    digit = unicodedata.digit(match[0], None)
+    return None if digit is None else say.digits(str(digit))
+
+
+RULES = (_hash, _sign, _other_numeral)

@@ -1,0 +1,62 @@
+"""Addresses on the web, e-mail addresses, and the names of files."""
+
+import re
+
+from mynah_cluster.text.english.rules import Match, any_of, rule
+from mynah_cluster.text.english.words import Speller
+
+_SIGNS = {".": "dot", "@": "at", "/": "slash", "-": "dash", "_": "underscore", ":": "colon"}
+_SIGNS |= {"+": "plus", "=": "equals", "&": "and", "?": "question mark", "#": "hash", "~": "tilde"}
+# Endings that are no words, and that a model would try to say as one.
+_SPELLED = re.compile(
+    "ai|api|au|ca|css|csv|de|edu|eu|fr|gz|html|io|jpg|js|md|nl|nz|pdf|php|png|py|sh|svg|ts|tv|txt"
+    "|uk|url|xml"
+)
+_PATH = r"""(?:[^\s<>"()\[\]|.,;:!?']|[.,;:!?'](?=[\w/#%?.-]{0,3}[\w/]))*+"""
+_HOST = r"[^\W_][\w-]*+(?:\.[^\W_][\w-]*+)"
+_ENDING = re.compile(any_of(*"com org net gov edu io".upper().split()) + "|[a-z][a-z0-9]{1,7}")
+
+
+def _address(address: str) -> str:
+    parts = re.findall(r"[^\W\d_]+|\d+|.", address.rstrip("/"))
+    return " ".join(filter(None, map(_part, parts)))
+
+
+def _part(part: str) -> str:
+    if part.lower() == "www":
+        return "W W W"
+    if _SPELLED.fullmatch(part):
+        return part.upper()
+    return part if part.isalnum() else _SIGNS.get(part, "")
+
+
+@rule(rf"\b(?i:(?:https?|ftp|wss?|file)://|(?=www\.\w))({_PATH})")
+def _url(match: Match, say: Speller) -> str:
+    return _address(match[1])
+
+
+@rule(rf"(?<![\w.+-])(?:mailto:)?([\w.+-]++@{_HOST}++)")
+def _email(match: Match, say: Speller) -> str:
+    return _address(match[1])
+
+
+@rule(rf"(?<![\w-])(?<!\w\.)({_HOST}++)((?::\d++)?(?:/{_PATH})?)")
+def _host_or_file(match: Match, say: Speller) -> str | None:
+    """Leaves "e.g", "3.5kg" and a missing space ("done.Next") to other rules."""
+    name, _, ending = match[1].rpartition(".")
+    return (
+        _address(match[0]) if _ENDING.fullmatch(ending) and name not in ("Ph", "sq", "fl") else None
+    )
+
+
+@rule(r"(?<![^\s(\"])(?:~|\.{1,2})?/[A-Za-z_.][\w/-]*+")
+def _path(match: Match, say: Speller) -> str:
+    return _address(match[0])
+
+
+@rule(r"(?<![^\s(\"])\.(?=[A-Za-z]{2})")
+def _leading_dot(match: Match, say: Speller) -> str:
+    return "dot"
+
+
+RULES = (_url, _email, _host_or_file, _path, _leading_dot)

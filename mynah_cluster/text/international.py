@@ -1,0 +1,186 @@
+"""Numbers in every language but English.
+
+What could be misread keeps its digits, which espeak then reads by its own rules. Pocket reads
+none, so its languages have a vocabulary, and spell everything.
+"""
+
+import re
+from functools import partial
+
+from mynah_cluster.text.numerals import CARDINAL, YEAR, Locale, spelled
+from mynah_cluster.text.vocabularies import GERMAN_MONTH, VOCABULARIES, Vocabulary
+
+_DECIMAL_POINT = re.compile(
+    "(?:am|ar|cmn|cy|fa|fil|ga|he|hi|ja|km|ko|ms|mt|my|ne|sw|ta|th|tl|yue|zh|zu)-.*"
+    "|es-(?:419|DO|GT|HN|MX|NI|PA|PE|PR|SV|US)|(?:de|it)-(?:CH|LI)"
+)
+_ORDINAL_FULL_STOP = re.compile("bs|cs|da|et|fi|fo|hr|hu|is|lb|lv|nb|nn|no|pl|sk|sl|sr|tr")
+_UNSPACED = re.compile("cmn|ja|ko|lo|km|my|th|yue|zh")
+_LONGEST_PLAIN_NUMBER = 9  # digits; more, without separators, make an identifier
+
+_DIGIT = re.compile(r"\d")
+_START = r"(?<!\d)(?<!\d[.,:'/-])"
+_FIGURE = r"(?:[1-9]\d{0,2}(?: \d{3}){1,4}(?!\d)|\d++)(?:[.,'٫٬]\d++)*+"
+_NUMBER = re.compile(rf"{_FIGURE}(?:[:/-]{_FIGURE})*+")
+_INFLECTED = re.compile(r"[-:'][^\W\d]")  # "5-й", "5:e", "2024'te"
+_ORDINAL_SEQUEL = re.compile(r"\. ?\w")
+_DAY, _MONTH = r"(?P<day>0?[1-9]|[12]\d|3[01])", r"(?P<month>0?[1-9]|1[0-2])"
+_DATES = (
+    re.compile(rf"{_START}{_DAY}([./-]){_MONTH}\2(?P<year>\d{{4}})(?![.,]?\d)"),
+    re.compile(rf"{_START}(?P<year>\d{{4}})-{_MONTH}-{_DAY}(?!\d)"),
+)
+_TIME = re.compile(
+    r"(?<![\d.,:])([01]?\d|2[0-4])(?::|h| h |\.(?=\d\d (?:Uhr|uur)))([0-5]\d)(?![:,.]?\d)"
+    r"(?: (?:Uhr|uur|h|heures|horas)\b)?"
+)
+_RANGE = re.compile(rf"{_START}(\d{{1,4}}\.?)[-–](?=[1-9]\d{{0,3}}(?![\d/-]))")
+_MINUS = re.compile(r"(?<![^\s(])-(?=\d)")
+_CURRENCY = r"R\$|[€$£]"
+_MONEY = re.compile(
+    rf"({_CURRENCY}) ?({_FIGURE})((?: (?:mil[^\W\d]*+|Mil[^\W\d]++))?)"
+    rf"|{_START}({_FIGURE})(?:,-)? ?({_CURRENCY})"
+)
+_CENTS = re.compile(r"(.+)[.,](\d\d)")
+_SUFFIXED = re.compile(rf"{_START}(\d{{1,4}})(\.?[^\W\d]{{1,3}})\b")
+_GERMAN_ORDINAL = re.compile(
+    r"(?:\b(?P<dative>(?i:[aiv]o?m|zu[mr]|beim|de[mns]|(?:[msd]?ein|ihr|unser)e[mnrs]"
+    r"|(?:an|auf|aus|bei|in|mit|nach|seit|von|vor|zu) der)) |\b(?P<article>(?i:der|die|das)) )?"
+    rf"{_START}(?P<number>\d{{1,3}})\."
+    rf"(?= ?(?P<month>{GERMAN_MONTH}\b|Jahrhundert|(?:bis|und) +\d)| \w)"
+)
+_SIGN = re.compile(r"°[CF]\b|[+×=%&°@]")
+_SCALES = {"°C": " Celsius", "°F": " Fahrenheit"}
+
+
+def in_words(line: str, locale: Locale) -> str:
+    vocabulary = VOCABULARIES.get(locale.language)
+    if _DIGIT.search(line):
+        if vocabulary:
+            line = _with_phrases(line, locale, vocabulary)
+        line = _NUMBER.sub(partial(_number, locale, vocabulary), line)
+    if vocabulary:
+        signs = vocabulary.signs
+        line = _SIGN.sub(lambda sign: f" {signs[sign[0][0]]}{_SCALES.get(sign[0], '')} ", line)
+    return line
+
+
+def begins_with_ordinal(line: str, locale: Locale) -> bool:
+    """Whether a line such as "3. Mai" or "3. maja" is no item of a numbered list."""
+    sequel = line.partition(". ")[2]
+    if locale.language == "de":
+        return bool(re.match(rf"{GERMAN_MONTH}\b", sequel))
+    return bool(_ORDINAL_FULL_STOP.fullmatch(locale.language)) and sequel[:1].islower()
+
+
+def unread_symbols(locale: Locale) -> str:
+    """Symbols with a meaning that this module has no words for. They are left to the model."""
+    return "$€£¥₹₽₩₺₴/" + ("" if locale.language in VOCABULARIES else "%‰&+=×÷°@")
+
+
+def _with_phrases(line: str, locale: Locale, vocabulary: Vocabulary) -> str:
+    """Put dates, times, sums and ordinals into words, leaving plain numbers as digits."""
+
+    def date(match: re.Match[str]) -> str:
+        day, month = str(int(match["day"])), vocabulary.months.split()[int(match["month"]) - 1]
+        day = "1er" if (locale.language, day) == ("fr", "1") else day
+        return vocabulary.date.format(day=day, month=month, year=match["year"])
+
+    def time(match: re.Match[str]) -> str:
+        hour = {"de": "ein", "fr": "une"}.get(locale.language) if int(match[1]) == 1 else None
+        minute = int(match[2]) or ""
+        return vocabulary.time.format(hour=hour or int(match[1]), minute=minute).strip()
+
+    def money(match: re.Match[str]) -> str:
+        sign, amount = match[1] or match[5], match[2] or match[4]
+        if sign not in vocabulary.currencies:
+            return match[0]
+        one, many = vocabulary.currencies[sign]
+        if match[3]:
+            return f" {amount}{match[3]} {many}"
+        whole, cents = amount, ""
+        if priced := _CENTS.fullmatch(amount):
+            whole, cents = priced[1], f" {int(priced[2])}".removesuffix(" 0")
+        return f" {one}{cents}" if whole == "1" else f" {whole} {many}{cents}"
+
+    def ordinal(match: re.Match[str]) -> str:
+        rules = vocabulary.ordinals.get(match[2])
+        return (rules and spelled(int(match[1]), locale, rules)) or match[0]
+
+    for pattern in _DATES:
+        line = pattern.sub(date, line)
+    line = _MONEY.sub(money, _TIME.sub(time, _MINUS.sub(f"{vocabulary.signs['-']} ", line)))
+    line = _SUFFIXED.sub(ordinal, _RANGE.sub(rf"\1 {vocabulary.signs['~']} ", line))
+    if locale.language == "de":
+        line = _GERMAN_ORDINAL.sub(partial(_german_ordinal, locale), line)
+    return line
+
+
+def _german_ordinal(locale: Locale, match: re.Match[str]) -> str:
+    """Without an article or a month beside it, the full stop ends a sentence."""
+    lead = match["dative"] or match["article"]
+    if not lead and not match["month"]:
+        return match[0]
+    before = match.string[max(0, match.start() - 5) : match.start()].lower()
+    oblique = match["dative"] or before.endswith(("bis ", "und ", "ab ", "seit "))
+    ending = "" if match["article"] else "-n" if oblique else "-r"
+    return f"{lead or ''} {spelled(int(match['number']), locale, f'spellout-ordinal{ending}')} "
+
+
+def _number(locale: Locale, vocabulary: Vocabulary | None, match: re.Match[str]) -> str:
+    figure, line = match[0], match.string
+    before, after = line[match.start() - 1 : match.start()], line[match.end() : match.end() + 3]
+    if vocabulary:
+        words = " ".join(_figure(each, locale, vocabulary) for each in re.split("[:/-]", figure))
+    elif _is_ordinal_or_inflected(after, locale):
+        return figure
+    elif after[:1] == "年" and len(figure) == 4 and figure.isdigit() and locale.language != "ja":
+        words = (_digits(figure, locale) or figure).replace(" ", "")  # a year, in Chinese
+    else:
+        words = _whole(figure, locale) or figure
+    if _UNSPACED.fullmatch(locale.language) or words == figure:
+        return words.replace("〇", "零")
+    return f"{' ' * before.isalpha()}{words}{' ' * after[:1].isalpha()}"
+
+
+def _is_ordinal_or_inflected(after: str, locale: Locale) -> bool:
+    dotted = _ORDINAL_FULL_STOP.fullmatch(locale.language) and _ORDINAL_SEQUEL.match(after)
+    return bool(_INFLECTED.match(after) or (dotted and not after[-1].isupper()))
+
+
+def _figure(figure: str, locale: Locale, vocabulary: Vocabulary) -> str:
+    """A whole number, a decimal, or failing those the digits with their separators named."""
+    if words := _whole(figure, locale):
+        return words
+    mark = _decimal_mark(locale)
+    whole, _, decimals = figure.rpartition(mark)
+    if decimals.isdigit() and (words := _whole(whole, locale)):
+        return f"{words} {vocabulary.signs[mark]} {_digits(decimals, locale)}"
+    parts = re.findall(r"\d+|[.,]", figure)
+    said = (
+        vocabulary.signs.get(part) or _whole(part, locale) or _digits(part, locale)
+        for part in parts
+    )
+    return " ".join(filter(None, said))
+
+
+def _whole(figure: str, locale: Locale) -> str | None:
+    if figure.isdigit():
+        if len(figure) > _LONGEST_PLAIN_NUMBER or (figure[0] == "0" and len(figure) > 1):
+            return _digits(figure, locale)
+        # "Nineteen hundred" is how these two say a year, and is no wrong way to say a count.
+        by_hundreds = locale.language in ("de", "nl") and 1100 <= int(figure) < 2000
+        return spelled(int(figure), locale, YEAR if by_hundreds else CARDINAL)
+    separator = "[ '٬,]" if _decimal_mark(locale) == "." else "[ '.]"
+    lakhs = r"(?:,\d\d){0,4}" if locale.language in ("hi", "ne", "ta") else ""
+    if re.fullmatch(rf"[1-9]\d{{0,2}}{lakhs}(?:{separator}\d{{3}}){{1,4}}", figure):
+        return spelled(int(re.sub(r"\D", "", figure)), locale)
+    return None
+
+
+def _digits(digits: str, locale: Locale) -> str | None:
+    words = [spelled(int(digit), locale) or "" for digit in digits]
+    return " ".join(words) if all(words) else None
+
+
+def _decimal_mark(locale: Locale) -> str:
+    return "." if _DECIMAL_POINT.fullmatch("-".join(locale)) else ","

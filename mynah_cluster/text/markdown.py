@@ -1,0 +1,51 @@
+"""Markdown within a line, and entities.
+
+Marks are dropped where they stand and never paired, so half of a pair is as silent as a whole one.
+"""
+
+import html
+import re
+
+from mynah_cluster.text.characters import standardized
+
+_TARGET = r"\((?:[^()\s]|\([^()\s]*+\))*+(?: \"[^\"()]*+\")?\)"
+_IMAGE = re.compile(rf"!\[([^\[\]]*+)\]{_TARGET}")
+_LINK = re.compile(
+    rf"\[([^\[\]]*+)\]{_TARGET}|(?<![\w\]])\[(?!\d)([^\[\]]++)\]\[(?!pause)[\w -]*+\]"
+)
+_CITATION = re.compile(
+    r"\[\^[\w-]++\]:?|【[\d:]++†[^【】]*+】|\[!(?=[A-Z]++\])"
+    r"|(?<=[.,!?\"])(?: ?\[\d{1,3}\])++| (?:\[\d{1,3}\])++(?=\.)"
+)
+_AUTOLINK = re.compile(r"<(?:mailto:)?(https?://[^\s<>]++|[^\s<>@]++@[^\s<>]++)>")
+_ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])")
+_MATHS = re.compile(r"\$\$|(?<![\w$])\$(?=[A-Za-z\\])([^$]{0,80}?[^$\s])\$(?!\d)")
+_TEX_FRACTION = re.compile(r"\\[dt]?frac\{([^{}]*+)\}\{([^{}]*+)\}")
+_TEX_COMMAND = re.compile(r"\\(times|cdot|div|pm|leq?|geq?|neq|approx|sqrt|text|left|right)\b")
+_TEX_SIGNS = {"times": "×", "cdot": "×", "div": "÷", "pm": "±", "neq": "≠", "approx": "≈"}
+_TEX_SIGNS |= {"le": "≤", "leq": "≤", "ge": "≥", "geq": "≥", "sqrt": "√"}
+_POWER = re.compile(r"(?<=\d)\*\*(?=\d)|(?<=\d) \*\* (?=\d)")
+_PRODUCT = re.compile(r"(?<=[\w)%]) \* (?=[\w($-])|(?<=[\d)])\*(?=[\d(])")
+_EMPHASIS = re.compile(r"\*++|`++|~~++|(?<!\w)_++|(?<!_)_++(?!\w)")
+# html.unescape alone would also read "&copy" in "cut&copy", which has no semicolon.
+_ENTITY = re.compile(r"&(?:[A-Za-z][A-Za-z0-9]{1,31}|#[0-9]{1,7}|#[xX][0-9A-Fa-f]{1,6});")
+
+
+def plain(line: str) -> str:
+    if "[" in line or "【" in line:
+        line = _CITATION.sub("", _LINK.sub(r"\1\2", _IMAGE.sub(r"\1", line)))
+    line = _MATHS.sub(r"\1", _AUTOLINK.sub(r"\1", line))
+    if "\\" in line:
+        line = _TEX_FRACTION.sub(r" \1/\2 ", line)
+        line = _TEX_COMMAND.sub(lambda match: f" {_TEX_SIGNS.get(match[1], '')} ", line)
+        line = _ESCAPE.sub(r"\1", line)
+    line = _EMPHASIS.sub(_gap, _PRODUCT.sub(" × ", _POWER.sub("^", line)))
+    if "&" in line:
+        line = standardized(_ENTITY.sub(lambda entity: html.unescape(entity[0]), line))
+    return " ".join(line.split())
+
+
+def _gap(match: re.Match[str]) -> str:
+    """Nothing, unless a lone star holds two words apart, as in "width*height"."""
+    around = match.string[max(0, match.start() - 1) : match.end() + 1]
+    return " " if re.fullmatch(r"[A-Za-z0-9]\*[A-Za-z0-9]", around) else ""

@@ -1,0 +1,74 @@
+"""HTML and SSML tags, rewritten as the Markdown and pause marks that mean the same.
+
+Only known names are tags, so `a < b` and `<your name>` keep their words.
+"""
+
+import re
+
+_PARAGRAPHS = """address article aside blockquote body center details div dl fieldset figcaption
+figure footer form h1 h2 h3 h4 h5 h6 header hr html main nav ol p pre section speak summary table
+title ul"""
+_LINES = "br caption dd dt li option"
+_WITHIN_WORDS = "a abbr b big del em font i ins mark s small span strike strong u wbr"
+_BETWEEN_WORDS = """audio bdi button cite code col colgroup dfn emphasis head iframe img input kbd
+label lang link meta noscript path phoneme picture prosody q samp say-as script select source style
+sub sup svg tbody textarea tfoot thead time tt var video voice"""
+_MEANING = (
+    dict.fromkeys(_PARAGRAPHS.split(), "\n\n")
+    | dict.fromkeys(_LINES.split(), "\n- ")
+    | dict.fromkeys(_WITHIN_WORDS.split(), "")
+    | dict.fromkeys(_BETWEEN_WORDS.split(), " ")
+    | {"tr": "\n|", "td": " | ", "th": " | "}
+)
+_BREAK_STRENGTHS = {"none": 0, "x-weak": 0.1, "weak": 0.25, "strong": 0.75, "x-strong": 1.25}
+
+# A bare word is an attribute only if HTML has such a switch: "a<b and c>d" holds no tag.
+_ATTRIBUTE = r"""\s++(?:[\w:.-]++\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+'|[^\s<>]++)
+    |allowfullscreen|async|autoplay|checked|controls|defer|disabled|download|hidden|loop|muted
+    |open|readonly|required|selected)"""
+# Each branch gives up at the next opener of its own kind, which keeps the time linear.
+_MARKUP = re.compile(
+    rf"""(?P<code>(?<!`)`[^`\n]++`)
+    |<(?P<unread>script|style|head)(?:\s[^<>]*+)?>(?:(?!</?(?P=unread)\b).)*+</(?P=unread)>
+    |<!--(?:(?!<!--|-->).)*+-->|<(?:!doctype|\?xml)[^<>]*+>|<!\[CDATA\[|\]\]>
+    |<sub\ alias=["'](?P<alias>[^"'<>]*+)["']>[^<]*+</sub>
+    |<sup>(?P<power>\d++)</sup>
+    |<(?P<end>/?)(?P<name>[a-z][\w:-]*+)(?P<attributes>(?:{_ATTRIBUTE})*+)\s*+/?>""",
+    re.IGNORECASE | re.DOTALL | re.VERBOSE,
+)
+_VALUE = re.compile(
+    r"""(?<=\s)(alt|time|strength)\s*=\s*("[^"]*"|'[^']*'|[^\s/]*)""", re.IGNORECASE
+)
+_SUPERSCRIPT = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+_BREAK_IN_TABLE = re.compile("<br ?/?>", re.IGNORECASE)
+
+
+def without_tags(text: str) -> str:
+    if "<" not in text:
+        return text
+    lines = (
+        _BREAK_IN_TABLE.sub(", ", line) if line[:1] == "|" else line for line in text.split("\n")
+    )
+    return _MARKUP.sub(_rewritten, "\n".join(lines))
+
+
+def _rewritten(match: re.Match[str]) -> str:
+    if match["code"]:  # a tag that is being talked about
+        return match["code"]
+    if match["power"]:
+        return match["power"].translate(_SUPERSCRIPT)
+    if not match["name"]:
+        return match["alias"] or ""
+    name = match["name"].lower()
+    values = {key.lower(): value.strip("\"'") for key, value in _VALUE.findall(match["attributes"])}
+    if name == "break":
+        length = values.get("time") or _BREAK_STRENGTHS.get(values.get("strength", ""), 0.5)
+        return "" if match["end"] else f"[pause:{length}]"
+    if name == "img":
+        return f" {values.get('alt', '')} "
+    if name == "s" and match["end"]:  # a sentence in SSML
+        return " "
+    if name in _MEANING:
+        return _MEANING[name]
+    # Whatever its name, an attribute or a slash shows that it is no word in angle brackets.
+    return " " if match["end"] or values or "=" in match[0] or match[0][-2] == "/" else match[0]

@@ -1,0 +1,86 @@
+"""The words around numbers, for the languages whose Pocket models cannot read digits or signs."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    signs: dict[str, str]
+    currencies: dict[str, tuple[str, str]]  # one of it, and its plural
+    months: str
+    date: str
+    time: str
+    ordinals: dict[str, str]  # CLDR's rule set for each suffix
+
+
+def _signs(words: str) -> dict[str, str]:
+    return dict(zip(",.-+×=%&°@~", words.split("|"), strict=True))  # "~" stands for a range
+
+
+def _currencies(words: str) -> dict[str, tuple[str, str]]:
+    pairs = (pair.partition("/") for pair in words.split("|"))
+    return {sign: (one, many) for sign, (one, _, many) in zip("€$£", pairs, strict=True)}
+
+
+_MASCULINE, _FEMININE = "spellout-ordinal-masculine", "spellout-ordinal-feminine"
+_INDICATORS = {"º": _MASCULINE, ".º": _MASCULINE, "ª": _FEMININE, ".ª": _FEMININE}
+
+VOCABULARIES = {
+    "de": Vocabulary(
+        _signs("Komma|Punkt|minus|plus|mal|gleich|Prozent|und|Grad|at|bis"),
+        _currencies("ein Euro/Euro|ein Dollar/Dollar|ein Pfund/Pfund"),
+        """Januar Februar März April Mai Juni Juli August September Oktober November
+        Dezember""",
+        date="{day}. {month} {year}",
+        time="{hour} Uhr {minute}",
+        ordinals={},
+    ),
+    "es": Vocabulary(
+        _signs("coma|punto|menos|más|por|igual a|por ciento|y|grados|arroba|a"),
+        _currencies("un euro/euros|un dólar/dólares|una libra/libras"),
+        """enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre
+        diciembre""",
+        date="{day} de {month} de {year}",
+        time="{hour} {minute}",
+        ordinals=_INDICATORS | dict.fromkeys(["er", ".er"], f"{_MASCULINE}-adjective"),
+    ),
+    "fr": Vocabulary(
+        _signs("virgule|point|moins|plus|fois|égale|pour cent|et|degrés|arobase|à"),
+        _currencies("un euro/euros|un dollar/dollars|une livre/livres"),
+        """janvier février mars avril mai juin juillet août septembre octobre novembre
+        décembre""",
+        date="{day} {month} {year}",
+        time="{hour} heures {minute}",
+        ordinals=dict.fromkeys(["er", "e", "ème", "eme", "ᵉ"], _MASCULINE)
+        | dict.fromkeys(["re", "ère"], _FEMININE),
+    ),
+    "it": Vocabulary(
+        _signs("virgola|punto|meno|più|per|uguale a|per cento|e|gradi|chiocciola|a"),
+        _currencies("un euro/euro|un dollaro/dollari|una sterlina/sterline"),
+        """gennaio febbraio marzo aprile maggio giugno luglio agosto settembre ottobre novembre
+        dicembre""",
+        date="{day} {month} {year}",
+        time="{hour} {minute}",
+        ordinals=_INDICATORS,
+    ),
+    "nl": Vocabulary(
+        _signs("komma|punt|min|plus|keer|is|procent|en|graden|apenstaartje|tot"),
+        _currencies("één euro/euro|één dollar/dollar|één pond/pond"),
+        """januari februari maart april mei juni juli augustus september oktober november
+        december""",
+        date="{day} {month} {year}",
+        time="{hour} uur {minute}",
+        ordinals=dict.fromkeys(["e", "de", "ste"], "spellout-ordinal"),
+    ),
+    "pt": Vocabulary(
+        _signs("vírgula|ponto|menos|mais|vezes|igual a|por cento|e|graus|arroba|a"),
+        _currencies("um euro/euros|um dólar/dólares|uma libra/libras")
+        | {"R$": ("um real", "reais")},
+        """janeiro fevereiro março abril maio junho julho agosto setembro outubro novembro
+        dezembro""",
+        date="{day} de {month} de {year}",
+        time="{hour} horas {minute}",
+        ordinals=_INDICATORS,
+    ),
+}
+GERMAN_MONTH = f"(?:{'|'.join(VOCABULARIES['de'].months.split())}|Jänner)"
