@@ -8,7 +8,7 @@ from mynah_cluster.text.clean import cleaned
 # Whole blocks of pictographs, so that emoji newer than Python's tables are covered too.
 _PICTURE = "\U0001f000-\U0001faff\u2300-\u23ff\u2600-\u27bf\u2b00-\u2bff\u3030\u303d\u3297\u3299"
 _EMOJI_PARTS = "\ufe0e\ufe0f\u200d\u20e3\U000e0020-\U000e007f"
-EMOJI = f"(?:[{_PICTURE}]|[^\\s0-9]\ufe0f)[{_PICTURE}{_EMOJI_PARTS}]*+"
+EMOJI = f"(?:[{_PICTURE}]|[^\\s\\w]\ufe0f)[{_PICTURE}{_EMOJI_PARTS}]*+"
 
 _TYPOGRAPHY = str.maketrans(
     dict.fromkeys("‘’‚‛ʼ´＇", "'")
@@ -35,6 +35,7 @@ _DASHES = re.compile(r"-{2,}|[–—]{2,}")
 _REPEATED_MARK = re.compile(r"(\.\.\.)\.+|([!?,;:])\2+")
 _EMPTY_PAIR = re.compile(r'\([ ,]*+\)|""')
 _GAP = re.compile(r" (?=[,.)](?: |$))|(?<=\() ")
+_LEFT_OVER = re.compile(r"^(?:[,;:.!?) ]|\"(?= ))+")  # what closed the text before a pause
 _SPARE_COMMA = re.compile(r"(?<=[,;:!?(])(?: ?,)+|,(?=[.;:!?)])")
 
 
@@ -70,7 +71,7 @@ def sayable(line: str, keep: str = "") -> str:
     line = _UNUSUAL.sub(lambda match: match[0] if match[0] in keep else _kept(match), line)
     line = _REPEATED_MARK.sub(r"\1\2", _DASHES.sub("—", _EMPTY_PAIR.sub(" ", line)))
     line = _SPARE_COMMA.sub("", _GAP.sub("", " ".join(line.split())))
-    return line.lstrip(",;:.!? ").rstrip()
+    return _LEFT_OVER.sub("", line).rstrip()
 
 
 def _kept(match: re.Match[str]) -> str:

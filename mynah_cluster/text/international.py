@@ -19,14 +19,14 @@ _UNSPACED = re.compile("cmn|ja|ko|lo|km|my|th|yue|zh")
 _LONGEST_PLAIN_NUMBER = 9  # digits; more, without separators, make an identifier
 
 _DIGIT = re.compile(r"\d")
-_START = r"(?<!\d)(?<!\d[.,:'/-])"
+_START = r"(?<!\d)(?<!\d[.,:'٫٬/-])"
 _FIGURE = r"(?:[1-9]\d{0,2}(?: \d{3}){1,4}(?!\d)|\d++)(?:[.,'٫٬]\d++)*+"
 _NUMBER = re.compile(rf"{_FIGURE}(?:[:/-]{_FIGURE})*+")
 _INFLECTED = re.compile(r"[-:'][^\W\d]")  # "5-й", "5:e", "2024'te"
 _ORDINAL_SEQUEL = re.compile(r"\. ?\w")
 _DAY, _MONTH = r"(?P<day>0?[1-9]|[12]\d|3[01])", r"(?P<month>0?[1-9]|1[0-2])"
 _DATES = (
-    re.compile(rf"{_START}{_DAY}([./-]){_MONTH}\2(?P<year>\d{{4}})(?![.,]?\d)"),
+    re.compile(rf"{_START}{_DAY}([./-]|\. ){_MONTH}\2(?P<year>\d{{4}})(?![.,]?\d)"),
     re.compile(rf"{_START}(?P<year>\d{{4}})-{_MONTH}-{_DAY}(?!\d)"),
 )
 _TIME = re.compile(
@@ -37,18 +37,22 @@ _RANGE = re.compile(rf"{_START}(\d{{1,4}}\.?)[-–](?=[1-9]\d{{0,3}}(?![\d/-]))"
 _MINUS = re.compile(r"(?<![^\s(])-(?=\d)")
 _CURRENCY = r"R\$|[€$£]"
 _MONEY = re.compile(
-    rf"({_CURRENCY}) ?({_FIGURE})((?: (?:mil[^\W\d]*+|Mil[^\W\d]++))?)"
+    rf"({_CURRENCY}) ?({_FIGURE})((?: (?:mil[^\W\d]*+|Mil[^\W\d]++))?)(?:,-)?"
     rf"|{_START}({_FIGURE})(?:,-)? ?({_CURRENCY})"
 )
 _CENTS = re.compile(r"(.+)[.,](\d\d)")
-_SUFFIXED = re.compile(rf"{_START}(\d{{1,4}})(\.?[^\W\d]{{1,3}})\b")
+_SUFFIXED = re.compile(rf"{_START}(\d{{1,4}})(\.?[^\W\d]{{1,3}}\b|°(?= [a-z]{{4}}))")
 _GERMAN_ORDINAL = re.compile(
     r"(?:\b(?P<dative>(?i:[aiv]o?m|zu[mr]|beim|de[mns]|(?:[msd]?ein|ihr|unser)e[mnrs]"
     r"|(?:an|auf|aus|bei|in|mit|nach|seit|von|vor|zu) der)) |\b(?P<article>(?i:der|die|das)) )?"
     rf"{_START}(?P<number>\d{{1,3}})\."
-    rf"(?= ?(?P<month>{GERMAN_MONTH}\b|Jahrhundert|(?:bis|und) +\d)| \w)"
+    rf"(?= ?(?P<month>{GERMAN_MONTH}\b|Jahrhundert|(?:bis|und) +\d)"
+    r"| (?!(?:Aber|Da|Dann|Das|Der|Die|Er|Es|Ich|Sie|Und|Wir)\b)\w)"
 )
-_SIGN = re.compile(r"°[CF]\b|[+×=%&°@]")
+_GERMAN_ONE = re.compile(
+    rf"{_START}1(?= (?:(Milli(?:on|arde)|Minute|Sekunde|Stunde|Woche)|Uhr|Jahr|Monat|Tag|Euro)\b)"
+)
+_SIGN = re.compile(r"°[CF]\b|[+×=%&°@€$£]")
 _SCALES = {"°C": " Celsius", "°F": " Fahrenheit"}
 
 
@@ -59,7 +63,7 @@ def in_words(line: str, locale: Locale) -> str:
             line = _with_phrases(line, locale, vocabulary)
         line = _NUMBER.sub(partial(_number, locale, vocabulary), line)
     if vocabulary:
-        signs = vocabulary.signs
+        signs = vocabulary.signs | {sign: many for sign, (_, many) in vocabulary.currencies.items()}
         line = _SIGN.sub(lambda sign: f" {signs[sign[0][0]]}{_SCALES.get(sign[0], '')} ", line)
     return line
 
@@ -112,6 +116,7 @@ def _with_phrases(line: str, locale: Locale, vocabulary: Vocabulary) -> str:
     line = _SUFFIXED.sub(ordinal, _RANGE.sub(rf"\1 {vocabulary.signs['~']} ", line))
     if locale.language == "de":
         line = _GERMAN_ORDINAL.sub(partial(_german_ordinal, locale), line)
+        line = _GERMAN_ONE.sub(lambda match: "eine" if match[1] else "ein", line)
     return line
 
 
@@ -130,7 +135,8 @@ def _number(locale: Locale, vocabulary: Vocabulary | None, match: re.Match[str])
     figure, line = match[0], match.string
     before, after = line[match.start() - 1 : match.start()], line[match.end() : match.end() + 3]
     if vocabulary:
-        words = " ".join(_figure(each, locale, vocabulary) for each in re.split("[:/-]", figure))
+        joint = f" {vocabulary.signs['/']} " if figure.count("/") == 1 else " "
+        words = joint.join(_figure(each, locale, vocabulary) for each in re.split("[:/-]", figure))
     elif _is_ordinal_or_inflected(after, locale):
         return figure
     elif after[:1] == "年" and len(figure) == 4 and figure.isdigit() and locale.language != "ja":
@@ -139,7 +145,8 @@ def _number(locale: Locale, vocabulary: Vocabulary | None, match: re.Match[str])
         words = _whole(figure, locale) or figure
     if _UNSPACED.fullmatch(locale.language) or words == figure:
         return words.replace("〇", "零")
-    return f"{' ' * before.isalpha()}{words}{' ' * after[:1].isalpha()}"
+    # A German decade is one word: "1990er".
+    return f"{' ' * before.isalpha()}{words}{' ' * (after[:1].isalpha() and after[:2] != 'er')}"
 
 
 def _is_ordinal_or_inflected(after: str, locale: Locale) -> bool:

@@ -21,6 +21,7 @@ _LINK_DEFINITION = re.compile(r"\[[^\]^]++\]: <?(?:https?:|[./#])\S++(?: \".*\")
 _HEADING = re.compile(r"#{1,6} |#{2,6}(?=\w)|\*\*(?=[^*]++\*\*:?$)")
 _BULLET = re.compile(r"(?:[-*+–—](?: |$)|[•‣◦▪●○■·] ?)++(?:\[[ xX]\] )?")
 _NUMBER = re.compile(r"\*{0,2}(\d{1,3})[.)]\*{0,2} (?=\S)")
+_LETTER = re.compile(r"\(?[a-hA-H]\) ")
 _SENTENCE_END = re.compile(r"[.!?。！？][\"')\]*_]{0,4}$")
 _EMOJI_AT_END = re.compile(f"{EMOJI}$")
 _EMOJI_AT_START = re.compile(f"{EMOJI} ")
@@ -32,7 +33,7 @@ _OPENER = re.compile(
     r"(?:An?|And|But|He|Here|How|If|It|Let|My|Now|Please|She|So|Thanks?|That|The|Then|There|These"
     r"|They|This|We|What|When|Why|You|Your)\b"
 )
-_LABEL = re.compile(r"[*_]{0,2}[A-Z][\w ]{0,20}[*_]{0,2}:")
+_LABEL = re.compile(r"[*_]{0,2}[A-Z][\w ]{0,20}[*_]{0,2}:\D")
 _BROKEN_COMPOUND = re.compile(r"(?<=[^\W\d]-)\n(?=[a-z])")
 
 
@@ -73,7 +74,7 @@ class _Run:
         self._width = _NARROWEST  # less, once a line has been seen to wrap sooner
 
     def add(self, line: str) -> None:
-        if self._is_mid_sentence():
+        if self._is_mid_sentence() and line[:1].islower():
             self._width = min(self._width, max(len(self._lines[-1]), len(line)))
         if line:
             self._lines.append(line)
@@ -97,7 +98,7 @@ class _Run:
         if not self._lines:
             return False
         last, word = self._lines[-1], line.partition(" ")[0]
-        if _EMOJI_AT_END.search(last[-16:]) or _EMOJI_AT_START.match(line):
+        if _EMOJI_AT_END.search(last[-16:]) or _EMOJI_AT_START.match(line) or _LETTER.match(line):
             return False
         if not self._is_mid_sentence() or _UNFINISHED.search(last[-8:]):
             return True

@@ -11,7 +11,7 @@ from mynah_cluster.text.characters import standardized
 _TARGET = r"\((?:[^()\s]|\([^()\s]*+\))*+(?: \"[^\"()]*+\")?\)"
 _IMAGE = re.compile(rf"!\[([^\[\]]*+)\]{_TARGET}")
 _LINK = re.compile(
-    rf"\[([^\[\]]*+)\]{_TARGET}|(?<![\w\]])\[(?!\d)([^\[\]]++)\]\[(?!pause)[\w -]*+\]"
+    rf"\[(?!pause:)([^\[\]]*+)\]{_TARGET}|(?<![\w\]])\[(?!\d)([^\[\]]++)\]\[(?!pause)[\w -]*+\]"
 )
 _CITATION = re.compile(
     r"\[\^[\w-]++\]:?|【[\d:]++†[^【】]*+】|\[!(?=[A-Z]++\])"

@@ -1,25 +1,23 @@
 """HTML and SSML tags, rewritten as the Markdown and pause marks that mean the same.
 
-Only known names are tags, so `a < b` and `<your name>` keep their words.
+Words in angle brackets, such as `<your name>` or a `<title>` that nothing closes, are no tags.
 """
 
 import re
+from functools import partial
 
 _PARAGRAPHS = """address article aside blockquote body center details div dl fieldset figcaption
 figure footer form h1 h2 h3 h4 h5 h6 header hr html main nav ol p pre section speak summary table
 title ul"""
 _LINES = "br caption dd dt li option"
 _WITHIN_WORDS = "a abbr b big del em font i ins mark s small span strike strong u wbr"
-_BETWEEN_WORDS = """audio bdi button cite code col colgroup dfn emphasis head iframe img input kbd
-label lang link meta noscript path phoneme picture prosody q samp say-as script select source style
-sub sup svg tbody textarea tfoot thead time tt var video voice"""
 _MEANING = (
     dict.fromkeys(_PARAGRAPHS.split(), "\n\n")
     | dict.fromkeys(_LINES.split(), "\n- ")
     | dict.fromkeys(_WITHIN_WORDS.split(), "")
-    | dict.fromkeys(_BETWEEN_WORDS.split(), " ")
     | {"tr": "\n|", "td": " | ", "th": " | "}
 )
+_NEED_NO_END = re.compile("[abipsu]|[bh]r|[ou]l|d[dt]|div|em|h[1-6]|html|li|span|speak|t[dhr]|wbr")
 _BREAK_STRENGTHS = {"none": 0, "x-weak": 0.1, "weak": 0.25, "strong": 0.75, "x-strong": 1.25}
 
 # A bare word is an attribute only if HTML has such a switch: "a<b and c>d" holds no tag.
@@ -39,6 +37,7 @@ _MARKUP = re.compile(
 _VALUE = re.compile(
     r"""(?<=\s)(alt|time|strength)\s*=\s*("[^"]*"|'[^']*'|[^\s/]*)""", re.IGNORECASE
 )
+_END_TAG = re.compile(r"</([\w:-]++)")
 _SUPERSCRIPT = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _BREAK_IN_TABLE = re.compile("<br ?/?>", re.IGNORECASE)
 
@@ -49,10 +48,11 @@ def without_tags(text: str) -> str:
     lines = (
         _BREAK_IN_TABLE.sub(", ", line) if line[:1] == "|" else line for line in text.split("\n")
     )
-    return _MARKUP.sub(_rewritten, "\n".join(lines))
+    closed = {name.lower() for name in _END_TAG.findall(text)}
+    return _MARKUP.sub(partial(_rewritten, closed), "\n".join(lines))
 
 
-def _rewritten(match: re.Match[str]) -> str:
+def _rewritten(closed: set[str], match: re.Match[str]) -> str:
     if match["code"]:  # a tag that is being talked about
         return match["code"]
     if match["power"]:
@@ -68,7 +68,7 @@ def _rewritten(match: re.Match[str]) -> str:
         return f" {values.get('alt', '')} "
     if name == "s" and match["end"]:  # a sentence in SSML
         return " "
-    if name in _MEANING:
-        return _MEANING[name]
-    # Whatever its name, an attribute or a slash shows that it is no word in angle brackets.
-    return " " if match["end"] or values or "=" in match[0] or match[0][-2] == "/" else match[0]
+    bare = not re.search("[=/]", match[0])
+    if bare and name not in closed and not _NEED_NO_END.fullmatch(name):
+        return match[0]
+    return _MEANING.get(name, " ")

@@ -14,7 +14,7 @@ class Vocabulary:
 
 
 def _signs(words: str) -> dict[str, str]:
-    return dict(zip(",.-+×=%&°@~", words.split("|"), strict=True))  # "~" stands for a range
+    return dict(zip(",.-+×=%&°@~/", words.split("|"), strict=True))  # "~" stands for a range
 
 
 def _currencies(words: str) -> dict[str, tuple[str, str]]:
@@ -27,7 +27,7 @@ _INDICATORS = {"º": _MASCULINE, ".º": _MASCULINE, "ª": _FEMININE, ".ª": _FEM
 
 VOCABULARIES = {
     "de": Vocabulary(
-        _signs("Komma|Punkt|minus|plus|mal|gleich|Prozent|und|Grad|at|bis"),
+        _signs("Komma|Punkt|minus|plus|mal|gleich|Prozent|und|Grad|at|bis|durch"),
         _currencies("ein Euro/Euro|ein Dollar/Dollar|ein Pfund/Pfund"),
         """Januar Februar März April Mai Juni Juli August September Oktober November
         Dezember""",
@@ -36,7 +36,7 @@ VOCABULARIES = {
         ordinals={},
     ),
     "es": Vocabulary(
-        _signs("coma|punto|menos|más|por|igual a|por ciento|y|grados|arroba|a"),
+        _signs("coma|punto|menos|más|por|igual a|por ciento|y|grados|arroba|a|entre"),
         _currencies("un euro/euros|un dólar/dólares|una libra/libras"),
         """enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre
         diciembre""",
@@ -45,7 +45,7 @@ VOCABULARIES = {
         ordinals=_INDICATORS | dict.fromkeys(["er", ".er"], f"{_MASCULINE}-adjective"),
     ),
     "fr": Vocabulary(
-        _signs("virgule|point|moins|plus|fois|égale|pour cent|et|degrés|arobase|à"),
+        _signs("virgule|point|moins|plus|fois|égale|pour cent|et|degrés|arobase|à|sur"),
         _currencies("un euro/euros|un dollar/dollars|une livre/livres"),
         """janvier février mars avril mai juin juillet août septembre octobre novembre
         décembre""",
@@ -55,16 +55,16 @@ VOCABULARIES = {
         | dict.fromkeys(["re", "ère"], _FEMININE),
     ),
     "it": Vocabulary(
-        _signs("virgola|punto|meno|più|per|uguale a|per cento|e|gradi|chiocciola|a"),
+        _signs("virgola|punto|meno|più|per|uguale a|per cento|e|gradi|chiocciola|a|su"),
         _currencies("un euro/euro|un dollaro/dollari|una sterlina/sterline"),
         """gennaio febbraio marzo aprile maggio giugno luglio agosto settembre ottobre novembre
         dicembre""",
         date="{day} {month} {year}",
         time="{hour} {minute}",
-        ordinals=_INDICATORS,
+        ordinals=_INDICATORS | {"°": _MASCULINE},
     ),
     "nl": Vocabulary(
-        _signs("komma|punt|min|plus|keer|is|procent|en|graden|apenstaartje|tot"),
+        _signs("komma|punt|min|plus|keer|is|procent|en|graden|apenstaartje|tot|op"),
         _currencies("één euro/euro|één dollar/dollar|één pond/pond"),
         """januari februari maart april mei juni juli augustus september oktober november
         december""",
@@ -73,7 +73,7 @@ VOCABULARIES = {
         ordinals=dict.fromkeys(["e", "de", "ste"], "spellout-ordinal"),
     ),
     "pt": Vocabulary(
-        _signs("vírgula|ponto|menos|mais|vezes|igual a|por cento|e|graus|arroba|a"),
+        _signs("vírgula|ponto|menos|mais|vezes|igual a|por cento|e|graus|arroba|a|sobre"),
         _currencies("um euro/euros|um dólar/dólares|uma libra/libras")
         | {"R$": ("um real", "reais")},
         """janeiro fevereiro março abril maio junho julho agosto setembro outubro novembro

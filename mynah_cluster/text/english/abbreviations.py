@@ -2,6 +2,7 @@
 
 import re
 
+from mynah_cluster.text.english.dates import SHORT_MONTHS
 from mynah_cluster.text.english.rules import Match, after, any_of, before, full_stop, rewrite, rule
 from mynah_cluster.text.english.words import Speller
 
@@ -94,7 +95,7 @@ def _leading(match: Match, say: Speller) -> str:
     return _in_case_of(match[1], _LEADING[match[1].lower()])
 
 
-_TRAILING_FORMS = _TRAILING | {short.title(): full.title() for short, full in _TRAILING.items()}
+_TRAILING_FORMS = {short.title(): full.title() for short, full in _TRAILING.items()} | _TRAILING
 
 
 @rule(rf"\b({any_of(*_TRAILING_FORMS)})(?:\.|\b(?<!Co)(?<!Ave)(?<!Ln))(?!\w)")
@@ -120,9 +121,14 @@ def _weekday(match: Match, say: Speller) -> str | None:
     return None if before(match, 4).lower() == "the " else _WEEKDAYS[match[1]]
 
 
-@rule(r"(?<![\w.])(?:[A-Z]\.){2,8}+(?!\w)")
+@rule(rf"\b({any_of(*SHORT_MONTHS, *_WEEKDAYS)})\.(?=,| [a-z])")
+def _day_or_month_mid_sentence(match: Match, say: Speller) -> str:
+    return SHORT_MONTHS.get(match[1]) or _WEEKDAYS[match[1]]
+
+
+@rule(r"(?<![\w.])(?:(?:[A-Z]\.){2,8}+|(?<!\d )[ap]\.m\.)(?!\w)")
 def _dotted_capitals(match: Match, say: Speller) -> str:
-    return match[0].replace(".", "") + _stop_before_opener(match)
+    return match[0].replace(".", "").upper() + _stop_before_opener(match)
 
 
 def _roman_value(numeral: str) -> str:
@@ -163,6 +169,7 @@ RULES = (
     _and_others,
     _slashed,
     _weekday,
+    _day_or_month_mid_sentence,
     _dotted_capitals,
     _roman_count,
     _regnal_number,

@@ -18,8 +18,8 @@ from mynah_cluster.text.english.words import Speller, plural
 _CALENDAR = """January February March April May June July August September October November
 December"""
 _MONTHS = _CALENDAR.split()
-_SHORT = {month[:3]: month for month in _MONTHS if month != "May"} | {"Sept": "September"}
-_MONTH = rf"(?P<month>{any_of(*_MONTHS)}\b|{any_of(*_SHORT)}\b\.?)"
+SHORT_MONTHS = {month[:3]: month for month in _MONTHS if month != "May"} | {"Sept": "September"}
+_MONTH = rf"(?P<month>{any_of(*_MONTHS)}\b|{any_of(*SHORT_MONTHS)}\b\.?)"
 _DAY_NUMBER = r"(?:3[01]|[12]\d|0?[1-9])"
 _NTH = r"(?:st|nd|rd|th)?"
 _DAYS = rf"(?P<day>{_DAY_NUMBER}){_NTH}(?: ?[-–] ?(?P<last>{_DAY_NUMBER}){_NTH})?\b(?![.,:]?\d|%)"
@@ -46,7 +46,7 @@ def _after_article(match: Match, words: str) -> str:
 
 def _month(match: Match) -> str:
     name = match["month"].rstrip(".")
-    return _SHORT.get(name, name)
+    return SHORT_MONTHS.get(name, name)
 
 
 def _days(match: Match, say: Speller, to: str) -> str:
@@ -106,7 +106,7 @@ def _twelve_hour_time(match: Match, say: Speller) -> str:
     return f"{say.cardinal(match['hour'])}{minute} {half}{seconds}{full_stop(match)}"
 
 
-@rule(rf"{START}(?<!\d:)(2[0-4]|[01]?\d):([0-5]\d)(?::([0-5]\d)(?:\.\d++)?)?(Z\b)?(?!:?\d)")
+@rule(rf"{START}(?<!\d:)(2[0-4]|[01]?\d):([0-5]\d)(?::([0-5]\d)(?:\.\d++)?)?(Z\b)?(?![:.]?\d)")
 def _time(match: Match, say: Speller) -> str:
     if match[2] != "00":
         minute = f" {say.pair(match[2])}"
@@ -138,7 +138,8 @@ RULES = (
     _year_last,
     _without_year,
     rewrite(
-        rf"(\b{_MONTH} {_DAY_NUMBER}{_NTH}) ?[-–] ?(?={any_of(*_MONTHS, *_SHORT)}\b)", r"\1 to "
+        rf"(\b{_MONTH} {_DAY_NUMBER}{_NTH}) ?[-–] ?(?={any_of(*_MONTHS, *SHORT_MONTHS)}\b)",
+        r"\1 to ",
     ),
     _day_and_month,
     _month_and_day,
@@ -146,6 +147,7 @@ RULES = (
     _span_of_time,
     _twelve_hour_time,
     _time,
+    rewrite(rf"{START}(\d\d?):([0-5]\d\.\d++)", r"\1 min \2 s"),  # a lap time
     _decade,
     _short_year,
 )

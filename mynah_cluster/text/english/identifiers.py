@@ -58,4 +58,25 @@ def _labelled_code(match: Match, say: Speller) -> str | None:
     return None if counted else match[1].replace("#", "number ") + say.digits(match[2])
 
 
-RULES = (_telephone, _local_number, _hyphenated, _version_or_host, _labelled_code)
+@rule(r"\b((?:[Vv]ersion|Python|iOS|macOS|Ubuntu|[Ss]ection|Figure|Table) \d++)\.([1-9]\d)\b")
+def _minor_version(match: Match, say: Speller) -> str:
+    return f"{match[1]} point {say.cardinal(match[2])}"
+
+
+@rule(r"(?<!\w)(?:(?i:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})|[\da-f]{7,}+|[\dA-Z]{8,}+)(?!\w)")
+def _hash_or_serial(match: Match, say: Speller) -> str | None:
+    """Letters and digits that alternate form no word, and are spelled out."""
+    if len(re.findall(r"\d+|\D+", match[0])) < 3:
+        return None
+    return " ".join(say.digits(each) or each for each in match[0].upper()).replace(" -", ",")
+
+
+RULES = (
+    _hash_or_serial,
+    _telephone,
+    _local_number,
+    _hyphenated,
+    _version_or_host,
+    _minor_version,
+    _labelled_code,
+)

@@ -57,6 +57,7 @@ _SCALES |= {"bn": "billion", "t": "trillion", "tn": "trillion"}
 _SIGN = rf"(?:(?<![A-Za-z])|(?![A-Z])){any_of(*_CURRENCIES)}"
 _SCALE = r"(?ai:[ -](?:thousand|[mb]illion|trillion|lakh|crore)| ?[mbt]n|mm|[kmbt])\b|(?: [KMB]\b)"
 _AMOUNT = rf"(?P<amount>{NUMBER})(?P<scale>{_SCALE})?"
+_CONTINENTAL = r"\d{1,3}(?:\.\d{3}){0,4},\d\d"
 _CODE = any_of(*(code for code in _CURRENCIES if code.isupper() and code.isalpha()))
 
 
@@ -92,7 +93,8 @@ def _range(match: Match, say: Speller) -> str:
 
 
 @rule(
-    rf"(?P<sign>{_SIGN}) ?(?P<minus>-)?{_AMOUNT}(?P<plus>\+(?! ?[\d$]))?(?: (?P<code>{_CODE})\b)?"
+    rf"(?P<sign>{_SIGN}) ?(?P<minus>-)?{_AMOUNT}(?P<plus>\+(?! ?[\d$]))?"
+    rf"(?: (?P<code>{_CODE})\b|[ -](?:dollar|euro|pound)s?\b)?"
 )
 def _sign_first(match: Match, say: Speller) -> str:
     words = _sum(match, _CURRENCIES[match["code"] or match["sign"]], say)
@@ -104,9 +106,15 @@ def _sign_last(match: Match, say: Speller) -> str:
     return _sum(match, _CURRENCIES[match["sign"]], say)
 
 
+@rule(rf"(?<=€){_CONTINENTAL}(?!,?\d)|{START}{_CONTINENTAL}(?= ?€)")
+def _continental(match: Match, say: Speller) -> str:
+    """Euros are often written as in "1.234,56", even in English."""
+    return match[0].translate(str.maketrans(",.", ".,"))
+
+
 RULES = (
     rewrite(rf"(?<![^\s(])-(?={_SIGN}\d)", "minus "),
-    rewrite(r"(?<=€)(\d{1,3}),(\d\d)(?![\d,])|(?<![\d,])(\d{1,3}),(\d\d)(?= ?€)", r"\1\3.\2\4"),
+    _continental,
     _range,
     _sign_first,
     _sign_last,

@@ -21,7 +21,7 @@ _YEAR_CUE = re.compile(
 )
 _COUNTED = re.compile(r" (?:[a-z]{2,}s\b(?<! was)(?<! has)(?<! his)(?<! its)(?<! this)|people|men)")
 _ARITHMETIC = re.compile(r" ?(?:[=+×÷^]|is\b|equals\b)")
-_DENOMINATORS = frozenset([*range(2, 11), 12, 16, 32, 64, 100])
+_DENOMINATORS = frozenset([*range(2, 10), 12, 16, 32, 64])
 
 
 @rule(rf"{START}({NUMBER})(%|°[CF]?|[kKM]|st|nd|rd|th)?( ?)[-–]\3(?=({NUMBER}))")
@@ -63,6 +63,7 @@ JOINING_RULES = (
     _exponent,
     _range_or_difference,
     rewrite(r"(?<![^\s(\[=:\"×^~≈<>])[-–](?=\.?\d)", "minus "),
+    rewrite(r"\b(GMT|UTC|[nxy])-(?=\d)", r"\1 minus "),
     _multiplied,
 )
 
@@ -74,13 +75,12 @@ def _ordinal(match: Match, say: Speller) -> str | None:
 
 @rule(rf"{START}(?<!/)({FRACTION})(?:(?:st|nd|rd|th)s?\b)?{END}")
 def _fraction(match: Match, say: Speller) -> str | None:
+    if "/0" in match[1]:
+        return None
     top, bottom = map(int, re.split("[ /-]", match[1])[-2:])
     rating = re.search(r"(?i:rat(?:ed?|ing)|scored?|it|got|step|page):? $", before(match))
-    if 0 < top < bottom and bottom in _DENOMINATORS and bottom not in (10, 100) and not rating:
-        return say.number(match[1])
-    if top == 1 and bottom in (10, 100) and not rating:
-        return say.number(match[1])
-    return None
+    common = (0 < top < bottom and bottom in _DENOMINATORS) or (top == 1 and bottom in (10, 100))
+    return say.number(match[1]) if common and not rating else None
 
 
 @rule(rf"{START}(?<!/)({NUMBER}) ?/ ?(?=({NUMBER})(?!/))")
@@ -89,7 +89,8 @@ def _slashed(match: Match, say: Speller) -> str:
     top, bottom = (float(figure.replace(",", "")) for figure in match.groups())
     if " " in match[0]:
         return f"{match[1]} divided by "
-    if (top, bottom) in ((50, 50), (20, 20), (9, 11)) or 1900 < top < 2100:
+    dated = 1900 < max(top, bottom) < 2100 or any(re.match(r"0\d", each) for each in match.groups())
+    if dated or (top, bottom) in ((50, 50), (20, 20), (9, 11)):
         return f"{match[1]} "
     return f"{match[1]} {'out of' if top <= bottom else 'over'} "
 
@@ -105,7 +106,7 @@ def _year(match: Match, say: Speller) -> str | None:
 
 @rule(r"(?<=[A-Za-z])\d++(?:\.\d++)?|(?<![\d.,])\d++(?=[A-Za-z])")
 def _within_a_name(match: Match, say: Speller) -> str:
-    """ "B12", "1080p" and "A380" are said by pairs, and anything longer digit by digit."""
+    """By pairs, as in "B12", "A380" and "1080p", and anything longer digit by digit."""
     digits = match[0]
     if "." in digits or len(digits) <= 2:
         return say.number(digits)

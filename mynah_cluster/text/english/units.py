@@ -47,6 +47,7 @@ _INVARIABLE = ("hertz", "horsepower", "percent", "mille")
 _POWERS = {"²": "square ", "³": "cubic "}
 _SCALES = {"k": "thousand", "K": "thousand", "M": "million", "B": "billion", "bn": "billion"}
 _UNIT = any_of(*_UNITS)
+_COUNTED_IN_MILLIONS = re.compile(r" (?:people|(?!across|towards)[a-z]{3,}s)\b")
 _PERIODS = "second|minute|hour|day|night|week|month|year|person|user|seat|share|unit|item|serving"
 _ABBREVIATED = "ft in lb lbs oz min mins hr hrs sec tsp tbsp yd mi gal yr yrs mo"
 
@@ -67,6 +68,8 @@ def _measure(match: Match, say: Speller) -> str | None:
     amount, unit = match["amount"], match["unit"]
     if not _is_unit(match):
         return None
+    if unit == "m" and not match["gap"] and _COUNTED_IN_MILLIONS.match(after(match)):
+        return f"{say.number(amount)} million"
     part_of_one = "/" in amount and not re.search("[ -]", amount)
     one = (amount == "1" and not match["scale"]) or match["gap"] == "-" or is_attributive(match)
     power = "square " if match["square"] else _POWERS.get(_raised(match["power"]), "")
@@ -87,6 +90,8 @@ def _is_unit(match: Match) -> bool:
         abbreviated = match["stop"] and re.match(r" [a-z]|[,)]", following)
         return bool(measured or abbreviated or not match["gap"]) and not following[:1].isdigit()
     if unit == "s" and not match["gap"]:
+        if match["amount"] in ("50", "70", "80", "90"):
+            return bool(re.search(r"\b(?:after|every|for|takes|took|wait|within) $", before(match)))
         return not re.search(
             r"(?:\b(?:the|his|her|my|your|their|early|late)|mid)[ -]$", before(match)
         )
@@ -95,7 +100,7 @@ def _is_unit(match: Match) -> bool:
     return not following[:1].isdigit() or unit in ("h", "m", "ft", "°")
 
 
-@rule(rf"(?<=[a-z]) ?/(?:({_UNIT})([²³])?|({_PERIODS}))\b(?![/'])")
+@rule(rf"(?<=[a-z]) ?/(?:({_UNIT})([²³])?|({_PERIODS}))\b(?![/'])(?:\.(?= [a-z]|,))?")
 def _per(match: Match, say: Speller) -> str | None:
     """Only after a sum or a measure, which by now is in words."""
     if not _AFTER_QUANTITY.search(before(match)):
@@ -131,7 +136,7 @@ def _duration(match: Match, say: Speller) -> str:
 
 @rule(rf"{START}({NUMBER})({any_of(*_SCALES)})\b")
 def _scaled(match: Match, say: Speller) -> str | None:
-    """ "4K" is a screen, "5K" a race, "401k" a pension and "221B" an address."""
+    """But "4K" is a screen, "5K" a race and "221B" an address."""
     label = re.search(r"(?i:apartment|flat|gate|room|seat|suite|unit) $", before(match))
     if label or match[0] in ("3M", "4K", "4k", "5K", "8K", "221B"):
         return None
