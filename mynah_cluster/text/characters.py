@@ -26,7 +26,7 @@ _STYLED = re.compile(
 _KEYCAP = re.compile("(?:([0-9])|[#*])\ufe0f?\u20e3")
 _FOREIGN_DIGIT = re.compile(r"[^\D0-9]")
 
-_EMOJI_RUN = re.compile(f"{EMOJI}(?: {EMOJI})*+")
+_EMOJI_RUN = re.compile(f"(?: ?{EMOJI})++")
 _EMOTICON = re.compile(r"(?<!\S)(?:[:;]-?[()DP]|<3|\^_\^)(?=[.,!?]?(?: |$))")
 _SEPARATOR = re.compile(r"[|•·‣▪●◦→←↔]+| [-=]+> ")
 _UNUSUAL = re.compile(r"""[^\w .,;:!?'"()\-]|_""")
@@ -62,7 +62,7 @@ def _in_place_of_emoji(match: re.Match[str]) -> str:
     before = match.string[max(0, match.start() - 3) : match.start()].rstrip()
     after = match.string[match.end() : match.end() + 2].lstrip()
     ends_sentence = len(before) > 1 and before[-2:].isalpha() and after[:1].isupper()
-    return ". " if ends_sentence else " "
+    return ". " if ends_sentence else "" if after[:1] in ",.;:!?" else " "
 
 
 def sayable(line: str, keep: str = "") -> str:

@@ -20,7 +20,7 @@ _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[|:+ -]++")
 _LINK_DEFINITION = re.compile(r"\[[^\]^]++\]: <?(?:https?:|[./#])\S++(?: \".*\")?")
 _HEADING = re.compile(r"#{1,6} |#{2,6}(?=\w)|\*\*(?=[^*]++\*\*:?$)")
 _BULLET = re.compile(r"(?:[-*+–—](?: |$)|[•‣◦▪●○■·] ?)++(?:\[[ xX]\] )?")
-_NUMBER = re.compile(r"\*{0,2}(\d{1,3})[.)]\*{0,2} (?=\S)")
+_NUMBER = re.compile(r"\*{0,2}(\d{1,3})[.)]\*{0,2}(?: (?=\S)|(?=[A-Z][a-z]))")
 _LETTER = re.compile(r"\(?[a-hA-H]\) ")
 _SENTENCE_END = re.compile(r"[.!?。！？][\"')\]*_]{0,4}$")
 _EMOJI_AT_END = re.compile(f"{EMOJI}$")
@@ -71,11 +71,11 @@ class _Run:
 
     def __init__(self) -> None:
         self._lines: list[str] = []
-        self._width = _NARROWEST  # less, once a line has been seen to wrap sooner
+        self._width: int | None = None  # known once a line has plainly been wrapped
 
     def add(self, line: str) -> None:
         if self._is_mid_sentence() and line[:1].islower():
-            self._width = min(self._width, max(len(self._lines[-1]), len(line)))
+            self._width = max(self._width or 0, len(self._lines[-1]), len(line))
         if line:
             self._lines.append(line)
 
@@ -83,7 +83,7 @@ class _Run:
         if self._lines:
             joined = _BROKEN_COMPOUND.sub("", "\n".join(self._lines)).replace("\n", " ")
             yield Block(joined, LINE_PAUSE)
-        self._lines, self._width = [], _NARROWEST
+        self._lines, self._width = [], None
 
     def ends_with(self, line: str) -> bool:
         """Whether what looks like an item's number is the wrapped end of a sentence."""
@@ -98,14 +98,21 @@ class _Run:
         if not self._lines:
             return False
         last, word = self._lines[-1], line.partition(" ")[0]
-        if _EMOJI_AT_END.search(last[-16:]) or _EMOJI_AT_START.match(line) or _LETTER.match(line):
+        if _EMOJI_AT_END.search(last[-16:]) or _EMOJI_AT_START.match(line):
             return False
-        if not self._is_mid_sentence() or _UNFINISHED.search(last[-8:]):
+        if _UNFINISHED.search(last[-8:]):
+            return True
+        if _LETTER.match(line) and not self._width:
+            return False
+        if not self._is_mid_sentence():
             return True
         if line.lstrip("\"'(*_[`")[:1].islower():
             return not (last.isalpha() and line.isalpha())  # a column of words is a list
         # A wrapped line is full: the next word would not have fitted on it.
-        full = self._width < len(last) + 1 + len(word) and len(last) <= _WIDEST
+        needed = len(last) + 1 + len(word)
+        if self._width and needed > self._width:
+            return True
+        full = needed > _NARROWEST and len(last) <= _WIDEST
         return full and not (_OPENER.match(line) or _LABEL.match(line))
 
 

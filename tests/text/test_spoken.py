@@ -173,6 +173,11 @@ def test_structure_becomes_pauses_but_not_at_the_end():
     [
         ("Oven is hot 🔥\nTray goes in.\nTimer set.", ["Oven is hot", "Tray goes in. Timer set."]),
         ("Name: Bob\nCity: Paris", ["Name: Bob", "City: Paris"]),
+        ("Pick one:\na) tea 🍵!\nb) milk", ["Pick one:", "a) tea!", "b) milk"]),
+        (
+            "This text is wrapped at narrow\nwidths and does not limit any rights\nYou have.",
+            ["This text is wrapped at narrow widths and does not limit any rights You have."],
+        ),
         ("milk\neggs", ["milk", "eggs"]),
         ("a well-\nknown ferry", ["a well-known ferry"]),
         ("```python\nload()\nsave()\n```", ["load", "save"]),

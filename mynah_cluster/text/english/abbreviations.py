@@ -49,7 +49,7 @@ _OPENERS = (
 )
 _NEW_SENTENCE = re.compile(rf"[\"')]*+(?:$| [\"']?{_OPENERS})")
 _STREET_NAME = re.compile(rf"(?:\b(?!{_OPENERS})(?<= )[A-Z][a-z]+|\d(?:st|nd|rd|th)) $")
-_HOUSE_NUMBER = re.compile(r"\d (?:[A-Z][a-z]*\.? ){1,3}$")
+_ADDRESS = re.compile(r"(?:\d (?:[A-Z][a-z]*\.? ){1,3}|\b(?:High|Main|Wall) )$")
 _ROMAN = r"(?=[IVXL])((?:XL|L?X{0,3})(?:IX|IV|V?I{0,3}))\b(?![-'][a-rt-z])"
 _ROMAN_VALUES = {"I": 1, "V": 5, "X": 10, "L": 50}
 
@@ -73,7 +73,7 @@ def _saint_or_street(match: Match, say: Speller) -> str:
     title, road = _BEFORE_NAME_OR_AFTER[match[1]]
     name_follows = re.match(" ?[A-Z]", after(match)) and not _NEW_SENTENCE.match(after(match))
     initial_follows = re.match(r" [A-Z]\.", after(match))
-    if initial_follows or (name_follows and not _HOUSE_NUMBER.search(before(match, 40))):
+    if initial_follows or (name_follows and not _ADDRESS.search(before(match, 40))):
         return title
     if match[1] == "Dr" and not _STREET_NAME.search(before(match)):
         return title + _stop_before_opener(match)
@@ -98,7 +98,7 @@ def _leading(match: Match, say: Speller) -> str:
 _TRAILING_FORMS = {short.title(): full.title() for short, full in _TRAILING.items()} | _TRAILING
 
 
-@rule(rf"\b({any_of(*_TRAILING_FORMS)})(?:\.|\b(?<!Co)(?<!Ave)(?<!Ln))(?!\w)")
+@rule(rf"\b({any_of(*_TRAILING_FORMS)})(?:\.|\b(?<!Co)(?! Maria))(?!\w)")
 def _trailing(match: Match, say: Speller) -> str:
     stop = full_stop(match) if match[1].islower() else _stop_before_opener(match)
     return _TRAILING_FORMS[match[1]] + stop

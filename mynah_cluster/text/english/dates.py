@@ -68,6 +68,13 @@ def _year_last(match: Match, say: Speller) -> str | None:
     )
 
 
+@rule(rf"{START}(?<!-)((?:19|20)\d\d)[-–](0[1-9])\b(?![-/.]\d)")
+def _year_and_month(match: Match, say: Speller) -> str:
+    if int(match[1]) % 100 + 1 == int(match[2]):  # a season, such as 2008-09
+        return f"{say.year(match[1])} to {say.pair(match[2])}"
+    return f"{_MONTHS[int(match[2]) - 1]} {say.year(match[1])}"
+
+
 @rule(r"(?:(?<=\b[Oo]n )|(?<=\b[Dd]ue )|(?<=\buntil )|(?<=day, ))(\d\d?)/(\d\d?)\b(?![/.]\d| of)")
 def _without_year(match: Match, say: Speller) -> str | None:
     month, day = (match[2], match[1]) if say.british else (match[1], match[2])
@@ -136,6 +143,7 @@ def _short_year(match: Match, say: Speller) -> str | None:
 RULES = (
     _year_first,
     _year_last,
+    _year_and_month,
     _without_year,
     rewrite(
         rf"(\b{_MONTH} {_DAY_NUMBER}{_NTH}) ?[-–] ?(?={any_of(*_MONTHS, *SHORT_MONTHS)}\b)",

@@ -60,6 +60,7 @@ def _multiplied(match: Match, say: Speller) -> str | None:
 JOINING_RULES = (
     rewrite(r"(?:\b[Nn]umber )?#(?=\d)", "number "),
     _spaced_thousands,
+    rewrite(r"(?<=\d) (?=\d{1,3}(?:st|nd|rd|th)\b)", ", "),  # "350 5th" is not the 355th
     _exponent,
     _range_or_difference,
     rewrite(r"(?<![^\s(\[=:\"×^~≈<>])[-–](?=\.?\d)", "minus "),
@@ -79,7 +80,9 @@ def _fraction(match: Match, say: Speller) -> str | None:
         return None
     top, bottom = map(int, re.split("[ /-]", match[1])[-2:])
     rating = re.search(r"(?i:rat(?:ed?|ing)|scored?|it|got|step|page):? $", before(match))
-    common = (0 < top < bottom and bottom in _DENOMINATORS) or (top == 1 and bottom in (10, 100))
+    common = (0 < top < bottom and bottom in _DENOMINATORS) or (
+        top == 1 and bottom in (10, 100, 1000)
+    )
     return say.number(match[1]) if common and not rating else None
 
 
@@ -119,7 +122,8 @@ def _within_a_name(match: Match, say: Speller) -> str:
 
 @rule(rf"(?<!\w){NUMBER}|\d++")
 def _any_number(match: Match, say: Speller) -> str:
-    identifier = match[0].isdigit() and len(match[0]) > _LONGEST_PLAIN_NUMBER
+    is_long = match[0].isdigit() and len(match[0]) > _LONGEST_PLAIN_NUMBER
+    identifier = is_long and not match[0].endswith("00000000")
     return say.digits(match[0]) if identifier else say.number(match[0])
 
 

@@ -19,7 +19,7 @@ END = r"(?![.,]?\d)"
 NUMBER = (
     r"(?>(?:[1-9]\d{0,2}(?:,\d\d){0,3}(?:,\d{3}){1,8}(?!\d)|\d++)(?:\.\d++)?|(?<![.!?)])\.\d++)"
 )
-FRACTION = r"(?:\d{1,4}[ -])?\d{1,2}/\d{1,3}(?![\d/])"
+FRACTION = r"(?:\d{1,4}[ -])?\d{1,2}/(?:1000|\d{1,3})(?![\d/])"
 
 _CONTINUATION = re.compile(
     r" (?:(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day|Eastern|Central|Mountain|Pacific|[A-Z]{2,})"

@@ -110,4 +110,4 @@ def _other_numeral(match: Match, say: Speller) -> str | None:
     return None if digit is None else say.digits(str(digit))
 
 
-RULES = (_hash, _sign, _other_numeral)
+RULES = (_hash, rewrite(r"\$(?=[A-Za-z{])", " "), _sign, _other_numeral)

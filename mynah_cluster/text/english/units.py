@@ -90,7 +90,7 @@ def _is_unit(match: Match) -> bool:
         abbreviated = match["stop"] and re.match(r" [a-z]|[,)]", following)
         return bool(measured or abbreviated or not match["gap"]) and not following[:1].isdigit()
     if unit == "s" and not match["gap"]:
-        if match["amount"] in ("50", "70", "80", "90"):
+        if match["amount"] in ("00", "50", "70", "80", "90"):
             return bool(re.search(r"\b(?:after|every|for|takes|took|wait|within) $", before(match)))
         return not re.search(
             r"(?:\b(?:the|his|her|my|your|their|early|late)|mid)[ -]$", before(match)
@@ -148,9 +148,14 @@ def _pension(match: Match, say: Speller) -> str:
     return "four oh one K"
 
 
-@rule(rf"{START}(\d{{1,4}})'?s\b")
+@rule(rf"{START}(\d,000|\d{{1,4}})'?s\b")
 def _plural_number(match: Match, say: Speller) -> str:
     return plural(say.cardinal(match[1]))
 
 
-RULES = (_height, _inches, _duration, _measure, _per, _pension, _scaled, _plural_number)
+@rule(rf"{START}(10|100|1,?000)'?s(?= of\b)")
+def _multitude(match: Match, say: Speller) -> str:
+    return plural(say.cardinal(match[1]).removeprefix("one "))
+
+
+RULES = (_multitude, _height, _inches, _duration, _measure, _per, _pension, _scaled, _plural_number)
