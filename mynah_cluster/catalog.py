@@ -1,6 +1,7 @@
 """What a model declares about itself, and how a request picks a model and a voice."""
 
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import Literal, get_args
 
@@ -10,6 +11,9 @@ from mynah_cluster.errors import RequestError, quoted
 
 Precision = Literal["f32", "int8"]
 PRECISIONS = get_args(Precision)
+# What a voice is cloned from: float32 samples at 24 kHz, or a file that the model's publisher's
+# own software exported.
+SampleKind = Literal["clip", "export"]
 
 # Clients built for OpenAI send these names. They stand for the default model and its default voice.
 OPENAI_MODELS = frozenset({"tts-1", "tts-1-hd", "gpt-4o-mini-tts", "gpt-4o-mini-tts-2025-12-15"})
@@ -35,10 +39,21 @@ class ModelCard(Struct, frozen=True, kw_only=True):
     precision: Precision
     fingerprint: str  # equal fingerprints give equal audio
     weights: str = "local"  # or "released" from the hub, or "stand-in"
+    clones_from: tuple[SampleKind, ...] = ()
+    cloning_remedy: str = "serve a Pocket model"  # what to do where it cannot clone from a clip
 
     @property
     def short_name(self) -> str:
         return self.name.partition("/")[2]
+
+    def locale(self, language: str | None) -> str:
+        """The most exact tag for a request's language, which decides how its text is read."""
+        wanted = folded(language or "").replace("_", "-")
+        base, _, region = wanted.partition("-")
+        if region:
+            return f"{base}-{region.upper()}"
+        own = (tag for tag in self.languages if tag.partition("-")[0] == base)
+        return next(own, self.languages[0])
 
 
 def choose(
@@ -46,12 +61,10 @@ def choose(
     model: str | None = None,
     voice: str | int | None = None,
     language: str | None = None,
+    also_listed: Callable[[], Iterable[str]] = tuple,
 ) -> tuple[ModelCard, int]:
     """The first model that fits all that was asked for, and the index of the voice in it."""
-    if model is not None:
-        cards = named(cards, model)
-    if language is not None:
-        cards = _speaking(cards, language)
+    cards = fitting(cards, model, language)
     if voice is None:
         return cards[0], cards[0].default_voice
     # Names come first: the speakers of some Piper voices are named by digits.
@@ -59,7 +72,7 @@ def choose(
         for card in cards:
             if (index := find(card, voice)) is not None:
                 return card, index
-    choices = _listed(known.name for card in cards for known in card.voices)
+    choices = _listed([*also_listed(), *(known.name for card in cards for known in card.voices)])
     raise RequestError(
         f"unknown voice {quoted(voice)} for {_listed(card.name for card in cards)}; "
         f"choose from: {choices}",
@@ -68,10 +81,18 @@ def choose(
     )
 
 
+def fitting(
+    cards: Sequence[ModelCard], model: str | None, language: str | None
+) -> Sequence[ModelCard]:
+    if model is not None:
+        cards = named(cards, model)
+    return cards if language is None else _speaking(cards, language)
+
+
 def named(cards: Sequence[ModelCard], model: str) -> Sequence[ModelCard]:
     """The models that a name leaves to choose from."""
-    wanted = _folded(model)
-    found = [card for card in cards if wanted in (_folded(card.name), _folded(card.short_name))]
+    wanted = folded(model)
+    found = [card for card in cards if wanted in (folded(card.name), folded(card.short_name))]
     if found or wanted in OPENAI_MODELS:
         return found or cards
     raise RequestError(
@@ -84,7 +105,7 @@ def named(cards: Sequence[ModelCard], model: str) -> Sequence[ModelCard]:
 
 def _speaking(cards: Sequence[ModelCard], language: str) -> Sequence[ModelCard]:
     """The models of this language, those of its region first."""
-    wanted = _folded(language).replace("_", "-")
+    wanted = folded(language).replace("_", "-")
     base = wanted.partition("-")[0]
     found = [card for card in cards if any(tag.partition("-")[0] == base for tag in card.languages)]
     if not found:
@@ -96,14 +117,14 @@ def _speaking(cards: Sequence[ModelCard], language: str) -> Sequence[ModelCard]:
         )
     if wanted == base:
         return found
-    return sorted(found, key=lambda card: wanted not in map(_folded, card.languages))
+    return sorted(found, key=lambda card: wanted not in map(folded, card.languages))
 
 
 def _by_name(card: ModelCard, voice: str | int) -> int | None:
     if isinstance(voice, int):
         return None
-    wanted = _folded(voice)
-    return next((i for i, known in enumerate(card.voices) if _folded(known.name) == wanted), None)
+    wanted = folded(voice)
+    return next((i for i, known in enumerate(card.voices) if folded(known.name) == wanted), None)
 
 
 def _by_index(card: ModelCard, voice: str | int) -> int | None:
@@ -115,12 +136,13 @@ def _by_index(card: ModelCard, voice: str | int) -> int | None:
 
 def _by_alias(card: ModelCard, voice: str | int) -> int | None:
     # Piper's users know a whole model as "a voice".
-    aliases = OPENAI_VOICES | {_folded(card.name), _folded(card.short_name)}
-    return card.default_voice if _folded(str(voice)) in aliases else None
+    aliases = OPENAI_VOICES | {folded(card.name), folded(card.short_name)}
+    return card.default_voice if folded(str(voice)) in aliases else None
 
 
-def _folded(name: str) -> str:
-    return name.strip().casefold()
+def folded(name: str) -> str:
+    """The form in which names are compared."""
+    return unicodedata.normalize("NFKC", " ".join(name.split())).casefold()
 
 
 def _listed(names: Iterable[str]) -> str:

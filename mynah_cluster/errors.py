@@ -32,6 +32,9 @@ class Problems:
             self._found += error.problems
         return isinstance(error, ConfigError)
 
+    def add(self, *problems: str) -> None:
+        self._found += problems
+
     def raise_all(self) -> None:
         if self._found:
             raise ConfigError(*self._found)

@@ -11,6 +11,8 @@ from tests.support import stand_in
 def private_cache(tmp_path_factory):
     """Converted graphs go to a scratch folder. Downloads stay in the hub's cache, for next time."""
     os.environ["MYNAH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["MYNAH_DATA_DIR"] = str(tmp_path_factory.mktemp("data"))
+    os.environ.pop("MYNAH_API_KEY", None)
 
 
 @pytest.fixture(scope="session")

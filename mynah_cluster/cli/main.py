@@ -20,12 +20,13 @@ from mynah_cluster.cli import (
     serve,
     soak,
     verify,
+    voices,
 )
 from mynah_cluster.errors import MynahError
 
 _COMMANDS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (serve, say, models, pull, doctor, verify, profile, bench, soak, qualify)
+    for module in (serve, say, voices, models, pull, doctor, verify, profile, bench, soak, qualify)
 }
 
 log = logging.getLogger(__name__)

@@ -1,11 +1,12 @@
 """Flags that several commands share."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace, _ActionsContainer
 
 from mynah_cluster.catalog import PRECISIONS
 from mynah_cluster.engines.seam import MAX_FLOW_STEPS, ModelOptions
 from mynah_cluster.errors import ConfigError, quoted
 from mynah_cluster.host import cpus
+from mynah_cluster.paths import expanded
 
 MODEL_HELP = "a name from `mynah models`, a Pocket folder or a Piper .onnx (pocket/english)"
 
@@ -29,6 +30,23 @@ def model_options(arguments: Namespace) -> ModelOptions:
     if problems:
         raise ConfigError(*problems)
     return ModelOptions(arguments.precision, flow_steps)
+
+
+def add_data_dir(parser: _ActionsContainer) -> None:
+    text = "where cloned voices are kept (MYNAH_DATA_DIR, or ~/.local/share/mynah)"
+    parser.add_argument("--data-dir", metavar="FOLDER", help=text)
+
+
+def add_text_options(parser: _ActionsContainer) -> None:
+    add = parser.add_argument
+    add("--pronunciations", metavar="FILE", help="lines of `written = spoken`")
+    add("--segment-pause", type=float, metavar="S", help="silence between segments (0)")
+
+
+def pronunciations(arguments: Namespace) -> dict[str, str]:
+    from mynah_cluster.text.pronunciations import read
+
+    return read(expanded(arguments.pronunciations)) if arguments.pronunciations else {}
 
 
 def flag_name(attribute: str) -> str:

@@ -3,9 +3,12 @@
 import ipaddress
 import logging
 import os
+import socket
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
+from functools import partial
 
+from mynah_cluster.cli import policy as policies
 from mynah_cluster.cli.options import MODEL_HELP, add_model_options, flag_name, model_options
 from mynah_cluster.cluster import shape as shapes
 from mynah_cluster.engines.seam import PreparedModel
@@ -46,6 +49,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help=f"the wait before a 503 ({shapes.PATIENT_QUEUE_SECONDS:g}, "
         f"or {shapes.BRISK_QUEUE_SECONDS:g} with --max-streams)",
     )
+    policies.add_arguments(parser)
 
 
 def run(arguments: Namespace) -> None:
@@ -66,7 +70,16 @@ def run(arguments: Namespace) -> None:
     with problems:
         options = model_options(arguments)
     with problems:
+        policy = policies.read(arguments)
+    with problems:
         listener = launch.listen(arguments.host, arguments.port)
+        if not (_is_loopback(listener) or policies.has_key(arguments)):
+            if not arguments.allow_no_key:
+                raise ConfigError(
+                    f"--host {arguments.host} lets other machines in, and no API key is set; "
+                    "give --api-key-file or MYNAH_API_KEY, or else --allow-no-key"
+                )
+            log.warning("there is no API key: anyone who reaches this port can use it")
     problems.raise_all()
 
     with listener:
@@ -78,11 +91,15 @@ def run(arguments: Namespace) -> None:
                     raise ConfigError(f"two of the models are named {model.card.name}")
                 models.append(model)
         problems.raise_all()
-        if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
-            log.warning("there is no authentication: anyone who reaches this port can use it")
+        policies.check_aliases(policy, [model.card for model in models])
         log.info("starting %d worker(s)", len(shape.cpu_sets))
         address = launch.own_address(listener)
-        launch.run(listener, models, shape, on_ready=lambda: _announce(*address, models))
+        announce = partial(_announce, *address, models, keyed=bool(policy.access.keys))
+        launch.run(listener, models, shape, announce, policy)
+
+
+def _is_loopback(listener: socket.socket) -> bool:
+    return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
 
 
 def _settle(arguments: Namespace, fixed: dict[str, object]) -> None:
@@ -102,12 +119,13 @@ def _settle(arguments: Namespace, fixed: dict[str, object]) -> None:
         raise ConfigError(*problems)
 
 
-def _announce(host: str, port: int, models: Sequence[PreparedModel]) -> None:
+def _announce(host: str, port: int, models: Sequence[PreparedModel], keyed: bool) -> None:
     url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
     served = ", ".join(f"{model.card.name} ({model.card.precision})" for model in models)
+    key = ' -H "Authorization: Bearer $MYNAH_API_KEY"' if keyed else ""
     print(
-        f"\nServing {served} at {url}. Try it:\n\n"
-        f"  curl {url}/v1/tts -H 'Content-Type: application/json' "
+        f"\nServing {served} at {url}. Open that in a browser, or try:\n\n"
+        f"  curl {url}/v1/tts{key} -H 'Content-Type: application/json' "
         """-d '{"input": "Hello! The cluster is up and speaking."}' -o hello.wav\n""",
         flush=True,
     )

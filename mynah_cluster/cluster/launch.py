@@ -18,6 +18,7 @@ from mynah_cluster.cluster.supervisor import Post, Supervisor
 from mynah_cluster.engines.seam import PreparedModel
 from mynah_cluster.errors import ConfigError, first_line
 from mynah_cluster.frontdoor import process as frontdoor
+from mynah_cluster.frontdoor.policy import Policy
 from mynah_cluster.host.children import Child
 from mynah_cluster.router import process as router
 from mynah_cluster.worker import process as worker
@@ -58,6 +59,7 @@ def run(
     models: Sequence[PreparedModel],
     shape: Shape,
     on_ready: Callable[[], None],
+    policy: Policy,
 ) -> None:
     """SIGTERM lets open responses finish. Ctrl-C, or a second signal, stops everything at once."""
     signals: list[int] = []
@@ -68,13 +70,13 @@ def run(
 
     short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_SOCKET_FOLDER
     with tempfile.TemporaryDirectory(prefix="mynah-", dir=None if short else "/tmp") as private:
-        door, *others = _posts(f"ipc://{private}/router", listener, models, shape)
+        door, *others = _posts(f"ipc://{private}/router", listener, models, shape, policy)
         supervisor = Supervisor([*others, door])
         try:
             ready = False
             while not signals:
                 supervisor.tend(restart=ready)
-                if not ready and (ready := _workers_up(listener) == len(shape.cpu_sets)):
+                if not ready and (ready := _workers_up(listener, policy) == len(shape.cpu_sets)):
                     on_ready()
                 time.sleep(_POLL_SECONDS)
             if signals == [signal.SIGTERM] and ready and door.child:
@@ -85,13 +87,17 @@ def run(
 
 
 def _posts(
-    address: str, listener: socket.socket, models: Sequence[PreparedModel], shape: Shape
+    address: str,
+    listener: socket.socket,
+    models: Sequence[PreparedModel],
+    shape: Shape,
+    policy: Policy,
 ) -> list[Post]:
     def post(name: str, module: str, settings: object, **how: Sequence[int]) -> Post:
         return Post(name, partial(Child, name, module, settings, **how))
 
     fd = listener.fileno()
-    door = frontdoor.FrontDoorSettings(address, fd, shape.front_doors)
+    door = frontdoor.FrontDoorSettings(address, fd, shape.front_doors, policy)
     routing = router.RouterSettings(address, shape.limits)
     posts = [
         post("front door", frontdoor.__name__, door, cpus=shape.reserved_cpus, fds=[fd]),
@@ -105,11 +111,12 @@ def _posts(
     return posts
 
 
-def _workers_up(listener: socket.socket) -> int:
+def _workers_up(listener: socket.socket, policy: Policy) -> int:
     """Ask as a client would, so that "ready" means that the whole path works."""
     try:
         with closing(http.client.HTTPConnection(*own_address(listener), timeout=0.5)) as client:
-            client.request("GET", "/health")
+            key = next(iter(policy.access.keys), "")
+            client.request("GET", "/health", headers={"X-API-Key": key})
             response = client.getresponse()
             return len(json.load(response)["workers"]) if response.status == 200 else 0
     except (OSError, http.client.HTTPException):

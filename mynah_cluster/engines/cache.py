@@ -12,13 +12,14 @@ from types import ModuleType
 from filelock import FileLock
 
 from mynah_cluster.errors import MynahError
+from mynah_cluster.paths import expanded
 
 _MANIFEST = "manifest.json"
 
 
 def root() -> Path:
     if chosen := os.environ.get("MYNAH_CACHE"):
-        return Path(os.path.expanduser(chosen)).absolute()  # noqa: PTH111  (Path's may raise)
+        return expanded(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mynah"
 
 

@@ -1,7 +1,6 @@
 """From a model's name or path to a running engine. The only place that knows every engine."""
 
 import logging
-import os
 from importlib import import_module
 from pathlib import Path
 from typing import Protocol, cast
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 from mynah_cluster.engines import cache
 from mynah_cluster.engines.seam import AnyEngine, Listing, ModelOptions, PreparedModel
 from mynah_cluster.errors import HubError, ModelError, MynahError, first_line, quoted
+from mynah_cluster.paths import expanded
 
 DEFAULT_MODEL = "pocket/english"
 FALLBACK_MODEL = "piper/en_US-ljspeech-medium"
@@ -37,11 +37,11 @@ def prepare(model: str | None, options: ModelOptions) -> PreparedModel:
             log.warning("%s. Using %s instead.", error, FALLBACK_MODEL)
             return prepare(FALLBACK_MODEL, options)
 
-    path = Path(os.path.expanduser(model))  # noqa: PTH111  (Path's raises on ~nobody)
+    path = expanded(model)
     try:
         for source in map(_source, _ENGINES):
             if source.recognises(path):
-                return source.prepare_local(path.absolute(), options)
+                return source.prepare_local(path, options)
     except OSError as error:
         raise ModelError(f"cannot read {error.filename or path}: {error.strerror}") from None
 

@@ -5,20 +5,34 @@ with whichever other rows are due, and closed. A row's audio must depend on its 
 never on its neighbours, its slot or the clock.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from mynah_cluster.catalog import ModelCard, Precision
+from mynah_cluster.catalog import ModelCard, Precision, SampleKind
 
 Floats = NDArray[np.float32]
 Row = TypeVar("Row")
 
 MAX_FLOW_STEPS = 32
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """What a model made of a sample of a voice."""
+
+    state: bytes = field(repr=False)  # in the engine's own layout, and of these weights only
+    frames: int  # of 80 ms, that it heard
+
+
+@dataclass(frozen=True)
+class Clone:
+    key: str  # equal keys stand for equal states
+    state: bytes = field(repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -30,6 +44,7 @@ class Segment:
     language: str | None = None
     temperature: float | None = None
     top_k: int | None = None
+    clone: Clone | None = None  # speaks instead of `voice`
 
     def rng(self) -> np.random.Generator:
         """The segment's own randomness, so that it can be spoken again without those before it."""
@@ -63,6 +78,13 @@ class Engine(Protocol[Row]):
 
     def close(self, row: Row) -> None:
         """Free the row's slot, finished or not."""
+
+
+class Learner(Protocol):
+    """An engine whose card has something in `clones_from`."""
+
+    def learn(self, kind: SampleKind, sample: bytes) -> Generator[None, None, Learnt]:
+        """Yields after each bounded slice, and holds one slot. A bad sample is a RequestError."""
 
 
 AnyEngine = Engine[Any]

@@ -1,44 +1,79 @@
-"""The routes."""
+"""The routes, and the layers around them."""
+
+from typing import Literal, NamedTuple
 
 import falcon.asgi
-from falcon.asgi import Request, Response
 
-from mynah_cluster import __version__
+from mynah_cluster.audio import encoding
 from mynah_cluster.frontdoor import errors
+from mynah_cluster.frontdoor.access import Access
 from mynah_cluster.frontdoor.client import RouterClient
+from mynah_cluster.frontdoor.cloner import Cloner
 from mynah_cluster.frontdoor.guard import Guard
-from mynah_cluster.frontdoor.listings import Health, Models, Voices
+from mynah_cluster.frontdoor.listings import Health, Models
+from mynah_cluster.frontdoor.pages import Pages
+from mynah_cluster.frontdoor.policy import Policy
 from mynah_cluster.frontdoor.speech import Speech
+from mynah_cluster.frontdoor.voices import Voices
+from mynah_cluster.text.spoken import normalize
+from mynah_cluster.voices.store import VoiceStore, data_folder
 
 
-class _Index:
-    def __init__(self, routes: list[str]) -> None:
-        self._routes = routes
+class _Route(NamedTuple):
+    path: str
+    resource: object
+    suffix: str | None = None
+    reading: Literal["keyed", "list", "public"] = "keyed"  # who may GET it
 
-    async def on_get(self, req: Request, resp: Response) -> None:
-        resp.media = {"name": "mynah-cluster", "version": __version__, "routes": self._routes}
 
-
-def create_app(router_address: str) -> Guard:
+def create_app(router_address: str, policy: Policy | None = None) -> Access:
+    policy = policy or Policy()
     router = RouterClient(router_address)
-    app = falcon.asgi.App(middleware=[router])
+    store = VoiceStore(data_folder(policy.data_dir), policy.max_voices)
+    cloner = Cloner(router, store)
+    speech, voices = Speech(router, cloner, store, policy), Voices(router, cloner, store, policy)
+    models, pages = Models(router, policy.aliases), Pages()
+    routes = [
+        _Route("/v1/audio/speech", speech),
+        _Route("/v1/tts", speech, "whole"),
+        _Route("/v1/voices", voices, reading="list"),
+        _Route("/v1/voices/{name}", voices, "one"),
+        _Route("/v1/audio/voices", voices, reading="list"),
+        _Route("/v1/audio/voices/{name}", voices, "one"),
+        _Route("/v1/models", models, reading="list"),
+        _Route("/v1/models/{name:path}", models, "one"),
+        _Route("/v1/audio/models", models, "audio", "list"),
+        _Route("/health", Health(router), reading="public"),
+        _Route("/openapi.json", pages, "openapi", "public"),
+        _Route("/playground/{name}", pages, "file"),
+        _Route("/", pages, reading="public"),
+        _Route("/v1", pages, "routes", "public"),  # clients warm their connections here
+    ]
+
+    app = falcon.asgi.App()
+    app.add_middleware(router)
+    app.add_middleware(cloner)
     app.req_options.strip_url_path_trailing_slash = True
     for kind in (Exception, falcon.HTTPError):
         app.add_error_handler(kind, errors.handle)
-
-    routes = [
-        ("POST", "/v1/audio/speech", Speech(router, streams_by_default=True), None),
-        ("POST", "/v1/tts", Speech(router, streams_by_default=False), None),
-        ("GET", "/v1/voices", Voices(router), None),
-        ("GET", "/v1/audio/voices", Voices(router), None),
-        ("GET", "/v1/models", Models(router), None),
-        ("GET", "/v1/models/{name:path}", Models(router), "one"),
-        ("GET", "/v1/audio/models", Models(router), "audio"),
-        ("GET", "/health", Health(router), None),
+    for route in routes:
+        app.add_route(route.path, route.resource, suffix=route.suffix)
+    pages.routes = [
+        f"{method} {route.path.replace(':path', '')}"
+        for route in routes
+        for method in falcon.routing.map_http_methods(route.resource, route.suffix)
+        if method != "HEAD"
     ]
-    for _, path, resource, suffix in routes:
-        app.add_route(path, resource, suffix=suffix)
-    index = _Index([f"{method} {path}" for method, path, *_ in routes])
-    app.add_route("/", index)
-    app.add_route("/v1", index)  # clients warm their connections here
-    return Guard(app)
+
+    keyless = ("public", "list") if policy.access.public_lists else ("public",)
+    public = {route.path for route in routes if route.reading in keyless}
+    public |= {f"/playground/{name}" for name in pages.files}
+    uploads = [route.path for route in routes if route.resource is voices and not route.suffix]
+    _warm()
+    return Access(Guard(app, upload_paths=uploads), policy.access, public)
+
+
+def _warm() -> None:
+    """Load what the first request would otherwise wait for, with every other stream."""
+    encoding.warm()
+    normalize("**1** and $2", "en")

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 
@@ -15,34 +15,47 @@ from mynah_cluster.wire.messages import (
     End,
     Join,
     Message,
+    Order,
     Reason,
     Report,
-    Speak,
     Status,
     Stranger,
+    state_parts,
 )
 from mynah_cluster.wire.sockets import PING_SECONDS, Link
 
 _STATUS_SECONDS = 2.0
 _CREDIT_GRAIN_SECONDS = 1.0  # credit goes back in lumps, to keep messages few
+_STATUSES = {Reason.FAILED: 500, Reason.REFUSED: 400}  # the others are worth a retry
+
+StateSource = Callable[[], Awaitable[bytes]]
 
 
 class Stream:
-    def __init__(self, name: str, router: "RouterClient") -> None:
+    def __init__(self, name: str, router: "RouterClient", state: StateSource | None = None) -> None:
+        """`state` gives the state of the stream's cloned voice, should its worker ask."""
         self.name = name
+        self.frames = 0  # of the voice that a Learn is delivering
         self.end: End | None = None
         self._router = router
         self._chunks: deque[bytes] = deque()
         self._changed = asyncio.Event()
         self._owed = 0.0
+        self._state = state
+        self._state_is_needed = False
 
     async def read(self) -> bytes:
-        """All the PCM that has arrived, or b"" at a normal end. Any other end raises."""
+        """All the bytes that have arrived, or b"" at a normal end. Any other end raises."""
         while not self._chunks and self.end is None:
-            self._changed.clear()
-            await self._changed.wait()
+            if self._state_is_needed and self._state:
+                self._state_is_needed = False
+                for part in state_parts(self.name, await self._state()):
+                    self._router.send(part)
+            else:
+                self._changed.clear()
+                await self._changed.wait()
         if not self._chunks and self.end and not self.end.reason.is_complete:
-            status = 500 if self.end.reason is Reason.FAILED else 503
+            status = _STATUSES.get(self.end.reason, 503)
             raise RequestError(self.end.detail, code=self.end.reason.value, status=status)
         pcm = b"".join(self._chunks)
         self._chunks.clear()
@@ -54,6 +67,10 @@ class Stream:
         if self._owed >= _CREDIT_GRAIN_SECONDS and self.end is None:
             self._router.send(Credit(self.name, self._owed))
             self._owed = 0.0
+
+    def need_state(self) -> None:
+        self._state_is_needed = True
+        self._changed.set()
 
     def deliver(self, item: bytes | End) -> None:
         if isinstance(item, End):
@@ -80,10 +97,10 @@ class RouterClient:
         self._keep_alive()
 
     @contextmanager
-    def open(self, speak: Speak) -> Iterator[Stream]:
-        stream = self._streams[speak.stream] = Stream(speak.stream, self)
+    def open(self, order: Order, state: StateSource | None = None) -> Iterator[Stream]:
+        stream = self._streams[order.stream] = Stream(order.stream, self, state)
         try:
-            if not self.send(speak):
+            if not self.send(order):
                 stream.deliver(End(stream.name, Reason.LOST, "the router cannot be reached"))
             yield stream
         finally:
@@ -133,6 +150,13 @@ class RouterClient:
         for chunk in report.chunks:
             if stream := self._streams.get(chunk.stream):
                 stream.deliver(chunk.pcm)
+        for part in report.parts:
+            if stream := self._streams.get(part.stream):
+                stream.frames = part.frames
+                stream.deliver(part.data)
+        for name in report.needs:
+            if stream := self._streams.get(name):
+                stream.need_state()
         for end in report.ends:
             if stream := self._streams.get(end.stream):
                 stream.deliver(end)

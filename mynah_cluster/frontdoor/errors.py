@@ -14,14 +14,21 @@ _RETRY_AFTER_SECONDS = 1
 log = logging.getLogger(__name__)
 
 
+def fields(error: RequestError) -> dict[str, str | None]:
+    kind = "invalid_request_error" if error.status < 500 else "server_error"
+    return {"message": str(error), "type": kind, "param": error.param, "code": error.code}
+
+
 def render(error: RequestError) -> tuple[dict[str, str], bytes]:
     """The headers and the body."""
-    kind = "invalid_request_error" if error.status < 500 else "server_error"
-    fields = {"message": str(error), "type": kind, "param": error.param, "code": error.code}
     headers = {"content-type": "application/json"}
     if error.status == 503:
         headers["retry-after"] = str(_RETRY_AFTER_SECONDS)
-    return headers, json.dumps({"error": fields}).encode()
+    elif error.status == 401:
+        headers["www-authenticate"] = "Bearer"
+    elif error.status == 409:
+        headers["x-should-retry"] = "false"  # or OpenAI's SDK sends the upload twice more
+    return headers, json.dumps({"error": fields(error)}).encode()
 
 
 async def handle(

@@ -2,20 +2,19 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
-from contextlib import ExitStack, suppress
-from typing import Any
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 from mynah_cluster.errors import RequestError
-from mynah_cluster.frontdoor import errors
+from mynah_cluster.frontdoor import asgi
+from mynah_cluster.frontdoor.asgi import App, Event, Receive, Send
+from mynah_cluster.voices.samples import MAX_UPLOAD_BYTES
 
 MAX_BODY_BYTES = 1 << 20
 CLEANUP = "mynah.cleanup"  # the scope's ExitStack, which closes however the request ends
-
-Event = dict[str, Any]
-Receive = Callable[[], Awaitable[Event]]
-Send = Callable[[Event], Awaitable[None]]
-App = Callable[..., Awaitable[None]]
+_FORM_BYTES = 64 << 10  # around an upload
+_SLOWEST_BYTES_A_SECOND = 64 << 10  # what has arrived buys more time, at this rate
+_MOST_UPLOADS = 8  # at once, as each is held in memory
 
 log = logging.getLogger(__name__)
 
@@ -23,41 +22,62 @@ log = logging.getLogger(__name__)
 class Guard:
     """ASGI middleware, and the only reader of `receive`."""
 
-    def __init__(self, app: App, patience_seconds: float = 60) -> None:
+    def __init__(
+        self, app: App, patience_seconds: float = 60, upload_paths: Collection[str] = ()
+    ) -> None:
         """A client that neither sends its body nor reads its audio is dropped after that long."""
         self._app = app
         self._patience = patience_seconds
+        self._upload_paths = upload_paths
+        self._uploads = 0
 
     async def __call__(self, scope: Event, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        try:
-            body = await self._read_body(scope, receive)
-        except RequestError as error:
-            await _refuse(error, send)
-            return
-        if body is not None:
-            with ExitStack() as scope[CLEANUP]:
+        with ExitStack() as scope[CLEANUP]:
+            try:
+                limit = scope[CLEANUP].enter_context(self._allowance(scope))
+                body = await self._read_body(scope, receive, limit)
+            except RequestError as error:
+                await asgi.refuse(send, error)
+                return
+            if body is not None:
                 await self._run_until_hang_up(scope, body, receive, send)
 
-    async def _read_body(self, scope: Event, receive: Receive) -> bytes | None:
+    @contextmanager
+    def _allowance(self, scope: Event) -> Iterator[int]:
+        """The bytes that this request's body may have."""
+        if scope.get("method") != "POST" or scope["path"].rstrip("/") not in self._upload_paths:
+            yield MAX_BODY_BYTES
+            return
+        if self._uploads >= _MOST_UPLOADS:
+            raise RequestError("too many uploads are under way", code="busy", status=503)
+        self._uploads += 1
+        try:
+            yield MAX_UPLOAD_BYTES + _FORM_BYTES
+        finally:
+            self._uploads -= 1
+
+    async def _read_body(self, scope: Event, receive: Receive, limit: int) -> bytes | None:
         """None if the client hung up."""
         declared = int(dict(scope["headers"]).get(b"content-length", 0))
         body = bytearray()
         try:
-            async with asyncio.timeout(self._patience):
-                while max(declared, len(body)) <= MAX_BODY_BYTES:
+            async with asyncio.timeout(self._patience) as deadline:
+                start = deadline.when() or 0.0
+                while max(declared, len(body)) <= limit:
                     event = await receive()
                     if event["type"] == "http.disconnect":
                         return None
                     body += event.get("body", b"")
-                    if not event.get("more_body") and len(body) <= MAX_BODY_BYTES:
+                    deadline.reschedule(start + len(body) / _SLOWEST_BYTES_A_SECOND)
+                    if not event.get("more_body") and len(body) <= limit:
                         return bytes(body)
         except TimeoutError:
-            message = f"the body did not arrive within {self._patience:g} s"
+            message = "the body arrived too slowly"
             raise RequestError(message, code="request_timeout", status=408) from None
-        message = f"the body is larger than the limit of {MAX_BODY_BYTES >> 20} MiB"
+        message = f"the body is larger than the limit of {limit >> 20} MiB"
         raise RequestError(message, code="body_too_large", status=413)
 
     async def _run_until_hang_up(
@@ -86,11 +106,3 @@ class Guard:
             log.warning("aborted a response: %s", error)
         except TimeoutError:
             log.warning("aborted a response: its client read nothing for %g s", self._patience)
-
-
-async def _refuse(error: RequestError, send: Send) -> None:
-    headers, body = errors.render(error)
-    headers["content-length"] = str(len(body))
-    pairs = [(name.encode(), value.encode()) for name, value in headers.items()]
-    await send({"type": "http.response.start", "status": error.status, "headers": pairs})
-    await send({"type": "http.response.body", "body": body})

@@ -1,4 +1,4 @@
-"""The routes that describe the cluster: its voices, its models and its health."""
+"""The routes that describe the cluster: its models and its health."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,9 @@ from falcon.asgi import Request, Response
 from mynah_cluster import __version__, catalog
 from mynah_cluster.catalog import ModelCard
 from mynah_cluster.errors import RequestError
+from mynah_cluster.frontdoor.access import TRUSTED
 from mynah_cluster.frontdoor.client import RouterClient
+from mynah_cluster.voices.casting import Aliases
 from mynah_cluster.wire.messages import Catalog, Reason
 
 
@@ -21,40 +23,18 @@ def served_cards(known: Catalog, model: str | None = None) -> Sequence[ModelCard
     return known.cards
 
 
-class Voices:
-    def __init__(self, router: RouterClient) -> None:
-        self._router = router
-
-    async def on_get(self, req: Request, resp: Response) -> None:
-        model = req.get_param("model")
-        cards = served_cards(self._router.catalog, model)
-        cards = catalog.named(cards, model) if model else cards
-        voices: dict[str, dict[str, Any]] = {}
-        for card in cards:
-            for index, voice in enumerate(card.voices):
-                # A name that two models share is listed under the one that it routes to.
-                voices.setdefault(
-                    voice.name,
-                    {"id": voice.name, "name": voice.name, "index": index, "model": card.name}
-                    | {"languages": card.languages, "licence": voice.licence},
-                )
-        resp.media = {
-            "voices": list(voices.values()),
-            "default": _default_voice(cards[0]),
-            "builtin": list(voices),
-            "custom": [],
-        }
-
-
 class Models:
-    def __init__(self, router: RouterClient) -> None:
+    def __init__(self, router: RouterClient, aliases: Aliases) -> None:
         self._router = router
+        self._aliases = aliases
 
     async def on_get(self, req: Request, resp: Response) -> None:
         resp.media = {"object": "list", "data": self._models()}
 
     async def on_get_one(self, req: Request, resp: Response, name: str) -> None:
-        card = catalog.named(served_cards(self._router.catalog), name)[0]
+        card = catalog.named(served_cards(self._router.catalog), self._aliases.model(name) or name)[
+            0
+        ]
         resp.media = next(model for model in self._models() if model["id"] == card.name)
 
     async def on_get_audio(self, req: Request, resp: Response) -> None:
@@ -74,7 +54,8 @@ class Models:
                 "precision": card.precision,
                 "weights": card.weights,
                 "parameters": card.parameters,
-                "default_voice": _default_voice(card),
+                "default_voice": card.voices[card.default_voice].name,
+                "clones_from": card.clones_from,
                 "fingerprint": card.fingerprint,
             }
             for card in served_cards(self._router.catalog)
@@ -94,8 +75,10 @@ class Health:
             state, resp.status = "unavailable", 503
         else:
             state = "ok" if {worker.model for worker in workers} == set(models) else "degraded"
-        resp.media = {
-            "status": state,
+        resp.media = {"status": state}
+        if not req.scope[TRUSTED]:  # a load balancer needs no more, and a stranger gets no more
+            return
+        resp.media |= {
             "version": __version__,
             "models": models,
             "workers": msgspec.to_builtins(workers),
@@ -104,7 +87,3 @@ class Health:
         }
 
     on_head = on_get
-
-
-def _default_voice(card: ModelCard) -> str:
-    return card.voices[card.default_voice].name

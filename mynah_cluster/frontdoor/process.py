@@ -8,6 +8,7 @@ from msgspec import Struct
 from uvicorn_worker import UvicornWorker
 
 from mynah_cluster.frontdoor.app import create_app
+from mynah_cluster.frontdoor.policy import Policy
 from mynah_cluster.host import children
 
 DRAIN_SECONDS = 20
@@ -17,6 +18,7 @@ class FrontDoorSettings(Struct, frozen=True):
     router: str
     listener_fd: int
     processes: int
+    policy: Policy = Policy()
 
 
 class _Worker(UvicornWorker):  # type: ignore[misc]
@@ -50,7 +52,7 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
             self.cfg.set(name, value)
 
     def load(self) -> Any:
-        return create_app(self._settings.router)
+        return create_app(self._settings.router, self._settings.policy)
 
 
 def run(settings: FrontDoorSettings) -> None:

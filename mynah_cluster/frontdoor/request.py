@@ -2,20 +2,23 @@
 
 import json
 import secrets
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mynah_cluster.audio.encoding import CONTENT_TYPES, DEFAULT_SAMPLE_RATE, SAMPLE_RATES
-from mynah_cluster.catalog import OPENAI_MODELS, ModelCard
-from mynah_cluster.errors import RequestError, quoted
+from mynah_cluster.audio.encoding import CONTENT_TYPES, SAMPLE_RATES, Encoder, output_rate
+from mynah_cluster.catalog import OPENAI_MODELS, ModelCard, folded
+from mynah_cluster.errors import RequestError
+from mynah_cluster.frontdoor.fields import Fields
+from mynah_cluster.text.pronunciations import Pronunciations
+from mynah_cluster.text.spoken import Passage, normalize
 from mynah_cluster.wire.messages import Speak
 
 MAX_CHARACTERS = 100_000
 DEFAULT_SEED = 42
+LONGEST_SEGMENT_PAUSE = 2
 CREDIT_SECONDS = 6.0  # audio in flight between a worker and one client's socket
 _LARGEST_SEED = 2**63 - 1
-_CONTAINERS: dict[type, str] = {list: "an array", dict: "an object"}
 
 
 @dataclass(frozen=True)
@@ -31,19 +34,37 @@ class SpeechRequest:
     temperature: float | None
     top_k: int | None
     max_steps: int | None
+    speed: float = 1.0
+    as_events: bool = False
+    normalize: bool = True
+    segment_pause: float = 0.0
+    instructions: str | None = None
 
-    def speak(self, card: ModelCard, voice: int) -> Speak:
+    def speak(
+        self, card: ModelCard, voice: int, pronunciations: Pronunciations | None = None
+    ) -> Speak:
+        """This normalises the text, so its time grows with the text's length."""
+        passages = [Passage(self.text)]
+        if self.normalize:
+            passages = normalize(self.text, card.locale(self.language), pronunciations)
+        text, pauses = _joined(passages)
         return Speak(
-            *(secrets.token_hex(8), card.name, self.text, voice, self.seed, CREDIT_SECONDS),
+            *(secrets.token_hex(8), card.name, text, voice, self.seed, CREDIT_SECONDS),
             live=self.stream,
             language=self.language,
             temperature=self.temperature,
             top_k=self.top_k,
             max_steps=self.max_steps,
+            pauses=pauses,
+            segment_pause=self.segment_pause,
         )
 
+    def encoder(self, card: ModelCard) -> Encoder:
+        return Encoder(self.audio_format, card.sample_rate, self.sample_rate, self.speed)
+
     def ignored_by(self, card: ModelCard) -> list[str]:
-        given = {"temperature": self.temperature, "top_k": self.top_k}
+        given: dict[str, object] = {"temperature": self.temperature, "top_k": self.top_k}
+        given |= {"instructions": self.instructions or None}
         return [k for k, value in given.items() if value is not None and k not in card.parameters]
 
 
@@ -60,94 +81,57 @@ def parse_json(body: bytes) -> dict[str, Any]:
 
 
 def parse(
-    document: Mapping[str, Any], *, stream: bool, max_characters: int | None = MAX_CHARACTERS
+    document: Mapping[str, Any],
+    *,
+    stream: bool,
+    max_characters: int | None = MAX_CHARACTERS,
+    segment_pause: float = 0.0,
 ) -> SpeechRequest:
-    """`stream` is the route's default."""
-    fields = _Fields(document)
+    """`stream` is the route's default, and `segment_pause` the operator's."""
+    fields = Fields(document)
     text = _text(fields, max_characters)
     model = fields.string("model")
     asked_to_stream = fields.boolean("stream")
     seed = fields.integer("seed", -1, _LARGEST_SEED)
-    fields.boolean("normalize")
-    fields.choice("stream_format", ["audio"])
-    if fields.number("speed", 0.25, 4) not in (None, 1):
-        raise RequestError("only a speed of 1 is served", param="speed", code="unsupported_value")
+    as_events = fields.choice("stream_format", ["audio", "sse"]) == "sse"
+    if as_events and asked_to_stream is False:
+        raise RequestError('stream_format "sse" is a stream, but stream is false', param="stream")
+    audio_format = fields.choice("response_format", CONTENT_TYPES)
+    audio_format = audio_format or _default_format(model, asked_to_stream)
+    sample_rate = fields.integer("sample_rate", SAMPLE_RATES[0], SAMPLE_RATES[-1])
+    pause = fields.number("segment_pause", 0, LONGEST_SEGMENT_PAUSE)
     return SpeechRequest(
         text=text,
         model=model or None,
         voice=_voice(fields),
         language=fields.string("language") or None,
-        audio_format=fields.choice("response_format", CONTENT_TYPES)
-        or _default_format(model, asked_to_stream),
-        stream=stream if asked_to_stream is None else asked_to_stream,
-        sample_rate=fields.integer("sample_rate", SAMPLE_RATES[0], SAMPLE_RATES[-1])
-        or DEFAULT_SAMPLE_RATE,
+        audio_format=audio_format,
+        stream=(stream or as_events) if asked_to_stream is None else asked_to_stream,
+        sample_rate=output_rate(audio_format, sample_rate),
         seed=DEFAULT_SEED if seed is None else secrets.randbits(31) if seed == -1 else seed,
         temperature=fields.number("temperature", 0, 2),
         top_k=fields.integer("top_k", 1, 100_000),
         max_steps=fields.integer("max_steps", 1, 10_000_000),
+        speed=fields.number("speed", 0.25, 4) or 1.0,
+        as_events=as_events,
+        normalize=fields.boolean("normalize") is not False,
+        segment_pause=segment_pause if pause is None else pause,
+        instructions=fields.string("instructions"),
     )
 
 
-@dataclass(frozen=True)
-class _Fields:
-    document: Mapping[str, Any]
-
-    def one_of(self, name: str, synonym: str) -> str:
-        """The spelling of a field that this request uses."""
-        first, second = self.document.get(name), self.document.get(synonym)
-        if first is not None and second is not None and first != second:
-            raise RequestError(f"{name} and {synonym} are the same field; give one", param=synonym)
-        return synonym if first is None and second is not None else name
-
-    def string(self, name: str) -> str | None:
-        value = self.document.get(name)
-        if value is None:
-            return None
-        if not isinstance(value, str):
-            raise self.wrong(name, "a string")
-        try:
-            value.encode()
-        except UnicodeEncodeError as error:
-            message = f"{name} is not valid Unicode: character {error.start} is half a pair"
-            raise RequestError(message, param=name) from None
-        return value
-
-    def choice(self, name: str, choices: Collection[str]) -> str | None:
-        value = self.string(name)
-        if value is not None and (value := value.strip().lower()) not in choices:
-            raise self.wrong(name, " or ".join(choices))
-        return value
-
-    def boolean(self, name: str) -> bool | None:
-        value = self.document.get(name)
-        if value is None or isinstance(value, bool):
-            return value
-        raise self.wrong(name, "true or false")
-
-    def number(self, name: str, low: float, high: float) -> float | None:
-        value = self.document.get(name)
-        if value is not None and not _is_within(value, low, high):
-            raise self.wrong(name, f"a number from {low} to {high}")
-        return None if value is None else float(value)
-
-    def integer(self, name: str, low: int, high: int) -> int | None:
-        value = self.document.get(name)
-        if value is not None and not (_is_within(value, low, high) and value == int(value)):
-            raise self.wrong(name, f"a whole number from {low} to {high}")
-        return None if value is None else int(value)
-
-    def wrong(self, name: str, expected: str) -> RequestError:
-        value = self.document[name]
-        shown = _CONTAINERS.get(type(value)) or quoted(value)
-        return RequestError(f"{name} must be {expected}, not {shown}", param=name)
+def _joined(passages: Sequence[Passage]) -> tuple[str, tuple[tuple[int, float], ...]]:
+    """One text with a paragraph for each passage, and the places of its pauses."""
+    offset, pauses = 0, []
+    for passage in passages:
+        offset += len(passage.text)
+        if passage.pause:
+            pauses.append((offset, passage.pause))
+        offset += len("\n\n")
+    return "\n\n".join(passage.text for passage in passages), tuple(pauses)
 
 
-def _is_within(value: object, low: float, high: float) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and low <= value <= high
-
-
-def _text(fields: _Fields, max_characters: int | None) -> str:
+def _text(fields: Fields, max_characters: int | None) -> str:
     name = fields.one_of("input", "text")
     text = fields.string(name)
     if text is None or not text.strip():
@@ -162,7 +146,7 @@ def _text(fields: _Fields, max_characters: int | None) -> str:
     return text
 
 
-def _voice(fields: _Fields) -> str | int | None:
+def _voice(fields: Fields) -> str | int | None:
     name = fields.one_of("voice", "speaker")
     value = fields.document.get(name)
     if value is None or value == "":
@@ -177,10 +161,4 @@ def _voice(fields: _Fields) -> str | int | None:
 def _default_format(model: str | None, asked_to_stream: bool | None) -> str:
     if asked_to_stream:
         return "pcm"
-    if model and model.strip().lower() in OPENAI_MODELS:
-        raise RequestError(
-            f"{model} implies mp3, which is not served; set response_format to wav or pcm",
-            param="response_format",
-            code="unsupported_value",
-        )
-    return "wav"
+    return "mp3" if folded(model or "") in OPENAI_MODELS else "wav"

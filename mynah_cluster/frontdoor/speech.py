@@ -1,93 +1,106 @@
 """POST /v1/audio/speech and /v1/tts."""
 
+import asyncio
+import logging
 import tempfile
-from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from typing import IO
+from functools import partial
 from urllib.parse import quote
 
 from falcon.asgi import Request, Response
+from msgspec.structs import replace
 
-from mynah_cluster import catalog
-from mynah_cluster.audio.encoding import CONTENT_TYPES, Encoder
-from mynah_cluster.audio.pcm import duration
-from mynah_cluster.errors import RequestError
-from mynah_cluster.frontdoor import request
-from mynah_cluster.frontdoor.client import RouterClient, Stream
+from mynah_cluster.audio.encoding import CONTENT_TYPES, bits_per_sample
+from mynah_cluster.frontdoor import bodies, request
+from mynah_cluster.frontdoor.access import REQUEST_ID
+from mynah_cluster.frontdoor.client import RouterClient
+from mynah_cluster.frontdoor.cloner import Cloner
 from mynah_cluster.frontdoor.guard import CLEANUP
 from mynah_cluster.frontdoor.listings import served_cards
+from mynah_cluster.frontdoor.policy import Policy
+from mynah_cluster.frontdoor.request import SpeechRequest
+from mynah_cluster.text.pronunciations import Pronunciations
+from mynah_cluster.voices import casting
+from mynah_cluster.voices.casting import Speaker
+from mynah_cluster.voices.store import VoiceStore
+from mynah_cluster.wire.messages import Speak
 
 _MOST_IN_MEMORY = 4 << 20  # a longer whole reply waits in a temporary file
-_BLOCK_BYTES = 256 << 10
+_LONGEST_TEXT_ON_THE_LOOP = 1000
+# One, since each would compete with the event loop for the interpreter.
+_long_text_thread = ThreadPoolExecutor(1, thread_name_prefix="normalize")
+
+log = logging.getLogger(__name__)
 
 
 class Speech:
-    def __init__(self, router: RouterClient, *, streams_by_default: bool) -> None:
+    def __init__(
+        self, router: RouterClient, cloner: Cloner, store: VoiceStore, policy: Policy
+    ) -> None:
         self._router = router
-        self._streams_by_default = streams_by_default
+        self._cloner = cloner
+        self._store = store
+        self._policy = policy
+        self._pronunciations = Pronunciations(policy.pronunciations)
 
     async def on_post(self, req: Request, resp: Response) -> None:
-        document = request.parse_json(await req.stream.read())
-        wanted = request.parse(document, stream=self._streams_by_default)
-        cards = served_cards(self._router.catalog, wanted.model)
-        card, voice = catalog.choose(cards, wanted.model, wanted.voice, wanted.language)
+        await self._answer(req, resp, streams_by_default=True)
+
+    async def on_post_whole(self, req: Request, resp: Response) -> None:
+        await self._answer(req, resp, streams_by_default=False)
+
+    async def _answer(self, req: Request, resp: Response, streams_by_default: bool) -> None:
+        wanted = request.parse(
+            request.parse_json(await req.stream.read()),
+            stream=streams_by_default,
+            segment_pause=self._policy.segment_pause,
+        )
+        speaker = self._speaker(wanted)
+        card, stored = speaker.card, speaker.stored
+        if self._policy.log_text:
+            log.info("request %s: %r says %r", req.scope[REQUEST_ID], speaker.name, wanted.text)
+        speak = await self._order(wanted, speaker)
+        speak = replace(speak, stream=req.scope[REQUEST_ID], clone=stored and stored.sha256)
+        state = await self._cloner.source(stored, card) if stored else None
 
         cleanup: ExitStack = req.scope[CLEANUP]
-        stream = cleanup.enter_context(self._router.open(wanted.speak(card, voice)))
-        encoder = Encoder(wanted.audio_format, card.sample_rate, wanted.sample_rate)
-        audio = _encoded(stream, encoder, card.sample_rate)
+        stream = cleanup.enter_context(self._router.open(speak, state))
+        audio = bodies.Audio(stream, wanted.encoder(card), card.sample_rate)
         if wanted.stream:
-            # The status waits for the first audio, so that a refusal is a real 503.
-            resp.stream = _prefixed(encoder.header() + await anext(audio), audio)
-            resp.set_header("X-Accel-Buffering", "no")
+            resp.stream = body = await bodies.streamed(audio)
+            if wanted.as_events:
+                resp.stream = bodies.events(body, audio, words=len(speak.text.split()))
+            resp.set_headers({"X-Accel-Buffering": "no", "Cache-Control": "no-store"})
         else:
             spool = cleanup.enter_context(tempfile.SpooledTemporaryFile(_MOST_IN_MEMORY))  # noqa: SIM115
-            header = encoder.header(await _fill(spool, audio))
-            resp.content_length = len(header) + spool.tell()
-            resp.stream = _prefixed(header, _blocks(spool))
+            resp.content_length, resp.stream = await bodies.whole(audio, spool)
+            resp.set_header("X-Finish-Reason", audio.finish_reason)
+        resp.set_headers(_headers(wanted, speaker))
 
-        resp.content_type = CONTENT_TYPES[wanted.audio_format]
-        resp.set_headers(
-            {
-                "X-Request-Id": stream.name,
-                "X-Model": quote(card.name),
-                "X-Voice": quote(card.voices[voice].name),
-                "X-Seed": str(wanted.seed),
-                "X-Sample-Rate": str(wanted.sample_rate),
-                "X-Bits-Per-Sample": "16",
-                "X-Channels": "1",
-            }
-        )
-        if ignored := wanted.ignored_by(card):
-            resp.set_header("X-Ignored-Parameters", ", ".join(ignored))
+    def _speaker(self, wanted: SpeechRequest) -> Speaker:
+        aliases = self._policy.aliases
+        model, voice = aliases.model(wanted.model), aliases.voice(wanted.voice)
+        cards = served_cards(self._router.catalog, model)
+        return casting.cast(cards, self._store, model, voice, wanted.language)
+
+    async def _order(self, wanted: SpeechRequest, speaker: Speaker) -> Speak:
+        work = partial(wanted.speak, speaker.card, speaker.preset, self._pronunciations)
+        if len(wanted.text) <= _LONGEST_TEXT_ON_THE_LOOP:
+            return work()
+        return await asyncio.get_running_loop().run_in_executor(_long_text_thread, work)
 
 
-async def _encoded(stream: Stream, encoder: Encoder, source_rate: int) -> AsyncIterator[bytes]:
-    while pcm := await stream.read():
-        if encoded := encoder.encode(pcm):
-            yield encoded
-        stream.taken(duration(pcm, source_rate))  # we are resumed once the socket has the bytes
-    yield encoder.flush()
-
-
-async def _prefixed(first: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    yield first
-    async for data in rest:
-        yield data
-
-
-async def _fill(spool: IO[bytes], audio: AsyncIterator[bytes]) -> int:
-    try:
-        async for data in audio:
-            spool.write(data)
-        spool.flush()
-    except OSError as error:
-        message = f"cannot hold the whole reply ({error.strerror}); ask for a stream instead"
-        raise RequestError(message, code="storage_failed", status=500) from None
-    return spool.tell()
-
-
-async def _blocks(spool: IO[bytes]) -> AsyncIterator[bytes]:
-    spool.seek(0)
-    while block := spool.read(_BLOCK_BYTES):
-        yield block
+def _headers(wanted: SpeechRequest, speaker: Speaker) -> dict[str, str]:
+    kind = "text/event-stream" if wanted.as_events else CONTENT_TYPES[wanted.audio_format]
+    headers = {
+        "Content-Type": kind,
+        "X-Model": quote(speaker.card.name),
+        "X-Voice": quote(speaker.name),
+        "X-Seed": wanted.seed,
+        "X-Sample-Rate": wanted.sample_rate,
+        "X-Bits-Per-Sample": bits_per_sample(wanted.audio_format),
+        "X-Channels": 1,
+        "X-Ignored-Parameters": ", ".join(wanted.ignored_by(speaker.card)) or None,
+    }
+    return {name: str(value) for name, value in headers.items() if value is not None}

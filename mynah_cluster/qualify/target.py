@@ -36,7 +36,8 @@ def describe(url: str, model: str | None, voices: Sequence[str]) -> Subject:
     card = next((each for each in ours if model in (None, each["id"])), None)
     if card is None:
         return Subject(url=url, model=model or "tts-1", voices=tuple(voices or ["alloy"]))
-    own_voices = _listed(url, "/v1/voices", "voices", model=card["id"])
+    listed = _listed(url, "/v1/voices", "voices", model=card["id"])
+    own_voices = [voice for voice in listed if not voice.get("custom")]
     return Subject(
         url=url,
         model=card["id"],

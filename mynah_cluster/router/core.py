@@ -14,11 +14,15 @@ from mynah_cluster.wire.messages import (
     End,
     Hello,
     Join,
+    Learn,
     Message,
+    Order,
     Ping,
     Reason,
     Report,
+    Retain,
     Speak,
+    StatePart,
     Status,
     Stranger,
     WorkerStatus,
@@ -44,7 +48,7 @@ class _Worker:
 
 @dataclass(eq=False)
 class _Stream:
-    speak: Speak
+    order: Order
     door: Peer | None  # None once its front door is gone
     deadline: float
     worker: _Worker | None = None
@@ -100,25 +104,27 @@ class RouterCore:
 
     def _from_door(self, door: Peer, message: Message, now: float) -> None:
         match message:
-            case Speak() if message.stream not in self._streams:
+            case Speak() | Learn() if message.stream not in self._streams:
                 self._admit(_Stream(message, door, now + self._limits.queue_seconds))
-            case Credit() | Cancel() if (
+            case Credit() | StatePart() | Cancel() if (
                 stream := self._streams.get(message.stream)
             ) and stream.door == door:
                 if isinstance(message, Cancel):
                     self._cancel(stream)
                 elif stream.worker:
                     self._sends.append((stream.worker.peer, message))
+            case Retain():
+                self._sends += [(peer, message) for peer in self._workers]
             case AskStatus():
                 self._sends.append((door, self._status(message.query)))
 
     def _admit(self, stream: _Stream) -> None:
-        speak = stream.speak
-        self._streams[speak.stream] = stream
-        if speak.model not in self._cards:
+        order = stream.order
+        self._streams[order.stream] = stream
+        if order.model not in self._cards:
             self._end(stream, Reason.BUSY, "no worker has offered this model")
             return
-        self._queues[speak.model][speak.stream] = stream
+        self._queues[order.model][order.stream] = stream
         self._place_waiting()
         if stream.worker is None and self._queued() > self._limits.max_queue:
             self._end(stream, Reason.BUSY, "every worker is busy and the queue is full")
@@ -128,30 +134,41 @@ class RouterCore:
             self._end(stream, Reason.CANCELLED)
         else:  # its slot counts as taken until the worker's End
             stream.may_move = False
-            self._sends.append((stream.worker.peer, Cancel(stream.speak.stream)))
+            self._sends.append((stream.worker.peer, Cancel(stream.order.stream)))
 
     def _relay(self, worker: _Worker, report: Report) -> None:
         for chunk in report.chunks:
-            if chunk.stream not in worker.streams:
-                self._sends.append((worker.peer, Cancel(chunk.stream)))
-                continue
-            stream = self._streams[chunk.stream]
-            stream.may_move = False
-            if stream.door:
-                self._reports[stream.door].chunks.append(chunk)
+            if onward := self._onward(worker, chunk.stream):
+                onward.chunks.append(chunk)
+        for part in report.parts:
+            if onward := self._onward(worker, part.stream):
+                onward.parts.append(part)
+        for name in report.needs:
+            if onward := self._onward(worker, name, has_begun=False):
+                onward.needs.append(name)
         for end in report.ends:
             if end.stream in worker.streams:
                 self._end(self._streams[end.stream], end.reason, end.detail)
         if report.ends:
             self._place_waiting()
 
+    def _onward(self, worker: _Worker, name: str, has_begun: bool = True) -> Report | None:
+        """The report for the stream's front door, if it still has one."""
+        if name not in worker.streams:
+            self._sends.append((worker.peer, Cancel(name)))
+            return None
+        stream = self._streams[name]
+        if has_begun:
+            stream.may_move = False
+        return self._reports[stream.door] if stream.door else None
+
     def _end(self, stream: _Stream, reason: Reason, detail: str = "") -> None:
-        name = stream.speak.stream
+        name = stream.order.stream
         del self._streams[name]
         if stream.worker:
             stream.worker.streams.remove(name)
-        elif stream.speak.model in self._queues:
-            del self._queues[stream.speak.model][name]
+        elif stream.order.model in self._queues:
+            del self._queues[stream.order.model][name]
         self._ended[reason] += 1
         if stream.door:
             self._reports[stream.door].ends.append(End(name, reason, detail))
@@ -168,11 +185,11 @@ class RouterCore:
             if not pairs:
                 return
             stream, worker = min(pairs, key=lambda pair: pair[0].deadline)
-            del self._queues[stream.speak.model][stream.speak.stream]
+            del self._queues[stream.order.model][stream.order.stream]
             stream.worker = worker
-            worker.streams.add(stream.speak.stream)
+            worker.streams.add(stream.order.stream)
             worker.last_placement = self._placements = self._placements + 1
-            self._sends.append((worker.peer, stream.speak))
+            self._sends.append((worker.peer, stream.order))
 
     def _least_loaded(self, model: str) -> _Worker | None:
         free = (
@@ -211,9 +228,9 @@ class RouterCore:
     def _requeue(self, stream: _Stream, now: float) -> None:
         stream.worker, stream.may_move = None, False
         stream.deadline = now + self._limits.queue_seconds
-        queue = self._queues[stream.speak.model]
-        queue[stream.speak.stream] = stream
-        queue.move_to_end(stream.speak.stream, last=False)
+        queue = self._queues[stream.order.model]
+        queue[stream.order.stream] = stream
+        queue.move_to_end(stream.order.stream, last=False)
 
     def _queued(self) -> int:
         return sum(map(len, self._queues.values()))

@@ -1,15 +1,19 @@
 """The messages. Each is a MessagePack map with named keys, and holds durations, never times."""
 
+from collections.abc import Iterator
 from enum import StrEnum
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from mynah_cluster.catalog import ModelCard
+from mynah_cluster.catalog import ModelCard, SampleKind
 
 PROTOCOL = 1
 
+_PART_BYTES = 1 << 20
+
 _Count = Annotated[int, Meta(ge=0)]
+_Silence = Annotated[float, Meta(ge=0, le=60)]
 
 
 class _Message(Struct, frozen=True, kw_only=True, tag=str.lower):
@@ -56,6 +60,40 @@ class Speak(_Message, frozen=True):
     temperature: float | None = None
     top_k: int | None = None
     max_steps: _Count | None = None
+    pauses: tuple[tuple[_Count, _Silence], ...] = ()  # at offsets into `text`, in order
+    segment_pause: _Silence = 0.0  # between segments that have no other pause
+    clone: str | None = None  # the key of a cloned voice, which speaks instead of `voice`
+
+
+class Learn(_Message, frozen=True):
+    """Placed like a Speak. Its stream carries the voice's state, not audio."""
+
+    stream: str
+    model: str
+    kind: SampleKind
+    sample: bytes
+
+
+class StatePart(_Message, frozen=True):
+    """Of a cloned voice's state: from the worker that learnt it, or to one that needs it."""
+
+    stream: str
+    offset: _Count
+    size: _Count  # of the whole
+    data: bytes
+    frames: _Count = 0
+
+
+def state_parts(stream: str, state: bytes, frames: int = 0) -> Iterator[StatePart]:
+    """A state is megabytes long, and in one message it would hold up the audio behind it."""
+    for offset in range(0, len(state), _PART_BYTES):
+        yield StatePart(stream, offset, len(state), state[offset : offset + _PART_BYTES], frames)
+
+
+class Retain(_Message, frozen=True):
+    """The cloned voices that exist. Workers forget the others."""
+
+    clones: frozenset[str]
 
 
 class Credit(_Message, frozen=True):
@@ -74,6 +112,7 @@ class Reason(StrEnum):
     BUSY = "busy"
     LOST = "lost"
     FAILED = "failed"
+    REFUSED = "refused"  # the model cannot use a voice's sample
 
     @property
     def is_complete(self) -> bool:
@@ -97,6 +136,12 @@ class Report(_Message, frozen=True):
 
     chunks: list[Chunk] = []
     ends: list[End] = []
+    parts: list[StatePart] = []
+    needs: list[str] = []  # streams that wait for the state of their cloned voice
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.chunks or self.ends or self.parts or self.needs)
 
 
 class AskStatus(_Message, frozen=True):
@@ -119,6 +164,7 @@ class Status(_Message, frozen=True):
     ended: dict[Reason, int]  # streams since the router started
 
 
-Message = (
-    Hello | Join | Ping | Stranger | Catalog | Speak | Credit | Cancel | Report | AskStatus | Status
+Order = Speak | Learn
+Message = (Hello | Join | Ping | Stranger | Catalog | AskStatus | Status) | (
+    Order | Credit | Cancel | Report | StatePart | Retain
 )

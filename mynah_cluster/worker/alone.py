@@ -5,26 +5,41 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from mynah_cluster.engines.seam import AnyEngine
+from mynah_cluster.engines.seam import AnyEngine, Clone, Learnt
 from mynah_cluster.errors import MynahError
-from mynah_cluster.wire.messages import Chunk, Report, Speak
+from mynah_cluster.wire.messages import Chunk, Learn, Reason, Report, Speak
 from mynah_cluster.worker.replica import Replica
 
 
-def speak_alone(engine: AnyEngine, speak: Speak) -> Iterator[Chunk]:
-    return (chunk for report in reports_alone(engine, speak) for chunk in report.chunks)
+def speak_alone(engine: AnyEngine, speak: Speak, clone: Clone | None = None) -> Iterator[Chunk]:
+    return (chunk for report in reports_alone(engine, speak, clone) for chunk in report.chunks)
 
 
-def reports_alone(engine: AnyEngine, speak: Speak) -> Iterator[Report]:
+def reports_alone(engine: AnyEngine, speak: Speak, clone: Clone | None = None) -> Iterator[Report]:
     replica = Replica(engine, max_batch=1, logs_failures=False)
-    replica.add(replace(speak, credit=math.inf))
+    if clone:
+        replica.clones.keep(clone)
+    replica.add(replace(speak, credit=math.inf, clone=clone.key if clone else None))
+    return _reports(replica, engine.card.name)
+
+
+def learn_alone(engine: AnyEngine, order: Learn) -> Learnt:
+    replica = Replica(engine, max_batch=1, logs_failures=False)
+    replica.learn(order)
+    parts = [part for report in _reports(replica, engine.card.name) for part in report.parts]
+    return Learnt(b"".join(part.data for part in parts), parts[0].frames)
+
+
+def _reports(replica: Replica, model: str) -> Iterator[Report]:
     try:
         while replica.has_work:
             report = replica.step()
             yield report
             for end in report.ends:
+                if end.reason is Reason.REFUSED:
+                    raise MynahError(end.detail)
                 if not end.reason.is_complete:
-                    raise MynahError(f"{engine.card.name} failed: {end.detail}")
+                    raise MynahError(f"{model} failed: {end.detail}")
     finally:
         replica.clear()
 

@@ -9,7 +9,17 @@ from msgspec import Struct
 from mynah_cluster.engines import registry
 from mynah_cluster.engines.seam import PreparedModel
 from mynah_cluster.host import children
-from mynah_cluster.wire.messages import Cancel, Credit, Hello, Message, Speak, Stranger
+from mynah_cluster.wire.messages import (
+    Cancel,
+    Credit,
+    Hello,
+    Learn,
+    Message,
+    Retain,
+    Speak,
+    StatePart,
+    Stranger,
+)
 from mynah_cluster.wire.sockets import PING_SECONDS, Link
 from mynah_cluster.worker.alone import warm
 from mynah_cluster.worker.replica import Replica
@@ -38,7 +48,7 @@ def run(settings: WorkerSettings) -> None:
         for message in link.receive():
             _obey(replica, message)
         report = replica.step()
-        if report.chunks or report.ends:
+        if not report.is_empty:
             link.send(report)
         if (now := time.monotonic()) >= next_ping:
             link.keep_alive()
@@ -49,6 +59,12 @@ def _obey(replica: Replica, message: Message) -> None:
     match message:
         case Speak():
             replica.add(message)
+        case Learn():
+            replica.learn(message)
+        case StatePart():
+            replica.supply(message)
+        case Retain():
+            replica.clones.retain(message.clones)
         case Credit():
             replica.credit(message.stream, message.seconds)
         case Cancel():

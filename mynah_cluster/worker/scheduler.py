@@ -50,6 +50,11 @@ def pick(
     return [stream for _, stream in ready[:width]]
 
 
+def has_slack(listeners: Iterable[Listener], now: float) -> bool:
+    """Whether every listener can wait for a slice of other work."""
+    return all(each.due >= now + _URGENT_SECONDS for each in listeners if each.credit > 0)
+
+
 def brisk_width_after(brisk_width: int, rows: int, pace: float) -> int:
     """The widest step that is well ahead of real time, given one of `rows` that ran at `pace`."""
     if pace > _BRISK_PACE:

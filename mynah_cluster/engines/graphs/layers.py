@@ -114,6 +114,18 @@ def causal_upsample(x: Value, name: str, steps: int, weight: Floats, bias: Float
     return causal_conv(x, name, steps, as_conv, np.tile(bias, stride)).reshape(-1, outputs)
 
 
+def causal_downsample(x: Value, name: str, steps: int, weight: Floats, bias: Floats) -> Value:
+    """A convolution whose kernel is twice its stride.
+
+    That equals a convolution with a kernel of two, over tokens that each join `stride` of these.
+    """
+    outputs, channels, kernel = weight.shape
+    stride = kernel // 2
+    taps = weight.reshape(outputs, channels, 2, stride)
+    as_conv = taps.transpose(0, 3, 1, 2).reshape(outputs, stride * channels, 2)
+    return causal_conv(x.reshape(-1, stride * channels), name, steps // stride, as_conv, bias)
+
+
 class CachedAttention:
     """Causal self-attention with rotary positions, over the slots of a `SlottedSession`.
 

@@ -61,6 +61,17 @@ class SlottedSession:
         for history in self._histories.values():
             history[slot] = 0
 
+    def reserve(self, capacity: int) -> None:
+        """Make room for rows of this length. Results do not depend on it, but time does."""
+        if capacity <= self._capacity:
+            return
+        old, self._capacity = self.cache, capacity
+        self.cache = _lazy_zeros(*old.shape[:4], capacity, old.shape[5])
+        for slot, length in enumerate(self.lengths):
+            self.cache[:, :, slot, :, :length] = old[:, :, slot, :, :length]
+        self._bound_slots = slice(0)
+        self._binding = self._session.io_binding()
+
     def run(self, slots: Sequence[int], steps: int, inputs: Mapping[str, Floats]) -> Floats:
         """Advance each of `slots` by `steps` tokens. Inputs and result hold the rows in turn."""
         rows = np.array(slots)

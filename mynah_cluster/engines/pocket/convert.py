@@ -13,14 +13,14 @@ from mynah_cluster.catalog import ModelCard, Voice
 from mynah_cluster.engines import cache
 from mynah_cluster.engines.graphs import builder, layers, sessions
 from mynah_cluster.engines.pocket import model, settings, voices
-from mynah_cluster.engines.pocket.releases import VOICE_LICENCES, Language
+from mynah_cluster.engines.pocket.releases import GATED_REPO, VOICE_LICENCES, Language
 from mynah_cluster.engines.pocket.settings import SAMPLE_RATE, Config, Settings
 from mynah_cluster.engines.pocket.tensors import Tensors
 from mynah_cluster.engines.pocket.tokenizer import load_tokenizer
 from mynah_cluster.engines.seam import Floats, ModelOptions, PreparedModel
 from mynah_cluster.errors import ModelError, first_line
 
-# Only cloning uses these. Any other tensor that no graph reads means another architecture.
+# Weights that cannot clone leave these unread. Any other unread tensor means another architecture.
 _CLONING_TENSORS = (
     "mimi.encoder",
     "mimi.downsample",
@@ -46,7 +46,7 @@ def convert(files: PocketFiles, options: ModelOptions) -> PreparedModel:
     config, weights = files.config, Tensors.open(files.weights)
     _check_tokenizer(files.tokenizer, weights)
 
-    recipe = (builder, layers, sessions, model, settings, sessions.runtime_identity())
+    recipe = (builder, layers, sessions, model, settings, voices, sessions.runtime_identity())
     key = cache.digest(files.weights, config.backbone, config.codec, precision, *recipe)
     graphs = cache.entry(
         f"pocket-{precision}-{key}", partial(_write_graphs, files, weights, precision)
@@ -69,6 +69,9 @@ def convert(files: PocketFiles, options: ModelOptions) -> PreparedModel:
         fingerprint=cache.digest(
             __version__, key, files.tokenizer, voice_keys, config, options.flow_steps
         ),
+        clones_from=("clip", "export") if (graphs / "encoder.onnx").exists() else ("export",),
+        cloning_remedy=f"its weights lack the encoder; accept the terms of {GATED_REPO} on "
+        "Hugging Face, set HF_TOKEN, and start again",
     )
     prepared = Settings(
         config, str(graphs), str(files.tokenizer), list(map(str, states)), options.flow_steps
@@ -78,7 +81,7 @@ def convert(files: PocketFiles, options: ModelOptions) -> PreparedModel:
 
 def _write_graphs(files: PocketFiles, weights: Tensors, precision: str, folder: Path) -> None:
     log.info("converting pocket/%s to %s graphs; this happens once", files.name, precision)
-    lm, config = weights / "flow_lm", files.config
+    lm, mimi, config = weights / "flow_lm", weights / "mimi", files.config
     if "flow_net.time_embed.1" not in lm:
         raise _unserved(files, "its sampling head is not the two-time flow head")
     linear = layers.int8_linear if precision == "int8" else layers.linear
@@ -86,8 +89,12 @@ def _write_graphs(files: PocketFiles, weights: Tensors, precision: str, folder: 
     try:
         model.backbone(graphs[0], lm, config.backbone, linear)
         model.flow_head(graphs[1], lm)
-        model.codec(graphs[2], lm, weights / "mimi", config.codec, linear)
-        tables = model.tables(lm)
+        model.codec(graphs[2], lm, mimi, config.codec, linear)
+        tables = model.tables(lm) | {"opening": voices.opening(lm)}
+        if model.has_encoder(mimi):
+            graphs.append(builder.Graph(folder / "encoder.source"))
+            model.encoder(graphs[3], mimi, config.codec)
+            tables |= model.cloning_tables(lm, mimi)
     except (ValueError, IndexError) as error:
         raise _unserved(files, first_line(error)) from None
     if unread := [name for name in weights.unread() if not name.startswith(_CLONING_TENSORS)]:
@@ -146,7 +153,7 @@ def _check_voices(states: dict[Path, Path], files: PocketFiles) -> None:
                 f"{path} is a voice of another model: its layers, heads and head size are "
                 f"{state.shape[::2]}, and those of {files.weights} are {expected}"
             )
-        if opening is not None and not voices.opens_with(state, opening):
+        if not voices.opens_with(state, opening):
             strangers.append(path.stem)
     # A warning only, because this check has never met the released files.
     if strangers:

@@ -1,27 +1,31 @@
 """Pocket behind the seam: one row per segment, and one 80 ms frame per step."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
+from mynah_cluster.catalog import SampleKind
 from mynah_cluster.engines.graphs.sessions import open_session
 from mynah_cluster.engines.graphs.slots import SlotPool, SlottedSession
+from mynah_cluster.engines.pocket import cloning
 from mynah_cluster.engines.pocket.settings import (
+    CODEC_STEPS,
     MAX_FRAMES,
     MAX_TOKENS,
     SAMPLE_RATE,
     Settings,
     frame_cap,
 )
+from mynah_cluster.engines.pocket.tensors import mapped
 from mynah_cluster.engines.pocket.tokenizer import load_tokenizer
-from mynah_cluster.engines.seam import Floats, Output, PreparedModel, Segment
+from mynah_cluster.engines.seam import Floats, Learnt, Output, PreparedModel, Segment
 from mynah_cluster.text.segments import Segmenter
 
 _FIRST_FRAME_THAT_MAY_STOP = 6  # before speech begins, some voices already signal a stop
-_CODEC_STEPS = 16  # positions of the codec's transformer in one frame
 _WINDOW_SLACK = 80  # room behind the codec's window, so that its cache is compacted less often
 _FADE_IN = np.linspace(0, 1, SAMPLE_RATE // 200, dtype=np.float32)  # a fresh codec clicks
 
@@ -44,28 +48,27 @@ class PocketEngine:
         settings = msgspec.convert(model.settings, Settings)
         graphs = Path(settings.graphs)
         self.card = model.card
-        self._config = settings.config
+        self._config, self._graphs, self._threads = settings.config, graphs, threads
         self._tokenizer = load_tokenizer(Path(settings.tokenizer))
         self._segmenter = Segmenter(
             self.card.languages[0], lambda text: len(self.tokens(text)), MAX_TOKENS, pack=True
         )
-        # Mapped, like the weights, so that the host holds each of these once.
-        self._voices = [_mapped(Path(path)) for path in settings.voices]
-        self._token_table = _mapped(graphs / "tokens.npy")
-        self._first_frame = _mapped(graphs / "first_frame.npy")
-        self._times = _mapped(graphs / "times.npy")[settings.flow_steps - 1, : settings.flow_steps]
+        self._voices = [mapped(Path(path)) for path in settings.voices]
+        self._token_table = mapped(graphs / "tokens.npy")
+        self._first_frame = mapped(graphs / "first_frame.npy")
+        self._times = mapped(graphs / "times.npy")[settings.flow_steps - 1, : settings.flow_steps]
 
         self._pool = SlotPool(slots)
-        self._voice_in_slot: dict[int, int] = {}
+        self._voice_in_slot: dict[int, int | str | None] = {}
         self.backbone = SlottedSession(
             open_session(graphs / "backbone.onnx", threads),
             slots=slots,
-            capacity=max(voice.shape[3] for voice in self._voices) + MAX_TOKENS + MAX_FRAMES,
+            capacity=_capacity_for(max(voice.shape[3] for voice in self._voices)),
             output="hidden",
         )
         self._head = open_session(graphs / "head.onnx", threads)
         self._latent_size = next(i.shape[1] for i in self._head.get_inputs() if i.name == "start")
-        window, longest = self._config.codec.context, _CODEC_STEPS * MAX_FRAMES
+        window, longest = self._config.codec.context, CODEC_STEPS * MAX_FRAMES
         self.codec = SlottedSession(
             open_session(graphs / "codec.onnx", threads),
             slots=slots,
@@ -86,17 +89,18 @@ class PocketEngine:
         tokens = self.tokens(segment.text)
         if not 0 < len(tokens) <= MAX_TOKENS:
             raise ValueError(f"a segment has 1 to {MAX_TOKENS} tokens, not {len(tokens)}")
-        voice = self._voices[segment.voice]
+        name, voice = self._voice_of(segment)
         temperature = segment.temperature
         deviation = (self._config.temperature if temperature is None else temperature) ** 0.5
         shape = (frame_cap(len(tokens)), self._latent_size)
         noise = segment.rng().standard_normal(shape, np.float32) * np.float32(deviation)
 
+        self.backbone.reserve(_capacity_for(voice.shape[3]))
         slot = self._pool.take()
         # A row only appends to its voice's cache, so the next row can use the same copy.
-        if self._voice_in_slot.get(slot) != segment.voice:
+        if self._voice_in_slot.get(slot) != name:
             self.backbone.cache[:, :, slot, :, : voice.shape[3]] = voice
-            self._voice_in_slot[slot] = segment.voice
+            self._voice_in_slot[slot] = name
         self.backbone.reset(slot, voice.shape[3])
         self.codec.reset(slot)
         frames_after_stop = self._config.rules.frames_after_stop(segment.text)
@@ -119,6 +123,26 @@ class PocketEngine:
     def close(self, row: PocketRow) -> None:
         self._pool.give_back(row.slot)
 
+    def learn(self, kind: SampleKind, sample: bytes) -> Generator[None, None, Learnt]:
+        if kind == "export":
+            state = cloning.imported(sample, self._voices[0].shape, self._graphs, self.card.name)
+            return Learnt(state.tobytes(), frames=state.shape[3])
+        clip = np.frombuffer(sample, "<f4")
+        prompt = yield from cloning.prompt(clip, self._graphs, self._config.codec, self._threads)
+
+        self.backbone.reserve(_capacity_for(len(prompt)))
+        slot = self._pool.take()
+        try:
+            self._voice_in_slot[slot] = None
+            self.backbone.reset(slot)
+            for start in range(0, len(prompt), self._slice_tokens):
+                embedded = prompt[start : start + self._slice_tokens]
+                self.backbone.run([slot], len(embedded), {"embedded": embedded})
+                yield
+            return Learnt(self.backbone.cache[:, :, slot, :, : len(prompt)].tobytes(), len(prompt))
+        finally:
+            self._pool.give_back(slot)
+
     def sample(self, hidden: Floats, noise: Floats) -> tuple[Floats, Floats, Floats]:
         """Each row's next latent, that latent as the backbone's input, and the stop logit."""
         latents, steps = noise, np.array(len(self._times), np.float32)
@@ -128,7 +152,14 @@ class PocketEngine:
         return latents, embedded, stops[:, 0]
 
     def decode(self, slots: Sequence[int], latents: Floats) -> Floats:
-        return self.codec.run(slots, _CODEC_STEPS, {"latent": latents})
+        return self.codec.run(slots, CODEC_STEPS, {"latent": latents})
+
+    def _voice_of(self, segment: Segment) -> tuple[int | str, Floats]:
+        if segment.clone is None:
+            return segment.voice, self._voices[segment.voice]
+        *outer, _, head_size = self._voices[0].shape
+        state = np.frombuffer(segment.clone.state, np.float32).reshape(*outer, -1, head_size)
+        return segment.clone.key, state
 
     def _advance(self, row: PocketRow, audio: Floats, stop_logit: float) -> Output:
         may_stop = row.end is None and row.frame >= _FIRST_FRAME_THAT_MAY_STOP
@@ -143,8 +174,9 @@ class PocketEngine:
         return Output(audio, finished=stopped or at_cap, capped=at_cap and not stopped)
 
 
-def _mapped(path: Path) -> Floats:
-    return np.asarray(np.load(path, mmap_mode="r"))
+def _capacity_for(voice_positions: int) -> int:
+    """In strides, so that a run of ever longer voices moves the cache only a few times."""
+    return math.ceil((voice_positions + MAX_TOKENS + MAX_FRAMES) / 32) * 32
 
 
 load = PocketEngine

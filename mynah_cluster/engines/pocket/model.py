@@ -1,4 +1,4 @@
-"""Pocket's three graphs, and the tables that need no graph."""
+"""Pocket's graphs, and the tables that need no graph."""
 
 import numpy as np
 
@@ -6,6 +6,8 @@ from mynah_cluster.engines.graphs import layers
 from mynah_cluster.engines.graphs.builder import Graph, Value
 from mynah_cluster.engines.graphs.layers import Linear, elu, silu
 from mynah_cluster.engines.pocket.settings import (
+    CODEC_STEPS,
+    ENCODER_FRAMES,
     FRAME_SAMPLES,
     MAX_FRAMES,
     MAX_TOKENS,
@@ -64,7 +66,25 @@ def codec(graph: Graph, lm: Tensors, mimi: Tensors, shape: Attention, linear: Li
 
     transformer = mimi / "decoder_transformer.transformer"
     x = _transformer(x.reshape(-1, width), transformer, shape, steps * MAX_FRAMES, linear)
-    graph.output("audio", _seanet(x, mimi / "decoder.model", steps).reshape(-1, FRAME_SAMPLES))
+    audio = _seanet(x, mimi / "decoder.model", steps, FRAME_SAMPLES)
+    graph.output("audio", audio.reshape(-1, FRAME_SAMPLES))
+
+
+def encoder(graph: Graph, mimi: Tensors, shape: Attention) -> None:
+    """Mimi's encoder, up to the step down to the frame rate. It runs once a voice, so in f32."""
+    samples, steps = ENCODER_FRAMES * FRAME_SAMPLES, ENCODER_FRAMES * CODEC_STEPS
+    x = graph.input("audio", ["rows", samples]).reshape(-1, 1)
+    x = _seanet(x, mimi / "encoder.model", samples, steps, downsamples=True)
+    transformer, positions = mimi / "encoder_transformer.transformer", MAX_VOICE_POSITIONS
+    graph.output(
+        "encoded", _transformer(x, transformer, shape, CODEC_STEPS * positions, layers.linear)
+    )
+
+
+def has_encoder(mimi: Tensors) -> bool:
+    """Kyutai's open files keep the encoder's tensors, as zeros."""
+    first = "encoder.model.0.conv.weight"
+    return first in mimi and bool(mimi[first].any())
 
 
 def _transformer(x: Value, net: Tensors, shape: Attention, positions: int, linear: Linear) -> Value:
@@ -86,7 +106,9 @@ def _transformer(x: Value, net: Tensors, shape: Attention, positions: int, linea
     return x
 
 
-def _seanet(x: Value, net: Tensors, steps: int) -> Value:
+def _seanet(x: Value, net: Tensors, steps: int, wanted: int, downsamples: bool = False) -> Value:
+    """From `steps` tokens a row to `wanted`."""
+
     def conv(x: Value, name: str, weights: Tensors) -> Value:
         return layers.causal_conv(x, name, steps, weights["conv.weight"], weights["conv.bias"])
 
@@ -101,10 +123,14 @@ def _seanet(x: Value, net: Tensors, steps: int) -> Value:
         elif "block" in layer:
             inner = conv(elu(x), name, layer / "block.1")
             x = x + conv(elu(inner), f"{name}.out", layer / "block.3")
+        elif downsamples and layer is not rest[-1]:
+            weight = layer["conv.weight"]
+            x = layers.causal_downsample(elu(x), name, steps, weight, layer["conv.bias"])
+            steps //= weight.shape[2] // 2
         else:
             x = conv(elu(x), name, layer)
-    if steps != FRAME_SAMPLES:
-        raise ValueError(f"its codec makes {steps} samples a frame, not {FRAME_SAMPLES}")
+    if steps != wanted:
+        raise ValueError(f"its codec does not have {FRAME_SAMPLES} samples a frame")
     return x
 
 
@@ -131,6 +157,16 @@ def tables(lm: Tensors) -> dict[str, Floats]:
         "tokens": lm["conditioner.embed.weight"],
         "first_frame": lm["input_linear.weight"] @ lm["bos_emb"],
         "times": _solver_times(lm / "flow_net.time_embed"),
+    }
+
+
+def cloning_tables(lm: Tensors, mimi: Tensors) -> dict[str, Floats]:
+    downsample, projection = mimi["downsample.conv.conv.weight"], lm["speaker_proj_weight"]
+    before_voice = lm["bos_before_voice"] if "bos_before_voice" in lm else projection.T[:0]
+    return {
+        "downsample": downsample.transpose(2, 1, 0).reshape(-1, len(downsample)),
+        "speaker": projection.T,
+        "before_voice": before_voice.reshape(-1, len(projection)),
     }
 
 

@@ -11,6 +11,8 @@ SAMPLE_RATE = 24_000
 FRAME_SAMPLES = 1_920
 MAX_TOKENS = 50  # a segment's limit: on much longer prompts the model skips words or runs away
 MAX_VOICE_POSITIONS = 751  # a minute of prompt, and the position before it
+CODEC_STEPS = 16  # positions of the codec's transformers in one frame
+ENCODER_FRAMES = 2  # of a clip, in one slice of the work of cloning
 
 
 def frame_cap(tokens: int) -> int:

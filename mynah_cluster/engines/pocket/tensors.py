@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
+import ml_dtypes
 import numpy as np
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError, deserialize, safe_open
 
 from mynah_cluster.engines.seam import Floats
 from mynah_cluster.errors import ModelError, first_line
+
+_TYPES = {"F32": "<f4", "F16": "<f2", "BF16": ml_dtypes.bfloat16, "I64": "<i8", "I32": "<i4"}
 
 
 @dataclass(frozen=True)
 class Tensors:
     """The tensors under a prefix. `tensors / "a"` goes down a level, `tensors["b"]` reads one."""
 
-    path: Path
-    _file: Any
+    path: Path | str
+    _get: Callable[[str], Any]
     _names: frozenset[str]
     _prefix: str = ""
     _read: set[str] = field(default_factory=set)
@@ -33,7 +36,22 @@ class Tensors:
                 f"{path} is truncated or not a safetensors file ({first_line(error)}); "
                 "delete it and get it again"
             ) from None
-        return cls(path, file, frozenset(file.keys()))
+        return cls(path, file.get_tensor, frozenset(file.keys()))
+
+    @classmethod
+    def in_memory(cls, data: bytes, label: str) -> Tensors:
+        try:
+            stored = dict(deserialize(data))  # type: ignore[no-untyped-call]
+        except SafetensorError as error:
+            raise ModelError(f"{label} is truncated or damaged ({first_line(error)})") from None
+
+        def get(name: str) -> Any:
+            tensor = stored[name]
+            if tensor["dtype"] not in _TYPES:
+                raise ModelError(f"{label} holds {name} as {tensor['dtype']}, which we do not read")
+            return np.frombuffer(tensor["data"], _TYPES[tensor["dtype"]]).reshape(tensor["shape"])
+
+        return cls(label, get, frozenset(stored))
 
     def __truediv__(self, name: str | int) -> Tensors:
         return replace(self, _prefix=f"{self._prefix}{name}.")
@@ -55,7 +73,7 @@ class Tensors:
                 f"{self.path} is not a Pocket TTS file that we serve: it has no {name}"
             )
         self._read.add(name)
-        return np.asarray(self._file.get_tensor(name), np.float32)
+        return np.asarray(self._get(name), np.float32)
 
     def numbered(self) -> list[Tensors]:
         """The levels below this one that are named by numbers, in order."""
@@ -68,3 +86,8 @@ class Tensors:
 
     def _holds(self, name: str) -> bool:
         return name.startswith(self._prefix)
+
+
+def mapped(path: Path) -> Floats:
+    """A table that conversion saved. Mapped, like the weights, so that the host holds it once."""
+    return np.asarray(np.load(path, mmap_mode="r"))

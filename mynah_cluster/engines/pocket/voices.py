@@ -15,7 +15,11 @@ _LARGEST_MISMATCH = 0.25  # rounding the weights to bfloat16 explains about 0.01
 
 def read_voice(path: Path) -> Floats:
     """The cache as [layers, keys and values, heads, positions, head size]."""
-    tensors = Tensors.open(path)
+    return cache_in(Tensors.open(path))
+
+
+def cache_in(tensors: Tensors) -> Floats:
+    path = tensors.path
     prefixes = (f"transformer.layers.{layer}.self_attn/" for layer in count())
     layers = [
         _read_layer(tensors, prefix)
@@ -38,23 +42,25 @@ def _read_layer(tensors: Tensors, prefix: str) -> Floats:
     if cache.ndim != 5 or cache.shape[:2] != (2, 1):
         raise ModelError(f"{tensors.path} is not a Pocket TTS voice: its cache is {cache.shape}")
     if f"{prefix}current_end" in tensors:  # old files give the offset as a length
-        end = len(tensors.unchecked(f"{prefix}current_end"))
+        end = tensors.unchecked(f"{prefix}current_end").size
     else:
-        end = int(tensors[f"{prefix}offset"].flat[0])
+        end = int(tensors[f"{prefix}offset"].max(initial=0))
     if f"{prefix}pad" in tensors and tensors[f"{prefix}pad"].any():
         raise ModelError(f"{tensors.path} is a padded row of a batch; export the voice by itself")
     return cache[:, 0, :end].transpose(0, 2, 1, 3)  # what lies past the offset may be NaN
 
 
-def opening(lm: Tensors) -> Floats | None:
-    """The first layer's key and value at position 0, which every voice of these weights shares."""
+def opening(lm: Tensors) -> Floats:
+    """The first layer's key and value at position 0, where these weights' voices share them."""
     if "bos_before_voice" not in lm:
-        return None
+        return np.zeros(0, np.float32)
     x, layer = lm["bos_before_voice"].ravel(), lm / "transformer.layers.0"
     x = (x - x.mean()) / np.sqrt(x.var() + 1e-5) * layer["norm1.weight"] + layer["norm1.bias"]
     return np.asarray(layer["self_attn.in_proj.weight"][len(x) :] @ x, np.float32)
 
 
 def opens_with(state: Floats, expected: Floats) -> bool:
+    if not expected.size:
+        return True
     mismatch = np.linalg.norm(state[0, :, :, 0].ravel() - expected)
     return bool(mismatch <= _LARGEST_MISMATCH * np.linalg.norm(expected))

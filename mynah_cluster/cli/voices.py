@@ -1,0 +1,113 @@
+"""List, add or remove cloned voices. A running server sees the change at once."""
+
+import logging
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from mynah_cluster.cli.options import (
+    MODEL_HELP,
+    add_data_dir,
+    add_model_options,
+    lone_threads,
+    model_options,
+)
+from mynah_cluster.errors import ConfigError, MynahError, quoted
+from mynah_cluster.table import print_table
+from mynah_cluster.voices import casting, names, samples
+from mynah_cluster.voices.store import DEFAULT_MAX_VOICES, VoiceStore, data_folder
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+    for name, action in {"list": _list, "add": _add, "remove": _remove}.items():
+        command = actions.add_parser(name, help=action.__doc__, description=action.__doc__)
+        command.set_defaults(action=action, max_voices=DEFAULT_MAX_VOICES)
+        add_data_dir(command)
+    actions.choices["remove"].add_argument("name")
+
+    add = actions.choices["add"].add_argument
+    add("file", help="a recording, or a .safetensors voice of pocket-tts; - reads standard input")
+    add("--name", help="(the file's)")
+    add(
+        "--seconds",
+        type=float,
+        default=samples.DEFAULT_SECONDS,
+        metavar="S",
+        help=f"how much of a recording to use, up to {samples.LONGEST_SECONDS} (%(default)g)",
+    )
+    add("--max-voices", type=int, metavar="N", default=DEFAULT_MAX_VOICES, help="(%(default)s)")
+    add("--model", help=MODEL_HELP)
+    add_model_options(actions.choices["add"])
+
+
+def run(arguments: Namespace) -> None:
+    arguments.action(VoiceStore(data_folder(arguments.data_dir), arguments.max_voices), arguments)
+
+
+def _list(store: VoiceStore, arguments: Namespace) -> None:
+    """List the cloned voices."""
+    rows = [
+        [v.name, v.kind, f"{v.frames * 0.08:.1f}", v.model, _day(v.created_at)]
+        for v in store.voices()
+    ]
+    if rows:
+        print_table(["name", "from", "seconds", "model", "added"], rows)
+    else:
+        log.info("there are no cloned voices in %s", data_folder(arguments.data_dir))
+
+
+def _add(store: VoiceStore, arguments: Namespace) -> None:
+    """Clone a voice from a file."""
+    from mynah_cluster.engines import registry
+    from mynah_cluster.engines.seam import Clone
+    from mynah_cluster.wire.messages import Learn, Reason, Speak
+    from mynah_cluster.worker.alone import learn_alone, reports_alone
+
+    low, high = samples.SHORTEST_SECONDS, samples.LONGEST_SECONDS
+    if not low <= arguments.seconds <= high:
+        raise ConfigError(f"--seconds must be from {low} to {high}, not {arguments.seconds:g}")
+    sample = samples.read(_read(arguments.file), arguments.seconds)
+    wish = arguments.name or (None if arguments.file == "-" else Path(arguments.file).stem)
+    store.check_room(name := names.for_new_voice(wish, ()))  # ahead of any download
+
+    model = registry.prepare(arguments.model, model_options(arguments))
+    card = casting.learner([model.card], sample.kind)
+    names.for_new_voice(name, [card])
+    engine = registry.load(model, slots=1, threads=lone_threads())
+    learnt = learn_alone(engine, Learn("learn", card.name, sample.kind, sample.data))
+    trial = Speak("trial", card.name, casting.TRIAL_TEXT, 0, 0, 0)
+    *_, last = reports_alone(engine, trial, Clone(sample.digest, learnt.state))
+    store.add(name, sample, card, learnt.state, learnt.frames)
+    for note in sample.notes:
+        log.info("%s", note)
+    if last.ends[0].reason is not Reason.DONE:
+        log.warning("%s", casting.TRIAL_WARNING)
+    print(name)
+
+
+def _remove(store: VoiceStore, arguments: Namespace) -> None:
+    """Delete a cloned voice."""
+    if not store.remove(arguments.name):
+        raise MynahError(
+            f"there is no cloned voice named {quoted(arguments.name)} in "
+            f"{data_folder(arguments.data_dir)}; preset voices cannot be deleted"
+        )
+
+
+def _read(file: str) -> bytes:
+    try:
+        with open(sys.stdin.fileno() if file == "-" else file, "rb") as source:  # noqa: PTH123
+            data = source.read(samples.MAX_UPLOAD_BYTES + 1)
+    except OSError as error:
+        raise MynahError(f"cannot read {file}: {error.strerror}") from None
+    if len(data) > samples.MAX_UPLOAD_BYTES:
+        raise MynahError(f"{file} is larger than the limit of {samples.MAX_UPLOAD_BYTES >> 20} MiB")
+    return data
+
+
+def _day(timestamp: int) -> str:
+    return time.strftime("%Y-%m-%d", time.localtime(timestamp))

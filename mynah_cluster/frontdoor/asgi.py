@@ -1,0 +1,26 @@
+"""The little of ASGI that the layers around Falcon share."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from mynah_cluster.errors import RequestError
+from mynah_cluster.frontdoor import errors
+
+Event = dict[str, Any]
+Receive = Callable[[], Awaitable[Event]]
+Send = Callable[[Event], Awaitable[None]]
+App = Callable[..., Awaitable[None]]
+
+
+def header_pairs(headers: Mapping[str, str]) -> list[tuple[bytes, bytes]]:
+    return [(name.encode(), value.encode("latin-1")) for name, value in headers.items()]
+
+
+async def answer(send: Send, status: int, headers: Mapping[str, str], body: bytes = b"") -> None:
+    pairs = header_pairs({**headers, "content-length": str(len(body))})
+    await send({"type": "http.response.start", "status": status, "headers": pairs})
+    await send({"type": "http.response.body", "body": body})
+
+
+async def refuse(send: Send, error: RequestError) -> None:
+    await answer(send, error.status, *errors.render(error))

@@ -1,0 +1,314 @@
+openapi: 3.1.0
+info:
+  title: mynah-cluster
+  summary: Streaming text-to-speech, compatible with OpenAI's speech API.
+  license: {name: MIT, identifier: MIT}
+security: [{}, {bearer: []}, {header: []}]
+
+paths:
+  /v1/audio/speech:
+    post:
+      summary: Speak a text, as a stream unless stream is false
+      requestBody: {$ref: "#/components/requestBodies/Speech"}
+      responses: &speech_responses
+        "200": {$ref: "#/components/responses/Speech"}
+        default: &error {$ref: "#/components/responses/Error"}
+  /v1/tts:
+    post:
+      summary: Speak a text, as a whole file unless stream is true
+      requestBody: {$ref: "#/components/requestBodies/Speech"}
+      responses: *speech_responses
+
+  /v1/voices: &voices
+    get:
+      summary: List the voices
+      parameters:
+        - &model {name: model, in: query, schema: {type: string}}
+      responses:
+        "200":
+          description: Each name once, under the model that it routes to
+          content: {application/json: {schema: {$ref: "#/components/schemas/Voices"}}}
+        default: *error
+    post:
+      summary: Clone a voice from a recording, or import one that pocket-tts exported
+      parameters:
+        - {name: name, in: query, schema: &name {type: string, maxLength: 64}}
+        - *model
+        - name: seconds
+          in: query
+          schema: &seconds {type: number, minimum: 1, maximum: 30, description: How much of the recording to use}
+        - {name: consent, in: query, schema: &consent {type: string, description: Stored and not checked}}
+      requestBody:
+        required: true
+        description: Up to 25 MiB. The file is recognised by its content.
+        content:
+          application/octet-stream: {schema: &binary {type: string, format: binary}}
+          multipart/form-data:
+            schema:
+              type: object
+              properties:
+                file: *binary
+                audio_sample: {<<: *binary, description: OpenAI's name for file}
+                name: *name
+                model: {type: string}
+                seconds: *seconds
+                consent: *consent
+      responses:
+        "201": &voice
+          description: The voice
+          content: {application/json: {schema: {$ref: "#/components/schemas/Voice"}}}
+        default: *error
+  /v1/audio/voices: *voices
+  /v1/voices/{name}: &one_voice
+    parameters: &named
+      - {name: name, in: path, required: true, schema: {type: string}}
+    get:
+      summary: Describe a voice
+      responses: {"200": *voice, default: *error}
+    delete:
+      summary: Delete a cloned voice
+      responses:
+        "200":
+          description: It is gone
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [id, object, deleted]
+                properties:
+                  id: {type: string}
+                  object: {const: audio.voice.deleted}
+                  deleted: {const: true}
+        default: *error
+  /v1/audio/voices/{name}: *one_voice
+
+  /v1/models:
+    get:
+      summary: List the models, in OpenAI's shape
+      responses:
+        "200":
+          description: The models, the default first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [object, data]
+                properties:
+                  object: {const: list}
+                  data: &models {type: array, items: {$ref: "#/components/schemas/Model"}}
+        default: *error
+  /v1/models/{name}:
+    parameters: *named
+    get:
+      summary: Describe a model
+      responses:
+        "200":
+          description: The model
+          content: {application/json: {schema: {$ref: "#/components/schemas/Model"}}}
+        default: *error
+  /v1/audio/models:
+    get:
+      summary: List the models, in Open WebUI's shape
+      responses:
+        "200":
+          description: The models, the default first
+          content:
+            application/json:
+              schema: {type: object, required: [models], properties: {models: *models}}
+        default: *error
+
+  /health:
+    get:
+      summary: Whether the cluster can speak
+      security: []
+      responses:
+        "200": &health
+          description: Where keys are set, a caller without one gets the status alone
+          content: {application/json: {schema: {$ref: "#/components/schemas/Health"}}}
+        "503": *health
+  /openapi.json:
+    get:
+      summary: This document
+      security: []
+      responses:
+        "200": {description: OpenAPI 3.1, content: {application/json: {schema: {type: object}}}}
+  /:
+    get:
+      summary: The playground for a browser, and otherwise the routes
+      security: []
+      responses:
+        "200":
+          description: Chosen by the Accept header
+          content:
+            text/html: {}
+            application/json: {schema: {$ref: "#/components/schemas/Routes"}}
+  /v1:
+    get:
+      summary: The routes
+      security: []
+      responses:
+        "200":
+          description: The version and the routes
+          content: {application/json: {schema: {$ref: "#/components/schemas/Routes"}}}
+  /playground/{name}:
+    parameters: *named
+    get:
+      summary: A file of the playground
+      security: []
+      responses: {"200": {description: The file}, default: *error}
+
+components:
+  securitySchemes:
+    bearer: {type: http, scheme: bearer}
+    header: {type: apiKey, in: header, name: X-API-Key}
+
+  requestBodies:
+    Speech:
+      required: true
+      description: Up to 1 MiB. Unknown fields are ignored, and null means absent.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Speech"}}}
+
+  responses:
+    Speech:
+      description: Mono audio. A failure after the status drops the connection.
+      headers:
+        X-Request-Id: &text {schema: {type: string}}
+        X-Model: {<<: *text, description: Percent-encoded}
+        X-Voice: {<<: *text, description: Percent-encoded}
+        X-Seed: &whole {schema: {type: integer}}
+        X-Sample-Rate: *whole
+        X-Bits-Per-Sample: {<<: *whole, description: Absent for lossy compression}
+        X-Channels: *whole
+        X-Ignored-Parameters: {<<: *text, description: Given and not used by this model}
+        X-Finish-Reason: {description: Whole files only, schema: {enum: [done, capped]}}
+      content:
+        audio/mpeg: {}
+        audio/ogg: {}
+        audio/aac: {}
+        audio/flac: {}
+        audio/wav: {}
+        audio/pcm: {}
+        audio/PCMU: {}
+        audio/PCMA: {}
+        text/event-stream:
+          schema: {type: string, description: speech.audio.delta events and then speech.audio.done}
+    Error:
+      description: A 503 has Retry-After
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+
+  schemas:
+    Speech:
+      type: object
+      anyOf: [{required: [input]}, {required: [text]}]
+      properties:
+        input: &input {type: string, minLength: 1, maxLength: 100000}
+        text: {<<: *input, description: The same as input}
+        model: {type: string}
+        voice: &speaker
+          oneOf:
+            - {type: string}
+            - {type: integer}
+            - {type: object, required: [id], properties: {id: {type: string}}}
+        speaker: {<<: *speaker, description: The same as voice}
+        language: {type: string, examples: [en-GB]}
+        response_format:
+          enum: [mp3, opus, aac, flac, wav, pcm, mulaw, alaw]
+          description: By default pcm if stream is true, mp3 for OpenAI's model names, else wav
+        stream: {type: boolean}
+        stream_format: {enum: [audio, sse], default: audio}
+        speed: {type: number, minimum: 0.25, maximum: 4, default: 1}
+        sample_rate:
+          type: integer
+          minimum: 8000
+          maximum: 48000
+          description: By default 24000, or 8000 for mulaw and alaw
+        normalize: {type: boolean, default: true}
+        segment_pause: {type: number, minimum: 0, maximum: 2, description: Seconds of silence between segments}
+        seed: {type: integer, minimum: -1, maximum: 9223372036854775807, default: 42, description: -1 draws one}
+        temperature: {type: number, minimum: 0, maximum: 2}
+        top_k: {type: integer, minimum: 1, maximum: 100000}
+        max_steps: {type: integer, minimum: 1, maximum: 10000000, description: The most audio in units of 80 ms}
+        instructions: {type: string, description: No model uses it}
+
+    Voice:
+      type: object
+      required: [id, name, object, model, languages, custom]
+      properties:
+        id: {type: string}
+        name: {type: string}
+        object: {const: audio.voice}
+        model: {type: string}
+        languages: &strings {type: array, items: {type: string}}
+        custom: {type: boolean, description: Whether it was cloned}
+        index: {type: integer, description: Of a preset within its model}
+        licence: {type: [string, "null"]}
+        type: {const: audio_sample}
+        status: {const: ready}
+        frames: {type: integer, description: The length of its prompt in units of 80 ms}
+        created_at: {type: integer}
+        cut: {type: boolean, description: Whether the recording was longer than what was used}
+        warnings: *strings
+    Voices:
+      type: object
+      required: [voices, default, builtin, custom]
+      properties:
+        voices: {type: array, items: {$ref: "#/components/schemas/Voice"}}
+        default: {type: string}
+        builtin: *strings
+        custom: *strings
+
+    Model:
+      type: object
+      required: [id, object]
+      properties:
+        id: {type: string}
+        name: {type: string}
+        object: {const: model}
+        created: {type: integer}
+        owned_by: {type: string}
+        languages: *strings
+        sample_rate: {type: integer}
+        precision: {enum: [f32, int8]}
+        weights: {enum: [released, local, stand-in]}
+        parameters: *strings
+        default_voice: {type: string}
+        clones_from: {type: array, items: {enum: [clip, export]}}
+        fingerprint: {type: string, description: Equal fingerprints give equal audio}
+
+    Health:
+      type: object
+      required: [status]
+      properties:
+        status: {enum: [ok, degraded, unavailable]}
+        version: {type: string}
+        models: *strings
+        queued: {type: integer}
+        ended: {type: object, additionalProperties: {type: integer}}
+        workers:
+          type: array
+          items:
+            type: object
+            properties:
+              pid: {type: integer}
+              host: {type: string}
+              cpus: {type: array, items: {type: integer}}
+              model: {type: string}
+              slots: {type: integer}
+              active: {type: integer}
+
+    Routes:
+      type: object
+      properties: {name: {type: string}, version: {type: string}, routes: *strings}
+
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error:
+          type: object
+          required: [message, type, param, code]
+          properties:
+            message: {type: string}
+            type: {enum: [invalid_request_error, server_error]}
+            param: {type: [string, "null"]}
+            code: {type: string}

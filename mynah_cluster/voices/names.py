@@ -1,0 +1,51 @@
+"""What a cloned voice may be called."""
+
+import secrets
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from mynah_cluster.catalog import OPENAI_VOICES, ModelCard, folded
+from mynah_cluster.errors import RequestError, quoted
+
+_LONGEST = 64
+_PUNCTUATION = " _-.'"
+
+
+def for_new_voice(wish: str | None, cards: Sequence[ModelCard], aliases: Iterable[str] = ()) -> str:
+    """The name, tidied, or one of our own where there is no wish. Clones are not checked."""
+    if not wish:
+        return f"voice_{secrets.token_hex(4)}"
+    name = unicodedata.normalize("NFC", " ".join(wish.replace("’", "'").split()))
+    if fault := _fault(name):
+        message = f"{quoted(wish)} cannot be a voice's name: {fault}"
+        raise RequestError(message, param="name", code="invalid_name")
+    if is_preset(name, cards):
+        raise taken(name, "a preset voice")
+    if folded(name) in OPENAI_VOICES | set(map(folded, aliases)):
+        raise taken(
+            name, "an alias", "choose another, and point the alias at it with --voice-alias"
+        )
+    return name
+
+
+def is_preset(name: str, cards: Sequence[ModelCard]) -> bool:
+    presets = (each for card in cards for each in (card.short_name, *(v.name for v in card.voices)))
+    return folded(name) in map(folded, presets)
+
+
+def taken(name: str, by: str, advice: str = "choose another") -> RequestError:
+    message = f"the name {quoted(name)} is taken by {by}; {advice}"
+    return RequestError(message, param="name", code="name_taken", status=409)
+
+
+def _fault(name: str) -> str | None:
+    if not 0 < len(name) <= _LONGEST:
+        return f"it must have 1 to {_LONGEST} characters"
+    for character in name:
+        if unicodedata.category(character)[0] not in "LMN" and character not in _PUNCTUATION:
+            return f"it has {character!r}; use letters, digits, spaces and _ - . '"
+    if not name[0].isalnum():
+        return "it must start with a letter or a digit"
+    if folded(name).isdecimal():
+        return "a number would be taken for a preset's index"
+    return None

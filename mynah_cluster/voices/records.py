@@ -1,0 +1,63 @@
+"""The files of one stored voice. Every later release must read what any format here wrote."""
+
+import struct
+
+import msgspec
+from msgspec import Struct
+
+from mynah_cluster.catalog import SampleKind
+from mynah_cluster.voices.samples import Sample
+
+FORMAT = 1
+RECORD = "voice.json"
+SAMPLE_FILES: dict[SampleKind, str] = {"clip": "clip.wav", "export": "export.safetensors"}
+_CLIP_RATE = 24_000
+_IEEE_FLOAT = 3
+_WAV_HEADER = struct.Struct("<4sI4s4sIHHIIHH4sI")
+
+
+class StoredVoice(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    name: str
+    kind: SampleKind
+    sha256: str  # of the sample: a clip's floats, or an export's whole file
+    model: str  # that it was added with, and that speaks it unless a request rules that out
+    frames: int
+    created_at: int
+    consent: str | None = None
+
+
+class _Versioned(Struct):
+    format: int
+
+
+def encode_record(voice: StoredVoice) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(voice)) + b"\n"
+
+
+def decode_record(data: bytes) -> StoredVoice:
+    """Raises ValueError with the reason."""
+    data = data.removeprefix(b"\xef\xbb\xbf")
+    try:
+        if (found := msgspec.json.decode(data, type=_Versioned).format) != FORMAT:
+            raise ValueError(f"it has format {found}, and this release reads format {FORMAT}")
+        return msgspec.json.decode(data, type=StoredVoice)
+    except msgspec.DecodeError as error:
+        raise ValueError(f"{RECORD} is damaged: {error}") from None
+
+
+def encode_sample(sample: Sample) -> bytes:
+    """A clip becomes a wav file, so that its owner can hear what was kept."""
+    if sample.kind == "export":
+        return sample.data
+    size = len(sample.data)
+    layout = b"fmt ", 16, _IEEE_FLOAT, 1, _CLIP_RATE, 4 * _CLIP_RATE, 4, 32
+    return _WAV_HEADER.pack(b"RIFF", size + 36, b"WAVE", *layout, b"data", size) + sample.data
+
+
+def decode_sample(voice: StoredVoice, data: bytes) -> Sample:
+    """Raises ValueError with the reason."""
+    sample = Sample(voice.kind, data if voice.kind == "export" else data[_WAV_HEADER.size :])
+    if sample.digest != voice.sha256:
+        raise ValueError(f"{SAMPLE_FILES[voice.kind]} is not the file that was stored")
+    return sample

@@ -1,0 +1,40 @@
+"""An uploaded file, recognised by its content and cleaned into what a voice is made from."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+from mynah_cluster.catalog import SampleKind
+from mynah_cluster.errors import RequestError
+
+MAX_UPLOAD_BYTES = 25 << 20
+DEFAULT_SECONDS = 10.0
+SHORTEST_SECONDS, LONGEST_SECONDS = 1, 30
+
+
+@dataclass(frozen=True)
+class Sample:
+    kind: SampleKind
+    data: bytes = field(repr=False)
+    notes: tuple[str, ...] = ()  # what was done to it
+    cut: bool = False
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.data).hexdigest()
+
+
+def kind_of(upload: bytes) -> SampleKind:
+    """A safetensors file opens with the length of a JSON header, and no audio file does."""
+    header_bytes = int.from_bytes(upload[:8], "little")
+    return "export" if upload[8:9] == b"{" and header_bytes <= MAX_UPLOAD_BYTES else "clip"
+
+
+def read(upload: bytes, seconds: float = DEFAULT_SECONDS) -> Sample:
+    from mynah_cluster.audio.clips import read_clip
+
+    if not upload:
+        raise RequestError("the file is empty", param="file", code="not_audio")
+    if kind_of(upload) == "export":
+        return Sample("export", upload)  # only the model can judge it
+    clip = read_clip(upload, seconds)
+    return Sample("clip", clip.samples.astype("<f4").tobytes(), clip.notes, clip.cut)
