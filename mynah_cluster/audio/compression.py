@@ -1,61 +1,87 @@
-"""Run one of FFmpeg's encoders. Importing this module loads PyAV."""
+"""Run one of FFmpeg's encoders into one of its muxers. Importing this module loads PyAV."""
 
-from fractions import Fraction
+import io
+import weakref
 from typing import cast
 
 import av
 
-from mynah_cluster.audio.containers import Container
 from mynah_cluster.audio.formats import Codec
 from mynah_cluster.audio.pcm import SAMPLE_BYTES
 
+_FLAC_FRAMES_PER_SECOND = 25
+
 
 class Compressor:
-    """PCM in, a container's body out. The codec sees the same blocks however the PCM is cut."""
+    """PCM in, a file's body out. The header is kept apart, as the muxer amends it at the end."""
 
-    def __init__(self, codec: Codec, container: Container) -> None:
-        self._context = _open(codec, container)
-        self._container = container
-        self._block_bytes = container.block_samples * SAMPLE_BYTES
-        self._waiting = b""
+    def __init__(self, codec: Codec, sample_rate: int, kilobits: int) -> None:
+        self._sample_rate = sample_rate
+        self._is_lossy = kilobits > 0
         self._position = 0
+        self._sink = _Sink()
+        # Bit-exact output has no version strings and no random Ogg serial number.
+        muxing = {"fflags": "+bitexact", "flush_packets": "1", **codec.muxer_options}
+        self._file = av.open(self._sink, "w", codec.muxer, container_options=muxing)
+        # The file and its track refer to each other, so an abandoned codec's megabytes would
+        # otherwise wait for the garbage collector.
+        weakref.finalize(self, self._file.close)
+        # Only FLAC takes its frame size from us. The other codecs have their own.
+        frame_size = str(sample_rate // _FLAC_FRAMES_PER_SECOND)
+        options = {"flags": "+bitexact", "frame_size": frame_size, **codec.options}
+        self._track = cast(av.AudioStream, self._file.add_stream(codec.name, sample_rate, options))
+        context = self._track.codec_context
+        context.layout = "mono"
+        context.format = codec.sample_format
+        context.bit_rate = kilobits * 1000
+        context.thread_count = 1  # or PyAV starts a pool of threads for each response
+        self._file.start_encoding()
+        self.stream_header = _without_mp3_counts(self._sink.end_header())
+
+    @property
+    def file_header(self) -> bytes:
+        """Exact once the last PCM has been fed."""
+        return self._sink.header
 
     def feed(self, pcm: bytes, last: bool) -> bytes:
-        pcm, size = self._waiting + pcm, self._block_bytes
-        whole = len(pcm) - len(pcm) % size
-        self._waiting = pcm[whole:]
-        blocks = (pcm[start : start + size] for start in range(0, whole, size))
-        body = b"".join(self._container.wrap(block, self._encode(block), False) for block in blocks)
-        return body + self._finish() if last else body
-
-    def _finish(self) -> bytes:
-        rest = self._waiting
-        if not (rest or self._position) and self._container.kilobits:
-            rest = bytes(self._block_bytes)  # players refuse a lossy file with no packets
-        packets = self._encode(rest) if rest else []
-        return self._container.wrap(rest, packets + self._packets(None), True)
-
-    def _encode(self, pcm: bytes) -> list[bytes]:
-        frame = av.AudioFrame("s16", "mono", len(pcm) // SAMPLE_BYTES)
-        frame.planes[0].update(pcm)
-        frame.sample_rate, frame.pts = self._container.sample_rate, self._position
-        self._position += frame.samples
-        return self._packets(frame)
-
-    def _packets(self, frame: av.AudioFrame | None) -> list[bytes]:
-        return [bytes(packet) for packet in self._context.encode(frame) if packet.size]
+        if last and self._is_lossy and not (pcm or self._position):
+            pcm = bytes(SAMPLE_BYTES)  # players refuse a lossy file with no packets
+        if pcm:
+            frame = av.AudioFrame("s16", "mono", len(pcm) // SAMPLE_BYTES)
+            frame.planes[0].update(pcm)
+            frame.sample_rate, frame.pts = self._sample_rate, self._position
+            self._position += frame.samples
+            self._file.mux(self._track.encode(frame))
+        if last:
+            self._file.mux(self._track.encode(None))
+            self._file.close()
+        return self._sink.take_body()
 
 
-def _open(codec: Codec, container: Container) -> av.AudioCodecContext:
-    context = cast(av.AudioCodecContext, av.CodecContext.create(codec.name, "w"))
-    context.sample_rate = container.sample_rate
-    context.time_base = Fraction(1, container.sample_rate)
-    context.layout = "mono"
-    context.format = codec.sample_format
-    context.bit_rate = container.kilobits * 1000
-    context.thread_count = 1  # or PyAV starts a pool of threads for each response
-    # Only FLAC takes its frame size from us. The others have their own, which divides a block.
-    frame_size = str(container.block_samples)
-    context.options = {"flags": "+bitexact", "frame_size": frame_size, **codec.options}
-    context.open()
-    return context
+def _without_mp3_counts(header: bytes) -> bytes:
+    """Mark an MP3's frame and byte counts as absent, where the muxer leaves them at zero.
+
+    Given zeros, mutagen reports a saved stream as 0 seconds long and mpg123 prints a warning.
+    """
+    zero_counts, no_counts = b"Xing\0\0\0\x0f" + bytes(8), b"Info\0\0\0\x0c"
+    return header.replace(zero_counts, no_counts).ljust(len(header), b"\0")
+
+
+class _Sink(io.BytesIO):
+    """A file that forgets its body as it is taken. A muxer may seek back only into the header."""
+
+    _header_bytes = 0
+
+    @property
+    def header(self) -> bytes:
+        return self.getvalue()[: self._header_bytes]
+
+    def end_header(self) -> bytes:
+        self._header_bytes = self.tell()
+        return self.header
+
+    def take_body(self) -> bytes:
+        self.seek(self._header_bytes)
+        body = self.read()
+        self.truncate(self.seek(self._header_bytes))
+        return body

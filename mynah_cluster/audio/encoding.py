@@ -1,9 +1,10 @@
 """Turn an engine's PCM into the bytes of a response or a file."""
 
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import soxr
 
+from mynah_cluster.audio.containers import wav_header
 from mynah_cluster.audio.formats import (
     CONTENT_TYPES,
     DEFAULT_SAMPLE_RATE,
@@ -14,6 +15,9 @@ from mynah_cluster.audio.formats import (
 )
 from mynah_cluster.audio.pcm import from_pcm, to_pcm
 from mynah_cluster.audio.tempo import Tempo
+
+if TYPE_CHECKING:
+    from mynah_cluster.audio.compression import Compressor
 
 __all__ = [
     "CONTENT_TYPES",
@@ -40,19 +44,21 @@ class Encoder:
     def __init__(
         self, audio_format: str, source_rate: int, sample_rate: int, speed: float = 1.0
     ) -> None:
-        entry = FORMATS[audio_format]
-        self._codec = entry.codec
-        self._container = entry.container(sample_rate, entry.kilobits.get(sample_rate, 0))
+        self._format = FORMATS[audio_format]
+        self._is_wav = audio_format == "wav"
         self._source_rate = source_rate
         self._sample_rate = sample_rate
         self._speed = speed
+        self._compressor: Compressor | None = None
         self._stages: list[_Stage] | None = None
         # Whether encode() and flush() are too slow for an event loop.
-        self.is_heavy = entry.codec is not None or speed != 1
+        self.is_heavy = self._format.codec is not None or speed != 1
 
     def header(self, body_bytes: int | None = None) -> bytes:
         """What goes before the body. It has the same length whether or not the size is known."""
-        return self._container.header(body_bytes)
+        if compressor := self._open_compressor():
+            return compressor.stream_header if body_bytes is None else compressor.file_header
+        return wav_header(self._sample_rate, body_bytes) if self._is_wav else b""
 
     def encode(self, pcm: bytes, last: bool = False) -> bytes:
         if self._stages is None:
@@ -70,11 +76,17 @@ class Encoder:
             stages.append(Tempo(self._source_rate, self._speed))
         if self._source_rate != self._sample_rate:
             stages.append(_Resampler(self._source_rate, self._sample_rate))
-        if self._codec:
+        if compressor := self._open_compressor():
+            stages.append(compressor)
+        return stages
+
+    def _open_compressor(self) -> "Compressor | None":
+        if self._format.codec and not self._compressor:
             from mynah_cluster.audio.compression import Compressor  # PyAV is 100 MB of libraries
 
-            stages.append(Compressor(self._codec, self._container))
-        return stages
+            kilobits = self._format.kilobits.get(self._sample_rate, 0)
+            self._compressor = Compressor(self._format.codec, self._sample_rate, kilobits)
+        return self._compressor
 
 
 class _Resampler:

@@ -1,9 +1,8 @@
 """The formats that a response can have, and what each can carry."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from mynah_cluster.audio import containers
 from mynah_cluster.errors import RequestError
 
 DEFAULT_SAMPLE_RATE = 24_000  # what OpenAI's clients assume of raw PCM
@@ -26,17 +25,18 @@ _OPUS_KILOBITS = {8_000: 24, 12_000: 24, 16_000: 32, 24_000: 48, 48_000: 48}
 
 @dataclass(frozen=True)
 class Codec:
-    """One of FFmpeg's encoders."""
+    """One of FFmpeg's encoders, and the muxer that frames its packets."""
 
     name: str
+    muxer: str
     sample_format: str = "s16"
     options: Mapping[str, str] = field(default_factory=dict)
+    muxer_options: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Format:
     content_type: str
-    container: Callable[[int, int], containers.Container]
     codec: Codec | None = None
     bits_per_sample: int | None = None
     # A lossy codec carries only some sample rates, and has a bit rate for each.
@@ -48,30 +48,37 @@ class Format:
         return tuple(self.kilobits) or SAMPLE_RATES
 
 
-def _telephone(content_type: str, codec: str) -> Format:
-    return Format(content_type, containers.Container, Codec(codec), 8, default_rate=_TELEPHONE_RATE)
+_MP3 = Codec(
+    "libmp3lame",
+    "mp3",
+    "s16p",
+    # The bit reservoir holds frames back, and makes each depend on those before it.
+    options={"reservoir": "0"},
+    muxer_options={"id3v2_version": "0"},  # no tag
+)
+_OPUS = Codec(
+    "libopus",
+    "ogg",
+    options={"vbr": "constrained"},  # or tonal sound takes half as much again
+    muxer_options={"page_duration": "20000"},  # microseconds; by default a page takes a second
+)
+_AAC = Codec("aac", "adts", "fltp")
+_FLAC = Codec("flac", "flac", muxer_options={"metadata_header_padding": "0"})
+
+
+def _telephone(content_type: str, law: str) -> Format:
+    return Format(content_type, Codec(f"pcm_{law}", law), 8, default_rate=_TELEPHONE_RATE)
 
 
 FORMATS = {
-    "mp3": Format(
-        "audio/mpeg",
-        containers.Mp3,
-        # The bit reservoir holds frames back, and makes each depend on those before it.
-        Codec("libmp3lame", "s16p", {"reservoir": "0"}),
-        kilobits=_MPEG_KILOBITS,
-    ),
-    "opus": Format(
-        "audio/ogg",
-        containers.OggOpus,
-        Codec("libopus", options={"vbr": "constrained"}),  # or tonal sound takes half as much again
-        kilobits=_OPUS_KILOBITS,
-    ),
-    "aac": Format("audio/aac", containers.Adts, Codec("aac", "fltp"), kilobits=_MPEG_KILOBITS),
-    "flac": Format("audio/flac", containers.Flac, Codec("flac"), bits_per_sample=16),
-    "wav": Format("audio/wav", containers.Wav, bits_per_sample=16),
-    "pcm": Format("audio/pcm", containers.Container, bits_per_sample=16),
-    "mulaw": _telephone("audio/PCMU", "pcm_mulaw"),
-    "alaw": _telephone("audio/PCMA", "pcm_alaw"),
+    "mp3": Format("audio/mpeg", _MP3, kilobits=_MPEG_KILOBITS),
+    "opus": Format("audio/ogg", _OPUS, kilobits=_OPUS_KILOBITS),
+    "aac": Format("audio/aac", _AAC, kilobits=_MPEG_KILOBITS),
+    "flac": Format("audio/flac", _FLAC, bits_per_sample=16),
+    "wav": Format("audio/wav", bits_per_sample=16),
+    "pcm": Format("audio/pcm", bits_per_sample=16),
+    "mulaw": _telephone("audio/PCMU", "mulaw"),
+    "alaw": _telephone("audio/PCMA", "alaw"),
 }
 CONTENT_TYPES = {name: entry.content_type for name, entry in FORMATS.items()}
 

@@ -138,6 +138,14 @@ def test_a_whole_file_states_its_duration(audio_format):
         assert float(track.duration * track.time_base) == pytest.approx(SECONDS + delay)
 
 
+@pytest.mark.parametrize("rate", FORMATS["mp3"].rates)
+def test_a_streamed_mp3_does_not_claim_to_be_empty(rate):
+    header = Encoder("mp3", RATE, rate).header()
+    (fields,) = struct.unpack_from(">I", header, header.index(b"Info") + 4)
+    frame_and_byte_counts = 0b11
+    assert not fields & frame_and_byte_counts
+
+
 def test_flac_is_lossless_and_has_the_header_that_ffmpeg_would_write():
     data = whole_file("flac", SPEECH)
     samples = np.frombuffer(SPEECH, "<i2") / 32768
@@ -200,6 +208,8 @@ def test_pyav_is_loaded_only_for_a_codec_or_by_warm():
 import sys
 from mynah_cluster.audio import clips, encoding
 for name in encoding.CONTENT_TYPES:
+    encoding.Encoder(name, 22050, 24000)
+for name in ("wav", "pcm"):
     encoding.Encoder(name, 22050, 24000).header()
 encoding.Encoder("wav", 22050, 24000, 2).encode(bytes(9600))
 assert "av" not in sys.modules
@@ -224,4 +234,19 @@ assert later_memory - memory < 4 << 20, later_memory - memory
 assert later_threads == threads
 open_at_exit = Encoder("opus", 24000, 24000)
 open_at_exit.encode(bytes(8000))
+""")
+
+
+def test_an_abandoned_codec_does_not_wait_for_the_garbage_collector():
+    run_python("""
+import gc, psutil
+from mynah_cluster.audio.encoding import Encoder, warm
+
+warm()
+gc.disable()
+memory = psutil.Process().memory_info().rss
+for _ in range(50):
+    Encoder("flac", 24000, 24000).encode(bytes(8000))  # 7 MB each
+    Encoder("opus", 24000, 24000).header()
+assert psutil.Process().memory_info().rss - memory < 40 << 20
 """)
