@@ -75,6 +75,7 @@ def _column(result: "Result", peer: "Result | None") -> dict[str, str]:
         column["  against the peer"] = f"{statistics.median(ratios):.2f}x"
     if costs := result.costs:
         column["  share of the matmul limit"] = f"{rate / costs.matmul_limit:.0%}"
+        column["  with int8 at its own limit"] = f"{rate / costs.mixed_matmul_limit:.0%}"
         for stage, ms in costs.ms_an_audio_second.items():
             column[f"{stage}, ms an audio second"] = f"{ms:.1f}"
         column["memory, MB: private / PSS"] = f"{costs.private_mb:.0f} / {costs.pss_mb:.0f}"

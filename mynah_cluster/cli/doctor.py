@@ -23,7 +23,7 @@ def run(arguments: Namespace) -> None:
     host, load, limits = machine.detect(), os.getloadavg()[0], meter.matmul_limits()
     existing = next(filter(Path.exists, [cache.root(), *cache.root().parents]))
     free_gib = shutil.disk_usage(existing).free / 2**30
-    signs = "signed" if layers.signed_weights_are_exact() else "unsigned (signed ones saturate)"
+    signs = "bounded in pairs, as sums saturate" if layers.int8_pairs_saturate() else "full range"
     quota = host.cpus.quota
     print_table(
         [f"mynah {__version__}", f"Python {platform.python_version()} on {platform.platform()}"],

@@ -47,7 +47,10 @@ class Costs(msgspec.Struct):
     """Where one of our contenders spent its time."""
 
     ms_an_audio_second: dict[str, float]  # by stage
-    matmul_limit: float  # the audio seconds a second that its multiply-adds alone would allow
+    # The audio seconds a second that its multiply-adds alone would allow: all at this core's best
+    # rate for f32, and then with the int8 ones at their own, higher, best.
+    matmul_limit: float
+    mixed_matmul_limit: float
     private_mb: float
     pss_mb: float
 

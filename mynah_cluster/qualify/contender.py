@@ -89,11 +89,11 @@ def main() -> None:
     stages = {stage: 1000 * each / loop.audio for stage, each in seconds.items()}
     memory = psutil.Process().memory_full_info()
     megabytes = memory.uss / 2**20, getattr(memory, "pss", memory.rss) / 2**20
-    print(msgspec.json.encode(Costs(stages, _matmul_limit(job), *megabytes)).decode(), flush=True)
+    costs = Costs(stages, *_matmul_limits(job), *megabytes)
+    print(msgspec.json.encode(costs).decode(), flush=True)
 
 
-def _matmul_limit(job: _Job) -> float:
-    """The rate if the graphs did nothing but multiply, each number type at this core's best."""
+def _matmul_limits(job: _Job) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as scratch:
         with sessions.profiling(Path(scratch)):
             loop = _ClosedLoop(job, registry.load(job.model, slots=job.rows, threads=1))
@@ -103,7 +103,8 @@ def _matmul_limit(job: _Job) -> float:
         gc.collect()
         macs = sum(map(meter.counted_macs, Path(scratch).iterdir()), Counter[str]())
     limits = meter.matmul_limits()
-    return audio / sum(each / limits[kind] for kind, each in macs.items())
+    mixed_seconds = sum(each / limits[kind] for kind, each in macs.items())
+    return audio * limits["f32"] / macs.total(), audio / mixed_seconds
 
 
 if __name__ == "__main__":

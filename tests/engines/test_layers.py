@@ -38,3 +38,12 @@ def test_int8_is_close_does_not_saturate_and_survives_zeros(tmp_path):
     assert snr(y[2:], x[2:] @ weight.T) > 37
     assert y[0, 0] == pytest.approx(1024)
     assert not y[1].any()
+
+
+@pytest.mark.parametrize("tokens", [1, 2, 7, 32])
+def test_int8_does_not_saturate_on_the_largest_activations(tmp_path, tokens):
+    weight = RNG.standard_normal((64, 512), np.float32)
+    weight[:, 1::2] = weight[:, ::2]  # every pair of neighbours pulls the same way
+    x = np.sign(weight[:tokens])
+    y = compiled(tmp_path, layers.int8_linear, weight)(x)
+    assert np.diag(y) == pytest.approx(np.abs(weight[:tokens]).sum(axis=1), rel=0.005)

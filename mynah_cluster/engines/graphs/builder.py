@@ -31,6 +31,9 @@ class Value:
     def __add__(self, other: Operand) -> Value:
         return self.op("Add", other)
 
+    def __sub__(self, other: Operand) -> Value:
+        return self.op("Sub", other)
+
     def __mul__(self, other: Operand) -> Value:
         return self.op("Mul", other)
 

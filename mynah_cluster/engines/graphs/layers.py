@@ -30,29 +30,33 @@ def int8_linear(x: Value, weight: Floats) -> Value:
     ONNX Runtime's own dynamic quantisation shares one scale across the batch, which would make a
     stream's audio depend on its neighbours.
     """
-    return _int8_linear(x, weight, signed=signed_weights_are_exact())
+    return _int8_linear(x, weight, bound_pairs=int8_pairs_saturate())
 
 
-def _int8_linear(x: Value, weight: Floats, signed: bool) -> Value:
+def _int8_linear(x: Value, weight: Floats, bound_pairs: bool) -> Value:
     weight_scale = np.maximum(np.abs(weight).max(axis=1), _TINY) / np.float32(127)
-    levels = np.rint(weight.T / weight_scale)
-    stored = levels.astype(np.int8) if signed else (levels + _MIDDLE).astype(np.uint8)
+    if bound_pairs:
+        # With 63 levels each on average, two neighbours' products fit whatever the activations.
+        # That costs a third of a bit, where the usual remedy of 7-bit weights costs a whole one.
+        pair_sums = np.add.reduceat(weight, np.arange(0, weight.shape[1], 2), axis=1)
+        weight_scale = np.maximum(weight_scale, np.abs(pair_sums).max(axis=1) / np.float32(126))
+    stored = np.rint(weight.T / weight_scale).astype(np.int8)
     peak = x.op("Abs").op("ReduceMax", np.array([-1])).op("Max", _TINY)
     quantised = (x / peak).op("QuantizeLinear", 1 / 127, _MIDDLE)
     return quantised.op(
         "com.microsoft.MatMulIntegerToFloat",
-        *(stored, peak, weight_scale / np.float32(127), _MIDDLE, None if signed else _MIDDLE),
+        *(stored, peak, weight_scale / np.float32(127), _MIDDLE),
     )
 
 
 @functools.cache
-def signed_weights_are_exact() -> bool:
-    """Signed weights have the fastest kernels, but x86 without VNNI saturates on them."""
+def int8_pairs_saturate() -> bool:
+    """x86 without VNNI adds the products of two neighbouring inputs in 16 bits."""
     weight = np.ones((16, 64), np.float32)
     graph = Graph(Path("probe"))
-    graph.output("y", _int8_linear(graph.input("x", ["tokens", 64]), weight, signed=True))
+    graph.output("y", _int8_linear(graph.input("x", ["tokens", 64]), weight, bound_pairs=False))
     session = sessions.open_session(graph.serialize(), threads=1)
-    return all(
+    return not all(
         np.allclose(session.run(None, {"x": weight[:tokens]})[0], 64) for tokens in (1, 2, 16)
     )
 
@@ -81,12 +85,17 @@ def with_history(x: Value, name: str, steps: int, channels: int, kernel: int) ->
 
     What came before this call is the graph's input `name`, and the output `name`.next replaces it.
     """
+    windows = np.arange(steps)[:, None] + np.arange(kernel)
+    joined = _after_history(x, name, steps, channels, kernel)
+    return joined.take(windows, axis=1).reshape(-1, kernel * channels)
+
+
+def _after_history(x: Value, name: str, steps: int, channels: int, kernel: int) -> Value:
     graph = x.graph
     history = graph.input(name, ["rows", kernel - 1, channels])
     joined = history.op("Concat", x.reshape(-1, steps, channels), axis=1)
     graph.output(f"{name}.next", joined.take(np.arange(steps, steps + kernel - 1), axis=1))
-    windows = np.arange(steps)[:, None] + np.arange(kernel)
-    return joined.take(windows, axis=1).reshape(-1, kernel * channels)
+    return joined
 
 
 def causal_conv(x: Value, name: str, steps: int, weight: Floats, bias: Floats) -> Value:
@@ -96,9 +105,30 @@ def causal_conv(x: Value, name: str, steps: int, weight: Floats, bias: Floats) -
         # Multiplying first leaves `kernel` numbers a token to shift, not all of its channels.
         taps = with_history(x @ weight[0], name, steps, kernel, kernel)
         return linear(taps, np.eye(kernel, dtype=np.float32).reshape(1, -1), bias)
+    if kernel in (2, 3) and steps % 2 == 0:
+        return _winograd(_after_history(x, name, steps, channels, kernel), steps, weight, bias)
     if kernel > 1:
         x = with_history(x, name, steps, channels, kernel)
     return linear(x, weight.transpose(0, 2, 1).reshape(outputs, -1), bias)
+
+
+def _winograd(joined: Value, steps: int, weight: Floats, bias: Floats) -> Value:
+    """Two outputs at a time from shared products: 3 matmuls for 4, or 4 for 6."""
+    outputs, channels, kernel = weight.shape
+    w = weight.transpose(2, 1, 0)
+    d = [
+        joined.take(np.arange(first, first + steps, 2), axis=1).reshape(-1, channels)
+        for first in range(kernel + 1)
+    ]
+    if kernel == 2:
+        to_even = to_odd = d[1].op("Gemm", w[0] + w[1], bias)
+    else:
+        common = (d[1] + d[2]).op("Gemm", (w[0] + w[1] + w[2]) / 2, bias)
+        opposed = (d[2] - d[1]) @ ((w[0] - w[1] + w[2]) / 2)
+        to_even, to_odd = common + opposed, common - opposed
+    even = (d[0] - d[-2]).op("Gemm", w[0], to_even)
+    odd = (d[-1] - d[1]).op("Gemm", w[-1], to_odd)
+    return even.op("Concat", odd, axis=1).reshape(-1, outputs)
 
 
 def causal_upsample(x: Value, name: str, steps: int, weight: Floats, bias: Floats) -> Value:
