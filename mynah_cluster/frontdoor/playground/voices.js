@@ -1,0 +1,41 @@
+// The voice menu, and the list of cloned voices.
+
+import { byId, element, show } from "./dom.js";
+
+const STAND_IN_NOTE = "This model is a stand-in with random weights, so its audio is noise.";
+
+let known = { models: [], voices: [] };
+
+export const chosenVoice = () => known.voices.find((voice) => voice.id === byId("voice").value);
+
+export function showVoiceNote() {
+  const model = known.models.find(({ id }) => id === chosenVoice()?.model);
+  show("voice-note", model?.weights === "stand-in" ? STAND_IN_NOTE : "");
+}
+
+/** Chooses `wanted` if it is there, or else the server's default. */
+export function showVoices(models, listing, wanted, onDelete) {
+  const { voices } = listing;
+  known = { models, voices };
+  const clones = voices.filter((voice) => voice.custom);
+  const presetsOf = (id) => voices.filter((voice) => !voice.custom && voice.model === id);
+  const groups = [...models.map(({ id }) => [id, presetsOf(id)]), ["Cloned voices", clones]];
+
+  const menu = byId("voice");
+  menu.replaceChildren(...groups.filter(([, members]) => members.length).map(optionGroup));
+  menu.value = voices.some(({ id }) => id === wanted) ? wanted : listing.default;
+  menu.disabled = false;
+
+  byId("clones").replaceChildren(...clones.map((voice) => cloneRow(voice, onDelete)));
+  byId("clones-card").hidden = clones.length === 0;
+}
+
+function optionGroup([label, voices]) {
+  return element("optgroup", { label }, ...voices.map(({ id, name }) => new Option(name, id)));
+}
+
+function cloneRow({ id, name }, onDelete) {
+  const button = element("button", { className: "quiet", ariaLabel: `Delete ${name}` }, "Delete");
+  button.addEventListener("click", () => onDelete(id));
+  return element("li", { className: "heading" }, element("span", {}, name), button);
+}
