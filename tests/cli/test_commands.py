@@ -37,7 +37,7 @@ def test_an_argument_a_windows_file_and_standard_input_sound_the_same(say, tmp_p
         (["Hi", "-o", "absent/a.wav"], 1, "cannot write absent/a.wav"),
         (["Hi", "-o", "new/"], 1, "Is a directory"),
         (["Hi", "-o", "/dev/full"], 1, "No space left"),
-        (["Hi", "-o", "a.mp3"], 78, "cannot write .mp3"),
+        (["Hi", "-o", "a.m4a"], 78, "cannot write .m4a"),
         (["Hi", "--flow-steps", 0], 78, "--flow-steps"),
     ],
 )

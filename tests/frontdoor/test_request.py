@@ -5,6 +5,8 @@ import pytest
 
 from mynah_cluster.errors import RequestError
 from mynah_cluster.frontdoor.request import parse, parse_json
+from mynah_cluster.text.pronunciations import Pronunciations
+from tests.support.fake_engine import card
 
 
 def parsed(default_stream=True, **fields):
@@ -12,7 +14,7 @@ def parsed(default_stream=True, **fields):
 
 
 def test_defaults_nulls_and_unknown_fields():
-    request = parsed(voice=None, seed=None, instructions="cheerful", speed=1.0, normalize=False)
+    request = parsed(voice=None, seed=None, mood="cheerful", speed=1.0, normalize=True)
     assert request == parsed()
     assert (request.audio_format, request.sample_rate, request.seed) == ("wav", 24_000, 42)
 
@@ -38,14 +40,16 @@ def test_a_seed_of_minus_one_draws_one():
         *[("voice", value) for value in (True, 1.5, [], {"name": "a"})],
         *[("seed", value) for value in ("1", True, 1.5, -2, 2**64, float("inf"))],
         *[("temperature", value) for value in ("hot", -0.1, 3, float("nan"), 10**400)],
-        *[("speed", value) for value in (9, 1.5, "1")],
+        *[("speed", value) for value in (9, 0.2, "1")],
         ("text", "something else"),
         ("model", 1),
         ("language", 1),
         ("stream", "yes"),
         ("normalize", 0),
-        ("response_format", "mp3"),
-        ("stream_format", "sse"),
+        ("response_format", "m4a"),
+        ("stream_format", "json"),
+        ("segment_pause", 2.5),
+        ("instructions", 1),
         ("sample_rate", 0),
         ("top_k", 0),
         ("max_steps", 0),
@@ -59,9 +63,50 @@ def test_a_wrong_field_is_named(name, value):
     assert len(str(caught.value)) < 200
 
 
-def test_an_implied_format_that_is_not_served_is_refused():
-    with pytest.raises(RequestError, match="implies mp3"):
-        parsed(model="tts-1")
+def test_openais_model_names_imply_mp3():
+    assert parsed(model=" TTS-1").audio_format == "mp3"
+    assert parsed(model="tts-1", stream=True).audio_format == "pcm"
+    assert parsed(model="pocket/english").audio_format == "wav"
+
+
+def test_events_imply_a_stream_and_contradict_a_whole_file():
+    assert parsed(False, stream_format="sse").stream
+    with pytest.raises(RequestError, match="stream is false"):
+        parsed(stream_format="sse", stream=False)
+
+
+def test_the_default_rate_and_the_rates_allowed_follow_the_format():
+    assert parsed(response_format="mulaw").sample_rate == 8000
+    with pytest.raises(RequestError, match="for opus, not 22050"):
+        parsed(response_format="opus", sample_rate=22_050)
+
+
+def test_the_operators_pause_is_only_a_default():
+    assert parse({"input": "Hi"}, stream=True, segment_pause=1).segment_pause == 1
+    assert (
+        parse({"input": "Hi", "segment_pause": 0}, stream=True, segment_pause=1).segment_pause == 0
+    )
+
+
+def test_pauses_stand_where_they_were_written():
+    speak = parsed(input="[pause:1s]Take 2.[pause:250ms]Go.").speak(card(), 0)
+    assert [(speak.text[:at].strip(), seconds) for at, seconds in speak.pauses] == [
+        ("", 1),
+        ("Take two.", 0.25),
+    ]
+
+
+def test_without_normalising_the_text_is_untouched():
+    text = "**2** [pause:1s] 🔥"
+    speak = parsed(input=text, normalize=False).speak(card(), 0, Pronunciations({"pause": "paws"}))
+    assert (speak.text, speak.pauses) == (text, ())
+
+
+@pytest.mark.parametrize(
+    ("language", "locale"), [(None, "en-GB"), ("EN", "en-GB"), ("en_us", "en-US"), ("fr", "fr")]
+)
+def test_the_text_is_read_in_the_most_exact_locale(language, locale):
+    assert card(languages=("en-GB", "fr")).locale(language) == locale
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

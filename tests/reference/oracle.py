@@ -13,7 +13,7 @@ from pocket_tts import TTSModel
 from pocket_tts.models.flow_lm import lsd_decode
 
 from tests.support import stand_in
-from tests.support.parity import RECORDING, SENTENCE
+from tests.support.parity import RECORDING, SENTENCE, recording_of_a_voice
 
 
 def load(folder, flow_steps=1):
@@ -23,9 +23,16 @@ def load(folder, flow_steps=1):
 
 
 @torch.no_grad()
+def cloned_cache(model, clip):
+    state = model.get_state_for_audio_prompt(torch.from_numpy(clip)[None])
+    last_layer = state[f"transformer.layers.{len(model.flow_lm.transformer.layers) - 1}.self_attn"]
+    return last_layer["cache"][:, 0, : int(last_layer["offset"])].transpose(1, 2)
+
+
+@torch.no_grad()
 def trace(folder, text=SENTENCE, voice="alba", flow_steps=1):
     model = load(folder, flow_steps)
-    lm = model.flow_lm
+    lm, cloned = model.flow_lm, cloned_cache(model, recording_of_a_voice())
     state = copy.deepcopy(
         model.get_state_for_audio_prompt(folder / "embeddings" / f"{voice}.safetensors")
     )
@@ -48,6 +55,7 @@ def trace(folder, text=SENTENCE, voice="alba", flow_steps=1):
     # The latents that were fed back, and the last, which a run that hits the cap never feeds.
     latents = torch.cat([steps("input_linear", 0)[1:], silent[-1:]])[: len(audio) // 1920]
     result = {
+        "cloned": cloned,
         "tokens": tokens,
         "prefilled": last_layer["cache"][:, 0, start : start + len(tokens)].transpose(1, 2),
         "embedded": steps("input_linear", 1),

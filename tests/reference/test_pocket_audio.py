@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 
 from mynah_cluster.audio.pcm import from_pcm
 from tests.reference import oracle
-from tests.support import parity, speech, stand_in
+from tests.support import parity, sounds, speech, stand_in
 from tests.support.cluster import serve
 
 
@@ -78,6 +78,37 @@ def test_a_voice_that_the_reference_exported(full, caplog):
     assert "other weights" not in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("seconds", "silence"), [(1, 0), (1.013, 0), (3.3, 0.03), (2, 4), (10, 0), (30, 0)]
+)
+def test_cloning_however_the_clip_ends(full, seconds, silence):
+    clip = parity.recording_of_a_voice(seconds, silence)
+    expected = oracle.cloned_cache(oracle.load(full), clip).numpy()
+    decibels = speech.snr(parity.cloned_cache(speech.load(full, "f32"), clip), expected)
+    print(
+        f"\ncloning {seconds} s, then {silence} s of silence, stand-in weights: {decibels:.1f} dB"
+    )
+    assert decibels >= parity.STAGE_DB
+
+
+def test_uploaded_voices_through_http(full, tmp_path):
+    model, clip = oracle.load(full), parity.recording_of_a_voice(6)
+    state = model.get_state_for_audio_prompt(torch.from_numpy(clip)[None])
+    export_model_state(state, tmp_path / "export.safetensors")
+    expected = model.generate_audio(state, parity.SENTENCE).numpy()
+    uploads = {
+        "clip": sounds.save(clip, "wav-float"),
+        "export": (tmp_path / "export.safetensors").read_bytes(),
+    }
+    with serve("--model", full, "--precision", "f32", "--data-dir", tmp_path) as cluster:
+        for name, data in uploads.items():
+            assert cluster.upload(data, name=name).status_code == 201
+            actual = from_pcm(cluster.pcm(parity.SENTENCE, voice=name, temperature=0))
+            decibels = speech.snr(actual, expected)
+            print(f"\nan uploaded {name} through HTTP, stand-in weights: {decibels:.1f} dB")
+            assert decibels >= parity.UTTERANCE_DB
+
+
 def test_a_voice_in_the_old_format(pocket_folder):
     assert_parity(pocket_folder, oracle.trace(pocket_folder, voice="jean"), "old", voice="jean")
 
@@ -107,8 +138,11 @@ def test_the_january_architecture(tmp_path):
     size, folder = stand_in.SMALL, stand_in.write(tmp_path / "january")
     weights = load_file(folder / "model.safetensors")
     del weights["flow_lm.bos_before_voice"]
-    weights["flow_lm.speaker_proj_weight"] = np.zeros((size.width, size.codec_width), np.float32)
-    weights["mimi.downsample.conv.conv.weight"] = np.zeros((64, 64, 32), np.float32)
+    for name, shape in {
+        "flow_lm.speaker_proj_weight": (size.width, size.codec_width),
+        "mimi.downsample.conv.conv.weight": (size.codec_width, size.codec_width, 32),
+    }.items():
+        weights[name] = np.random.RandomState(0).normal(0, 0.05, shape).astype(np.float32)
     save_file(weights, folder / "model.safetensors")
     stand_in.configure(
         folder,

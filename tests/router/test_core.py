@@ -13,10 +13,13 @@ from mynah_cluster.wire.messages import (
     End,
     Hello,
     Join,
+    Learn,
     Ping,
     Reason,
     Report,
+    Retain,
     Speak,
+    StatePart,
     Stranger,
 )
 from tests.support.fake_engine import card
@@ -186,3 +189,24 @@ def test_whatever_happens_every_stream_ends_exactly_once_within_the_limits(seed)
     assert ends == Counter(asked)
     ((_, status),) = core.receive("door", AskStatus(0), 0)
     assert (status.queued, [worker.active for worker in status.workers]) == (0, [0, 0])
+
+
+def test_a_lesson_takes_a_slot_and_its_state_reaches_the_door():
+    core, order = router(slots=1), Learn("l", "m", "clip", b"sample")
+    assert core.receive("door", order, 0) == [("a", order)]
+    assert ask(core, "waits") == []
+    report = Report(parts=[StatePart("l", 0, 5, b"state")])
+    assert core.receive("a", report, 0) == [("door", report)]
+
+
+def test_a_stream_that_waits_for_its_voice_is_supplied_and_may_still_move():
+    core, part = router(workers=("a", "b")), StatePart("s", 0, 5, b"state")
+    ask(core, "s")
+    assert core.receive("a", Report(needs=["s"]), 0) == [("door", Report(needs=["s"]))]
+    assert core.receive("door", part, 0) == [("a", part)]
+    assert core.lose("a", 0) == [("b", speak("Hi", "s"))]
+
+
+def test_every_worker_hears_which_voices_remain():
+    retain = Retain(frozenset({"key"}))
+    assert router(workers=("a", "b")).receive("door", retain, 0) == [("a", retain), ("b", retain)]

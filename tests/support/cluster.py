@@ -34,6 +34,13 @@ def one_error(result, code):
     return stderr.partition("mynah: error: ")[2]
 
 
+def refusal(response):
+    """The status and code of an error, which must have OpenAI's shape."""
+    error = response.json()["error"]
+    assert set(error) == {"message", "type", "param", "code"}
+    return response.status_code, error["code"]
+
+
 def eventually(probe, seconds=60):
     """The first true result. The limit only keeps a broken test from hanging."""
     deadline = time.monotonic() + seconds
@@ -56,6 +63,7 @@ class Cluster:
         self.process = process
         self._log_path = log_path
         self.url = None
+        self.headers = {}
 
     @property
     def log(self):
@@ -69,10 +77,18 @@ class Cluster:
         self.url = eventually(announced, seconds=180)[1]
 
     def get(self, path):
-        return requests.get(self.url + path, timeout=60)
+        return requests.get(self.url + path, headers=self.headers, timeout=60)
 
     def post(self, path="/v1/tts", *, lazily=False, **fields):
-        return requests.post(self.url + path, json=fields, stream=lazily, timeout=120)
+        url = self.url + path
+        return requests.post(url, json=fields, headers=self.headers, stream=lazily, timeout=120)
+
+    def upload(self, data, **query):
+        url = f"{self.url}/v1/voices"
+        return requests.post(url, data, params=query, headers=self.headers, timeout=120)
+
+    def delete(self, path):
+        return requests.delete(self.url + path, headers=self.headers, timeout=60)
 
     def connect(self, **fields):
         """A client that sends its request and reads nothing. Closing it is a hang-up."""

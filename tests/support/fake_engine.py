@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from mynah_cluster.catalog import ModelCard, Voice
-from mynah_cluster.engines.seam import Output, Segment
+from mynah_cluster.engines.seam import Learnt, Output, Segment
+from mynah_cluster.errors import RequestError
 
 
-def card(name="fake/model", languages=("en",), voices=("ann", "bob"), default_voice=0):
+def card(name="fake/model", languages=("en",), voices=("ann", "bob"), default_voice=0, **more):
     return ModelCard(
         name=name,
         sample_rate=1000,
@@ -17,7 +18,7 @@ def card(name="fake/model", languages=("en",), voices=("ann", "bob"), default_vo
         default_voice=default_voice,
         parameters=("temperature",),
         precision="f32",
-        fingerprint="0",
+        **{"fingerprint": "0"} | more,
     )
 
 
@@ -32,7 +33,7 @@ class FakeEngine:
     """Segments end at a full stop. The words "badprefill", "badstep" and "capped" misbehave."""
 
     widest_batch = 100
-    card = card()
+    card = card(clones_from=("clip",))
 
     def __init__(self):
         self.now = 0.0
@@ -65,6 +66,19 @@ class FakeEngine:
             Output(np.full(100, 0.5, np.float32), not row.words, capped=word == "capped")
             for row, word in zip(rows, words, strict=True)
         ]
+
+    def learn(self, kind, sample):
+        """Takes a slice for each byte, and gives a state of a megabyte for each."""
+        self.open_rows.append(sample)
+        try:
+            for _ in sample:
+                self.now += 0.01
+                yield
+            if sample == b"bad":
+                raise RequestError("a bad sample")
+            return Learnt(sample * (1 << 20), frames=len(sample))
+        finally:
+            self.open_rows.remove(sample)
 
     def close(self, row):
         self.open_rows.remove(row)

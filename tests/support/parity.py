@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from mynah_cluster.engines.graphs import layers
+from mynah_cluster.engines.pocket import cloning, model
 from mynah_cluster.engines.pocket import engine as pocket_engine
-from mynah_cluster.engines.pocket import model
 from mynah_cluster.engines.seam import Segment
-from tests.support.speech import run_segment, snr
+from tests.support.speech import learn, run_segment, snr
 
 RECORDING = Path(__file__).with_name("small_stand_in_trace.npz")
 # Long enough for two slices of prefill.
@@ -18,6 +18,22 @@ SENTENCE = (
 )
 STAGE_DB = 90
 UTTERANCE_DB = 65
+
+
+def recording_of_a_voice(seconds=2.53, silence=0.5):
+    """Seeded noise that swells. It outlasts the encoder's window, and ends off a frame."""
+    random = np.random.RandomState(0)
+    sound = random.normal(0, 0.1, round(seconds * 24_000))
+    sound *= 0.2 + np.sin(np.arange(len(sound)) / 2000) ** 2
+    hiss = random.normal(0, 0.0005, round(silence * 24_000))
+    return np.concatenate([sound, hiss]).astype(np.float32)
+
+
+def cloned_cache(engine, clip):
+    """The last layer's keys and values, as [2, heads, positions, head size]."""
+    layers, _, _, heads, _, head_size = engine.backbone.cache.shape
+    state = np.frombuffer(learn(engine, clip).state, np.float32)
+    return state.reshape(layers, 2, heads, -1, head_size)[-1]
 
 
 def compare(engine, trace, text=SENTENCE, voice=0):
@@ -34,7 +50,9 @@ def compare(engine, trace, text=SENTENCE, voice=0):
     frames = [engine.decode(slot, latent[None])[0] for latent in trace["latents"]]
     engine.close(row)
     faded = 120
+    cloned = cloned_cache(engine, recording_of_a_voice())
     return {
+        "cloning": snr(cloned, trace["cloned"]),
         "prefill": snr(prefilled, trace["prefilled"]),
         "step": snr(np.array(hidden), trace["hidden"]),
         "flow head": snr(latents, trace["sampled"]),
@@ -73,6 +91,10 @@ BUGS = {
     "erf GELU": ("step", lambda p: p.setattr(layers, "gelu_tanh", lambda x: x.op("Gelu"))),
     "codec window off by one": ("codec", _narrower_window),
     "biased variance in the time embedding": ("flow head", _biased_time_variance),
+    "a prompt that ends anywhere": (
+        "cloning",
+        lambda p: p.setattr(cloning, "ended_on_a_pause", lambda clip: clip),
+    ),
     "no fade-in": ("utterance", lambda p: p.setattr(pocket_engine, "_FADE_IN", np.ones(1))),
     "one frame too many": (
         "utterance",

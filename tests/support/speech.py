@@ -1,13 +1,14 @@
 """Small helpers for tests that make and compare audio."""
 
+import hashlib
 import math
 
 import numpy as np
 
 from mynah_cluster.engines import registry
-from mynah_cluster.engines.seam import ModelOptions
-from mynah_cluster.wire.messages import Speak
-from mynah_cluster.worker.alone import speak_alone
+from mynah_cluster.engines.seam import Clone, ModelOptions
+from mynah_cluster.wire.messages import Learn, Speak
+from mynah_cluster.worker.alone import learn_alone, speak_alone
 
 
 def load(model, precision=None, *, slots=4, threads=1, flow_steps=1):
@@ -19,8 +20,15 @@ def speak(text, stream="s", model="m", voice=0, seed=1, credit=math.inf, **more)
     return Speak(stream, model, text, voice, seed, credit, **more)
 
 
-def say(engine, request):
-    return b"".join(chunk.pcm for chunk in speak_alone(engine, request))
+def say(engine, request, clone=None):
+    return b"".join(chunk.pcm for chunk in speak_alone(engine, request, clone))
+
+
+def learn(engine, sample, kind="clip"):
+    """The clone that an engine makes of a clip's samples, or of an exported file's bytes."""
+    data = sample if kind == "export" else np.asarray(sample, "<f4").tobytes()
+    state = learn_alone(engine, Learn("learn", "m", kind, data)).state
+    return Clone(hashlib.sha256(state).hexdigest(), state)
 
 
 def run_segment(engine, segment):

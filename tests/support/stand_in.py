@@ -17,7 +17,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import yaml
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 from sentencepiece import sentencepiece_model_pb2
 
 from mynah_cluster.qualify.bank import TEXTS
@@ -258,6 +258,16 @@ def write(folder, size=SMALL, seed=0):
     _write_tokenizers(folder)
     (folder / "STAND-IN").write_text("Seeded weights. Reports say so, because of this file.\n")
     (folder / "config.yaml").write_text(yaml.safe_dump(_config(folder, size)))
+    return folder
+
+
+def without_encoder(folder):
+    """As Kyutai's open files are: the encoder's tensors are there, and zero."""
+    weights = load_file(folder / "model.safetensors")
+    for name in weights:
+        if name.startswith("mimi.encoder"):
+            weights[name] = np.zeros_like(weights[name])
+    save_file(weights, folder / "model.safetensors")
     return folder
 
 

@@ -1,0 +1,21 @@
+import pytest
+
+from mynah_cluster.worker import script
+from tests.support.fake_engine import FakeEngine
+from tests.support.speech import speak
+
+
+@pytest.mark.parametrize(
+    ("text", "fields", "expected"),
+    [
+        ("a. b.", {}, ["a", "b"]),
+        ("a. b. c.", {"segment_pause": 0.5}, ["a", 0.5, "b", 0.5, "c"]),
+        ("a b", {"pauses": ((0, 1.0), (1, 2.0), (3, 3.0))}, [1.0, "a", 2.0, "b", 3.0]),
+        ("a. b.", {"pauses": ((2, 1.0),), "segment_pause": 0.5}, ["a", 1.0, "b"]),
+        ("a. b.", {"pauses": ((2, 0.25),), "segment_pause": 1.0}, ["a", 0.25, 0.75, "b"]),
+        (".", {"segment_pause": 1.0}, [0.2]),
+        ("", {"pauses": ((0, 1.0),)}, [1.0]),
+    ],
+)
+def test_segments_and_silences(text, fields, expected):
+    assert list(script.lines(speak(text, **fields), FakeEngine().split)) == expected
