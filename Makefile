@@ -2,9 +2,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 REFERENCE_VENV ?= .venv-reference
+CLIENTS_VENV ?= .venv-clients
 STAND_IN := build/stand-in
 
-.PHONY: serve test lint test-reference bench clean
+.PHONY: serve test lint test-reference test-clients bench clean
 
 serve: $(VENV)/.has-core
 	@exec $(VENV)/bin/mynah serve $(ARGS)
@@ -21,15 +22,24 @@ lint: $(VENV)/.has-lint
 test-reference: $(REFERENCE_VENV)/.has-reference
 	$(REFERENCE_VENV)/bin/python -m pytest tests/reference $(ARGS)
 
+test-clients: $(CLIENTS_VENV)/.has-clients
+	@command -v chromium >/dev/null || command -v google-chrome >/dev/null || { \
+		echo "The browser tests need chromium or google-chrome on PATH. On Debian, run:"; \
+		echo "  sudo apt-get install chromium"; \
+		echo "To run the rest without it:"; \
+		echo "  $(CLIENTS_VENV)/bin/python -m pytest tests/clients -k 'not playground'"; \
+		exit 1; } >&2
+	$(CLIENTS_VENV)/bin/python -m pytest tests/clients $(ARGS)
+
 bench: $(VENV)/.has-test $(REFERENCE_VENV)/.has-reference
 	$(VENV)/bin/python -m tests.support.stand_in $(STAND_IN)
 	$(VENV)/bin/mynah bench --model $(STAND_IN) --rounds 5 --seconds 8 $(ARGS) \
 		--peer "$(REFERENCE_VENV)/bin/python benchmarks/reference.py peer $(STAND_IN)"
 
 clean:
-	rm -rf $(VENV) $(REFERENCE_VENV) build dist
+	rm -rf $(VENV) $(REFERENCE_VENV) $(CLIENTS_VENV) build dist
 
-$(VENV)/bin/pip $(REFERENCE_VENV)/bin/pip:
+$(VENV)/bin/pip $(REFERENCE_VENV)/bin/pip $(CLIENTS_VENV)/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 		"mynah needs Python 3.11 or newer; name one, as in: make serve PYTHON=python3.12")'
 	$(PYTHON) -m venv $(@:/bin/pip=)
@@ -44,4 +54,8 @@ $(VENV)/.has-%: pyproject.toml | $(VENV)/bin/pip
 
 $(REFERENCE_VENV)/.has-reference: pyproject.toml | $(REFERENCE_VENV)/bin/pip
 	$(REFERENCE_VENV)/bin/pip install --quiet --editable '.[test,reference]'
+	@touch $@
+
+$(CLIENTS_VENV)/.has-clients: pyproject.toml | $(CLIENTS_VENV)/bin/pip
+	$(CLIENTS_VENV)/bin/pip install --quiet --editable '.[clients]'
 	@touch $@
