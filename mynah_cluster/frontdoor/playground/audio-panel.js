@@ -62,7 +62,8 @@ async function save() {
   show("download-status", "Making the file…");
   render();
   try {
-    show("download-status", `Downloaded ${await download(synthesis, byId("format").value, signal)}.`);
+    const name = await download(synthesis, byId("format").value, signal);
+    show("download-status", `Downloaded ${name}.`);
   } catch (error) {
     show("download-status", signal.aborted ? "" : `Could not download: ${error.message}`);
   }

@@ -93,7 +93,8 @@ async function upload(event) {
     byId("name").value = "";
     if (sample === sent) setSample(null, "No sample yet.");
     await hooks.onChanged(voice.id);
-    report({ status: `“${voice.name}” is ready, and is now the chosen voice.`, warnings: voice.warnings });
+    const status = `“${voice.name}” is ready, and is now the chosen voice.`;
+    report({ status, warnings: voice.warnings });
   } catch (error) {
     report({ error: `Could not clone: ${error.message}` });
   }

@@ -16,7 +16,8 @@ export function setUpCurl() {
 
 export function showCurl(request, format, needsKey) {
   const whole = { ...request, response_format: format, stream: false };
-  const body = quoted(JSON.stringify(whole).replace(INVISIBLE, escaped));
+  const json = JSON.stringify(whole, null, 1).replace(/\n ?/g, " "); // one line, spaced to wrap
+  const body = quoted(json.replace(INVISIBLE, escaped));
   const isPiped = body.length > LONGEST_ARGUMENT; // printf is built in, so it has no such limit
   const lines = [
     ...(isPiped ? [`printf %s ${body} |`] : []),

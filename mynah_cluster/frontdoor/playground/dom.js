@@ -17,8 +17,9 @@ export function show(id, text, tone) {
 
 /** Disabling the focused control would strand a keyboard, so the focus goes to its heir. */
 export function enable(id, isEnabled, heirId) {
-  if (!isEnabled && document.activeElement === byId(id)) byId(heirId).focus({ preventScroll: true });
-  byId(id).disabled = !isEnabled;
+  const control = byId(id);
+  if (!isEnabled && document.activeElement === control) byId(heirId).focus({ preventScroll: true });
+  control.disabled = !isEnabled;
 }
 
 export function clock(seconds) {

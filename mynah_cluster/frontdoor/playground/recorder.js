@@ -5,6 +5,7 @@ export const LONGEST_SECONDS = 30; // the most that the server can use
 const TICK_MS = 200;
 // The filters meant for calls colour a voice, and the clone would copy that.
 const UNFILTERED = { echoCancellation: false, noiseSuppression: false };
+const INSECURE = "Browsers allow the microphone only over HTTPS or on localhost. Choose a file.";
 const REFUSALS = {
   NotAllowedError: "The microphone is blocked. Allow it in this site's settings, or choose a file.",
   NotFoundError: "No microphone was found. Connect one, or choose a file.",
@@ -38,9 +39,7 @@ export async function record(signal, onTick) {
 }
 
 async function openMicrophone() {
-  if (!isSecureContext) {
-    throw new Error("Browsers allow the microphone only over HTTPS or on localhost. Choose a file instead.");
-  }
+  if (!isSecureContext) throw new Error(INSECURE);
   if (navigator.audioSession) navigator.audioSession.type = "auto"; // "playback" forbids recording
   try {
     return await navigator.mediaDevices.getUserMedia({ audio: UNFILTERED });

@@ -65,7 +65,8 @@ export class Take {
   /** So an hour costs no more to draw than a sentence. */
   #halvePeaks() {
     const old = this.peaks;
-    this.peaks = Array.from({ length: old.length / 2 }, (_, i) => Math.max(old[2 * i], old[2 * i + 1]));
+    const louderOfPair = (_, pair) => Math.max(old[2 * pair], old[2 * pair + 1]);
+    this.peaks = Array.from({ length: old.length / 2 }, louderOfPair);
     this.samplesPerPeak *= 2;
   }
 }

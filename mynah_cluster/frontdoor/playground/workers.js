@@ -14,7 +14,9 @@ const STATES = {
 export async function watchWorkers(onReport) {
   for (;;) {
     while (document.hidden) {
-      await new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
+      await new Promise((wake) => {
+        document.addEventListener("visibilitychange", wake, { once: true });
+      });
     }
     const report = await api.health();
     render(report);
@@ -46,13 +48,13 @@ function whyNoWorkers(report) {
 }
 
 function workerRow({ model, host, pid, cpus, active, slots }) {
-  const load = element("span", { className: "hint load" }, `${active} of ${slots} streams`);
+  const load = element("span", { className: "load" }, `${active} of ${slots} streams`);
   const place = [host, `pid ${pid}`, cpus.length && `CPU ${cpus.join(", ")}`].filter(Boolean);
   return element(
     "li",
     {},
-    element("div", { className: "heading" }, element("span", {}, model), load),
+    element("span", {}, model),
     element("progress", { max: slots, value: active, ariaHidden: "true" }),
-    element("span", { className: "hint" }, place.join(" · ")),
+    element("div", { className: "heading hint" }, element("span", {}, place.join(" · ")), load),
   );
 }
