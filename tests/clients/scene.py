@@ -9,6 +9,8 @@ KEY = "a-key-for-tests"
 SECOND_VOICE = "en_US-john-medium"
 SENTENCE = "The next train to the airport will be at the second platform."
 REPLY = "Thank you for calling. Your order will arrive on Monday. Is there anything else?"
+# A fault of the server's shows with every seed, and a slip of Piper's or Whisper's does not.
+SEEDS = range(4)
 
 
 def directly(cluster, text=SENTENCE, **fields):
