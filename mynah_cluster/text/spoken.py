@@ -42,12 +42,22 @@ def normalize(
     text: str, language: str, pronunciations: Pronunciations | None = None
 ) -> list[Passage]:
     """The passages of a text in a language such as "en" or "de-CH"; none if it says nothing."""
+    return list(passages(text, language, pronunciations))
+
+
+def passages(
+    text: str, language: str, pronunciations: Pronunciations | None = None
+) -> Iterator[Passage]:
+    """The same passages, with each block put into words only when it is reached.
+
+    It works one passage ahead, since a pause is known only once the next words are.
+    """
     locale = Locale.parse(language)
     pieces = (
         _words(piece, locale, pronunciations) if isinstance(piece, str) else piece
         for piece in _pieces(text, locale)
     )
-    return list(_passages(pieces))
+    yield from _with_pauses(pieces)
 
 
 def _pieces(text: str, locale: Locale) -> Iterator[str | _Pause]:
@@ -71,7 +81,7 @@ def _words(line: str, locale: Locale, pronunciations: Pronunciations | None) -> 
     return sayable(international.in_words(line, locale), keep=international.unread_symbols(locale))
 
 
-def _passages(pieces: Iterable[str | _Pause]) -> Iterator[Passage]:
+def _with_pauses(pieces: Iterable[str | _Pause]) -> Iterator[Passage]:
     """Pauses that were asked for add up, and take the place of those that the layout implies."""
     allowance = MOST_PAUSE_IN_A_TEXT
     text, implied = "", 0.0

@@ -5,7 +5,8 @@ import unicodedata
 
 import pytest
 
-from mynah_cluster.text.spoken import Passage, normalize
+from mynah_cluster.text import english
+from mynah_cluster.text.spoken import Passage, normalize, passages
 from tests.support.spoken_cases import CASES
 
 WORDS = [
@@ -155,6 +156,15 @@ def texts(text, language="en"):
 )
 def test_text_with_nothing_to_say_has_no_passages(text):
     assert normalize(text, "en") == []
+
+
+def test_passages_are_worked_out_only_as_they_are_taken(monkeypatch):
+    read = []
+    monkeypatch.setattr(english, "in_words", lambda line, _: read.append(line) or line)
+    lazy = passages("Go on.\n\n" * 100, "en")
+    assert not read
+    assert next(lazy) == Passage("Go on.", 0.5)
+    assert len(read) == 2
 
 
 def test_structure_becomes_pauses_but_not_at_the_end():
