@@ -10,6 +10,7 @@ from mynah_cluster.errors import RequestError
 
 CLIP_RATE = 24_000
 _SHORTEST_SECONDS = 1
+_LEAST_HEARD_SECONDS = 3  # so that the shortest prompt, with its lead-in, is not judged too short
 _LONGEST_SILENCE_SECONDS = 60  # how far into a file the start of speech is looked for
 _KEPT_SILENCE_SECONDS = 1  # a lead-in up to this long is left alone
 _LEAD_IN_SECONDS = 0.2  # what remains of a longer one
@@ -22,6 +23,9 @@ _SILENT_LEVEL = 10 ** (-75 / 20)
 _QUIET_LEVEL = 10 ** (-35 / 20)
 _ORDINARY_LEVEL = 10 ** (-18 / 20)
 _BACKGROUND = 10 ** (-30 / 20)  # of the clip's level
+_CLICK = 10 ** (20 / 20)  # of the clip's level
+_SUSTAINED_WINDOWS = 5  # in a row, so that the click of a record button is not taken for speech
+_LEAST_GAIN = 10 ** (1 / 20)
 _OVERLOADED_PEAK = 2.0  # lossy codecs overshoot full scale, but not this far
 _SAFE_PEAK = 0.9
 
@@ -36,8 +40,9 @@ class Clip:
 def read_clip(data: bytes, seconds: float) -> Clip:
     """Up to `seconds` of any audio file. An ordinary clip's samples are left exactly alone."""
     wanted = round(seconds * CLIP_RATE)
-    heard, floor, goes_on = _listen(data, wanted)
-    _require_length(heard, "the clip is")
+    judged = max(wanted, _LEAST_HEARD_SECONDS * CLIP_RATE)
+    heard, floor, goes_on = _listen(data, judged)
+    _require_length(len(heard), "the clip is")
     start = _start(heard, floor)
     samples = heard[start : start + wanted]
     level = _level(samples)
@@ -45,13 +50,17 @@ def read_clip(data: bytes, seconds: float) -> Clip:
         searched = f"the first {_seconds(len(heard))} s of the clip are" if goes_on else ""
         problem = f"{searched or 'the clip is'} silent; send a recording of someone speaking"
         raise _refusal("silent_clip", problem)
-    _require_length(heard[start:], "without its leading silence, the clip is")
+    first, last = _sound_span(heard[start : start + judged], floor)
+    _require_length(last - first, "without the silence around it, the clip is")
 
     notes = []
     if start:
         notes.append(f"The first {_seconds(start)} s were silence, and were dropped.")
     if cut := goes_on or len(heard) > start + wanted:
         notes.append(f"The clip was cut to {_seconds(len(samples))} s.")
+    if (softened := _without_clicks(samples, level)) is not None:
+        samples = softened
+        notes.append("Clicks far louder than the speech were turned down.")
     if (gain := _gain(samples, level)) != 1:
         samples = (samples - samples.mean()) * np.float32(gain)
         was, now = ("very quiet", "louder") if gain > 1 else ("far over full scale", "quieter")
@@ -66,7 +75,7 @@ def _listen(data: bytes, wanted: int) -> tuple[NDArray[np.float32], float, bool]
 
     pieces, count, floor = [np.zeros(0, np.float32)], 0, _SILENT_LEVEL
     most = wanted + _LONGEST_SILENCE_SECONDS * CLIP_RATE
-    enough = max(wanted, _SHORTEST_SECONDS * CLIP_RATE)
+    enough = wanted
     goes_on = True
     try:
         for samples, step in decoding.decode(data, CLIP_RATE):
@@ -101,14 +110,38 @@ def _level(samples: NDArray[np.float32]) -> float:
     return float(np.sort(_window_levels(samples))[-_LOUDEST_WINDOWS:][0])
 
 
+def _sound_span(samples: NDArray[np.float32], floor: float) -> tuple[int, int]:
+    """Where the first sustained sound begins and the last one ends."""
+    sounding = _window_levels(samples) >= max(floor, _level(samples) * _BACKGROUND)
+    runs = np.lib.stride_tricks.sliding_window_view(sounding, _SUSTAINED_WINDOWS)
+    starts = np.flatnonzero(runs.all(axis=1))
+    if not len(starts):
+        return 0, 0
+    return int(starts[0]) * _WINDOW, (int(starts[-1]) + _SUSTAINED_WINDOWS) * _WINDOW
+
+
 def _start(samples: NDArray[np.float32], floor: float) -> int:
     """Where the prompt begins: at 0, unless a long silence comes first."""
-    sounding = _window_levels(samples) >= max(floor, _level(samples) * _BACKGROUND)
-    # Five windows in a row, so that the click of a record button is not taken for speech.
-    sustained = np.lib.stride_tricks.sliding_window_view(sounding, 5).all(axis=1)
-    onset = int(sustained.argmax()) * _WINDOW
+    onset, _ = _sound_span(samples, floor)
     is_late = onset > _KEPT_SILENCE_SECONDS * CLIP_RATE
     return onset - round(_LEAD_IN_SECONDS * CLIP_RATE) if is_late else 0
+
+
+def _without_clicks(samples: NDArray[np.float32], level: float) -> NDArray[np.float32] | None:
+    """The clip with its clicks brought down to its level, or None if it has none.
+
+    The model tells silence by the loudest window, and beside a click quiet speech would be that.
+    """
+    centre = np.median(samples)
+    centred = np.pad(samples - centre, (0, -len(samples) % _WINDOW))
+    levels = _window_levels(centred)
+    clicks = levels > level * _CLICK
+    if not clicks.any():
+        return None
+    with_edges = np.convolve(clicks, [True, True, True], "same")
+    gains = np.where(with_edges, level / np.maximum(levels, level), 1)
+    scaled = (centred * gains.repeat(_WINDOW))[: len(samples)]
+    return np.asarray(scaled + centre, np.float32)
 
 
 def _gain(samples: NDArray[np.float32], level: float) -> float:
@@ -117,13 +150,14 @@ def _gain(samples: NDArray[np.float32], level: float) -> float:
     if peak > _OVERLOADED_PEAK:
         return _SAFE_PEAK / peak
     if level < _QUIET_LEVEL:
-        return max(1, min(_ORDINARY_LEVEL / level, _SAFE_PEAK / peak))
+        gain = min(_ORDINARY_LEVEL / level, _SAFE_PEAK / peak)
+        return gain if gain >= _LEAST_GAIN else 1
     return 1
 
 
-def _require_length(samples: NDArray[np.float32], subject: str) -> None:
-    if len(samples) < _SHORTEST_SECONDS * CLIP_RATE:
-        length = len(samples) * 100 // CLIP_RATE / 100  # rounded down, so never the minimum itself
+def _require_length(count: int, subject: str) -> None:
+    if count < _SHORTEST_SECONDS * CLIP_RATE:
+        length = count * 100 // CLIP_RATE / 100  # rounded down, so never the minimum itself
         problem = f"{subject} too short: {length:g} s, and the least is {_SHORTEST_SECONDS} s"
         raise _refusal("clip_too_short", problem)
 

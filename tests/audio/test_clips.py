@@ -9,8 +9,9 @@ import pytest
 
 from mynah_cluster.audio import decoding
 from mynah_cluster.audio.clips import CLIP_RATE, read_clip
+from mynah_cluster.engines.pocket.cloning import ended_on_a_pause
 from mynah_cluster.errors import RequestError
-from tests.support.sounds import KINDS, decibels, pitch, save, silence, speech_like
+from tests.support.sounds import KINDS, decibels, pitch, save, silence, speech_like, tone
 
 SPEECH = speech_like(2)
 SPEECH_48K = speech_like(2, 48_000)
@@ -148,6 +149,36 @@ def test_making_a_clip_louder_does_not_overload_it():
     samples = SPEECH / 100
     samples[1000] = 0.3
     assert np.abs(read(samples).samples).max() == pytest.approx(0.9)
+
+
+@pytest.mark.parametrize("at", [0, 2400, 2410, 2600, 143_620])
+def test_a_click_in_quiet_speech_is_turned_down(at):
+    samples = speech_like(6.01, peak=0.012)[:144_100]
+    samples[at : at + 480] = tone(0.02, peak=0.9)
+    clip = read(samples)
+    assert ["Clicks" in clip.notes[0], "louder." in clip.notes[1]] == [True, True]
+    assert -26 < decibels(clip.samples) < -18
+    assert len(ended_on_a_pause(clip.samples)) > 5.9 * CLIP_RATE
+
+
+def test_the_shortest_prompt_may_begin_with_a_pause():
+    assert len(read(silence(0.5), SPEECH, SPEECH, seconds=1).samples) == CLIP_RATE
+
+
+def test_a_gain_under_a_decibel_is_not_made():
+    samples = speech_like(2, peak=0.03)
+    samples[1000] = 0.87
+    clip = read(samples)
+    assert (clip.samples.tobytes(), clip.notes) == (samples.tobytes(), ())
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [silence(5), silence(50), noise(5, -60), np.concatenate([silence(5), noise(0.03, -15)])],
+    ids=["zeros", "longer than the clip", "a room", "a click"],
+)
+def test_silence_does_not_count_toward_the_least_length(rest):
+    assert refusal(save(np.concatenate([SPEECH[:7200], rest]))).code == "clip_too_short"
 
 
 @pytest.mark.parametrize("scale", [32768, 1e30])
