@@ -7,6 +7,8 @@ none, so its languages have a vocabulary, and spell everything.
 import re
 from functools import partial
 
+from mynah_cluster.text.agreement import with_agreement
+from mynah_cluster.text.arithmetic import with_operators
 from mynah_cluster.text.numerals import CARDINAL, YEAR, Locale, spelled
 from mynah_cluster.text.vocabularies import GERMAN_MONTH, VOCABULARIES, Vocabulary
 
@@ -49,16 +51,23 @@ _GERMAN_ORDINAL = re.compile(
     rf"(?= ?(?P<month>{GERMAN_MONTH}\b|Jahrhundert|(?:bis|und) +\d)"
     r"| (?!(?:Aber|Da|Dann|Das|Der|Die|Er|Es|Ich|Sie|Und|Wir)\b)\w)"
 )
-_GERMAN_ONE = re.compile(
-    rf"{_START}1(?= (?:(Milli(?:on|arde)|Minute|Sekunde|Stunde|Woche)|Uhr|Jahr|Monat|Tag|Euro)\b)"
+# Pairs of digits are left alone, since they are said as pairs.
+_TELEPHONE = re.compile(
+    rf"{_START}(?<!\d )(?:0\d{{1,4}}\)?|\+\d{{1,3}}(?: \d{{1,2}})?)(?:(?: ?/ ?|[ -])\d{{3,}}+)++"
+    r"(?:-\d++)?(?![.,]\d)"
 )
+_SHORTEST_TELEPHONE = 7  # digits; "05/2024" is a month
 _SIGN = re.compile(r"°[CF]\b|[+×=%&°@€$£]")
 _SCALES = {"°C": " Celsius", "°F": " Fahrenheit"}
 
 
 def in_words(line: str, locale: Locale) -> str:
     vocabulary = VOCABULARIES.get(locale.language)
+    if vocabulary:
+        minus, over = vocabulary.signs["-"], vocabulary.signs["/"]
+        line = with_operators(line, minus, over).replace("÷", f" {over} ")
     if _DIGIT.search(line):
+        line = _TELEPHONE.sub(partial(_telephone, locale), line)
         if vocabulary:
             line = _with_phrases(line, locale, vocabulary)
         line = _NUMBER.sub(partial(_number, locale, vocabulary), line)
@@ -116,8 +125,17 @@ def _with_phrases(line: str, locale: Locale, vocabulary: Vocabulary) -> str:
     line = _SUFFIXED.sub(ordinal, _RANGE.sub(rf"\1 {vocabulary.signs['~']} ", line))
     if locale.language == "de":
         line = _GERMAN_ORDINAL.sub(partial(_german_ordinal, locale), line)
-        line = _GERMAN_ONE.sub(lambda match: "eine" if match[1] else "ein", line)
-    return line
+    return with_agreement(line, locale, vocabulary)
+
+
+def _telephone(locale: Locale, match: re.Match[str]) -> str:
+    groups = re.findall(r"\d+", match[0])
+    said = [_digits(group, locale) or "" for group in groups]
+    is_amount = match[0].startswith("+") and groups[-1] == "000"
+    if is_amount or sum(map(len, groups)) < _SHORTEST_TELEPHONE or not all(said):
+        return match[0]
+    lead = "+" if match[0].startswith("+") else ""
+    return lead + ("), " if ")" in match[0] else ", ").join([said[0], ", ".join(said[1:])])
 
 
 def _german_ordinal(locale: Locale, match: re.Match[str]) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from mynah_cluster.text.characters import EMOJI
 from mynah_cluster.text.international import begins_with_ordinal
 from mynah_cluster.text.numerals import Locale
+from mynah_cluster.text.vocabularies import YES_AND_NO
 
 PARAGRAPH_PAUSE = 0.5
 LINE_PAUSE = 0.3
@@ -17,6 +18,7 @@ _QUOTE = re.compile(r"(?:> ?)++(?![\d=])|(?:> )++")
 _FENCE = re.compile(r"(?:`{3,}+|~{3,}+) ?[\w+#.-]*+")
 _RULE = re.compile(r"(?:[-=*_#—─━═] ?){3,}+|==")
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[|:+ -]++")
+_MARK_IN_A_CELL = re.compile(r"(?<![^|]) *+(?:([✅✓✔☑])|[❌❎✗✘✖✕☒])\ufe0f? *+(?![^|])")
 _LINK_DEFINITION = re.compile(r"\[[^\]^]++\]: <?(?:https?:|[./#])\S++(?: \".*\")?")
 _HEADING = re.compile(r"#{1,6} |#{2,6}(?=\w)|\*\*(?=[^*]++\*\*:?$)")
 _BULLET = re.compile(r"(?:[-*+–—](?: |$)|[•‣◦▪●○■·] ?)++(?:\[[ xX]\] )?")
@@ -51,7 +53,7 @@ def blocks(text: str, locale: Locale) -> Iterator[Block]:
         in_table = "|" in line and (in_table or line[0] == "|" or bool(_TABLE_RULE.fullmatch(line)))
         in_code ^= bool(_FENCE.fullmatch(line))
         numbered = _NUMBER.match(line) and not begins_with_ordinal(line, locale)
-        if whole := _whole_block(line, in_table):
+        if whole := _whole_block(_with_marks_read(line, locale) if in_table else line, in_table):
             yield from run.finish()
             yield whole
             in_list = False
@@ -114,6 +116,13 @@ class _Run:
             return True
         full = needed > _NARROWEST and len(last) <= _WIDEST
         return full and not (_OPENER.match(line) or _LABEL.match(line))
+
+
+def _with_marks_read(row: str, locale: Locale) -> str:
+    if locale.language not in YES_AND_NO:
+        return row
+    yes, no = YES_AND_NO[locale.language]
+    return _MARK_IN_A_CELL.sub(lambda mark: f" {yes if mark[1] else no} ", row)
 
 
 def _whole_block(line: str, in_table: bool) -> Block | None:

@@ -20,11 +20,17 @@ _CITATION = re.compile(
 _AUTOLINK = re.compile(r"<(?:mailto:)?(https?://[^\s<>]++|[^\s<>@]++@[^\s<>]++)>")
 _ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])")
 _MATHS = re.compile(r"\$\$|(?<![\w$])\$(?=[A-Za-z\\])([^$]{0,80}?[^$\s])\$(?!\d)")
-_TEX_FRACTION = re.compile(r"\\[dt]?frac\{([^{}]*+)\}\{([^{}]*+)\}")
+_PRICE_IN_PROSE = re.compile(r"(?<![\\\w])[A-Za-z]{2,}+:? \d[\d.,]*+$")
+_TEX_GROUP = r"\{((?:[^{}]|\{[^{}]*+\})*+)\}"
+_TEX_FRACTION = re.compile(rf"\\[dt]?frac{_TEX_GROUP}{_TEX_GROUP}")
 _TEX_COMMAND = re.compile(r"\\(times|cdot|div|pm|leq?|geq?|neq|approx|sqrt|text|left|right)\b")
 _TEX_SIGNS = {"times": "×", "cdot": "×", "div": "÷", "pm": "±", "neq": "≠", "approx": "≈"}
 _TEX_SIGNS |= {"le": "≤", "leq": "≤", "ge": "≥", "geq": "≥", "sqrt": "√"}
-_POWER = re.compile(r"(?<=\d)\*\*(?=\d)|(?<=\d) \*\* (?=\d)")
+_POWER = re.compile(
+    r"(?:(?<=[\d)])|(?<=[a-z])(?<![^\s\d(+/=-][a-z]))(?:\*\*| \*\* )(?=\d)"
+    r"|(?<=[a-z])(?<![^\s(+/=-][a-z])\*\*(?=[nxyz]\b)"
+)
+_UNDERSCORED_NUMBER = re.compile(r"(?<!\w)[1-9]\d{0,2}(?:_\d{3}){1,4}(?!\w)")
 _PRODUCT = re.compile(r"(?<=[\w)%]) \* (?=[\w($-])|(?<=[\d)])\*(?=[\d(])")
 _EMPHASIS = re.compile(r"\*++|`++|~~++|(?<!\w)_++|(?<!_)_++(?!\w)")
 # html.unescape alone would also read "&copy" in "cut&copy", which has no semicolon.
@@ -34,15 +40,29 @@ _ENTITY = re.compile(r"&(?:[A-Za-z][A-Za-z0-9]{1,31}|#[0-9]{1,7}|#[xX][0-9A-Fa-f
 def plain(line: str) -> str:
     if "[" in line or "【" in line:
         line = _CITATION.sub("", _LINK.sub(r"\1\2", _IMAGE.sub(r"\1", line)))
-    line = _MATHS.sub(r"\1", _AUTOLINK.sub(r"\1", line))
+    line = _MATHS.sub(_without_dollars, _AUTOLINK.sub(r"\1", line))
+    line = _UNDERSCORED_NUMBER.sub(lambda number: number[0].replace("_", " "), line)
     if "\\" in line:
-        line = _TEX_FRACTION.sub(r" \1/\2 ", line)
+        line = _TEX_FRACTION.sub(_quotient, _TEX_FRACTION.sub(_quotient, line))  # one may nest
         line = _TEX_COMMAND.sub(lambda match: f" {_TEX_SIGNS.get(match[1], '')} ", line)
         line = _ESCAPE.sub(r"\1", line)
     line = _EMPHASIS.sub(_gap, _PRODUCT.sub(" × ", _POWER.sub("^", line)))
     if "&" in line:
         line = standardized(_ENTITY.sub(lambda entity: html.unescape(entity[0]), line))
     return " ".join(line.split())
+
+
+def _without_dollars(match: re.Match[str]) -> str:
+    """In "$AAPL costs 6$" they enclose no formula."""
+    formula = match[1] or ""
+    return match[0] if _PRICE_IN_PROSE.search(formula) else formula
+
+
+def _quotient(match: re.Match[str]) -> str:
+    if match[1].isdigit() and match[2].isdigit():
+        return f" {match[1]}/{match[2]} "
+    top, bottom = (part if part.isalnum() else f"({part})" for part in match.groups())
+    return f" {top} ÷ {bottom} "
 
 
 def _gap(match: re.Match[str]) -> str:

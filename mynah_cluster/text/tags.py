@@ -18,6 +18,7 @@ _MEANING = (
     | {"tr": "\n|", "td": " | ", "th": " | "}
 )
 _NEED_NO_END = re.compile("[abipsu]|[bh]r|[ou]l|d[dt]|div|em|h[1-6]|html|li|span|speak|t[dhr]|wbr")
+_VOID = ("br", "hr", "wbr")
 _BREAK_STRENGTHS = {"none": 0, "x-weak": 0.1, "weak": 0.25, "strong": 0.75, "x-strong": 1.25}
 
 # A bare word is an attribute only if HTML has such a switch: "a<b and c>d" holds no tag.
@@ -69,6 +70,13 @@ def _rewritten(closed: set[str], match: re.Match[str]) -> str:
     if name == "s" and match["end"]:  # a sentence in SSML
         return " "
     bare = not re.search("[=/]", match[0])
-    if bare and name not in closed and not _NEED_NO_END.fullmatch(name):
+    is_unclosed = bare and name not in closed and name not in _VOID
+    if is_unclosed and (not _NEED_NO_END.fullmatch(name) or _stands_as_a_word(match)):
         return match[0]
     return _MEANING.get(name, " ")
+
+
+def _stands_as_a_word(match: re.Match[str]) -> bool:
+    before = match.string[max(0, match.start() - 2) : match.start()]
+    after = match.string[match.end() : match.end() + 2]
+    return bool(re.fullmatch(r"[\w,] ", before) and re.match(r" [a-z]|[.,;:?!]|$", after))

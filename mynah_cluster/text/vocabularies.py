@@ -8,6 +8,7 @@ class Vocabulary:
     signs: dict[str, str]
     currencies: dict[str, tuple[str, str]]  # one of it, and its plural
     months: str
+    fractions: dict[str, list[str]]  # with the feminine last, where it differs
     date: str
     time: str
     ordinals: dict[str, str]  # CLDR's rule set for each suffix
@@ -22,6 +23,11 @@ def _currencies(words: str) -> dict[str, tuple[str, str]]:
     return {sign: (one, many) for sign, (one, _, many) in zip("€$£", pairs, strict=True)}
 
 
+def _fractions(words: str) -> dict[str, list[str]]:
+    forms = (each.split("/") for each in words.split("|"))
+    return dict(zip(("1/2", "1/3", "2/3", "1/4", "3/4", "1/8"), forms, strict=True))
+
+
 _MASCULINE, _FEMININE = "spellout-ordinal-masculine", "spellout-ordinal-feminine"
 _INDICATORS = {"º": _MASCULINE, ".º": _MASCULINE, "ª": _FEMININE, ".ª": _FEMININE}
 
@@ -31,6 +37,9 @@ VOCABULARIES = {
         _currencies("ein Euro/Euro|ein Dollar/Dollar|ein Pfund/Pfund"),
         """Januar Februar März April Mai Juni Juli August September Oktober November
         Dezember""",
+        _fractions(
+            "ein halb/eine halbe|ein Drittel|zwei Drittel|ein Viertel|drei Viertel|ein Achtel"
+        ),
         date="{day}. {month} {year}",
         time="{hour} Uhr {minute}",
         ordinals={},
@@ -40,6 +49,7 @@ VOCABULARIES = {
         _currencies("un euro/euros|un dólar/dólares|una libra/libras"),
         """enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre
         diciembre""",
+        _fractions("medio/media|un tercio|dos tercios|un cuarto|tres cuartos|un octavo"),
         date="{day} de {month} de {year}",
         time="{hour} {minute}",
         ordinals=_INDICATORS | dict.fromkeys(["er", ".er"], f"{_MASCULINE}-adjective"),
@@ -49,6 +59,7 @@ VOCABULARIES = {
         _currencies("un euro/euros|un dollar/dollars|une livre/livres"),
         """janvier février mars avril mai juin juillet août septembre octobre novembre
         décembre""",
+        _fractions("un demi|un tiers|deux tiers|un quart|trois quarts|un huitième"),
         date="{day} {month} {year}",
         time="{hour} heures {minute}",
         ordinals=dict.fromkeys(["er", "e", "ème", "eme", "ᵉ"], _MASCULINE)
@@ -59,6 +70,7 @@ VOCABULARIES = {
         _currencies("un euro/euro|un dollaro/dollari|una sterlina/sterline"),
         """gennaio febbraio marzo aprile maggio giugno luglio agosto settembre ottobre novembre
         dicembre""",
+        _fractions("mezzo/mezza|un terzo|due terzi|un quarto|tre quarti|un ottavo"),
         date="{day} {month} {year}",
         time="{hour} {minute}",
         ordinals=_INDICATORS | {"°": _MASCULINE},
@@ -68,6 +80,7 @@ VOCABULARIES = {
         _currencies("één euro/euro|één dollar/dollar|één pond/pond"),
         """januari februari maart april mei juni juli augustus september oktober november
         december""",
+        _fractions("een half|een derde|twee derde|een kwart|drie kwart|een achtste"),
         date="{day} {month} {year}",
         time="{hour} uur {minute}",
         ordinals=dict.fromkeys(["e", "de", "ste"], "spellout-ordinal"),
@@ -78,9 +91,19 @@ VOCABULARIES = {
         | {"R$": ("um real", "reais")},
         """janeiro fevereiro março abril maio junho julho agosto setembro outubro novembro
         dezembro""",
+        _fractions("meio/meia|um terço|dois terços|um quarto|três quartos|um oitavo"),
         date="{day} de {month} de {year}",
         time="{hour} horas {minute}",
         ordinals=_INDICATORS,
     ),
+}
+YES_AND_NO = {
+    "de": ("ja", "nein"),
+    "en": ("yes", "no"),
+    "es": ("sí", "no"),
+    "fr": ("oui", "non"),
+    "it": ("sì", "no"),
+    "nl": ("ja", "nee"),
+    "pt": ("sim", "não"),
 }
 GERMAN_MONTH = f"(?:{'|'.join(VOCABULARIES['de'].months.split())}|Jänner)"

@@ -286,7 +286,9 @@ def test_no_plain_word_is_lost_or_moved(language):
 
 
 @pytest.mark.parametrize("language", ["en", "de", "ru"])
-@pytest.mark.parametrize("unit", ["9", "1,", "1.", "1/", "*", "[", "<", "\u0301\u0316"])
+@pytest.mark.parametrize(
+    "unit", ["9", "x-", "(1 ", "000 ", r"\frac{", "1,", "1.", "1/", "*", "[", "<", "\u0301\u0316"]
+)
 def test_words_survive_on_both_sides_of_a_long_run(language, unit):
     words = " ".join(texts(f"apple {unit * 5000} river", language)).split()
     assert (words[0], words[-1]) == ("apple", "river")

@@ -2,6 +2,7 @@
 
 import re
 
+from mynah_cluster.text.arithmetic import with_operators
 from mynah_cluster.text.english import (
     abbreviations,
     dates,
@@ -19,6 +20,7 @@ _DIGIT = re.compile(r"\d")
 # From the most particular shape to the least: each rule leaves words, which later rules pass over.
 _NUMBER_RULES = (
     *dates.RULES,
+    *numbers.GROUPING_RULES,
     *identifiers.RULES,
     *money.RULES,
     *numbers.JOINING_RULES,
@@ -29,7 +31,10 @@ _NUMBER_RULES = (
 
 def in_words(line: str, locale: Locale) -> str:
     say = Speller(locale)
-    for rule in (*web.RULES, *abbreviations.RULES, *signs.DIGIT_RULES):
+    for rule in (*web.RULES, *abbreviations.RULES):
+        line = rule.apply(line, say)
+    line = with_operators(line, minus="minus", over="over")
+    for rule in signs.DIGIT_RULES:
         line = rule.apply(line, say)
     if _DIGIT.search(line):
         for rule in _NUMBER_RULES:

@@ -10,6 +10,7 @@ from mynah_cluster.text.english.rules import (
     any_of,
     before,
     full_stop,
+    is_common_fraction,
     rewrite,
     rule,
 )
@@ -26,6 +27,18 @@ _DAYS = rf"(?P<day>{_DAY_NUMBER}){_NTH}(?: ?[-–] ?(?P<last>{_DAY_NUMBER}){_NTH
 _YEAR = rf"(?P<year>[12]\d{{3}})\b{END}"
 _HALF_OF_DAY = r"(?P<half>[AaPp])(?:\.[Mm]\b\.?|[Mm]\b)"
 _CLOCK = r"\d{1,2}(?::\d\d)?(?: ?[AaPp]\.?[Mm]\b\.?)?"
+_DATE_CUE = re.compile(
+    r"\b(?:[Oo]n|[Dd]ue|[Uu]ntil|(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day,?) $"
+)
+_CONTENT_WORD = re.compile(
+    r" (?!(?:after|and|a[st]?|because|before|but|by|for|from|he|i[fnst]|or|she|so|that|the[ny]?"
+    r"|this|through|to|until|was|we|when|will|with|you)\b)[a-z]"
+)
+_SCRIPTURE = """Genesis Exodus Leviticus Numbers Deuteronomy Joshua Judges Ruth Samuel Kings
+Chronicles Ezra Nehemiah Esther Job Psalm Psalms Proverbs Ecclesiastes Solomon Songs Isaiah Jeremiah
+Lamentations Ezekiel Daniel Hosea Joel Amos Obadiah Jonah Micah Nahum Habakkuk Zephaniah Haggai
+Zechariah Malachi Matthew Mark Luke John Acts Romans Corinthians Galatians Ephesians Philippians
+Colossians Thessalonians Timothy Titus Philemon Hebrews James Peter Jude Revelation Quran Surah"""
 
 
 def _date(say: Speller, month: str, day: str, year: str | None, day_first: bool) -> str:
@@ -75,8 +88,14 @@ def _year_and_month(match: Match, say: Speller) -> str:
     return f"{_MONTHS[int(match[2]) - 1]} {say.year(match[1])}"
 
 
-@rule(r"(?:(?<=\b[Oo]n )|(?<=\b[Dd]ue )|(?<=\buntil )|(?<=day, ))(\d\d?)/(\d\d?)\b(?![/.]\d| of)")
+@rule(r"(?<= )(\d\d?)/(\d\d?)\b(?![/.]\d| of)")
 def _without_year(match: Match, say: Speller) -> str | None:
+    """A date in "on 3/4 at noon", but not in "on 3/4 power"."""
+    measures = is_common_fraction(int(match[1]), int(match[2])) and _CONTENT_WORD.match(
+        after(match)
+    )
+    if measures or not _DATE_CUE.search(before(match)):
+        return None
     month, day = (match[2], match[1]) if say.british else (match[1], match[2])
     return _numeric_date(match, say, None, month, day)
 
@@ -95,6 +114,24 @@ def _month_and_day(match: Match, say: Speller) -> str:
 @rule(rf"\b{_MONTH} {_YEAR}")
 def _month_and_year(match: Match, say: Speller) -> str:
     return f"{_month(match)} {say.year(match['year'])}"
+
+
+@rule(
+    rf"\b({any_of(*_SCRIPTURE.split())}) (\d{{1,3}}):([1-9]\d{{0,2}})"
+    rf"(?:[-–]([1-9]\d{{0,2}}))?\b(?![:.]\d|[-–]\d| ?{_HALF_OF_DAY})"
+)
+def _chapter_and_verse(match: Match, say: Speller) -> str:
+    """Bare numbers, which are also right if John is a person and 3:16 a time."""
+    verses = " to ".join(say.cardinal(verse) for verse in (match[3], match[4]) if verse)
+    pause = "" if len(match[2]) == 1 and len(match[3]) == 2 else ","
+    return f"{match[1]} {say.cardinal(match[2])}{pause} {verses}"
+
+
+@rule(rf"{START}(?<!:)(?:(\d{{1,3}}):([0-5]\d) min(?:ute)?|([1-9]):([0-5]\d) (?:hour|hr))s?\b")
+def _length_of_time(match: Match, say: Speller) -> str:
+    large, small = ("min", "s") if match[1] else ("h", "min")
+    whole, part = int(match[1] or match[3]), int(match[2] or match[4])
+    return f"{whole} {large} and {part} {small}" if part else f"{whole} {large}"
 
 
 @rule(rf"{START}(?<!:)({_CLOCK}) ?[-–] ?(?=\d{{1,2}}(?::\d\d| ?[AaPp]\.?[Mm]\b))")
@@ -152,6 +189,8 @@ RULES = (
     _day_and_month,
     _month_and_day,
     _month_and_year,
+    _chapter_and_verse,
+    _length_of_time,
     _span_of_time,
     _twelve_hour_time,
     _time,

@@ -34,6 +34,8 @@ def _local_number(match: Match, say: Speller) -> str | None:
 
 @rule(rf"{START}(?<!\d-)\d++(?:-\d++){{2,}}+")
 def _hyphenated(match: Match, say: Speller) -> str:
+    if re.fullmatch(r"(?:[1-9]?\d-){2}[1-9]?\d", match[0]):  # a team's record
+        return ", ".join(map(say.cardinal, match[0].split("-")))
     return _in_groups(match[0], say)
 
 

@@ -1,12 +1,15 @@
 """Sums of money."""
 
+import re
 from typing import NamedTuple
 
 from mynah_cluster.text.english.rules import (
     NUMBER,
     START,
     Match,
+    after,
     any_of,
+    before,
     is_attributive,
     rewrite,
     rule,
@@ -58,6 +61,7 @@ _SIGN = rf"(?:(?<![A-Za-z])|(?![A-Z])){any_of(*_CURRENCIES)}"
 _SCALE = r"(?ai:[ -](?:thousand|[mb]illion|trillion|lakh|crore)| ?[mbt]n|mm|[kmbt])\b|(?: [KMB]\b)"
 _AMOUNT = rf"(?P<amount>{NUMBER})(?P<scale>{_SCALE})?"
 _CONTINENTAL = r"\d{1,3}(?:\.\d{3}){0,4},\d\d"
+_PRICED_THING = re.compile(r" (?:bill|(?:bank)?note|coin|(?:gift )?card|voucher|coupon|ticket)s?\b")
 _CODE = any_of(*(code for code in _CURRENCIES if code.isupper() and code.isalpha()))
 
 
@@ -67,7 +71,7 @@ def _amount(figure: str, scale: str | None, say: Speller) -> str:
 
 
 def _sum(match: Match, currency: _Currency, say: Speller) -> str:
-    singular = is_attributive(match)
+    singular = is_attributive(match) or bool(_PRICED_THING.match(after(match)))
     whole, _, cents = match["amount"].partition(".")
     if match["scale"] or (cents and (len(cents) != 2 or not currency.hundredth)):
         name = currency.one if singular else currency.many
@@ -90,6 +94,18 @@ def _range(match: Match, say: Speller) -> str:
     low = _amount(match["amount"], match["scale"], say)
     high = _amount(match["top"], match["top_scale"], say)
     return f"{low} to {high} {_CURRENCIES[match['sign']].many}"
+
+
+@rule(
+    rf"(?P<sign>{_SIGN})(?P<low>\d{{1,3}}(?:\.\d++)?) (?P<joint>to|and|or) "
+    rf"(?P=sign)(?=(?P<high>\d{{1,3}}(?:\.\d++)?)(?:{_SCALE}))"
+)
+def _shared_scale(match: Match, say: Speller) -> str | None:
+    """Both ends of "$5 to $10 million" are millions, but not those of "$500 to $2 million"."""
+    is_range = match["joint"] != "and" or before(match).lower().endswith("between ")
+    if not is_range or float(match["low"]) >= float(match["high"]):
+        return None
+    return f"{say.number(match['low'])} {match['joint']} {match['sign']}"
 
 
 @rule(
@@ -116,6 +132,7 @@ RULES = (
     rewrite(rf"(?<![^\s(])-(?={_SIGN}\d)", "minus "),
     _continental,
     _range,
+    _shared_scale,
     _sign_first,
     _sign_last,
 )

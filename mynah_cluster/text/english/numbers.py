@@ -10,6 +10,7 @@ from mynah_cluster.text.english.rules import (
     Match,
     after,
     before,
+    is_common_fraction,
     rewrite,
     rule,
 )
@@ -21,7 +22,11 @@ _YEAR_CUE = re.compile(
 )
 _COUNTED = re.compile(r" (?:[a-z]{2,}s\b(?<! was)(?<! has)(?<! his)(?<! its)(?<! this)|people|men)")
 _ARITHMETIC = re.compile(r" ?(?:[=+×÷^]|is\b|equals\b)")
-_DENOMINATORS = frozenset([*range(2, 10), 12, 16, 32, 64])
+_RATING_CUE = re.compile(r"(?i:rat(?:ed?|ing)|scored?|it|got|step|page):? $")
+_LABEL = re.compile(
+    r"(?i:\b(?:call|dial|phone|tel|fax|number|code|chapter|page|room|route|step|top))"
+    r"(?: is|[.:])? $"
+)
 
 
 @rule(rf"{START}({NUMBER})(%|°[CF]?|[kKM]|st|nd|rd|th)?( ?)[-–]\3(?=({NUMBER}))")
@@ -36,9 +41,23 @@ def _range_or_difference(match: Match, say: Speller) -> str | None:
     return f"{match[1]}{match[2] or ''} to "
 
 
-@rule(rf"{START}([1-9]\d{{0,2}})((?: 000){{1,4}}){END}")
-def _spaced_thousands(match: Match, say: Speller) -> str:
-    return match[0].replace(" ", ",")
+@rule(
+    rf"{START}(?<![\d)] )(?<![+:/])[1-9]\d{{0,2}}(?: \d{{3}}){{1,4}}+"
+    r"(?![,/:]?\d| \d|-\d{4}|st|nd|rd|th)"
+)
+def _spaced_thousands(match: Match, say: Speller) -> str | None:
+    is_labelled = _LABEL.search(before(match)) and not match[0].endswith(" 000")
+    return None if is_labelled else match[0].replace(" ", ",")
+
+
+@rule(rf"{START}\d{{2,5}}+(?: ?[x×] ?\d{{2,5}}+)++")
+def _dimensions(match: Match, say: Speller) -> str:
+    """With a comma, neither side of "1920x1080" is taken for a year."""
+    return re.sub(r"(?<!\d)([12])(\d{3})(?!\d)", r"\1,\2", match[0])
+
+
+# These come before telephone numbers, which "1 000 000" would pass for.
+GROUPING_RULES = (_spaced_thousands, _dimensions)
 
 
 @rule(rf"{START}({NUMBER})[eE]([-+]?)(\d{{1,3}})\b")
@@ -59,7 +78,6 @@ def _multiplied(match: Match, say: Speller) -> str | None:
 # These leave the numbers as digits, since a unit may follow.
 JOINING_RULES = (
     rewrite(r"(?:\b[Nn]umber )?#(?=\d)", "number "),
-    _spaced_thousands,
     rewrite(r"(?<=\d) (?=\d{1,3}(?:st|nd|rd|th)\b)", ", "),  # "350 5th" is not the 355th
     _exponent,
     _range_or_difference,
@@ -79,11 +97,8 @@ def _fraction(match: Match, say: Speller) -> str | None:
     if "/0" in match[1]:
         return None
     top, bottom = map(int, re.split("[ /-]", match[1])[-2:])
-    rating = re.search(r"(?i:rat(?:ed?|ing)|scored?|it|got|step|page):? $", before(match))
-    common = (0 < top < bottom and bottom in _DENOMINATORS) or (
-        top == 1 and bottom in (10, 100, 1000)
-    )
-    return say.number(match[1]) if common and not rating else None
+    is_rating = _RATING_CUE.search(before(match))
+    return say.number(match[1]) if is_common_fraction(top, bottom) and not is_rating else None
 
 
 @rule(rf"{START}(?<!/)({NUMBER}) ?/ ?(?=({NUMBER})(?!/))")
@@ -95,6 +110,9 @@ def _slashed(match: Match, say: Speller) -> str:
     dated = 1900 < max(top, bottom) < 2100 or any(re.match(r"0\d", each) for each in match.groups())
     if dated or (top, bottom) in ((50, 50), (20, 20), (9, 11)):
         return f"{match[1]} "
+    may_be_a_date = 1 <= min(top, bottom) <= 12 < max(top, bottom) <= 31
+    if may_be_a_date and not _RATING_CUE.search(before(match)):
+        return f"{match[1]} slash "
     return f"{match[1]} {'out of' if top <= bottom else 'over'} "
 
 
@@ -131,6 +149,7 @@ RULES = (
     _fraction,
     _ordinal,
     _slashed,
+    rewrite(r"(?<=\d):(?=0\d\b)|(?<=\b\d\d):(?=[0-5]\d\b)", " "),  # a ratio, or a stopwatch
     rewrite(r"(?<=\d):(?=\d{1,3}\b)", " to "),
     rewrite(r"(?<=[A-Za-z])-(?=\d)", " "),
     _year,

@@ -21,6 +21,7 @@ NUMBER = (
 )
 FRACTION = r"(?:\d{1,4}[ -])?\d{1,2}/(?:1000|\d{1,3})(?![\d/])"
 
+_DENOMINATORS = frozenset([*range(2, 10), 12, 16, 32, 64])
 _CONTINUATION = re.compile(
     r" (?:(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day|Eastern|Central|Mountain|Pacific|[A-Z]{2,})"
 )
@@ -69,6 +70,12 @@ def full_stop(match: Match) -> str:
     following = after(match)
     ends = _SENTENCE_START.match(following) and not _CONTINUATION.match(following)
     return "." if match[0].endswith(".") and ends else ""
+
+
+def is_common_fraction(top: int, bottom: int) -> bool:
+    return (0 < top < bottom and bottom in _DENOMINATORS) or (
+        top == 1 and bottom in (10, 100, 1000)
+    )
 
 
 def is_attributive(match: Match) -> bool:

@@ -74,7 +74,10 @@ def _power(match: Match, say: Speller) -> str:
     return f" {_POWERS[match[1]]}" if match[1] else " to the power of "
 
 
-@rule(r"(?<![-=<>])(?:(?<= )[<>](?= )|[<>](?= ?[$£€]?\.?\d)|(?<=\b\w)[<>](?=\w\b))")
+@rule(
+    r"(?<![-=<>])(?:(?<= )[<>](?= )|[<>](?= ?[$£€]?\.?\d)|(?<=\b\w)[<>](?=\w\b)"
+    r"|(?<=\b\w )[<>](?=\w\b(?![>@]))|(?<![^ ]\w)(?<=\w)[<>](?= \w\b))"
+)
 def _comparison(match: Match, say: Speller) -> str | None:
     if match[0] == ">" and re.search(r"[A-Z][a-z]+ $", before(match)) and after(match, 2).isupper():
         return ","  # a path through menus

@@ -68,6 +68,8 @@ def _measure(match: Match, say: Speller) -> str | None:
     amount, unit = match["amount"], match["unit"]
     if not _is_unit(match):
         return None
+    if unit == "m" and re.match(r" ago\b", after(match)):
+        unit = "min"
     if unit == "m" and not match["gap"] and _COUNTED_IN_MILLIONS.match(after(match)):
         return f"{say.number(amount)} million"
     part_of_one = "/" in amount and not re.search("[ -]", amount)
