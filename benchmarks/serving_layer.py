@@ -14,17 +14,19 @@ from contextlib import ExitStack, closing, suppress
 import psutil
 from msgspec.structs import replace
 
-from mynah_cluster.cluster import launch
+from mynah_cluster.cluster.listener import listen
 from mynah_cluster.frontdoor import process as frontdoor
 from mynah_cluster.host.children import Child
 from mynah_cluster.router import process as router
 from mynah_cluster.router.core import Limits
-from mynah_cluster.wire.messages import Chunk, Hello, Report, Speak
+from mynah_cluster.wire.keys import Doorway, Endpoint
+from mynah_cluster.wire.messages import Chunk, Hello, Report, Speak, Step
 from mynah_cluster.wire.sockets import Link
 from tests.support.fake_engine import card
 
 STREAMS_A_WORKER = 16
 STEP_SECONDS, FRAME = 0.08, bytes(3840)
+STEP = Step(STREAMS_A_WORKER, STEP_SECONDS)
 WARM_UP_STEPS, STEPS = 25, 75
 REQUEST = (
     b'POST /v1/tts HTTP/1.1\r\nHost: a\r\nContent-Length: 27\r\n\r\n{"input":"a","stream":true}'
@@ -34,13 +36,16 @@ REQUEST = (
 def measure(streams: int) -> None:
     with ExitStack() as stack:
         address = f"ipc://{stack.enter_context(tempfile.TemporaryDirectory())}/router"
-        listener = stack.enter_context(launch.listen("127.0.0.1", 0))
+        listener = stack.enter_context(listen("127.0.0.1", 0))
         fd = listener.fileno()
-        routing = router.RouterSettings(address, Limits(None, streams, 60))
+        routing = router.RouterSettings(Doorway((address,)), Limits(None, streams, 60))
         roles = {
             "router": Child("router", router.__name__, routing),
             "front door": Child(
-                "door", frontdoor.__name__, frontdoor.FrontDoorSettings(address, fd, 1), fds=[fd]
+                "door",
+                frontdoor.__name__,
+                frontdoor.FrontDoorSettings(Endpoint(address), fd, 1),
+                fds=[fd],
             ),
         }
         for child in roles.values():
@@ -49,7 +54,7 @@ def measure(streams: int) -> None:
         model = replace(card(), sample_rate=24_000)
         hello = Hello(model, STREAMS_A_WORKER, 0, "fake", (), (model.name,))
         workers = {
-            stack.enter_context(closing(Link(address, hello))): []
+            stack.enter_context(closing(Link(Endpoint(address), hello))): []
             for _ in range(math.ceil(streams / STREAMS_A_WORKER))
         }
         time.sleep(0.5)
@@ -65,7 +70,7 @@ def measure(streams: int) -> None:
             for step in range(steps):
                 for link, held in workers.items():
                     held += [each.stream for each in link.receive() if isinstance(each, Speak)]
-                    link.send(Report([Chunk(stream, 0, FRAME) for stream in held]))
+                    link.send(Report([Chunk(each, 0, FRAME) for each in held], steps=[STEP]))
                 time.sleep(max(0, start + (step + 1) * STEP_SECONDS - time.monotonic()))
                 for client in clients:
                     with suppress(BlockingIOError):

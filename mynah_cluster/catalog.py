@@ -3,14 +3,15 @@
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from mynah_cluster.errors import RequestError, quoted
 
 Precision = Literal["f32", "int8"]
 PRECISIONS = get_args(Precision)
+FRAME_SECONDS = 0.08  # the unit in which the API counts audio, whatever a model's own frame
 # What a voice is cloned from: float32 samples at 24 kHz, or a file that the model's publisher's
 # own software exported.
 SampleKind = Literal["clip", "export"]
@@ -31,14 +32,15 @@ class Voice(Struct, frozen=True):
 
 class ModelCard(Struct, frozen=True, kw_only=True):
     name: str
-    sample_rate: int
-    languages: tuple[str, ...]
-    voices: tuple[Voice, ...]
+    sample_rate: Annotated[int, Meta(gt=0)]
+    languages: Annotated[tuple[str, ...], Meta(min_length=1)]
+    voices: Annotated[tuple[Voice, ...], Meta(min_length=1)]
     default_voice: int
     parameters: tuple[str, ...]  # the sampling parameters that it honours
     precision: Precision
     fingerprint: str  # equal fingerprints give equal audio
     weights: str = "local"  # or "released" from the hub, or "stand-in"
+    state_key: str = ""  # equal keys share the states of cloned voices, on any kind of CPU
     clones_from: tuple[SampleKind, ...] = ()
     cloning_remedy: str = "serve a Pocket model"  # what to do where it cannot clone from a clip
 

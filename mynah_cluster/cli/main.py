@@ -12,21 +12,29 @@ from mynah_cluster import __version__, logs
 from mynah_cluster.cli import (
     bench,
     doctor,
+    frontdoor,
+    keys,
     models,
     profile,
     pull,
     qualify,
+    router,
     say,
     serve,
     soak,
     verify,
     voices,
+    workers,
 )
 from mynah_cluster.errors import MynahError
 
 _COMMANDS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (serve, say, voices, models, pull, doctor, verify, profile, bench, soak, qualify)
+    for module in (
+        *(serve, say, voices, models, pull),
+        *(doctor, verify, profile, bench, soak, qualify),
+        *(router, workers, frontdoor, keys),
+    )
 }
 
 log = logging.getLogger(__name__)
@@ -41,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.add_arguments(commands.add_parser(name, help=summary, description=summary))
     arguments = parser.parse_args(argv)
 
-    logs.configure("mynah")
+    logs.configure("mynah", getattr(arguments, "log_format", "text"))
     if isinstance(sys.stdout, io.TextIOWrapper):  # a voice's name may be beyond the locale
         sys.stdout.reconfigure(errors="backslashreplace")
     # Unwind on SIGTERM as on Ctrl-C, so that no partial file or child is left.

@@ -63,6 +63,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="ORIGIN",
         help="a site whose pages may call, or *; repeat it for several",
     )
+    add(
+        "--client-timeout",
+        type=float,
+        default=Policy().client_timeout,
+        metavar="SECONDS",
+        help="drop a client that neither sends nor reads for this long (%(default)g)",
+    )
     add("--log-text", action="store_true", help="log what each request says")
 
 
@@ -88,6 +95,7 @@ def read(arguments: Namespace) -> Policy:
             samples.SHORTEST_SECONDS,
             samples.LONGEST_SECONDS,
         ),
+        ("--client-timeout", arguments.client_timeout, 1, 86_400),
         ("--max-voices", arguments.max_voices, 0, 100_000),
         ("--segment-pause", arguments.segment_pause or 0, 0, LONGEST_SEGMENT_PAUSE),
     ):
@@ -104,6 +112,7 @@ def read(arguments: Namespace) -> Policy:
         segment_pause=arguments.segment_pause or 0.0,
         clone_seconds=arguments.clone_seconds,
         max_voices=arguments.max_voices,
+        client_timeout=arguments.client_timeout,
         log_text=arguments.log_text,
     )
 

@@ -101,7 +101,9 @@ def run(arguments: Namespace) -> None:
         log.info("the seed is %d", wanted.seed)
 
     with _output(arguments.output) as (file, can_rewrite):
-        model = registry.prepare(arguments.model, options)
+        model = registry.prepare(
+            arguments.model or _released_model_of(wanted.voice, store), options
+        )
         speaker = casting.cast([model.card], store, None, wanted.voice, wanted.language)
         engine = registry.load(model, slots=1, threads=lone_threads())
         clone = _clone(speaker.stored, store, engine) if speaker.stored else None
@@ -123,14 +125,25 @@ def run(arguments: Namespace) -> None:
             file.write(encoder.header(size))
 
 
+def _released_model_of(voice: str | int | None, store: VoiceStore) -> str | None:
+    """A cloned voice brings its own model, unless that came from a folder."""
+    from mynah_cluster.engines import registry
+
+    if not (isinstance(voice, str) and (stored := store.find(voice))):
+        return None
+    if all(listing.name != stored.model for listing in registry.listings(everything=False)):
+        raise ConfigError(f"{stored.name} was added with {stored.model}; name that with --model")
+    return stored.model
+
+
 def _clone(voice: StoredVoice, store: VoiceStore, engine: "AnyEngine") -> "Clone":
     from mynah_cluster.engines.seam import Clone
     from mynah_cluster.wire.messages import Learn
     from mynah_cluster.worker.alone import learn_alone
 
     card = engine.card
-    if store.has_state(voice, card):
-        return Clone(voice.sha256, store.state(voice, card))
+    if state := store.state(voice, card):
+        return Clone(voice.sha256, state)
     learnt = learn_alone(engine, Learn("learn", card.name, voice.kind, store.sample(voice).data))
     store.keep_state(voice, card, learnt.state)
     return Clone(voice.sha256, learnt.state)

@@ -6,6 +6,7 @@ import time
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from mynah_cluster.catalog import FRAME_SECONDS
 from mynah_cluster.cli.options import (
     MODEL_HELP,
     add_data_dir,
@@ -31,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
     add = actions.choices["add"].add_argument
     add("file", help="a recording, or a .safetensors voice of pocket-tts; - reads standard input")
-    add("--name", help="(the file's)")
+    add("--name", help="(from the file's name)")
     add(
         "--seconds",
         type=float,
@@ -51,7 +52,7 @@ def run(arguments: Namespace) -> None:
 def _list(store: VoiceStore, arguments: Namespace) -> None:
     """List the cloned voices."""
     rows = [
-        [v.name, v.kind, f"{v.frames * 0.08:.1f}", v.model, _day(v.created_at)]
+        [v.name, v.kind, f"{v.frames * FRAME_SECONDS:.1f}", v.model, _day(v.created_at)]
         for v in store.voices()
     ]
     if rows:
@@ -71,7 +72,9 @@ def _add(store: VoiceStore, arguments: Namespace) -> None:
     if not low <= arguments.seconds <= high:
         raise ConfigError(f"--seconds must be from {low} to {high}, not {arguments.seconds:g}")
     sample = samples.read(_read(arguments.file), arguments.seconds)
-    wish = arguments.name or (None if arguments.file == "-" else Path(arguments.file).stem)
+    wish = arguments.name or (
+        None if arguments.file == "-" else names.near(Path(arguments.file).stem)
+    )
     store.check_room(name := names.for_new_voice(wish, ()))  # ahead of any download
 
     model = registry.prepare(arguments.model, model_options(arguments))

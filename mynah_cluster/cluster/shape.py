@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.host.cpus import Cpus
-from mynah_cluster.router.core import Limits
+from mynah_cluster.router.core import DEFAULT_FROZEN_SECONDS, Limits
 
 DEFAULT_MAX_BATCH = 8
 DEFAULT_SLOTS = 16
@@ -28,6 +28,8 @@ class Wishes:
     max_streams: int | None = None
     max_queue: int = DEFAULT_MAX_QUEUE
     queue_timeout: float | None = None
+    heartbeat_timeout: float = DEFAULT_FROZEN_SECONDS
+    park_after: float = 5.0
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Shape:
     front_doors: int
     limits: Limits
     reserved_cpus: tuple[int, ...] = ()  # for the front door and router; without any they float
+    park_after: float = Wishes.park_after
 
 
 def plan(wishes: Wishes, cpus: Cpus) -> Shape:
@@ -66,15 +69,22 @@ def plan(wishes: Wishes, cpus: Cpus) -> Shape:
     if problems:
         raise ConfigError(*problems)
 
-    patience = PATIENT_QUEUE_SECONDS if wishes.max_streams is None else BRISK_QUEUE_SECONDS
-    timeout = patience if wishes.queue_timeout is None else wishes.queue_timeout
     return Shape(
         cpu_sets=[cpus.usable[n * threads : (n + 1) * threads] for n in range(workers)],
         slots=slots,
         max_batch=wishes.max_batch,
         front_doors=math.ceil(workers / _WORKERS_PER_FRONT_DOOR),
-        limits=Limits(wishes.max_streams, wishes.max_queue, timeout),
+        limits=limits(wishes),
+        park_after=wishes.park_after,
     )
+
+
+def limits(wishes: Wishes) -> Limits:
+    if problems := _out_of_range(wishes):
+        raise ConfigError(*problems)
+    patience = PATIENT_QUEUE_SECONDS if wishes.max_streams is None else BRISK_QUEUE_SECONDS
+    timeout = patience if wishes.queue_timeout is None else wishes.queue_timeout
+    return Limits(wishes.max_streams, wishes.max_queue, timeout, wishes.heartbeat_timeout)
 
 
 def _out_of_range(wishes: Wishes) -> list[str]:
@@ -86,6 +96,8 @@ def _out_of_range(wishes: Wishes) -> list[str]:
         "--max-streams": (wishes.max_streams, 1, math.inf),
         "--max-queue": (wishes.max_queue, 0, 100_000),
         "--queue-timeout": (wishes.queue_timeout, 0, 86_400),
+        "--heartbeat-timeout": (wishes.heartbeat_timeout, 2, 3_600),
+        "--park-after": (wishes.park_after, 0, 86_400),
     }
     return [
         f"{flag} must be {f'at least {low}' if high == math.inf else f'from {low} to {high}'}, "

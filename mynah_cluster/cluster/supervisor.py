@@ -1,18 +1,31 @@
-"""Keep a set of child processes running."""
+"""Keep a set of child processes running. It is told the time, and never sleeps."""
 
 import logging
 import signal
-import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from mynah_cluster.errors import EX_CONFIG, ConfigError, MynahError
 from mynah_cluster.host.children import Child
 
-_STEADY_SECONDS = 30.0  # a child that lived this long is not crash-looping
+Role = Literal["front door", "router", "worker"]
+
+_STEADY_SECONDS = 5.0  # a child that worked this long is not crash-looping
 _LONGEST_DELAY_SECONDS = 30.0
+_LONGEST_START_SECONDS = 300.0
+_LONGEST_RETIREMENT_SECONDS = 30.0  # a child keeps to a shorter limit of its own
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class _Tenure:
+    child: Child
+    heard_at: float
+    ready_at: float | None = None
+    leaves_by: float | None = None
 
 
 @dataclass(eq=False)
@@ -20,10 +33,16 @@ class Post:
     """A place in the cluster that one child after another fills."""
 
     name: str
-    start: Callable[[], Child]
-    child: Child | None = None
+    role: Role
+    start: Callable[[int], Child]  # given the number of restarts
+    holder: _Tenure | None = None
     start_at: float = 0.0
+    restarts: int = 0
     deaths: int = 0  # in a row, each soon after its start
+
+    @property
+    def is_ready(self) -> bool:
+        return self.holder is not None and self.holder.ready_at is not None
 
 
 def restart_delay(deaths: int) -> float:
@@ -31,33 +50,112 @@ def restart_delay(deaths: int) -> float:
 
 
 class Supervisor:
-    def __init__(self, posts: Sequence[Post]) -> None:
-        self._posts = posts
+    def __init__(self, posts: Sequence[Post], frozen_seconds: float) -> None:
+        self._posts = list(posts)
+        self._frozen_seconds = frozen_seconds
+        self._last_round = 0.0
+        self._was_ready = False
+        self._to_replace: deque[Post] = deque()
+        self._successor: _Tenure | None = None  # of the first of those
+        self._leaving: list[_Tenure] = []
 
-    def tend(self, *, restart: bool) -> None:
-        """Start what is due. Without `restart`, a death is raised, with the child's message."""
-        now = time.monotonic()
+    @property
+    def is_ready(self) -> bool:
+        return all(post.is_ready for post in self._posts)
+
+    @property
+    def is_changing(self) -> bool:
+        return bool(self._to_replace or self._leaving)
+
+    def tend(self, now: float) -> None:
+        """Raises a child's error where starting it again cannot help."""
+        were_we_frozen, self._last_round = now - self._last_round > self._frozen_seconds / 2, now
+        for tenure in self._tenures():
+            if tenure.child.has_beaten():
+                tenure.heard_at, tenure.ready_at = now, tenure.ready_at or now
+            elif were_we_frozen:
+                tenure.heard_at = now
         for post in self._posts:
-            if post.child and (code := post.child.exit_code) is not None:
-                message, pid, post.child = post.child.kill(), post.child.pid, None
-                death = f"{post.name} (pid {pid}) {_fate(code)}"
-                if not restart:
-                    kind = ConfigError if code == EX_CONFIG else MynahError
-                    raise kind(message or f"{death} while starting")
-                post.deaths = 1 if now - post.start_at > _STEADY_SECONDS else post.deaths + 1
-                delay = restart_delay(post.deaths)
-                post.start_at = now + delay
-                when = f" in {delay:g} s" if delay else ""
-                log.warning("%s%s; restarting it%s", death, message and f": {message}", when)
-            if post.child is None and now >= post.start_at:
-                post.child, post.start_at = post.start(), now
+            if post.holder and (fate := self._fate(post.holder, now)):
+                self._bury(post, post.holder, fate, now)
+            if post.holder is None and now >= post.start_at:
+                post.holder = _Tenure(post.start(post.restarts), now)
+        self._was_ready |= self.is_ready
+        for tenure in [each for each in self._leaving if self._fate(each, now)]:
+            tenure.child.kill()
+            self._leaving.remove(tenure)
+        self._replace_next(now)
+
+    def replace_workers(self) -> None:
+        """One at a time, each only once its successor is ready."""
+        waiting = list(self._to_replace)[1:]
+        self._to_replace += [p for p in self._posts if p.role == "worker" and p not in waiting]
+
+    def dismiss(self, role: Role, now: float) -> None:
+        """Have these finish their work and go, for good."""
+        self._stop_replacing()
+        for post in [post for post in self._posts if post.role == role]:
+            self._posts.remove(post)
+            if post.holder:
+                self._retire(post.holder, now)
 
     def kill_all(self) -> None:
-        for post in self._posts:
-            if post.child:
-                post.child.kill()
-                post.child = None
+        for tenure in self._tenures():
+            tenure.child.kill()
+        self._posts, self._successor, self._leaving = [], None, []
 
+    def _tenures(self) -> list[_Tenure]:
+        held = (post.holder for post in self._posts)
+        return [each for each in (*held, self._successor, *self._leaving) if each]
 
-def _fate(code: int) -> str:
-    return f"exited with {code}" if code >= 0 else f"died: {signal.strsignal(-code)}"
+    def _fate(self, tenure: _Tenure, now: float) -> str | None:
+        """What has become of a child, if it is of no more use."""
+        if (code := tenure.child.exit_code) is not None:
+            return f"exited with {code}" if code >= 0 else f"died: {signal.strsignal(-code)}"
+        if tenure.leaves_by is not None:
+            return "overstayed" if now > tenure.leaves_by else None
+        limit = self._frozen_seconds if tenure.ready_at else _LONGEST_START_SECONDS
+        return f"has been frozen for {limit:g} s" if now - tenure.heard_at > limit else None
+
+    def _bury(self, post: Post, tenure: _Tenure, fate: str, now: float) -> None:
+        is_misconfigured = tenure.child.exit_code == EX_CONFIG
+        message, post.holder = tenure.child.kill(), None
+        death = f"{post.name} (pid {tenure.child.pid}) {fate}"
+        # While others of its kind still serve, they are not brought down with it.
+        is_last = not any(other.role == post.role and other.is_ready for other in self._posts)
+        if not self._was_ready or (is_misconfigured and is_last):
+            kind = ConfigError if is_misconfigured else MynahError
+            raise kind(message or f"{death} while starting")
+        was_steady = tenure.ready_at is not None and now - tenure.ready_at > _STEADY_SECONDS
+        post.deaths = 1 if was_steady else post.deaths + 1
+        post.restarts += 1
+        delay = restart_delay(post.deaths)
+        post.start_at = now + delay
+        when = f" in {delay:g} s" if delay else ""
+        log.warning("%s%s; restarting it%s", death, message and f": {message}", when)
+
+    def _replace_next(self, now: float) -> None:
+        if not self._to_replace or self._leaving:
+            return
+        post = self._to_replace[0]
+        if self._successor is None:
+            self._successor = _Tenure(post.start(post.restarts), now)
+        elif fate := self._fate(self._successor, now):
+            why = self._stop_replacing() or f"it {fate}"
+            log.error("%s is not replaced, nor those after it: %s", post.name, why)
+        elif self._successor.ready_at:
+            if post.holder:
+                self._retire(post.holder, now)
+            post.holder, self._successor = self._successor, None
+            self._to_replace.popleft()
+            log.info("%s is replaced", post.name)
+
+    def _stop_replacing(self) -> str:
+        successor, self._successor = self._successor, None
+        self._to_replace.clear()
+        return successor.child.kill() if successor else ""
+
+    def _retire(self, tenure: _Tenure, now: float) -> None:
+        tenure.child.ask_to_stop()
+        tenure.leaves_by = now + _LONGEST_RETIREMENT_SECONDS
+        self._leaving.append(tenure)

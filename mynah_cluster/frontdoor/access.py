@@ -2,16 +2,14 @@
 
 import hashlib
 import hmac
-import secrets
 from collections.abc import Collection, Mapping
 
 from mynah_cluster.errors import RequestError, quoted
-from mynah_cluster.frontdoor import asgi
+from mynah_cluster.frontdoor import asgi, errors
 from mynah_cluster.frontdoor.asgi import App, Event, Receive, Send
 from mynah_cluster.frontdoor.policy import AccessRules
 
 TRUSTED = "mynah.trusted"  # in the scope: the caller has a key, or none is needed
-REQUEST_ID = "mynah.request_id"
 
 _READS = ("GET", "HEAD")
 _EXPOSED = (
@@ -34,10 +32,9 @@ class Access:
             await self._app(scope, receive, send)
             return
         headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
-        scope[REQUEST_ID] = secrets.token_hex(8)
         scope[TRUSTED] = not self._digests or self._has_key(headers)
         cors = self._cors(headers.get("origin"))
-        added = asgi.header_pairs({"x-request-id": scope[REQUEST_ID], **cors})
+        added = asgi.header_pairs(cors)
 
         async def send_with_headers(event: Event) -> None:
             if event["type"] == "http.response.start":
@@ -48,7 +45,7 @@ class Access:
         if is_named and scope["method"] == "OPTIONS":
             await asgi.answer(send_with_headers, 200, _preflight(headers))
         elif refusal := self._refusal(scope, headers, is_named):
-            await asgi.refuse(send_with_headers, refusal)
+            await errors.refuse(scope, send_with_headers, refusal)
         else:
             await self._app(scope, receive, send_with_headers)
 

@@ -10,10 +10,11 @@ from mynah_cluster.frontdoor.access import Access
 from mynah_cluster.frontdoor.client import RouterClient
 from mynah_cluster.frontdoor.cloner import Cloner
 from mynah_cluster.frontdoor.guard import Guard
-from mynah_cluster.frontdoor.listings import Health, Models
+from mynah_cluster.frontdoor.listings import Health, Metrics, Models
 from mynah_cluster.frontdoor.pages import Pages
 from mynah_cluster.frontdoor.policy import Policy
 from mynah_cluster.frontdoor.speech import Speech
+from mynah_cluster.frontdoor.tracing import Tracing
 from mynah_cluster.frontdoor.voices import Voices
 from mynah_cluster.text.spoken import normalize
 from mynah_cluster.voices.store import VoiceStore, data_folder
@@ -26,9 +27,7 @@ class _Route(NamedTuple):
     reading: Literal["keyed", "list", "public"] = "keyed"  # who may GET it
 
 
-def create_app(router_address: str, policy: Policy | None = None) -> Access:
-    policy = policy or Policy()
-    router = RouterClient(router_address)
+def create_app(router: RouterClient, policy: Policy) -> Tracing:
     store = VoiceStore(data_folder(policy.data_dir), policy.max_voices)
     cloner = Cloner(router, store)
     speech, voices = Speech(router, cloner, store, policy), Voices(router, cloner, store, policy)
@@ -44,6 +43,7 @@ def create_app(router_address: str, policy: Policy | None = None) -> Access:
         _Route("/v1/models/{name:path}", models, "one"),
         _Route("/v1/audio/models", models, "audio", "list"),
         _Route("/health", Health(router), reading="public"),
+        _Route("/metrics", Metrics(router)),
         _Route("/openapi.json", pages, "openapi", "public"),
         _Route("/playground/{name}", pages, "file"),
         _Route("/", pages, reading="public"),
@@ -70,7 +70,7 @@ def create_app(router_address: str, policy: Policy | None = None) -> Access:
     public |= {f"/playground/{name}" for name in pages.files}
     uploads = [route.path for route in routes if route.resource is voices and not route.suffix]
     _warm()
-    return Access(Guard(app, upload_paths=uploads), policy.access, public)
+    return Tracing(Access(Guard(app, policy.client_timeout, uploads), policy.access, public))
 
 
 def _warm() -> None:

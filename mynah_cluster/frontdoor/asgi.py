@@ -3,9 +3,6 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from mynah_cluster.errors import RequestError
-from mynah_cluster.frontdoor import errors
-
 Event = dict[str, Any]
 Receive = Callable[[], Awaitable[Event]]
 Send = Callable[[Event], Awaitable[None]]
@@ -20,7 +17,3 @@ async def answer(send: Send, status: int, headers: Mapping[str, str], body: byte
     pairs = header_pairs({**headers, "content-length": str(len(body))})
     await send({"type": "http.response.start", "status": status, "headers": pairs})
     await send({"type": "http.response.body", "body": body})
-
-
-async def refuse(send: Send, error: RequestError) -> None:
-    await answer(send, error.status, *errors.render(error))

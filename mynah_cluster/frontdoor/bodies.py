@@ -4,19 +4,21 @@ import asyncio
 import base64
 import json
 import math
+import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
 from mynah_cluster.audio.encoding import Encoder
 from mynah_cluster.audio.pcm import duration
+from mynah_cluster.catalog import FRAME_SECONDS
 from mynah_cluster.errors import RequestError
 from mynah_cluster.frontdoor import errors
-from mynah_cluster.frontdoor.client import Stream
+from mynah_cluster.frontdoor.playback import Playback
+from mynah_cluster.frontdoor.stream import Stream
 
 _BLOCK_BYTES = 256 << 10
 _EVENT_BYTES = 24 << 10  # some clients refuse a line of over 64 KiB
-_TOKEN_SECONDS = 0.08
 # Their own, so that no upload or long text keeps a listener waiting for a thread.
 _encoding_threads = ThreadPoolExecutor(thread_name_prefix="encode")
 
@@ -24,9 +26,14 @@ _encoding_threads = ThreadPoolExecutor(thread_name_prefix="encode")
 class Audio:
     """A stream's audio, encoded. It has no header."""
 
-    def __init__(self, stream: Stream, encoder: Encoder, source_rate: int) -> None:
+    def __init__(
+        self, stream: Stream, encoder: Encoder, source_rate: int, speed: float, asked_at: float
+    ) -> None:
         self.encoder = encoder
         self.seconds = 0.0  # as the model made them
+        self.playback = Playback()
+        self._speed = speed
+        self._waiting_since = asked_at
         self._stream = stream
         self._source_rate = source_rate
 
@@ -36,10 +43,13 @@ class Audio:
 
     async def pieces(self) -> AsyncIterator[bytes]:
         while pcm := await self._stream.read():
-            if encoded := await self._run(self.encoder.encode, pcm):
-                yield encoded
+            encoded = await self._run(self.encoder.encode, pcm)
             seconds = duration(pcm, self._source_rate)
             self.seconds += seconds
+            self.playback.received(seconds / self._speed, time.monotonic() - self._waiting_since)
+            if encoded:
+                yield encoded
+            self._waiting_since = time.monotonic()
             self._stream.taken(seconds)  # we are resumed once the socket has the bytes
         yield await self._run(self.encoder.flush)
 
@@ -65,7 +75,7 @@ async def events(pieces: AsyncIterator[bytes], audio: Audio, words: int) -> Asyn
     except RequestError as error:
         yield _event("error", error=errors.fields(error))
         raise  # clients skip events that they do not know, so the connection must break too
-    made = math.ceil(round(audio.seconds / _TOKEN_SECONDS, 3))
+    made = math.ceil(round(audio.seconds / FRAME_SECONDS, 3))
     usage = {"input_tokens": words, "output_tokens": made, "total_tokens": words + made}
     yield _event("done", usage=usage, finish_reason=audio.finish_reason)
 

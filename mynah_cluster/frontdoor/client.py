@@ -1,135 +1,88 @@
 """The front door's side of the wire: many streams over one link, on the event loop."""
 
 import asyncio
-from collections import deque
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+import logging
+from collections.abc import Callable
+from contextlib import closing
 from itertools import count
+from typing import TypeVar
 
-from mynah_cluster.errors import RequestError
+from mynah_cluster.frontdoor.stream import StateSource, Stream
+from mynah_cluster.wire.keys import Endpoint
 from mynah_cluster.wire.messages import (
+    AskMetrics,
     AskStatus,
-    Cancel,
     Catalog,
-    Credit,
-    End,
+    Exposition,
     Join,
     Message,
     Order,
-    Reason,
+    Refused,
     Report,
     Status,
     Stranger,
-    state_parts,
 )
 from mynah_cluster.wire.sockets import PING_SECONDS, Link
 
-_STATUS_SECONDS = 2.0
-_CREDIT_GRAIN_SECONDS = 1.0  # credit goes back in lumps, to keep messages few
-_STATUSES = {Reason.FAILED: 500, Reason.REFUSED: 400}  # the others are worth a retry
+_ANSWER_SECONDS = 2.0
+# A new router hears from its workers within this, and until then it knows fewer models than we do.
+_REJOIN_SECONDS = 5.0
 
-StateSource = Callable[[], Awaitable[bytes]]
+Answer = TypeVar("Answer", Status, Exposition)
 
-
-class Stream:
-    def __init__(self, name: str, router: "RouterClient", state: StateSource | None = None) -> None:
-        """`state` gives the state of the stream's cloned voice, should its worker ask."""
-        self.name = name
-        self.frames = 0  # of the voice that a Learn is delivering
-        self.end: End | None = None
-        self._router = router
-        self._chunks: deque[bytes] = deque()
-        self._changed = asyncio.Event()
-        self._owed = 0.0
-        self._state = state
-        self._state_is_needed = False
-
-    async def read(self) -> bytes:
-        """All the bytes that have arrived, or b"" at a normal end. Any other end raises."""
-        while not self._chunks and self.end is None:
-            if self._state_is_needed and self._state:
-                self._state_is_needed = False
-                for part in state_parts(self.name, await self._state()):
-                    self._router.send(part)
-            else:
-                self._changed.clear()
-                await self._changed.wait()
-        if not self._chunks and self.end and not self.end.reason.is_complete:
-            status = _STATUSES.get(self.end.reason, 503)
-            raise RequestError(self.end.detail, code=self.end.reason.value, status=status)
-        pcm = b"".join(self._chunks)
-        self._chunks.clear()
-        return pcm
-
-    def taken(self, seconds: float) -> None:
-        """This much audio has left our hands, so the worker may make as much again."""
-        self._owed += seconds
-        if self._owed >= _CREDIT_GRAIN_SECONDS and self.end is None:
-            self._router.send(Credit(self.name, self._owed))
-            self._owed = 0.0
-
-    def need_state(self) -> None:
-        self._state_is_needed = True
-        self._changed.set()
-
-    def deliver(self, item: bytes | End) -> None:
-        if isinstance(item, End):
-            self.end = self.end or item
-        elif self.end is None:
-            self._chunks.append(item)
-        self._changed.set()
+log = logging.getLogger(__name__)
 
 
 class RouterClient:
     """Falcon middleware too: the link opens at start-up, after gunicorn has forked."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, endpoint: Endpoint, introduction: Join) -> None:
         self.catalog = Catalog()
-        self._address = address
-        self._streams: dict[str, Stream] = {}
-        self._queries: dict[int, asyncio.Future[Status]] = {}
+        self.streams: dict[str, Stream] = {}
+        self._endpoint, self._introduction = endpoint, introduction
+        self._queries: dict[int, asyncio.Future[Status | Exposition]] = {}
         self._query_numbers = count()
+        self._adoption: asyncio.TimerHandle | None = None
+        self._refusal = ""
 
     async def process_startup(self, scope: object, event: object) -> None:
         self._loop = asyncio.get_running_loop()
-        self._link = Link(self._address, Join())
+        self._link = Link(self._endpoint, self._introduction)
         self._loop.add_reader(self._link.fileno(), self._receive)
         self._keep_alive()
 
-    @contextmanager
-    def open(self, order: Order, state: StateSource | None = None) -> Iterator[Stream]:
-        stream = self._streams[order.stream] = Stream(order.stream, self, state)
-        try:
-            if not self.send(order):
-                stream.deliver(End(stream.name, Reason.LOST, "the router cannot be reached"))
-            yield stream
-        finally:
-            del self._streams[stream.name]
-            if stream.end is None:
-                self.send(Cancel(stream.name))
+    def open(self, order: Order, state: StateSource | None = None) -> closing[Stream]:
+        return closing(Stream(order, self, state))
 
     async def status(self) -> Status | None:
         """None if the router does not answer."""
-        query = next(self._query_numbers)
-        answer = self._queries[query] = asyncio.Future[Status]()
-        try:
-            if not self.send(AskStatus(query)):
-                return None
-            return await asyncio.wait_for(answer, _STATUS_SECONDS)
-        except TimeoutError:
-            return None
-        finally:
-            del self._queries[query]
+        return await self._ask(AskStatus, Status)
+
+    async def metrics(self) -> Exposition | None:
+        return await self._ask(AskMetrics, Exposition)
 
     def send(self, message: Message) -> bool:
         self._loop.call_soon(self._receive)  # a send can swallow the edge that signals a reply
         return self._link.send(message)
 
+    async def _ask(self, question: Callable[[int], Message], kind: type[Answer]) -> Answer | None:
+        query = next(self._query_numbers)
+        future = self._queries[query] = self._loop.create_future()
+        try:
+            if not self.send(question(query)):
+                return None
+            answer = await asyncio.wait_for(future, _ANSWER_SECONDS)
+            return answer if isinstance(answer, kind) else None
+        except TimeoutError:
+            return None
+        finally:
+            del self._queries[query]
+
     def _keep_alive(self) -> None:
+        self._loop.call_later(PING_SECONDS, self._keep_alive)
         self._receive()
         self._link.keep_alive()
         self._receive()
-        self._loop.call_later(PING_SECONDS, self._keep_alive)
 
     def _receive(self) -> None:
         for message in self._link.receive():
@@ -137,26 +90,40 @@ class RouterClient:
                 case Report():
                     self._deliver(message)
                 case Catalog():
-                    self.catalog = message
-                case Status() if (answer := self._queries.get(message.query)) and not answer.done():
-                    answer.set_result(message)
+                    self._consider(message)
+                case Status() | Exposition() if (
+                    future := self._queries.get(message.query)
+                ) and not future.done():
+                    future.set_result(message)
                 case Stranger():
-                    for stream in self._streams.values():
-                        stream.deliver(End(stream.name, Reason.LOST, "the router was lost"))
+                    for stream in list(self.streams.values()):
+                        stream.on_router_lost()
+                case Refused() if message.why != self._refusal:
+                    self._refusal = message.why
+                    log.error("%s", message.why)
         if self._link.wait(0):
             self._loop.call_soon(self._receive)
 
+    def _consider(self, catalog: Catalog) -> None:
+        if self._adoption:
+            self._adoption.cancel()
+        if {card.name for card in self.catalog.cards} <= {card.name for card in catalog.cards}:
+            self.catalog = catalog
+        elif catalog.cards:
+            self._adoption = self._loop.call_later(
+                _REJOIN_SECONDS, setattr, self, "catalog", catalog
+            )
+
     def _deliver(self, report: Report) -> None:
         for chunk in report.chunks:
-            if stream := self._streams.get(chunk.stream):
-                stream.deliver(chunk.pcm)
+            if stream := self.streams.get(chunk.stream):
+                stream.on_chunk(chunk)
         for part in report.parts:
-            if stream := self._streams.get(part.stream):
-                stream.frames = part.frames
-                stream.deliver(part.data)
+            if stream := self.streams.get(part.stream):
+                stream.on_part(part)
         for name in report.needs:
-            if stream := self._streams.get(name):
-                stream.need_state()
+            if stream := self.streams.get(name):
+                stream.on_need()
         for end in report.ends:
-            if stream := self._streams.get(end.stream):
-                stream.deliver(end)
+            if stream := self.streams.get(end.stream):
+                stream.on_end(end)

@@ -8,7 +8,8 @@ from functools import partial
 
 from mynah_cluster.catalog import ModelCard
 from mynah_cluster.errors import RequestError
-from mynah_cluster.frontdoor.client import RouterClient, StateSource
+from mynah_cluster.frontdoor.client import RouterClient
+from mynah_cluster.frontdoor.stream import StateSource
 from mynah_cluster.voices.casting import TRIAL_TEXT
 from mynah_cluster.voices.records import StoredVoice
 from mynah_cluster.voices.samples import Sample
@@ -24,6 +25,7 @@ class Cloner:
     def __init__(self, router: RouterClient, store: VoiceStore) -> None:
         self._router = router
         self._store = store
+        self._checked: set[tuple[StoredVoice, str]] = set()
         self._relearning: dict[tuple[StoredVoice, str], asyncio.Task[bytes]] = {}
 
     async def process_startup(self, scope: object, event: object) -> None:
@@ -31,7 +33,7 @@ class Cloner:
 
     async def learn(self, card: ModelCard, sample: Sample) -> tuple[bytes, int]:
         """The voice's state, and its length in frames."""
-        order = Learn(secrets.token_hex(8), card.name, sample.kind, sample.data)
+        order = Learn(secrets.token_hex(8), card.name, sample.kind, sample.data, card.state_key)
         with self._router.open(order) as stream:
             parts = []
             while part := await stream.read():
@@ -39,7 +41,17 @@ class Cloner:
         return b"".join(parts), stream.frames
 
     async def stops_by_itself(self, card: ModelCard, key: str, state: bytes) -> bool:
-        trial = Speak(secrets.token_hex(8), card.name, TRIAL_TEXT, 0, 0, math.inf, False, clone=key)
+        trial = Speak(
+            secrets.token_hex(8),
+            card.name,
+            TRIAL_TEXT,
+            voice=0,
+            seed=0,
+            credit=math.inf,
+            live=False,
+            clone=key,
+            requires=card.state_key,
+        )
         with self._router.open(trial, _given(state)) as stream:
             while await stream.read():
                 pass
@@ -47,14 +59,24 @@ class Cloner:
 
     async def source(self, voice: StoredVoice, card: ModelCard) -> StateSource:
         """Called before a stream takes its slot, since learning the voice again needs one too."""
-        if self._store.has_state(voice, card):
-            return partial(asyncio.to_thread, self._store.state, voice, card)
-        job = voice, card.fingerprint
+        job = voice, card.state_key
+        if job in self._checked:  # so it is read again only if the stream's worker lacks it
+            return partial(self._stored_state, voice, card)
+        if state := await asyncio.to_thread(self._store.state, voice, card):
+            self._checked.add(job)
+            return _given(state)
         if job not in self._relearning:
             self._relearning[job] = asyncio.create_task(self._relearn(voice, card))
             self._relearning[job].add_done_callback(lambda _: self._relearning.pop(job))
         # Shielded, so that a client that gives up leaves the work done for its next try.
         return _given(await asyncio.shield(self._relearning[job]))
+
+    async def _stored_state(self, voice: StoredVoice, card: ModelCard) -> bytes:
+        if state := await asyncio.to_thread(self._store.state, voice, card):
+            return state
+        self._checked.discard((voice, card.state_key))
+        message = "the voice's cached state has gone; the next request makes it again"
+        raise RequestError(message, code="lost", status=503)
 
     async def _relearn(self, voice: StoredVoice, card: ModelCard) -> bytes:
         state, _ = await self.learn(card, await asyncio.to_thread(self._store.sample, voice))
@@ -69,7 +91,8 @@ class Cloner:
             if (version := self._store.version()) == told:
                 continue
             with suppress(RequestError):
-                voices = await asyncio.to_thread(self._store.voices)
+                voices = set(await asyncio.to_thread(self._store.voices))
+                self._checked = {job for job in self._checked if job[0] in voices}
                 if self._router.send(Retain(frozenset(voice.sha256 for voice in voices))):
                     told = version
 

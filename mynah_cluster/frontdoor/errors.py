@@ -8,6 +8,8 @@ import falcon
 from falcon.asgi import Request, Response
 
 from mynah_cluster.errors import RequestError, quoted
+from mynah_cluster.frontdoor import asgi
+from mynah_cluster.frontdoor.tracing import FACTS
 
 _RETRY_AFTER_SECONDS = 1
 
@@ -31,6 +33,12 @@ def render(error: RequestError) -> tuple[dict[str, str], bytes]:
     return headers, json.dumps({"error": fields(error)}).encode()
 
 
+async def refuse(scope: asgi.Event, send: asgi.Send, error: RequestError) -> None:
+    """For the layers outside Falcon."""
+    scope[FACTS]["code"] = error.code
+    await asgi.answer(send, error.status, *render(error))
+
+
 async def handle(
     req: Request, resp: Response | None, error: Exception, params: dict[str, Any], ws: Any = None
 ) -> None:
@@ -40,8 +48,9 @@ async def handle(
         resp.set_headers(error.headers or {})
         error = _from_falcon(req, error)
     elif not isinstance(error, RequestError):
-        log.exception("a request failed")
+        log.exception("a request failed", extra={"facts": req.scope[FACTS]})
         error = RequestError("an internal error; see the server's log", code="internal", status=500)
+    req.scope[FACTS]["code"] = error.code
     headers, resp.data = render(error)
     resp.status = error.status
     resp.set_headers(headers)

@@ -1,13 +1,13 @@
 """What Falcon leaves to the app: a limit on bodies, noticing a hang-up, and a clean abort."""
 
 import asyncio
-import logging
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from mynah_cluster.errors import RequestError
-from mynah_cluster.frontdoor import asgi
+from mynah_cluster.frontdoor import errors
 from mynah_cluster.frontdoor.asgi import App, Event, Receive, Send
+from mynah_cluster.frontdoor.tracing import FACTS
 from mynah_cluster.voices.samples import MAX_UPLOAD_BYTES
 
 MAX_BODY_BYTES = 1 << 20
@@ -15,8 +15,6 @@ CLEANUP = "mynah.cleanup"  # the scope's ExitStack, which closes however the req
 _FORM_BYTES = 64 << 10  # around an upload
 _SLOWEST_BYTES_A_SECOND = 64 << 10  # what has arrived buys more time, at this rate
 _MOST_UPLOADS = 8  # at once, as each is held in memory
-
-log = logging.getLogger(__name__)
 
 
 class Guard:
@@ -40,7 +38,7 @@ class Guard:
                 limit = scope[CLEANUP].enter_context(self._allowance(scope))
                 body = await self._read_body(scope, receive, limit)
             except RequestError as error:
-                await asgi.refuse(send, error)
+                await errors.refuse(scope, send, error)
                 return
             if body is not None:
                 await self._run_until_hang_up(scope, body, receive, send)
@@ -103,6 +101,6 @@ class Guard:
             with suppress(asyncio.CancelledError):
                 await response
         except RequestError as error:
-            log.warning("aborted a response: %s", error)
+            scope[FACTS].update(outcome="aborted", code=error.code, error=str(error))
         except TimeoutError:
-            log.warning("aborted a response: its client read nothing for %g s", self._patience)
+            scope[FACTS].update(outcome="unread")

@@ -1,4 +1,4 @@
-"""The routes that describe the cluster: its models and its health."""
+"""The routes that describe the cluster: its models, its health and its metrics."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -32,9 +32,8 @@ class Models:
         resp.media = {"object": "list", "data": self._models()}
 
     async def on_get_one(self, req: Request, resp: Response, name: str) -> None:
-        card = catalog.named(served_cards(self._router.catalog), self._aliases.model(name) or name)[
-            0
-        ]
+        cards = served_cards(self._router.catalog)
+        card, *_ = catalog.named(cards, self._aliases.model(name) or name)
         resp.media = next(model for model in self._models() if model["id"] == card.name)
 
     async def on_get_audio(self, req: Request, resp: Response) -> None:
@@ -87,3 +86,13 @@ class Health:
         }
 
     on_head = on_get
+
+
+class Metrics:
+    def __init__(self, router: RouterClient) -> None:
+        self._router = router
+
+    async def on_get(self, req: Request, resp: Response) -> None:
+        if (exposition := await self._router.metrics()) is None:
+            raise RequestError("the router cannot be reached", code="lost", status=503)
+        resp.data, resp.content_type = exposition.text, "text/plain; version=0.0.4; charset=utf-8"

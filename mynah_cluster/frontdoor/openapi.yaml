@@ -126,6 +126,12 @@ paths:
           description: Where keys are set, a caller without one gets the status alone
           content: {application/json: {schema: {$ref: "#/components/schemas/Health"}}}
         "503": *health
+  /metrics:
+    get:
+      summary: The whole cluster's metrics
+      responses:
+        "200": {description: In Prometheus's text format, content: {text/plain: {}}}
+        default: *error
   /openapi.json:
     get:
       summary: This document

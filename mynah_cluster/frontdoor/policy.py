@@ -24,4 +24,5 @@ class Policy(Struct, frozen=True, kw_only=True):
     segment_pause: float = 0.0
     clone_seconds: float = samples.DEFAULT_SECONDS
     max_voices: int = store.DEFAULT_MAX_VOICES
+    client_timeout: float = 60.0
     log_text: bool = False

@@ -1,21 +1,28 @@
 """The front door's process: gunicorn, on a socket that it inherits."""
 
 import logging
+import socket
 from typing import Any, ClassVar
 
 from gunicorn.app.base import BaseApplication
+from gunicorn.arbiter import Arbiter
 from msgspec import Struct
 from uvicorn_worker import UvicornWorker
 
+from mynah_cluster import logs
 from mynah_cluster.frontdoor.app import create_app
+from mynah_cluster.frontdoor.client import RouterClient
+from mynah_cluster.frontdoor.connections import ImpatientProtocol
 from mynah_cluster.frontdoor.policy import Policy
 from mynah_cluster.host import children
+from mynah_cluster.wire.keys import Endpoint
+from mynah_cluster.wire.messages import Join
 
 DRAIN_SECONDS = 20
 
 
 class FrontDoorSettings(Struct, frozen=True):
-    router: str
+    router: Endpoint
     listener_fd: int
     processes: int
     policy: Policy = Policy()
@@ -24,7 +31,7 @@ class FrontDoorSettings(Struct, frozen=True):
 class _Worker(UvicornWorker):  # type: ignore[misc]
     CONFIG_KWARGS: ClassVar[dict[str, Any]] = {
         "loop": "uvloop",
-        "http": "httptools",
+        "http": ImpatientProtocol,
         "ws": "none",
         "lifespan": "on",
         "access_log": False,
@@ -33,9 +40,19 @@ class _Worker(UvicornWorker):  # type: ignore[misc]
     }
 
 
+class _Arbiter(Arbiter):  # type: ignore[misc]
+    """gunicorn watches its own workers. This lets our supervisor watch gunicorn."""
+
+    def murder_workers(self) -> None:  # which its main loop calls about once a second
+        self.app.parent.beat()
+        super().murder_workers()
+
+
 class _Gunicorn(BaseApplication):  # type: ignore[misc]
-    def __init__(self, settings: FrontDoorSettings) -> None:
+    def __init__(self, settings: FrontDoorSettings, parent: children.Parent) -> None:
+        self.parent = parent
         self._settings = settings
+        self._restarts = parent.restarts
         super().__init__()
 
     def load_config(self) -> None:
@@ -47,21 +64,28 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
             "graceful_timeout": DRAIN_SECONDS + 2,
             "control_socket_disable": True,  # every instance of a user would share its path
             "loglevel": "warning",
+            "on_starting": lambda _: logs.adopt("gunicorn.error"),
+            "post_fork": self._count_restarts,
         }
         for name, value in options.items():
             self.cfg.set(name, value)
 
     def load(self) -> Any:
-        return create_app(self._settings.router, self._settings.policy)
+        router = RouterClient(self._settings.router, Join(socket.gethostname(), self._restarts))
+        return create_app(router, self._settings.policy)
+
+    def _count_restarts(self, arbiter: Any, worker: Any) -> None:
+        self._restarts += max(0, worker.age - self._settings.processes)
 
 
-def run(settings: FrontDoorSettings) -> None:
-    # That is how the guard aborts a response, and it has logged why.
+def run(settings: FrontDoorSettings, parent: children.Parent) -> None:
+    ImpatientProtocol.patience_seconds = settings.policy.client_timeout
+    # That is how the guard aborts a response, and the request's own line says why.
     logging.getLogger("uvicorn.error").addFilter(
         lambda record: "without completing response" not in str(record.msg)
     )
-    _Gunicorn(settings).run()
+    _Arbiter(_Gunicorn(settings, parent)).run()
 
 
 if __name__ == "__main__":
-    children.run_as_child(run, FrontDoorSettings)
+    children.run_as_child(run, FrontDoorSettings, forks=True)

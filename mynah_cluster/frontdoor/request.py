@@ -49,7 +49,12 @@ class SpeechRequest:
             passages = normalize(self.text, card.locale(self.language), pronunciations)
         text, pauses = _joined(passages)
         return Speak(
-            *(secrets.token_hex(8), card.name, text, voice, self.seed, CREDIT_SECONDS),
+            stream=secrets.token_hex(8),
+            model=card.name,
+            text=text,
+            voice=voice,
+            seed=self.seed,
+            credit=CREDIT_SECONDS,
             live=self.stream,
             language=self.language,
             temperature=self.temperature,

@@ -1,37 +1,40 @@
 """POST /v1/audio/speech and /v1/tts."""
 
 import asyncio
-import logging
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
+from typing import Any
 from urllib.parse import quote
 
 from falcon.asgi import Request, Response
 from msgspec.structs import replace
 
 from mynah_cluster.audio.encoding import CONTENT_TYPES, bits_per_sample
+from mynah_cluster.errors import RequestError, quoted
 from mynah_cluster.frontdoor import bodies, request
-from mynah_cluster.frontdoor.access import REQUEST_ID
 from mynah_cluster.frontdoor.client import RouterClient
 from mynah_cluster.frontdoor.cloner import Cloner
 from mynah_cluster.frontdoor.guard import CLEANUP
 from mynah_cluster.frontdoor.listings import served_cards
+from mynah_cluster.frontdoor.playback import Playback
 from mynah_cluster.frontdoor.policy import Policy
 from mynah_cluster.frontdoor.request import SpeechRequest
+from mynah_cluster.frontdoor.stream import Stream
+from mynah_cluster.frontdoor.tracing import FACTS
 from mynah_cluster.text.pronunciations import Pronunciations
 from mynah_cluster.voices import casting
 from mynah_cluster.voices.casting import Speaker
 from mynah_cluster.voices.store import VoiceStore
-from mynah_cluster.wire.messages import Speak
+from mynah_cluster.wire.messages import Outcome, Speak
 
 _MOST_IN_MEMORY = 4 << 20  # a longer whole reply waits in a temporary file
 _LONGEST_TEXT_ON_THE_LOOP = 1000
-# One, since each would compete with the event loop for the interpreter.
-_long_text_thread = ThreadPoolExecutor(1, thread_name_prefix="normalize")
-
-log = logging.getLogger(__name__)
+_LONGEST_REPLY = 8000
+# Few, since each competes with the event loop for the interpreter, but no reply waits for a book.
+_reply_thread, _book_thread = (ThreadPoolExecutor(1, "normalize") for _ in range(2))
 
 
 class Speech:
@@ -51,6 +54,7 @@ class Speech:
         await self._answer(req, resp, streams_by_default=False)
 
     async def _answer(self, req: Request, resp: Response, streams_by_default: bool) -> None:
+        asked_at, facts = time.monotonic(), req.scope[FACTS]
         wanted = request.parse(
             request.parse_json(await req.stream.read()),
             stream=streams_by_default,
@@ -58,15 +62,18 @@ class Speech:
         )
         speaker = self._speaker(wanted)
         card, stored = speaker.card, speaker.stored
+        facts.update(model=card.name, voice=speaker.name, characters=len(wanted.text))
         if self._policy.log_text:
-            log.info("request %s: %r says %r", req.scope[REQUEST_ID], speaker.name, wanted.text)
-        speak = await self._order(wanted, speaker)
-        speak = replace(speak, stream=req.scope[REQUEST_ID], clone=stored and stored.sha256)
-        state = await self._cloner.source(stored, card) if stored else None
+            facts.update(text=wanted.text)
+        speak, state = replace(await self._order(wanted, speaker), stream=facts["request_id"]), None
+        if stored:
+            speak = replace(speak, clone=stored.sha256, requires=card.state_key)
+            state = await self._cloner.source(stored, card)
 
         cleanup: ExitStack = req.scope[CLEANUP]
         stream = cleanup.enter_context(self._router.open(speak, state))
-        audio = bodies.Audio(stream, wanted.encoder(card), card.sample_rate)
+        audio = bodies.Audio(stream, wanted.encoder(card), card.sample_rate, wanted.speed, asked_at)
+        cleanup.callback(self._account, speak, stream, audio.playback, facts)
         if wanted.stream:
             resp.stream = body = await bodies.streamed(audio)
             if wanted.as_events:
@@ -78,17 +85,34 @@ class Speech:
             resp.set_header("X-Finish-Reason", audio.finish_reason)
         resp.set_headers(_headers(wanted, speaker))
 
+    def _account(
+        self, speak: Speak, stream: Stream, playback: Playback, facts: dict[str, Any]
+    ) -> None:
+        if playback.first_audio is None:
+            return
+        stalled, aborted = speak.live and playback.stalled, facts["outcome"] == "aborted"
+        first_audio, rtf = (playback.first_audio, playback.rtf) if speak.live else (None, None)
+        self._router.send(Outcome(speak.model, playback.audio, first_audio, rtf, stalled, aborted))
+        facts.update(audio=round(playback.audio, 2), first_audio=round(playback.first_audio, 3))
+        facts.update(stalled=stalled or None, resumes=stream.resumes or None)
+
     def _speaker(self, wanted: SpeechRequest) -> Speaker:
         aliases = self._policy.aliases
         model, voice = aliases.model(wanted.model), aliases.voice(wanted.voice)
         cards = served_cards(self._router.catalog, model)
-        return casting.cast(cards, self._store, model, voice, wanted.language)
+        try:
+            return casting.cast(cards, self._store, model, voice, wanted.language)
+        except RequestError as error:
+            if error.code == "voice_not_found" and voice != wanted.voice:
+                error.args = (f"{quoted(wanted.voice)} is an alias, and leads to an {error}",)
+            raise
 
     async def _order(self, wanted: SpeechRequest, speaker: Speaker) -> Speak:
         work = partial(wanted.speak, speaker.card, speaker.preset, self._pronunciations)
         if len(wanted.text) <= _LONGEST_TEXT_ON_THE_LOOP:
             return work()
-        return await asyncio.get_running_loop().run_in_executor(_long_text_thread, work)
+        thread = _book_thread if len(wanted.text) > _LONGEST_REPLY else _reply_thread
+        return await asyncio.get_running_loop().run_in_executor(thread, work)
 
 
 def _headers(wanted: SpeechRequest, speaker: Speaker) -> dict[str, str]:

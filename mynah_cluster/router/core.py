@@ -1,26 +1,34 @@
 """The router's decisions, with no socket and no clock: a message and a time in, messages out."""
 
-from collections import Counter, OrderedDict, defaultdict
-from dataclasses import dataclass, field
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from mynah_cluster.catalog import ModelCard
+from mynah_cluster.router.metrics import Metrics, cpu_label
+from mynah_cluster.router.roster import Peer, Roster, Worker
 from mynah_cluster.wire.messages import (
+    AskMetrics,
     AskStatus,
     Cancel,
-    Catalog,
     Credit,
     End,
+    Exposition,
     Hello,
     Join,
     Learn,
     Message,
     Order,
+    Outcome,
     Ping,
     Reason,
+    Refused,
     Report,
     Retain,
+    Retire,
     Speak,
     StatePart,
     Status,
@@ -28,61 +36,68 @@ from mynah_cluster.wire.messages import (
     WorkerStatus,
 )
 
-Peer = bytes
 Send = tuple[Peer, Message]
+
+DEFAULT_FROZEN_SECONDS = 5.0
+_RESUME_SECONDS = 120.0  # its client already has a 200, so a refusal would be an abort
+
+log = logging.getLogger(__name__)
 
 
 class Limits(Struct, frozen=True):
-    max_streams: int | None  # None admits a stream to every slot
+    max_streams: int | None  # None leaves it to what the workers offer
     max_queue: int
     queue_seconds: float
+    frozen_seconds: float = DEFAULT_FROZEN_SECONDS  # a worker that is silent for longer is lost
 
 
-@dataclass(eq=False)
-class _Worker:
-    peer: Peer
-    hello: Hello
-    streams: set[str] = field(default_factory=set)
-    last_placement: int = 0
+class _Line(NamedTuple):
+    """Streams that any of the same workers would do for."""
+
+    is_new: bool  # resumes sort first
+    model: str
+    requires: str | None
 
 
 @dataclass(eq=False)
 class _Stream:
     order: Order
     door: Peer | None  # None once its front door is gone
-    deadline: float
-    worker: _Worker | None = None
-    # Until its first audio a stream can move to another worker unnoticed. It does so only once,
-    # in case it is what killed the first.
-    may_move: bool = True
+    arrived: float
+    worker: Worker | None = None
+
+    @property
+    def line(self) -> _Line:
+        is_resume = isinstance(self.order, Speak) and self.order.resume is not None
+        return _Line(not is_resume, self.order.model, self.order.requires)
 
 
 class RouterCore:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, lineup: Iterable[str] = ()) -> None:
+        self.metrics = Metrics()
         self._limits = limits
         self._doors: set[Peer] = set()
-        self._workers: dict[Peer, _Worker] = {}
-        # Cards outlive their workers, so that requests wait for a restart.
-        self._cards: dict[str, ModelCard | None] = {}
+        self._roster = Roster(lineup)
+        self._published = self._roster.catalog
         self._streams: dict[str, _Stream] = {}
-        self._queues: defaultdict[str, OrderedDict[str, _Stream]] = defaultdict(OrderedDict)
-        self._placements = 0
+        self._lines: dict[_Line, dict[str, _Stream]] = {}
         self._ended: Counter[Reason] = Counter()
+        self._last_tick = 0.0
         self._sends: list[Send] = []
         self._reports: defaultdict[Peer, Report] = defaultdict(Report)
 
     def receive(self, peer: Peer, message: Message, now: float) -> list[Send]:
         match message:
             case Hello():
-                self._forget(peer, now)
-                self._add_worker(peer, message)
+                self._forget(peer)
+                self._add_worker(Worker(peer, message, now), now)
             case Join():
-                self._forget(peer, now)
+                self._forget(peer)
                 self._doors.add(peer)
-                self._sends.append((peer, self._catalog()))
-            case _ if peer in self._workers:
-                if isinstance(message, Report):
-                    self._relay(self._workers[peer], message)
+                self._sends.append((peer, self._published))
+                self.metrics.restarted(message.host, "front door", message.restarts)
+            case _ if worker := self._roster.workers.get(peer):
+                self._from_worker(worker, message, now)
             case _ if peer in self._doors:
                 self._from_door(peer, message, now)
             case _:
@@ -91,21 +106,24 @@ class RouterCore:
 
     def lose(self, peer: Peer, now: float) -> list[Send]:
         """A send to this peer failed."""
-        self._forget(peer, now)
+        self._forget(peer)
         return self._flush()
 
     def tick(self, now: float) -> list[Send]:
-        late = [s for queue in self._queues.values() for s in queue.values() if s.deadline <= now]
-        for stream in late:
-            waited = self._limits.queue_seconds
-            self._end(stream, Reason.BUSY, f"no worker was free within {waited:g} s")
-        self._sends += [(peer, Ping()) for peer in (*self._workers, *self._doors)]
+        self._drop_frozen_workers(now)
+        self._place_waiting(now)
+        for line, streams in list(self._lines.items()):
+            patience = self._limits.queue_seconds
+            patience = patience if line.is_new else max(patience, _RESUME_SECONDS)
+            for stream in [each for each in streams.values() if each.arrived + patience <= now]:
+                self._end(stream, Reason.BUSY, f"no worker was free within {patience:g} s")
+        self._sends += [(peer, Ping()) for peer in (*self._roster.workers, *self._doors)]
         return self._flush()
 
     def _from_door(self, door: Peer, message: Message, now: float) -> None:
         match message:
             case Speak() | Learn() if message.stream not in self._streams:
-                self._admit(_Stream(message, door, now + self._limits.queue_seconds))
+                self._admit(_Stream(message, door, now), now)
             case Credit() | StatePart() | Cancel() if (
                 stream := self._streams.get(message.stream)
             ) and stream.door == door:
@@ -114,29 +132,41 @@ class RouterCore:
                 elif stream.worker:
                     self._sends.append((stream.worker.peer, message))
             case Retain():
-                self._sends += [(peer, message) for peer in self._workers]
+                self._sends += [(peer, message) for peer in self._roster.workers]
+            case Outcome() if self._roster.serves(message.model):
+                self.metrics.answered(message)
             case AskStatus():
                 self._sends.append((door, self._status(message.query)))
+            case AskMetrics():
+                text = self.metrics.render(self._roster, self._queued(), self._capacity())
+                self._sends.append((door, Exposition(message.query, text)))
 
-    def _admit(self, stream: _Stream) -> None:
-        order = stream.order
-        self._streams[order.stream] = stream
-        if order.model not in self._cards:
-            self._end(stream, Reason.BUSY, "no worker has offered this model")
-            return
-        self._queues[order.model][order.stream] = stream
-        self._place_waiting()
-        if stream.worker is None and self._queued() > self._limits.max_queue:
-            self._end(stream, Reason.BUSY, "every worker is busy and the queue is full")
+    def _from_worker(self, worker: Worker, message: Message, now: float) -> None:
+        worker.heard_at = now
+        match message:
+            case Report():
+                self._relay(worker, message, now)
+            case Ping():
+                worker.memory_bytes = message.memory_bytes
+            case Retire():
+                worker.is_retiring = True
+
+    def _admit(self, stream: _Stream, now: float) -> None:
+        self._streams[stream.order.stream] = stream
+        self._lines.setdefault(stream.line, {})[stream.order.stream] = stream
+        self._place_waiting(now)
+        if stream.worker is None and stream.line.is_new:
+            newcomers = sum(len(streams) for line, streams in self._lines.items() if line.is_new)
+            if newcomers > self._limits.max_queue:
+                self._end(stream, Reason.BUSY, "every worker is busy and the queue is full")
 
     def _cancel(self, stream: _Stream) -> None:
         if stream.worker is None:
             self._end(stream, Reason.CANCELLED)
         else:  # its slot counts as taken until the worker's End
-            stream.may_move = False
             self._sends.append((stream.worker.peer, Cancel(stream.order.stream)))
 
-    def _relay(self, worker: _Worker, report: Report) -> None:
+    def _relay(self, worker: Worker, report: Report, now: float) -> None:
         for chunk in report.chunks:
             if onward := self._onward(worker, chunk.stream):
                 onward.chunks.append(chunk)
@@ -144,107 +174,115 @@ class RouterCore:
             if onward := self._onward(worker, part.stream):
                 onward.parts.append(part)
         for name in report.needs:
-            if onward := self._onward(worker, name, has_begun=False):
+            if onward := self._onward(worker, name):
                 onward.needs.append(name)
         for end in report.ends:
             if end.stream in worker.streams:
                 self._end(self._streams[end.stream], end.reason, end.detail)
+        for step in report.steps:
+            self.metrics.stepped(worker.hello.card.name, step)
+        for trial in report.trials:
+            worker.on_trial = trial
         if report.ends:
-            self._place_waiting()
+            self._place_waiting(now)
 
-    def _onward(self, worker: _Worker, name: str, has_begun: bool = True) -> Report | None:
+    def _onward(self, worker: Worker, name: str) -> Report | None:
         """The report for the stream's front door, if it still has one."""
         if name not in worker.streams:
             self._sends.append((worker.peer, Cancel(name)))
             return None
-        stream = self._streams[name]
-        if has_begun:
-            stream.may_move = False
-        return self._reports[stream.door] if stream.door else None
+        door = self._streams[name].door
+        return self._reports[door] if door else None
 
     def _end(self, stream: _Stream, reason: Reason, detail: str = "") -> None:
-        name = stream.order.stream
+        name, model = stream.order.stream, stream.order.model
         del self._streams[name]
         if stream.worker:
             stream.worker.streams.remove(name)
-        elif stream.order.model in self._queues:
-            del self._queues[stream.order.model][name]
+        else:
+            self._leave_line(stream)
         self._ended[reason] += 1
+        if self._roster.serves(model):
+            self.metrics.ended(model, reason)
         if stream.door:
             self._reports[stream.door].ends.append(End(name, reason, detail))
 
-    def _place_waiting(self) -> None:
-        """Give free slots to the streams that have waited longest. No model blocks another."""
-        most = self._limits.max_streams
-        while most is None or len(self._streams) - self._queued() < most:
+    def _place_waiting(self, now: float) -> None:
+        """Give free slots to resumes, then to those that came first. No model blocks another."""
+        while self._lines and len(self._streams) - self._queued() < self._capacity():
             pairs = [
-                (next(iter(queue.values())), worker)
-                for model, queue in self._queues.items()
-                if queue and (worker := self._least_loaded(model))
+                (next(iter(streams.values())), worker)
+                for line, streams in self._lines.items()
+                if (worker := self._roster.least_loaded(line.model, line.requires, now))
             ]
             if not pairs:
                 return
-            stream, worker = min(pairs, key=lambda pair: pair[0].deadline)
-            del self._queues[stream.order.model][stream.order.stream]
+            stream, worker = min(pairs, key=lambda pair: (pair[0].line.is_new, pair[0].arrived))
+            self._leave_line(stream)
             stream.worker = worker
-            worker.streams.add(stream.order.stream)
-            worker.last_placement = self._placements = self._placements + 1
+            self._roster.place(stream.order.stream, worker)
+            self.metrics.placed(stream.order, now - stream.arrived)
             self._sends.append((worker.peer, stream.order))
 
-    def _least_loaded(self, model: str) -> _Worker | None:
-        free = (
-            worker
-            for worker in self._workers.values()
-            if worker.hello.card.name == model and len(worker.streams) < worker.hello.slots
-        )
-        return min(
-            free, key=lambda w: (len(w.streams) / w.hello.slots, w.last_placement), default=None
-        )
+    def _leave_line(self, stream: _Stream) -> None:
+        line = stream.line
+        del self._lines[line][stream.order.stream]
+        if not self._lines[line]:
+            del self._lines[line]
 
-    def _add_worker(self, peer: Peer, hello: Hello) -> None:
-        before = self._catalog()
-        self._workers[peer] = _Worker(peer, hello)
-        for model in hello.lineup:
-            self._cards.setdefault(model, None)
-        self._cards[hello.card.name] = hello.card
-        if (catalog := self._catalog()) != before:
-            self._sends += [(door, catalog) for door in self._doors]
-        self._place_waiting()
+    def _add_worker(self, worker: Worker, now: float) -> None:
+        hello = worker.hello
+        if objection := self._roster.objection(hello.card):
+            self._sends.append((worker.peer, Refused(objection)))
+            return
+        self._roster.add(worker)
+        self.metrics.introduce(hello.card.name)
+        self.metrics.restarted(hello.host, f"worker on CPU {cpu_label(hello.cpus)}", hello.restarts)
+        self._publish()
+        self._place_waiting(now)
 
-    def _forget(self, peer: Peer, now: float) -> None:
+    def _drop_frozen_workers(self, now: float) -> None:
+        limit = self._limits.frozen_seconds
+        were_we_frozen, self._last_tick = now - self._last_tick > limit / 2, now
+        for worker in list(self._roster.workers.values()):
+            if were_we_frozen:
+                worker.heard_at = now
+            elif now - worker.heard_at > limit:
+                where = worker.hello.pid, worker.hello.host
+                log.warning("worker %d on %r has been silent for %g s", *where, limit)
+                self._forget(worker.peer)
+
+    def _forget(self, peer: Peer) -> None:
         if peer in self._doors:
             self._doors.remove(peer)
             for stream in [each for each in self._streams.values() if each.door == peer]:
                 stream.door = None
                 self._cancel(stream)
-        elif worker := self._workers.pop(peer, None):
-            for stream in [self._streams[name] for name in worker.streams]:
-                if stream.may_move:
-                    self._requeue(stream, now)
+        elif worker := self._roster.remove(peer):
+            for name in list(worker.streams):
+                if name == worker.on_trial:
+                    why = "a segment of this text keeps killing workers, even when it runs alone"
+                    self._end(self._streams[name], Reason.FAILED, why)
                 else:
-                    self._end(stream, Reason.LOST, "the worker was lost")
-            self._place_waiting()
+                    self._end(self._streams[name], Reason.LOST, "the worker was lost")
+            self._publish()
 
-    def _requeue(self, stream: _Stream, now: float) -> None:
-        stream.worker, stream.may_move = None, False
-        stream.deadline = now + self._limits.queue_seconds
-        queue = self._queues[stream.order.model]
-        queue[stream.order.stream] = stream
-        queue.move_to_end(stream.order.stream, last=False)
+    def _publish(self) -> None:
+        if (catalog := self._roster.catalog) != self._published:
+            self._published = catalog
+            self._sends += [(door, catalog) for door in self._doors]
 
     def _queued(self) -> int:
-        return sum(map(len, self._queues.values()))
+        return sum(map(len, self._lines.values()))
 
-    def _catalog(self) -> Catalog:
-        return Catalog(
-            tuple(card for card in self._cards.values() if card),
-            starting=tuple(model for model, card in self._cards.items() if not card),
-        )
+    def _capacity(self) -> int:
+        offered = self._roster.capacity
+        return min(self._limits.max_streams or offered, offered)
 
     def _status(self, query: int) -> Status:
         workers = [
             WorkerStatus(h.pid, h.host, h.cpus, h.card.name, h.slots, len(worker.streams))
-            for worker in self._workers.values()
+            for worker in self._roster.workers.values()
             for h in [worker.hello]
         ]
         workers.sort(key=lambda worker: (worker.host, worker.cpus))

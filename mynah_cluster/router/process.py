@@ -1,23 +1,29 @@
 """The router's process: a socket loop around the core."""
 
+import socket
 import time
 from collections import deque
 
 from msgspec import Struct
+from prometheus_client import disable_created_metrics
 
 from mynah_cluster.host import children
 from mynah_cluster.router.core import Limits, RouterCore, Send
+from mynah_cluster.wire.keys import Doorway
 from mynah_cluster.wire.sockets import PING_SECONDS, Switchboard
 
 
 class RouterSettings(Struct, frozen=True):
-    address: str
+    doorway: Doorway
     limits: Limits
+    lineup: tuple[str, ...] = ()
 
 
-def run(settings: RouterSettings) -> None:
-    core = RouterCore(settings.limits)
-    switchboard = Switchboard(settings.address)
+def run(settings: RouterSettings, parent: children.Parent) -> None:
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    core = RouterCore(settings.limits, settings.lineup)
+    core.metrics.restarted(socket.gethostname(), "router", parent.restarts)
+    switchboard = Switchboard(settings.doorway)
 
     def deliver(sends: list[Send]) -> None:
         pending, lost = deque(sends), set()
@@ -34,6 +40,7 @@ def run(settings: RouterSettings) -> None:
             deliver(core.receive(peer, message, time.monotonic()))
         if (now := time.monotonic()) >= next_tick:
             deliver(core.tick(now))
+            parent.beat()
             next_tick = now + PING_SECONDS
 
 

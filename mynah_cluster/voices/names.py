@@ -28,6 +28,13 @@ def for_new_voice(wish: str | None, cards: Sequence[ModelCard], aliases: Iterabl
     return name
 
 
+def near(text: str) -> str:
+    """A valid name that resembles a text, such as "Recording (1)"."""
+    kept = "".join(each if _is_allowed(each) else " " for each in text.replace("’", "'"))
+    name = " ".join(kept.split())[: _LONGEST - len("voice ")]
+    return f"voice {name}" if _fault(name) else name
+
+
 def is_preset(name: str, cards: Sequence[ModelCard]) -> bool:
     presets = (each for card in cards for each in (card.short_name, *(v.name for v in card.voices)))
     return folded(name) in map(folded, presets)
@@ -38,11 +45,15 @@ def taken(name: str, by: str, advice: str = "choose another") -> RequestError:
     return RequestError(message, param="name", code="name_taken", status=409)
 
 
+def _is_allowed(character: str) -> bool:
+    return unicodedata.category(character)[0] in "LMN" or character in _PUNCTUATION
+
+
 def _fault(name: str) -> str | None:
     if not 0 < len(name) <= _LONGEST:
         return f"it must have 1 to {_LONGEST} characters"
     for character in name:
-        if unicodedata.category(character)[0] not in "LMN" and character not in _PUNCTUATION:
+        if not _is_allowed(character):
             return f"it has {character!r}; use letters, digits, spaces and _ - . '"
     if not name[0].isalnum():
         return "it must start with a letter or a digit"

@@ -1,6 +1,7 @@
 """The files of one stored voice. Every later release must read what any format here wrote."""
 
 import struct
+import zlib
 
 import msgspec
 from msgspec import Struct
@@ -11,7 +12,7 @@ from mynah_cluster.voices.samples import Sample
 FORMAT = 1
 RECORD = "voice.json"
 SAMPLE_FILES: dict[SampleKind, str] = {"clip": "clip.wav", "export": "export.safetensors"}
-_CLIP_RATE = 24_000
+_CLIP_RATE = 24_000  # part of the format, whatever rate later clips are read at
 _IEEE_FLOAT = 3
 _WAV_HEADER = struct.Struct("<4sI4s4sIHHIIHH4sI")
 
@@ -61,3 +62,13 @@ def decode_sample(voice: StoredVoice, data: bytes) -> Sample:
     if sample.digest != voice.sha256:
         raise ValueError(f"{SAMPLE_FILES[voice.kind]} is not the file that was stored")
     return sample
+
+
+def encode_state(state: bytes) -> bytes:
+    return state + zlib.crc32(state).to_bytes(4)
+
+
+def decode_state(data: bytes) -> bytes | None:
+    """None if it is damaged."""
+    state = data[:-4]
+    return state if state and zlib.crc32(state).to_bytes(4) == data[-4:] else None

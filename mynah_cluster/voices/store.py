@@ -67,6 +67,8 @@ class VoiceStore:
     def check_room(self, name: str) -> None:
         if os.path.lexists(self._folder(name)):
             raise names.taken(name, "a cloned voice", "delete that, or choose another")
+        if not self._max_voices:
+            raise RequestError("adding voices is turned off", code="too_many_voices", status=409)
         if len(self._folders()) >= self._max_voices:
             message = f"the limit of {self._max_voices} cloned voices is reached; delete one"
             raise RequestError(message, code="too_many_voices", status=409)
@@ -93,7 +95,7 @@ class VoiceStore:
             self.check_room(name)
             (draft := scratch / "voice").mkdir()
             _write(draft / SAMPLE_FILES[sample.kind], records.encode_sample(sample))
-            _write(draft / _state_name(card), state)
+            _write(draft / _state_name(card), records.encode_state(state))
             _write(draft / RECORD, records.encode_record(voice))
             _sync(draft)
             draft.rename(self._folder(name))
@@ -114,12 +116,11 @@ class VoiceStore:
         with self._reading(voice) as folder:
             return records.decode_sample(voice, (folder / SAMPLE_FILES[voice.kind]).read_bytes())
 
-    def has_state(self, voice: StoredVoice, card: ModelCard) -> bool:
-        return (self._folder(voice.name) / _state_name(card)).is_file()
-
-    def state(self, voice: StoredVoice, card: ModelCard) -> bytes:
-        with self._reading(voice) as folder:
-            return (folder / _state_name(card)).read_bytes()
+    def state(self, voice: StoredVoice, card: ModelCard) -> bytes | None:
+        """None if it must be learnt again, as it is missing or damaged."""
+        with self._reading(voice) as folder, suppress(OSError):
+            return records.decode_state((folder / _state_name(card)).read_bytes())
+        return None
 
     def keep_state(self, voice: StoredVoice, card: ModelCard, state: bytes) -> None:
         """A store that cannot be written still serves its voices, though slowly."""
@@ -131,7 +132,7 @@ class VoiceStore:
                 older = sorted(folder.glob("*.state"), key=lambda path: -path.stat().st_mtime_ns)
                 for path in older[_STATES_KEPT - 1 :]:
                     path.unlink()
-                _write(scratch / "state", state)
+                _write(scratch / "state", records.encode_state(state))
                 (scratch / "state").rename(folder / _state_name(card))
         except RequestError as error:
             log.warning("%s", error)
@@ -149,7 +150,10 @@ class VoiceStore:
 
     def _read(self, folder: Path, label: str) -> StoredVoice | None:
         try:
-            return records.decode_record((folder / RECORD).read_bytes())
+            voice = records.decode_record((folder / RECORD).read_bytes())
+            if folder != (own := self._folder(voice.name)):
+                raise ValueError(f"the folder of {quoted(voice.name)} must be named {own.name}")
+            return voice
         except (OSError, ValueError) as error:
             if not os.path.isdir(folder):  # noqa: PTH112  (Path's raises where it may not look)
                 return None
@@ -192,7 +196,7 @@ class VoiceStore:
 
 
 def _state_name(card: ModelCard) -> str:
-    return f"{card.fingerprint}.state"
+    return f"{card.state_key}.state"
 
 
 def _unreadable(label: str, error: Exception) -> RequestError:

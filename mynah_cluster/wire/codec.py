@@ -9,6 +9,10 @@ class WireError(Exception):
     pass
 
 
+class OtherProtocolError(WireError):
+    pass
+
+
 class _Versioned(msgspec.Struct):
     protocol: int
 
@@ -21,7 +25,7 @@ _decode_message = msgspec.msgpack.Decoder(Message).decode
 def decode(frame: bytes) -> Message:
     try:
         if (protocol := _decode_version(frame).protocol) != PROTOCOL:
-            raise WireError(f"it speaks protocol {protocol}, and we speak {PROTOCOL}")
+            raise OtherProtocolError(f"it speaks protocol {protocol}, and we speak {PROTOCOL}")
         message: Message = _decode_message(frame)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise WireError(str(error)) from None

@@ -13,6 +13,7 @@ PROTOCOL = 1
 _PART_BYTES = 1 << 20
 
 _Count = Annotated[int, Meta(ge=0)]
+_Seconds = Annotated[float, Meta(ge=0)]
 _Silence = Annotated[float, Meta(ge=0, le=60)]
 
 
@@ -29,14 +30,31 @@ class Hello(_Message, frozen=True):
     host: str
     cpus: tuple[int, ...]
     lineup: tuple[str, ...]  # every model of its host, the default first
+    share: Annotated[float, Meta(ge=0.001)] | None = None  # of the streams that its host can hold
+    restarts: _Count = 0
 
 
 class Join(_Message, frozen=True):
     """A front door, with no streams, asks for the catalog and its changes."""
 
+    host: str = ""
+    restarts: _Count = 0
+
 
 class Ping(_Message, frozen=True):
     """ZeroMQ reports a lost peer only to a sender, so both ends keep sending."""
+
+    memory_bytes: _Count = 0  # a worker's
+
+
+class Retire(_Message, frozen=True):
+    """A worker will finish its streams and go."""
+
+
+class Refused(_Message, frozen=True):
+    """The router will not have this peer as it is."""
+
+    why: str
 
 
 class Stranger(_Message, frozen=True):
@@ -48,13 +66,24 @@ class Catalog(_Message, frozen=True):
     starting: tuple[str, ...] = ()  # models that no worker has offered yet
 
 
+class Resume(Struct, frozen=True):
+    """Where to take a stream up: the start of a segment."""
+
+    segment: _Count = 0
+    earlier_bytes: _Count = 0  # before that segment
+    repeated_bytes: _Count = 0  # of it, that the front door already has
+    capped: bool = False  # whether an earlier segment was
+    was_lost: bool = False  # rather than parked
+    alone: bool = False  # workers keep dying in this segment, so nothing may run beside it
+
+
 class Speak(_Message, frozen=True):
     stream: str
     model: str
     text: str
     voice: _Count
     seed: _Count
-    credit: float  # seconds of audio that may be sent before the first Credit
+    credit: _Seconds  # of audio that may be sent before the first Credit
     live: bool = True  # whether someone listens as it streams
     language: str | None = None
     temperature: float | None = None
@@ -63,6 +92,8 @@ class Speak(_Message, frozen=True):
     pauses: tuple[tuple[_Count, _Silence], ...] = ()  # at offsets into `text`, in order
     segment_pause: _Silence = 0.0  # between segments that have no other pause
     clone: str | None = None  # the key of a cloned voice, which speaks instead of `voice`
+    requires: str | None = None  # a fingerprint or a state key, that the worker must have
+    resume: Resume | None = None
 
 
 class Learn(_Message, frozen=True):
@@ -72,6 +103,7 @@ class Learn(_Message, frozen=True):
     model: str
     kind: SampleKind
     sample: bytes
+    requires: str | None = None
 
 
 class StatePart(_Message, frozen=True):
@@ -98,7 +130,7 @@ class Retain(_Message, frozen=True):
 
 class Credit(_Message, frozen=True):
     stream: str
-    seconds: float
+    seconds: _Seconds
 
 
 class Cancel(_Message, frozen=True):
@@ -110,7 +142,8 @@ class Reason(StrEnum):
     CAPPED = "capped"  # complete, but `max_steps` or the model's length cap cut something short
     CANCELLED = "cancelled"
     BUSY = "busy"
-    LOST = "lost"
+    LOST = "lost"  # its front door asks again
+    PARKED = "parked"  # nobody was reading; its front door asks again once somebody is
     FAILED = "failed"
     REFUSED = "refused"  # the model cannot use a voice's sample
 
@@ -119,10 +152,18 @@ class Reason(StrEnum):
         return self in (Reason.DONE, Reason.CAPPED)
 
 
-class Chunk(Struct, frozen=True):
+class Chunk(Struct, frozen=True, omit_defaults=True):
     stream: str
-    segment: int
+    segment: _Count  # a silence belongs to the segment before it, or else to the first
     pcm: bytes  # at the model's sample rate
+    capped: bool = False  # whether any segment so far was
+    fingerprint: str | None = None  # on a worker's first chunk of the stream
+
+
+class Step(Struct, frozen=True):
+    width: _Count
+    seconds: _Seconds
+    cap_hits: _Count = 0
 
 
 class End(Struct, frozen=True):
@@ -137,11 +178,35 @@ class Report(_Message, frozen=True):
     chunks: list[Chunk] = []
     ends: list[End] = []
     parts: list[StatePart] = []
-    needs: list[str] = []  # streams that wait for the state of their cloned voice
+    needs: list[str] = []  # streams that wait for their cloned voice's state
+    steps: list[Step] = []
+    trials: list[str | None] = []  # the one stream that runs from now on, or None for all again
 
     @property
     def is_empty(self) -> bool:
-        return not (self.chunks or self.ends or self.parts or self.needs)
+        return not (
+            self.chunks or self.ends or self.parts or self.needs or self.steps or self.trials
+        )
+
+
+class Outcome(_Message, frozen=True):
+    """How a response went, for the metrics. Only a live stream has times."""
+
+    model: str
+    audio: _Seconds
+    first_audio: _Seconds | None
+    rtf: _Seconds | None
+    stalled: bool
+    aborted: bool
+
+
+class AskMetrics(_Message, frozen=True):
+    query: int
+
+
+class Exposition(_Message, frozen=True):
+    query: int
+    text: bytes  # in Prometheus's format
 
 
 class AskStatus(_Message, frozen=True):
@@ -165,6 +230,8 @@ class Status(_Message, frozen=True):
 
 
 Order = Speak | Learn
-Message = (Hello | Join | Ping | Stranger | Catalog | AskStatus | Status) | (
-    Order | Credit | Cancel | Report | StatePart | Retain
+Message = (
+    (Hello | Join | Ping | Retire | Refused | Stranger | Catalog)
+    | (AskStatus | Status | AskMetrics | Exposition | Outcome)
+    | (Order | Credit | Cancel | Report | StatePart | Retain)
 )

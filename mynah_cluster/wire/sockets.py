@@ -1,18 +1,29 @@
 """The two kinds of socket, and the only place where socket options are set. No send blocks."""
 
 import logging
+import time
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 import zmq
+from zmq.auth.thread import ThreadAuthenticator
+from zmq.utils.monitor import recv_monitor_message
 
+from mynah_cluster.errors import ConfigError
 from mynah_cluster.wire import codec
-from mynah_cluster.wire.messages import Hello, Join, Message, Ping, Stranger
+from mynah_cluster.wire.keys import AllowList, Doorway, Endpoint
+from mynah_cluster.wire.messages import Hello, Join, Message, Ping, Refused, Stranger
 
 PING_SECONDS = 0.25
 # Credit bounds what is in flight far below this, so a full queue means a peer that is broken.
 _HIGH_WATER_MARK = 100_000
 _LARGEST_FRAME = 64 << 20
 _MOST_IN_ONE_DRAIN = 1_000  # so that a flood cannot keep a loop from its other work
+_DEAD_HOST_MS = 5_000
+_COMPLAINT_SECONDS = 10
+_PINGS_FOR_A_WELCOME = 4
+_PINGS_BEFORE_REDIALLING = 20
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +33,7 @@ class _Socket:
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(kind)
         self._socket.set(zmq.LINGER, 0)
         self._socket.set_hwm(_HIGH_WATER_MARK)
+        self._next_complaint = 0.0
 
     def wait(self, seconds: float) -> bool:
         """Block until a message is waiting, or for `seconds`."""
@@ -29,6 +41,13 @@ class _Socket:
 
     def close(self) -> None:
         self._socket.close()
+
+    def _prepare_for_tcp(self, address: str) -> None:
+        """ZeroMQ's own heartbeats find a dead host or a cut cable, which close no connection."""
+        self._socket.ipv6 = int("[" in address)
+        self._socket.heartbeat_ivl = _DEAD_HOST_MS // 5
+        self._socket.heartbeat_timeout = _DEAD_HOST_MS
+        self._socket.connect_timeout = self._socket.handshake_ivl = _DEAD_HOST_MS // 2
 
     def _send(self, *route: bytes, message: Message) -> bool:
         try:
@@ -39,44 +58,87 @@ class _Socket:
             return False
         return True
 
-    def _drain(self) -> Iterator[tuple[bytes, Message]]:
+    def _drain(self) -> Iterator[tuple[bytes, Message | codec.OtherProtocolError]]:
         for _ in range(_MOST_IN_ONE_DRAIN):
             try:
                 frames = self._socket.recv_multipart(zmq.NOBLOCK)
                 yield frames[0], codec.decode(frames[-1])
             except zmq.Again:
                 return
+            except codec.OtherProtocolError as error:
+                yield frames[0], error
             except codec.WireError as error:
-                log.warning("dropped a message: %s", error)
+                self._complain(f"dropped a message: {str(error)[:200]!r}")
+
+    def _complain(self, message: str) -> None:
+        if (now := time.monotonic()) >= self._next_complaint:
+            self._next_complaint = now + _COMPLAINT_SECONDS
+            log.warning("%s", message)
 
 
 class Switchboard(_Socket):
     """The router's end."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, doorway: Doorway) -> None:
         super().__init__(zmq.ROUTER)
         self._socket.router_mandatory = 1  # or it would drop messages in silence
         self._socket.maxmsgsize = _LARGEST_FRAME  # a connecting socket would not survive this
-        self._socket.bind(address)
+        # Each bind takes the options as they stand, so ipc goes before the keys are set.
+        ipc = [address for address in doorway.addresses if address.startswith("ipc://")]
+        for address in ipc:
+            self._bind(address)
+        if doorway.secret_key and doorway.allowed:
+            # Without an authenticator, CURVE accepts any key.
+            self._authenticator = ThreadAuthenticator(zmq.Context.instance())
+            self._authenticator.start()
+            self._authenticator.configure_curve_callback("*", AllowList(Path(doorway.allowed)))
+            self._socket.curve_secretkey = doorway.secret_key.encode()
+            self._socket.curve_server = True
+        for address in doorway.addresses:
+            if address not in ipc:
+                self._prepare_for_tcp(address)
+                self._bind(address.replace("//localhost:", "//127.0.0.1:"))
 
     def send(self, peer: bytes, message: Message) -> bool:
         """False if the peer is gone, or has stopped reading."""
         return self._send(peer, message=message)
 
     def receive(self) -> Iterator[tuple[bytes, Message]]:
-        return self._drain()
+        for peer, message in self._drain():
+            if isinstance(message, codec.OtherProtocolError):
+                self._complain(f"refused a peer: {message}")
+                self.send(peer, Refused(str(message)))  # which shows it our protocol's number
+            else:
+                yield peer, message
+
+    def _bind(self, address: str) -> None:
+        try:
+            self._socket.bind(address)
+        except zmq.ZMQError as error:
+            raise ConfigError(f"cannot listen on {address}: {error.strerror}") from None
 
 
 class Link(_Socket):
     """A worker's or front door's end. It introduces itself again to a router that restarted."""
 
-    def __init__(self, address: str, introduction: Hello | Join) -> None:
+    def __init__(self, endpoint: Endpoint, introduction: Hello | Join) -> None:
         super().__init__(zmq.DEALER)
+        self._address = endpoint.address
         self._socket.immediate = 1  # or it would queue for an absent router, and replay later
-        self._socket.connect(address)
+        self._monitor = None
+        if endpoint.address.startswith("tcp://"):
+            self._prepare_for_tcp(endpoint.address)
+            self._monitor = self._socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_FAILED_AUTH)
+            if endpoint.secret_key and endpoint.router_key:
+                self._socket.curve_secretkey = endpoint.secret_key.encode()
+                self._socket.curve_publickey = zmq.curve_public(endpoint.secret_key.encode())
+                self._socket.curve_serverkey = endpoint.router_key.encode()
+        self._socket.connect(endpoint.address)
         self._introduction = introduction
         self._introduced = False
-        self._broke = False
+        self._pings_unanswered = 0  # since the introduction, or else since the link broke
+        self._is_welcome = False
+        self._news: list[Message] = []
         self._socket.poll(int(PING_SECONDS * 1000), zmq.POLLOUT)
         self.keep_alive()
 
@@ -84,24 +146,56 @@ class Link(_Socket):
         """Edge-triggered: drain with `receive` when it is readable, and after every send."""
         return int(self._socket.fd)
 
-    def keep_alive(self) -> None:
+    def close(self) -> None:
+        if self._monitor:
+            self._socket.disable_monitor()
+            self._monitor.close(0)
+        super().close()
+
+    def keep_alive(self, ping: Ping | None = None) -> None:
         """Call this every PING_SECONDS."""
+        self._pings_unanswered += 1
         if self._introduced:
-            self.send(Ping())
-        else:
-            self._introduced = self._send(message=self._introduction)
+            self.send(ping or Ping())
+        elif not self._introduce() and self._pings_unanswered % _PINGS_BEFORE_REDIALLING == 0:
+            self._redial()
+        while self._monitor and self._monitor.poll(0):
+            recv_monitor_message(self._monitor)
+            why = "our key is not in its --allow folder"
+            self._news.append(Refused(f"the router at {self._address} refused us: {why}"))
 
     def send(self, message: Message) -> bool:
         if self._introduced and not self._send(message=message):
-            self._introduced, self._broke = False, True
+            self._introduced, self._pings_unanswered = False, 0
+            self._news.append(Stranger())
         return self._introduced
 
     def receive(self) -> Iterator[Message]:
         """The waiting messages. A Stranger stands for any break after which streams are gone."""
-        if self._broke:
-            self._broke = False
-            yield Stranger()
+        while self._news:
+            yield self._news.pop(0)
         for _, message in self._drain():
-            yield message
-            if isinstance(message, Stranger):
-                self._introduced = self._send(message=self._introduction)
+            if isinstance(message, codec.OtherProtocolError | Refused):
+                why = message.why if isinstance(message, Refused) else message
+                yield Refused(f"the router at {self._address} refused us: {why}")
+            elif not isinstance(message, Stranger):
+                self._is_welcome = True
+                yield message
+            # Until the welcome, a Stranger only answers what we sent before the introduction.
+            elif self._is_welcome or self._pings_unanswered >= _PINGS_FOR_A_WELCOME:
+                self._introduce()
+                yield message
+
+    def _introduce(self) -> bool:
+        self._introduced, self._is_welcome = self._send(message=self._introduction), False
+        if self._introduced:
+            self._pings_unanswered = 0
+        return self._introduced
+
+    def _redial(self) -> None:
+        """ZeroMQ retries a refused connection by itself, but not a failed handshake."""
+        doubt = ", or --key and --router-key do not suit it" if self._monitor else ""
+        self._complain(f"the router at {self._address} does not answer: it is down{doubt}")
+        with suppress(zmq.ZMQError):
+            self._socket.disconnect(self._address)
+        self._socket.connect(self._address)

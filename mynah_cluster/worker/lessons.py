@@ -45,9 +45,14 @@ class Lessons:
         try:
             if part := next(lesson):
                 report.parts.append(part)
-        except Exception as outcome:
-            del self._lessons[name]
-            report.ends.append(self._end(name, outcome))
+        except StopIteration:
+            self._end(report, End(name, Reason.DONE))
+        except RequestError as error:
+            self._end(report, End(name, Reason.REFUSED, str(error)))
+        except Exception as error:
+            if self._logs_failures:
+                log.exception("the engine failed to learn a voice")
+            self._end(report, End(name, Reason.FAILED, first_line(error)))
         self._last_slice = self._clock()
 
     def _lesson(self, order: Learn) -> _Lesson:
@@ -57,11 +62,6 @@ class Lessons:
         learnt = yield from cast(Learner, self._engine).learn(order.kind, order.sample)
         yield from state_parts(order.stream, learnt.state, learnt.frames)
 
-    def _end(self, name: str, outcome: Exception) -> End:
-        if isinstance(outcome, StopIteration):
-            return End(name, Reason.DONE)
-        if isinstance(outcome, RequestError):
-            return End(name, Reason.REFUSED, str(outcome))
-        if self._logs_failures:
-            log.error("the engine failed to learn a voice", exc_info=outcome)
-        return End(name, Reason.FAILED, first_line(outcome))
+    def _end(self, report: Report, end: End) -> None:
+        del self._lessons[end.stream]
+        report.ends.append(end)

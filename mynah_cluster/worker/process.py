@@ -1,21 +1,28 @@
 """A worker's process: load, warm, then step between messages."""
 
 import os
+import signal
 import socket
 import time
 
+import psutil
 from msgspec import Struct
 
 from mynah_cluster.engines import registry
 from mynah_cluster.engines.seam import PreparedModel
+from mynah_cluster.errors import ConfigError
 from mynah_cluster.host import children
+from mynah_cluster.wire.keys import Endpoint
 from mynah_cluster.wire.messages import (
     Cancel,
     Credit,
     Hello,
     Learn,
     Message,
+    Ping,
+    Refused,
     Retain,
+    Retire,
     Speak,
     StatePart,
     Stranger,
@@ -24,24 +31,34 @@ from mynah_cluster.wire.sockets import PING_SECONDS, Link
 from mynah_cluster.worker.alone import warm
 from mynah_cluster.worker.replica import Replica
 
+DRAIN_SECONDS = 20  # what is still open after that is resumed elsewhere
+_FLUSH_SECONDS = 0.05  # ZeroMQ sends from a thread of its own, which a crash would take with it
+
 
 class WorkerSettings(Struct, frozen=True):
-    router: str
+    router: Endpoint
     model: PreparedModel
     lineup: tuple[str, ...]
     cpus: tuple[int, ...]
     slots: int
     max_batch: int
+    share: float | None = None
+    park_after: float = 5.0
 
 
-def run(settings: WorkerSettings) -> None:
+def run(settings: WorkerSettings, parent: children.Parent) -> None:
     engine = registry.load(settings.model, slots=settings.slots, threads=len(settings.cpus))
     warm(engine)
-    replica = Replica(engine, settings.max_batch)
+    replica = Replica(engine, settings.max_batch, park_after=settings.park_after)
     where = os.getpid(), socket.gethostname(), settings.cpus
-    link = Link(settings.router, Hello(engine.card, settings.slots, *where, settings.lineup))
+    hello = Hello(
+        engine.card, settings.slots, *where, settings.lineup, settings.share, parent.restarts
+    )
+    link, own = Link(settings.router, hello), psutil.Process()
+    told_to_stop: list[float] = []
+    signal.signal(signal.SIGTERM, lambda *_: told_to_stop.append(time.monotonic()))
 
-    next_ping = 0.0
+    next_ping, was_idle = 0.0, False
     while True:
         if not replica.has_work:
             link.wait(PING_SECONDS)
@@ -50,9 +67,21 @@ def run(settings: WorkerSettings) -> None:
         report = replica.step()
         if not report.is_empty:
             link.send(report)
-        if (now := time.monotonic()) >= next_ping:
-            link.keep_alive()
-            next_ping = now + PING_SECONDS
+            was_idle = False
+        if report.trials:
+            time.sleep(_FLUSH_SECONDS)
+        if (now := time.monotonic()) < next_ping:
+            continue
+        # From this loop and no thread, so that a worker that is stuck in a step falls silent.
+        next_ping = now + PING_SECONDS
+        link.keep_alive(Ping(_private_bytes(own)))
+        parent.beat()
+        if told_to_stop:
+            # Idle for a whole round, so that our last report has left and no order is on its way.
+            if (was_idle and replica.is_empty) or now > told_to_stop[0] + DRAIN_SECONDS:
+                return
+            link.send(Retire())
+            was_idle = replica.is_empty
 
 
 def _obey(replica: Replica, message: Message) -> None:
@@ -71,6 +100,13 @@ def _obey(replica: Replica, message: Message) -> None:
             replica.cancel(message.stream)
         case Stranger():
             replica.clear()
+        case Refused():
+            raise ConfigError(message.why)
+
+
+def _private_bytes(process: psutil.Process) -> int:
+    memory = process.memory_info()
+    return int(memory.rss - getattr(memory, "shared", 0))
 
 
 if __name__ == "__main__":

@@ -1,41 +1,21 @@
 """The one state machine behind streams, whole replies and `mynah say`: pick, run, update."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Any
 
-from mynah_cluster.audio.pcm import SAMPLE_BYTES, duration, to_pcm
-from mynah_cluster.engines.seam import AnyEngine, Clone, Output, Segment
+from mynah_cluster.engines.seam import AnyEngine, Clone
 from mynah_cluster.errors import first_line
-from mynah_cluster.wire.messages import Chunk, End, Learn, Reason, Report, Speak, StatePart
-from mynah_cluster.worker import scheduler, script
+from mynah_cluster.wire.messages import End, Learn, Reason, Report, Speak, StatePart, Step
+from mynah_cluster.worker import scheduler
 from mynah_cluster.worker.clones import CloneCache
 from mynah_cluster.worker.lessons import Lessons
+from mynah_cluster.worker.speaking import Speaking
 
-STEP_SECONDS = 0.08  # the unit of `max_steps`, whatever the model's own frame
 _PREFILL_SECONDS = 0.04  # a step starts no further slice of prefill after this long
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(eq=False)
-class _Stream:
-    speak: Speak
-    listener: scheduler.Listener
-    bytes_left: int | None  # under `max_steps`
-    clone: Clone | None = None
-    arriving: bytearray = field(default_factory=bytearray)  # the clone's state so far
-    script: Iterator[str | float] | None = None
-    segment: Segment | None = None
-    row: Any = None
-    prefilled: bool = False
-    capped: bool = False
-
-    @property
-    def has_voice(self) -> bool:
-        return self.speak.clone is None or self.clone is not None
 
 
 class Replica:
@@ -47,30 +27,36 @@ class Replica:
         max_batch: int,
         clock: Callable[[], float] = time.monotonic,
         logs_failures: bool = True,
+        park_after: float = math.inf,
     ) -> None:
+        """A stream with no credit for `park_after` seconds finishes its segment, and leaves."""
         self._engine = engine
-        self._rate = engine.card.sample_rate
         self._width = min(max_batch, engine.widest_batch)
         self._brisk_width = 1
         self._clock = clock
         self._logs_failures = logs_failures
-        self._streams: dict[str, _Stream] = {}
+        self._park_after = park_after
+        self._streams: dict[str, Speaking] = {}
         self._lessons = Lessons(engine, clock, logs_failures)
+        self._on_trial: Speaking | None = None
         self._report = Report()
         self.clones = CloneCache()
 
     @property
+    def is_empty(self) -> bool:
+        return not self._streams and not self.has_work
+
+    @property
     def has_work(self) -> bool:
-        ready = (listener.credit > 0 for listener, _ in self._listeners())
-        return not self._report.is_empty or bool(self._lessons) or any(ready)
+        if not self._report.is_empty or self._lessons or self._on_trial:
+            return True
+        return any(listener.credit > 0 or s.is_suspect for listener, s in self._listeners())
 
     def add(self, speak: Speak) -> None:
         """The caller keeps to the engine's slots. A stream that is already here is left alone."""
-        listener = scheduler.Listener.arriving(speak.live, speak.credit, self._clock())
-        limit = None if speak.max_steps is None else self._bytes_in(speak.max_steps * STEP_SECONDS)
         clone = self.clones.get(speak.clone) if speak.clone else None
-        stream = self._streams.setdefault(speak.stream, _Stream(speak, listener, limit, clone))
-        if not stream.has_voice:
+        stream = Speaking(speak, self._engine, clone, self._clock())
+        if not self._streams.setdefault(speak.stream, stream).has_voice:
             self._report.needs.append(speak.stream)
 
     def learn(self, order: Learn) -> None:
@@ -99,102 +85,91 @@ class Replica:
         """Drop every stream without a report, as nobody is left to read one."""
         for name in [*self._streams, *self._lessons]:
             self.cancel(name)
-        self._report = Report()
+        self._report, self._on_trial = Report(), None
 
     def step(self) -> Report:
         # A cancel or a need is reported ahead of the next step, as somebody waits for it.
         if self._report.is_empty:
-            # Ahead of the step, so that the audio which a step makes leaves at once.
-            if self._lessons:
-                listeners = (listener for listener, _ in self._listeners())
-                self._lessons.advance(self._report, scheduler.has_slack(listeners, self._clock()))
-            start = self._clock()
-            picked = scheduler.pick(self._listeners(), self._width, start, self._brisk_width)
-            for stream in picked:
-                self._prefill(stream, until=start + _PREFILL_SECONDS)
-            self._run([stream for stream in picked if stream.prefilled])
+            suspect = next((stream for _, stream in self._listeners() if stream.is_suspect), None)
+            if suspect is not self._on_trial:
+                # So is a trial: should we die, the router must know what alone was running.
+                self._on_trial = suspect
+                self._report.trials.append(suspect.speak.stream if suspect else None)
+            elif suspect:
+                self._advance([suspect])
+            else:
+                self._step_everyone()
         report, self._report = self._report, Report()
         return report
 
-    def _listeners(self) -> Iterator[tuple[scheduler.Listener, _Stream]]:
+    def _step_everyone(self) -> None:
+        # Ahead of the step, so that the audio which a step makes leaves at once.
+        if self._lessons:
+            listeners = (listener for listener, _ in self._listeners())
+            self._lessons.advance(self._report, scheduler.has_slack(listeners, self._clock()))
+        now = self._clock()
+        for listener, stream in self._listeners():
+            if listener.credit <= 0 and now - listener.served_at > self._park_after:
+                listener.credit, stream.is_parking = math.inf, True
+        self._advance(scheduler.pick(self._listeners(), self._width, now, self._brisk_width))
+
+    def _listeners(self) -> Iterator[tuple[scheduler.Listener, Speaking]]:
         return ((stream.listener, stream) for stream in self._streams.values() if stream.has_voice)
 
-    def _prefill(self, stream: _Stream, until: float) -> None:
+    def _advance(self, picked: list[Speaking]) -> None:
+        start = self._clock()
+        for stream in picked:
+            self._prepare(stream, until=start + _PREFILL_SECONDS)
+        if batch := [stream for stream in picked if stream.is_prefilled]:
+            cap_hits = self._run(batch)
+            self._report.steps.append(Step(len(batch), self._clock() - start, cap_hits))
+
+    def _prepare(self, stream: Speaking, until: float) -> None:
         try:
-            if stream.script is None and not self._next_segment(stream):
-                self._end(stream, Reason.DONE)
-                return
-            while stream.segment and not stream.prefilled and self._clock() < until:
-                if stream.row is None:
-                    stream.row = self._engine.open(stream.segment)
-                stream.prefilled = self._engine.prefill(stream.row)
+            while not (stream.is_prefilled or stream.end) and (now := self._clock()) < until:
+                stream.prepare(now)
         except Exception as error:
             self._fail([stream], error)
+        else:
+            self._collect(stream)
 
-    def _run(self, batch: list[_Stream]) -> None:
+    def _run(self, batch: list[Speaking]) -> int:
+        """The number of segments that hit the length cap."""
         start = self._clock()
         try:
-            outputs = self._engine.step([stream.row for stream in batch]) if batch else []
+            outputs = self._engine.step([stream.row for stream in batch])
         except Exception as error:
             self._fail(batch, error)
-            return
-        if samples := max((len(output.audio) for output in outputs), default=0):
-            pace = (self._clock() - start) * self._rate / samples
+            return 0
+        now = self._clock()
+        if samples := max(len(output.audio) for output in outputs):
+            pace = (now - start) * self._engine.card.sample_rate / samples
             self._brisk_width = scheduler.brisk_width_after(self._brisk_width, len(batch), pace)
         for stream, output in zip(batch, outputs, strict=True):
             try:
-                self._update(stream, output)
+                stream.update(output, now)
             except Exception as error:
                 self._fail([stream], error)
+            else:
+                self._collect(stream)
+        return sum(output.capped for output in outputs)
 
-    def _update(self, stream: _Stream, output: Output) -> None:
-        self._emit(stream, to_pcm(output.audio))
-        stream.capped |= output.capped
-        if output.finished and not self._next_segment(stream):
-            self._end(stream, Reason.CAPPED if stream.capped else Reason.DONE)
-        elif stream.bytes_left == 0:
-            self._end(stream, Reason.CAPPED)
+    def _collect(self, stream: Speaking) -> None:
+        self._report.chunks.extend(stream.chunks)
+        stream.chunks.clear()
+        if stream.end:
+            self._end(stream, stream.end)
 
-    def _emit(self, stream: _Stream, pcm: bytes) -> None:
-        if stream.bytes_left is not None:
-            pcm = pcm[: stream.bytes_left]
-            stream.bytes_left -= len(pcm)
-        stream.listener.served(duration(pcm, self._rate), self._clock())
-        if pcm:
-            number = stream.segment.number if stream.segment else 0
-            self._report.chunks.append(Chunk(stream.speak.stream, number, pcm))
-
-    def _next_segment(self, stream: _Stream) -> bool:
-        self._close_row(stream)
-        speak = stream.speak
-        if stream.script is None:
-            stream.script = script.lines(speak, self._engine.split)
-        while not isinstance(text := next(stream.script, None), str):
-            if text is None:
-                return False
-            self._emit(stream, bytes(self._bytes_in(text)))
-        number = stream.segment.number + 1 if stream.segment else 0
-        stream.segment = Segment(
-            *(text, speak.voice, speak.seed, number),
-            *(speak.language, speak.temperature, speak.top_k, stream.clone),
-        )
-        return True
-
-    def _fail(self, streams: list[_Stream], error: Exception) -> None:
+    def _fail(self, streams: list[Speaking], error: Exception) -> None:
         if self._logs_failures:
-            log.exception("the engine failed on %d stream(s)", len(streams))
+            names = [stream.speak.stream for stream in streams]
+            log.exception("the engine failed", extra={"facts": {"streams": names}})
+        # Of several, any may be to blame. They come back, and in the end are tried alone.
+        reason = Reason.FAILED if len(streams) == 1 else Reason.LOST
         for stream in streams:
-            self._end(stream, Reason.FAILED, first_line(error))
+            self._end(stream, reason, first_line(error))
 
-    def _end(self, stream: _Stream, reason: Reason, detail: str = "") -> None:
-        self._close_row(stream)
+    def _end(self, stream: Speaking, reason: Reason, detail: str = "") -> None:
+        stream.close_row()
         del self._streams[stream.speak.stream]
         self._report.ends.append(End(stream.speak.stream, reason, detail))
-
-    def _close_row(self, stream: _Stream) -> None:
-        if stream.row is not None:
-            self._engine.close(stream.row)
-        stream.row, stream.prefilled = None, False
-
-    def _bytes_in(self, seconds: float) -> int:
-        return round(seconds * self._rate) * SAMPLE_BYTES

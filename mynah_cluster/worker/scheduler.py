@@ -22,15 +22,26 @@ class Listener:
     credit: float  # seconds of audio that the front door will still accept
     due: float  # when it should next be served
     runs_dry: float | None = None  # None before its first audio
+    served_at: float = 0.0
+    replaying: float = 0.0  # seconds still to make that the listener has already been sent
 
     @classmethod
     def arriving(cls, live: bool, credit: float, now: float) -> "Listener":
-        return cls(live, credit, now + (_FIRST_AUDIO_SECONDS if live else _LONGEST_WAIT_SECONDS))
+        due = now + (_FIRST_AUDIO_SECONDS if live else _LONGEST_WAIT_SECONDS)
+        return cls(live, credit, due, served_at=now)
+
+    def replay(self, seconds: float) -> None:
+        """That audio is free of credit, and brings the listener no further from silence."""
+        self.replaying = seconds
 
     def served(self, seconds: float, now: float) -> None:
-        self.credit -= seconds
-        if not seconds:
+        repeated = min(seconds, self.replaying)
+        self.replaying -= repeated
+        self.credit -= seconds - repeated
+        self.served_at = now
+        if not seconds or (self.live and seconds == repeated):
             return
+        seconds -= repeated
         # A player starts with its first audio, and after a stall it goes on where it stopped.
         self.runs_dry = max(self.runs_dry or now, now) + seconds
         self.due = min(self.runs_dry if self.live else math.inf, now + _LONGEST_WAIT_SECONDS)

@@ -6,7 +6,7 @@ import pytest
 import requests
 
 from tests.support import sounds
-from tests.support.cluster import mynah, one_error, refusal, serve
+from tests.support.cluster import eventually, mynah, one_error, refusal, serve
 
 SITE = "https://app.example.org"
 LISTS = ["/v1/voices", "/v1/audio/voices", "/v1/models", "/v1/audio/models"]
@@ -111,7 +111,8 @@ def test_without_keys_other_sites_are_kept_out_and_text_is_logged_on_request(poc
         assert "Access-Control-Allow-Origin" not in call(cluster, "GET", "/", Origin=SITE).headers
 
         request_id = cluster.post(input="One.\nmynah: \x1b[2Jtwo").headers["X-Request-Id"]
-        assert rf"request {request_id}: 'alba' says 'One.\nmynah: \x1b[2Jtwo'" in cluster.log
+        (line,) = eventually(lambda: [x for x in cluster.log.splitlines() if request_id in x])
+        assert r"text='One.\nmynah: \x1b[2Jtwo'" in line
 
 
 def test_listening_beyond_loopback_takes_a_key_or_a_flag():

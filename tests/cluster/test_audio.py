@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import requests
 
 from mynah_cluster.audio.encoding import CONTENT_TYPES
 from mynah_cluster.audio.pcm import from_pcm
@@ -145,15 +144,3 @@ def test_fifty_hang_ups_leave_no_audio_behind(cluster):
             next(response.iter_content(None))
     assert cluster.post(input="Next.", response_format="mp3").content == expected
     eventually(lambda: sum(cluster.active()) == 0)
-
-
-def test_events_that_break_off_end_in_an_error_and_a_broken_connection(pocket_folder):
-    with serve("--model", pocket_folder, "--workers", 1) as cluster:
-        received = cluster.post(input=BOOK, stream_format="sse", lazily=True).iter_content(None)
-        body = bytearray(next(received))
-        cluster.role("worker")[0].kill()
-        with pytest.raises(requests.exceptions.ChunkedEncodingError):
-            for piece in received:
-                body += piece
-    last = json.loads(body.split(b"data: ")[-1])
-    assert (last["type"], last["error"]["code"]) == ("speech.audio.error", "lost")

@@ -1,6 +1,8 @@
 import os
+import pty
 import signal
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -8,21 +10,22 @@ import requests
 
 from mynah_cluster.engines import registry
 from mynah_cluster.engines.seam import ModelOptions
-from tests.support.cluster import BOOK, eventually, mynah, one_error, running, serve
+from tests.support.cluster import BOOK, MYNAH, eventually, mynah, one_error, running, serve
 
 
-@pytest.mark.parametrize("role", ["worker", "router", "frontdoor"])
-def test_a_dead_process_breaks_its_streams_visibly_and_is_replaced(pocket_folder, role):
+@pytest.mark.parametrize("which", [0, 1], ids=["gunicorn", "its worker"])
+def test_a_dead_front_door_breaks_its_streams_visibly_and_is_replaced(pocket_folder, which):
     with serve("--model", pocket_folder, "--workers", 1) as cluster:
         expected = cluster.pcm("Hello.")
         response = cluster.post(input=BOOK, stream=True, lazily=True)
-        victim = cluster.role(role)[0]
+        victim = cluster.role("frontdoor")[which]
         victim.kill()
         with pytest.raises(requests.exceptions.ChunkedEncodingError):
             response.content  # noqa: B018
         eventually(lambda: cluster.health()["status"] == "ok" and cluster.active() == [0])
         assert cluster.pcm("Hello.") == expected
-        assert f"(pid {victim.pid}) died" in cluster.log
+        assert str(victim.pid) in cluster.log
+        assert cluster.metric("restarts_total", process="front door") == 1
 
 
 def test_a_request_waits_for_its_workers_restart(pocket_folder):
@@ -32,17 +35,33 @@ def test_a_request_waits_for_its_workers_restart(pocket_folder):
         assert cluster.pcm("Hello.") == expected
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_no_process_is_left_behind(pocket_folder, number):
     with serve("--model", pocket_folder, "--workers", 1) as cluster:
         family = cluster.descendants()
         assert len(family) == 4
         with cluster.connect(input=BOOK, stream=True):
             eventually(lambda: cluster.active() == [1])
+            cluster.role("worker")[0].suspend()  # even one that is frozen
             os.killpg(cluster.process.pid, number)  # as a terminal does
             code = cluster.process.wait(60)
         eventually(lambda: not running(family))
         assert code == (-number if number == signal.SIGKILL else 0)
+
+
+def test_closing_the_terminal_stops_the_server(pocket_folder):
+    ours, theirs = pty.openpty()
+    command = [*MYNAH, "serve", "--port=0", "--workers=1", f"--model={pocket_folder}"]
+    process = subprocess.Popen(command, preexec_fn=lambda: os.login_tty(theirs))
+    try:
+        os.close(theirs)
+        shown = b""
+        while b"hello.wav\r\n\r\n" not in shown:
+            shown += os.read(ours, 4096)
+        os.close(ours)
+        assert process.wait(60) == 0
+    finally:
+        process.kill()
 
 
 def test_ctrl_c_while_starting(pocket_folder):
@@ -93,3 +112,16 @@ def test_a_model_that_cannot_load_is_one_message_not_a_loop(pocket_folder, tmp_p
     graph.write_bytes(bytes(graph.stat().st_size))
     result = mynah("serve", "--port", 0, "--model", pocket_folder)
     assert "cannot load pocket/stand-in" in one_error(result, 78)
+
+
+def test_a_model_that_can_no_longer_load_spares_the_running_and_then_exits(pocket_folder, tmp_path):
+    with serve(
+        "--model", pocket_folder, "--workers", 1, env={"MYNAH_CACHE": str(tmp_path)}
+    ) as cluster:
+        next(tmp_path.rglob("head.onnx")).unlink()
+        cluster.process.send_signal(signal.SIGHUP)
+        eventually(lambda: "worker 0 is not replaced" in cluster.log)
+        assert cluster.pcm("Hello.")
+        cluster.role("worker")[0].kill()
+        assert cluster.process.wait(60) == 78
+        assert "mynah: error: cannot load pocket/stand-in" in cluster.log

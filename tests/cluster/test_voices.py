@@ -180,7 +180,7 @@ def test_a_voice_outlives_a_kill_its_cache_and_a_change_of_weights(pocket_folder
         cluster.process.kill()
         eventually(lambda: not running(processes))
     for state in tmp_path.rglob("*.state"):
-        state.unlink()
+        state.write_bytes(state.read_bytes()[:1001])
     with serve("--model", pocket_folder, *flags) as cluster:
         assert cluster.pcm(TEXT, voice="kept") == expected
     other = stand_in.configure(stand_in.write(tmp_path / "other", seed=1), default_eos_threshold=99)

@@ -3,6 +3,11 @@
 import asyncio
 
 from mynah_cluster.frontdoor.guard import CLEANUP, Guard
+from mynah_cluster.frontdoor.tracing import FACTS
+
+
+def scope():
+    return {"type": "http", "headers": [], FACTS: {}}
 
 
 async def never(*_):
@@ -15,7 +20,7 @@ def test_a_body_that_never_arrives_is_a_408():
     async def send(event):
         sent.append(event)
 
-    asyncio.run(Guard(never, patience_seconds=0.01)({"type": "http", "headers": []}, never, send))
+    asyncio.run(Guard(never, patience_seconds=0.01)(scope(), never, send))
     assert sent[0]["status"] == 408
 
 
@@ -29,5 +34,5 @@ def test_a_client_that_never_reads_is_dropped_and_cleaned_up_after():
         scope[CLEANUP].callback(cleaned.append, (await receive())["body"])
         await send({})
 
-    asyncio.run(Guard(app, patience_seconds=0.01)({"type": "http", "headers": []}, receive, never))
+    asyncio.run(Guard(app, patience_seconds=0.01)(scope(), receive, never))
     assert cleaned == [b"{}"]

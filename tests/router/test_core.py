@@ -3,55 +3,24 @@ from collections import Counter
 
 import pytest
 
-from mynah_cluster.router.core import Limits, RouterCore
 from mynah_cluster.wire.messages import (
     AskStatus,
     Cancel,
     Catalog,
     Chunk,
     Credit,
-    End,
-    Hello,
     Join,
     Learn,
     Ping,
     Reason,
     Report,
     Retain,
-    Speak,
     StatePart,
     Stranger,
 )
 from tests.support.fake_engine import card
+from tests.support.routing import ask, ended, finish, hello, placed, router
 from tests.support.speech import speak
-
-
-def hello(model="m", slots=2, lineup=("m",)):
-    return Hello(card(model), slots, 1, "host", (0,), lineup)
-
-
-def router(workers=("a",), slots=2, max_streams=None, max_queue=10):
-    core = RouterCore(Limits(max_streams, max_queue, queue_seconds=5))
-    core.receive("door", Join(), 0)
-    for name in workers:
-        core.receive(name, hello(slots=slots), 0)
-    return core
-
-
-def ask(core, stream, now=0, model="m"):
-    return core.receive("door", speak("Hi", stream, model), now)
-
-
-def finish(core, worker, stream, reason=Reason.DONE):
-    return core.receive(worker, Report(ends=[End(stream, reason)]), 0)
-
-
-def placed(sends):
-    return [(peer, message.stream) for peer, message in sends if isinstance(message, Speak)]
-
-
-def ended(sends):
-    return [(e.stream, e.reason) for _, m in sends if isinstance(m, Report) for e in m.ends]
 
 
 def test_a_stream_goes_to_the_least_loaded_worker():
@@ -121,14 +90,15 @@ def test_a_step_reaches_each_front_door_as_one_message():
     assert sends == [("door", Report([one, two])), ("other", Report([three]))]
 
 
-def test_a_lost_workers_silent_stream_moves_once_and_its_audible_one_is_lost():
+@pytest.mark.parametrize(
+    ("trials", "fate"), [([], Reason.LOST), (["1"], Reason.FAILED), (["1", None], Reason.LOST)]
+)
+def test_a_lost_worker_is_blamed_only_on_a_stream_that_ran_alone(trials, fate):
     core = router()
-    ask(core, "heard")
-    ask(core, "silent")
-    core.receive("a", Report([Chunk("heard", 0, b"..")]), 0)
-    assert ended(core.lose("a", 1)) == [("heard", Reason.LOST)]
-    assert placed(core.receive("b", hello(), 2)) == [("b", "silent")]
-    assert ended(core.lose("b", 3)) == [("silent", Reason.LOST)]
+    ask(core, "1")
+    ask(core, "2")
+    core.receive("a", Report(trials=trials), 0)
+    assert sorted(ended(core.lose("a", 1))) == [("1", fate), ("2", Reason.LOST)]
 
 
 def test_a_lost_front_doors_streams_are_cancelled():
@@ -165,6 +135,8 @@ def test_whatever_happens_every_stream_ends_exactly_once_within_the_limits(seed)
 
     for now in range(300):
         worker, action = rng.choice("ab"), rng.random()
+        for each in held:
+            core.receive(each, Ping(), now)
         if action < 0.4:
             asked.append(str(now))
             observe(ask(core, asked[-1], now))
@@ -199,12 +171,11 @@ def test_a_lesson_takes_a_slot_and_its_state_reaches_the_door():
     assert core.receive("a", report, 0) == [("door", report)]
 
 
-def test_a_stream_that_waits_for_its_voice_is_supplied_and_may_still_move():
+def test_a_stream_that_waits_for_its_voice_is_supplied():
     core, part = router(workers=("a", "b")), StatePart("s", 0, 5, b"state")
     ask(core, "s")
     assert core.receive("a", Report(needs=["s"]), 0) == [("door", Report(needs=["s"]))]
     assert core.receive("door", part, 0) == [("a", part)]
-    assert core.lose("a", 0) == [("b", speak("Hi", "s"))]
 
 
 def test_every_worker_hears_which_voices_remain():

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 import requests
+from prometheus_client.parser import text_string_to_metric_families
 
 MYNAH = [sys.executable, "-m", "mynah_cluster"]
 BOOK = "The next train leaves from the second platform. " * 2000
@@ -72,9 +73,10 @@ class Cluster:
     def wait_until_ready(self):
         def announced():
             assert self.process.poll() is None, self.log
-            return re.search(r"curl (http://\S+)/v1/tts.*\n", self.log)
+            return re.search(r"curl (http://\S+)/v1/tts.*\n|ready: (http://[^,]+)?", self.log)
 
-        self.url = eventually(announced, seconds=180)[1]
+        found = eventually(announced, seconds=180)
+        self.url = found[1] or found[2]
 
     def get(self, path):
         return requests.get(self.url + path, headers=self.headers, timeout=60)
@@ -104,6 +106,13 @@ class Cluster:
     def health(self):
         return self.get("/health").json()
 
+    def metric(self, name, **labels):
+        """The sum of the samples that have these labels."""
+        families = text_string_to_metric_families(self.get("/metrics").text)
+        samples = [s for family in families for s in family.samples if s.name == f"mynah_{name}"]
+        assert samples, f"no metric {name}"
+        return sum(s.value for s in samples if labels.items() <= s.labels.items())
+
     def active(self):
         return [worker["active"] for worker in self.health()["workers"]]
 
@@ -111,16 +120,27 @@ class Cluster:
         return psutil.Process(self.process.pid).children(recursive=True)
 
     def role(self, name):
-        return [p for p in running(self.descendants()) if f".{name}." in " ".join(p.cmdline())]
+        found = []
+        for process in running(self.descendants()):
+            with suppress(psutil.NoSuchProcess):
+                if f".{name}." in " ".join(process.cmdline()):
+                    found.append(process)
+        return found
+
+
+def serve(*arguments, **options):
+    """Many tests hold a stream open by not reading it, so parking is off unless asked for."""
+    return start("serve", "--port", 0, "--park-after", 600, *arguments, **options)
 
 
 @contextmanager
-def serve(*arguments, env=None, wait=True):
+def start(*arguments, env=None, wait=True, prefix=(), tracebacks=False):
+    """`serve` or one role, stopped afterwards with Ctrl-C."""
     with tempfile.TemporaryDirectory() as scratch:
         log_path = Path(scratch) / "log"
         with log_path.open("w") as log:
             process = subprocess.Popen(
-                [*MYNAH, "serve", "--port", "0", *map(str, arguments)],
+                [*prefix, *MYNAH, *map(str, arguments)],
                 stdout=log,
                 stderr=log,
                 env=os.environ | {"TMPDIR": scratch} | (env or {}),
@@ -137,4 +157,4 @@ def serve(*arguments, env=None, wait=True):
                 process.wait(30)
             finally:
                 process.kill()
-        assert "Traceback" not in cluster.log, cluster.log
+        assert tracebacks or "Traceback" not in cluster.log, cluster.log

@@ -18,7 +18,7 @@ def card(name="fake/model", languages=("en",), voices=("ann", "bob"), default_vo
         default_voice=default_voice,
         parameters=("temperature",),
         precision="f32",
-        **{"fingerprint": "0"} | more,
+        **{"fingerprint": "0", "state_key": "0"} | more,
     )
 
 

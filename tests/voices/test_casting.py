@@ -79,6 +79,14 @@ def test_a_name_is_refused(wish, code):
     assert (caught.value.code, caught.value.param) == (code, "name")
 
 
+@pytest.mark.parametrize(
+    ("stem", "name"),
+    [("Recording (1)", "Recording 1"), ("20241225", "voice 20241225"), ("()", "voice")],
+)
+def test_a_recorders_file_name_gives_a_valid_name(stem, name):
+    assert names.for_new_voice(names.near(stem), CARDS) == name
+
+
 def test_any_wish_is_refused_or_names_a_voice_that_it_finds_again(tmp_path):
     rng, store, kept = random.Random(0), VoiceStore(tmp_path / "data"), 0
     for _ in range(300):

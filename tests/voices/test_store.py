@@ -84,12 +84,27 @@ def test_a_voice_that_lost_its_name_does_not_get_its_successors_state(store):
 
 
 def test_states_are_kept_by_the_weights_and_are_few(store, tmp_path):
-    voice, cards = add(store), [card(fingerprint=f"f{n}") for n in range(6)]
-    assert not store.has_state(voice, cards[0])
+    voice, cards = add(store), [card(state_key=f"f{n}") for n in range(6)]
+    assert store.state(voice, cards[0]) is None
     for each in cards:
-        store.keep_state(voice, each, each.fingerprint.encode())
+        store.keep_state(voice, each, each.state_key.encode())
     assert store.state(voice, cards[-1]) == b"f5"
     assert len(list(tmp_path.rglob("*.state"))) == 4
+
+
+@pytest.mark.parametrize("damage", [b"", b"\0" * 4, b"stale\0\0\0\0"])
+def test_a_damaged_state_counts_as_missing(store, tmp_path, damage):
+    voice = add(store)
+    next(tmp_path.rglob("*.state")).write_bytes(damage)
+    assert store.state(voice, CARD) is None
+
+
+def test_a_renamed_folder_is_not_listed_and_the_warning_has_its_name(store, tmp_path, caplog):
+    add(store)
+    (folder,) = (tmp_path / "voices").iterdir()
+    folder.rename(folder.with_name("mine"))
+    assert store.voices() == []
+    assert f"must be named {folder.name}" in caplog.text
 
 
 def test_racing_writers_get_one_name_once_and_keep_to_the_limit(store):
@@ -149,7 +164,7 @@ def count_down(event, arguments):
         os.kill(os.getpid(), signal.SIGKILL)
 
 card = ModelCard(name="m", sample_rate=1, languages=(), voices=(), default_voice=0,
-                 parameters=(), precision="f32", fingerprint="0")
+                 parameters=(), precision="f32", fingerprint="0", state_key="0")
 store = VoiceStore(Path(folder))
 sys.addaudithook(count_down)
 store.add("new", Sample("clip", b"samples!"), card, b"state", 1)

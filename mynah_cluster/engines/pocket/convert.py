@@ -46,8 +46,9 @@ def convert(files: PocketFiles, options: ModelOptions) -> PreparedModel:
     config, weights = files.config, Tensors.open(files.weights)
     _check_tokenizer(files.tokenizer, weights)
 
-    recipe = (builder, layers, sessions, model, settings, voices, sessions.runtime_identity())
-    key = cache.digest(files.weights, config.backbone, config.codec, precision, *recipe)
+    recipe = (builder, layers, sessions, model, settings, voices)
+    portable = cache.digest(files.weights, config.backbone, config.codec, precision, *recipe)
+    key = cache.digest(portable, sessions.runtime_identity())
     graphs = cache.entry(
         f"pocket-{precision}-{key}", partial(_write_graphs, files, weights, precision)
     )
@@ -69,6 +70,7 @@ def convert(files: PocketFiles, options: ModelOptions) -> PreparedModel:
         fingerprint=cache.digest(
             __version__, key, files.tokenizer, voice_keys, config, options.flow_steps
         ),
+        state_key=cache.digest(__version__, portable),
         clones_from=("clip", "export") if (graphs / "encoder.onnx").exists() else ("export",),
         cloning_remedy=f"its weights lack the encoder; accept the terms of {GATED_REPO} on "
         "Hugging Face, set HF_TOKEN, and start again",

@@ -1,0 +1,58 @@
+"""The HTTP port. The supervisor holds it, so that it stays open while a front door restarts."""
+
+import errno
+import http.client
+import ipaddress
+import json
+import socket
+from contextlib import closing
+
+from mynah_cluster.errors import ConfigError, first_line
+
+
+def listen(host: str, port: int, client_seconds: float = 60) -> socket.socket:
+    """Take the port before any download, so that a clash is reported at once."""
+    if not 0 <= port <= 65535:
+        raise ConfigError(f"--port must be from 0 to 65535, not {port}")
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.create_server(address, family=family, backlog=2048)
+    except (OSError, UnicodeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise ConfigError(
+                f"port {port} on {host} is already in use; choose another with --port"
+            ) from None
+        raise ConfigError(f"cannot listen on {host} port {port}: {first_line(error)}") from None
+    # Connections inherit these. Without the first, the kernel queues minutes of audio, and a
+    # steady reader looks stalled. Without the second, closing on a stalled one never completes.
+    options = {"TCP_NOTSENT_LOWAT": 64 << 10, "TCP_USER_TIMEOUT": round(client_seconds * 1200)}
+    for name, value in options.items():
+        if hasattr(socket, name):
+            listener.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return listener
+
+
+def is_loopback(listener: socket.socket) -> bool:
+    return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+
+
+def own_address(listener: socket.socket) -> tuple[str, int]:
+    """Where a client on this host reaches the listener."""
+    host, port = listener.getsockname()[:2]
+    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = own_address(listener)
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def workers_up(listener: socket.socket, key: str) -> int | None:
+    """Ask as a client would, to know that the whole path works. None if nothing answers."""
+    try:
+        with closing(http.client.HTTPConnection(*own_address(listener), timeout=0.5)) as client:
+            client.request("GET", "/health", headers={"X-API-Key": key})
+            response = client.getresponse()
+            return len(json.load(response)["workers"]) if response.status == 200 else 0
+    except (OSError, http.client.HTTPException):
+        return None

@@ -1,0 +1,30 @@
+"""The notify protocol of a Type=notify unit. Outside systemd, it does nothing."""
+
+import os
+import socket
+import time
+from contextlib import suppress
+
+
+class Notifier:
+    def __init__(self) -> None:
+        # Taken out of the environment, or gunicorn would report readiness on our behalf.
+        path = os.environ.pop("NOTIFY_SOCKET", "")
+        self._address = "\0" + path[1:] if path.startswith("@") else path
+        microseconds = os.environ.pop("WATCHDOG_USEC", "")
+        is_ours = os.environ.pop("WATCHDOG_PID", "") in ("", str(os.getpid()))
+        self._interval = int(microseconds) / 2e6 if is_ours and microseconds.isdecimal() else None
+        self._next_beat = 0.0
+
+    def send(self, **fields: object) -> None:
+        if not self._address:
+            return
+        message = "\n".join(f"{name}={value}" for name, value in fields.items())
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender, suppress(OSError):
+            sender.sendto(message.encode(), socket.MSG_DONTWAIT, self._address)
+
+    def beat(self) -> None:
+        """Call this from the main loop, so that the watchdog fires if that stops."""
+        if self._interval and (now := time.monotonic()) >= self._next_beat:
+            self._next_beat = now + self._interval
+            self.send(WATCHDOG=1)

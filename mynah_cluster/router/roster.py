@@ -1,0 +1,101 @@
+"""The workers that are present: what they serve, how much they hold, and who is next."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from mynah_cluster.catalog import ModelCard
+from mynah_cluster.wire.messages import Catalog, Hello
+
+Peer = bytes
+
+_QUIET_SECONDS = 1.0  # a worker that has been silent this long may be gone, so it is asked last
+
+
+@dataclass(eq=False)
+class Worker:
+    peer: Peer
+    hello: Hello
+    heard_at: float
+    streams: set[str] = field(default_factory=set)
+    last_placement: int = 0
+    is_retiring: bool = False
+    on_trial: str | None = None  # the one stream that it is running
+    memory_bytes: int = 0
+
+    @property
+    def capacity(self) -> float:
+        return min(self.hello.share or math.inf, self.hello.slots)
+
+    @property
+    def seat(self) -> tuple[str, tuple[int, ...]]:
+        """What a worker shares with its replacement."""
+        return self.hello.host, self.hello.cpus
+
+
+class Roster:
+    def __init__(self, lineup: Iterable[str] = ()) -> None:
+        self.workers: dict[Peer, Worker] = {}
+        # Cards outlive their workers, so that requests wait for a restart.
+        self._cards: dict[str, ModelCard | None] = dict.fromkeys(lineup)
+        self._placements = 0
+
+    @property
+    def catalog(self) -> Catalog:
+        return Catalog(
+            tuple(card for card in self._cards.values() if card),
+            starting=tuple(model for model, card in self._cards.items() if not card),
+        )
+
+    @property
+    def capacity(self) -> int:
+        """It follows the workers, so that losing some does not stall those on the others."""
+        return math.ceil(round(sum(worker.capacity for worker in self._serving()), 6))
+
+    def serves(self, model: str) -> bool:
+        return model in self._cards
+
+    def objection(self, card: ModelCard) -> str | None:
+        """A request may go to any worker of its model, so all must read it alike."""
+        for other in (worker.hello for worker in self._serving(card.name)):
+            if (other.card.voices, other.card.sample_rate) != (card.voices, card.sample_rate):
+                return f"{card.name} has other voices or another sample rate on {other.host}"
+        return None
+
+    def add(self, worker: Worker) -> None:
+        self.workers[worker.peer] = worker
+        for model in worker.hello.lineup:
+            self._cards.setdefault(model, None)
+        self._cards[worker.hello.card.name] = worker.hello.card
+
+    def remove(self, peer: Peer) -> Worker | None:
+        worker = self.workers.pop(peer, None)
+        if worker and (others := self._serving(name := worker.hello.card.name)):
+            self._cards[name] = others[-1].hello.card
+        return worker
+
+    def least_loaded(self, model: str, requires: str | None, now: float) -> Worker | None:
+        free = [
+            worker
+            for worker in self._serving(model)
+            if len(worker.streams) < worker.hello.slots
+            and requires in (None, worker.hello.card.fingerprint, worker.hello.card.state_key)
+        ]
+        inherited = Counter(
+            w.seat for w in self.workers.values() if w.is_retiring for _ in w.streams
+        )
+
+        def rank(worker: Worker) -> tuple[bool, float, int]:
+            load = (len(worker.streams) + inherited[worker.seat]) / worker.capacity
+            return now - worker.heard_at > _QUIET_SECONDS, load, worker.last_placement
+
+        return min(free, key=rank, default=None)
+
+    def place(self, stream: str, worker: Worker) -> None:
+        worker.streams.add(stream)
+        worker.last_placement = self._placements = self._placements + 1
+
+    def _serving(self, model: str | None = None) -> Sequence[Worker]:
+        serving = (worker for worker in self.workers.values() if not worker.is_retiring)
+        return [worker for worker in serving if model in (None, worker.hello.card.name)]
