@@ -5,7 +5,7 @@ REFERENCE_VENV ?= .venv-reference
 CLIENTS_VENV ?= .venv-clients
 STAND_IN := build/stand-in
 
-.PHONY: serve test lint test-reference test-clients bench clean
+.PHONY: serve test lint test-reference test-clients test-faults bench clean
 
 serve: $(VENV)/.has-core
 	@exec $(VENV)/bin/mynah serve $(ARGS)
@@ -30,6 +30,9 @@ test-clients: $(CLIENTS_VENV)/.has-clients
 		echo "  $(CLIENTS_VENV)/bin/python -m pytest tests/clients -k 'not playground'"; \
 		exit 1; } >&2
 	$(CLIENTS_VENV)/bin/python -m pytest tests/clients $(ARGS)
+
+test-faults: $(VENV)/.has-test
+	$(VENV)/bin/python -m pytest tests/faults $(ARGS)
 
 bench: $(VENV)/.has-test $(REFERENCE_VENV)/.has-reference
 	$(VENV)/bin/python -m tests.support.stand_in $(STAND_IN)

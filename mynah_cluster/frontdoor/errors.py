@@ -28,6 +28,8 @@ def render(error: RequestError) -> tuple[dict[str, str], bytes]:
         headers["retry-after"] = str(_RETRY_AFTER_SECONDS)
     elif error.status == 401:
         headers["www-authenticate"] = "Bearer"
+    elif error.status == 408:
+        headers["connection"] = "close"
     elif error.status == 409:
         headers["x-should-retry"] = "false"  # or OpenAI's SDK sends the upload twice more
     return headers, json.dumps({"error": fields(error)}).encode()

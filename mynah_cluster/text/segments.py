@@ -23,6 +23,7 @@ _CUTS = (
 # No token or phoneme stands for more characters than this on average, so longer text is known to
 # be too long without measuring it.
 _MOST_CHARACTERS_A_UNIT = 12
+_LONGEST_FRAGMENT = 6
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Segmenter:
         for number, paragraph in enumerate(filter(is_speakable, paragraphs(text))):
             sentences = sentencex.segment(self.language.partition("-")[0], paragraph)
             pieces = (piece for each in sentences for piece in self._fitted(each.strip()))
+            pieces = self._without_fragments(pieces)
             if number == 0 and (first := next(pieces, None)):
                 yield first  # alone, so that first audio does not wait for a long prefill
             yield from self._packed(pieces) if self.pack else pieces
@@ -67,6 +69,20 @@ class Segmenter:
             if best:
                 return best
         return 1
+
+    def _without_fragments(self, pieces: Iterable[str]) -> Iterator[str]:
+        """Models garble a lone "No.", so it joins what follows it."""
+        held = ""
+        for piece in pieces:
+            if held and self._fits(joined := f"{held} {piece}"):
+                piece = joined
+            elif held:
+                yield held
+            held = piece if len(piece) <= _LONGEST_FRAGMENT else ""
+            if not held:
+                yield piece
+        if held:
+            yield held
 
     def _packed(self, pieces: Iterable[str]) -> Iterator[str]:
         segment = ""

@@ -150,7 +150,7 @@ def test_a_stream_that_breaks_midway_is_an_error(piper_model, model):
             tts.synthesize(BOOK, conn_options=NO_RETRY) as stream,
         ):
             await anext(stream)
-            cluster.role("worker")[0].kill()
+            cluster.role("frontdoor")[-1].kill()
             with pytest.raises(APIConnectionError) as caught:
                 await samples_of(stream)
         assert caught.type is APIConnectionError  # and not its subclass, a timeout

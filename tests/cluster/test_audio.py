@@ -103,16 +103,16 @@ def test_text_is_spoken_as_its_words(cluster, written, spoken):
 @pytest.mark.parametrize(
     ("text", "fields", "added"),
     [
-        ("Wait.[pause:1.5s]Go.", {}, 1.5),
-        ('Wait.<break time="500ms"/>Go.', {}, 0.5),
-        ("Wait.[pause:9999s]Go.", {}, 10),
-        ("Wait.\n\nGo.", {}, 0.5),
-        ("Wait.\n\nGo.", {"normalize": False}, 0),
-        ("Wait. Go.", {"segment_pause": 0.25}, 0.25),
+        ("Wait here.[pause:1.5s]Go.", {}, 1.5),
+        ('Wait here.<break time="500ms"/>Go.', {}, 0.5),
+        ("Wait here.[pause:9999s]Go.", {}, 10),
+        ("Wait here.\n\nGo.", {}, 0.5),
+        ("Wait here.\n\nGo.", {"normalize": False}, 0),
+        ("Wait here. Go.", {"segment_pause": 0.25}, 0.25),
     ],
 )
 def test_pauses(cluster, text, fields, added):
-    plain = seconds(cluster.pcm("Wait. Go."))
+    plain = seconds(cluster.pcm("Wait here. Go."))
     assert seconds(cluster.pcm(text, **fields)) == pytest.approx(plain + added, abs=0.001)
 
 

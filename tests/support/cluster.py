@@ -20,8 +20,8 @@ MYNAH = [sys.executable, "-m", "mynah_cluster"]
 BOOK = "The next train leaves from the second platform. " * 2000
 
 
-def mynah(*arguments, env=None, **options):
-    command = [*MYNAH, *map(str, arguments)]
+def mynah(*arguments, env=None, prefix=(), **options):
+    command = [*prefix, *MYNAH, *map(str, arguments)]
     environment = os.environ | (env or {})
     return subprocess.run(command, capture_output=True, env=environment, timeout=180, **options)
 
@@ -81,9 +81,9 @@ class Cluster:
     def get(self, path):
         return requests.get(self.url + path, headers=self.headers, timeout=60)
 
-    def post(self, path="/v1/tts", *, lazily=False, **fields):
+    def post(self, path="/v1/tts", *, lazily=False, timeout=120, **fields):
         url = self.url + path
-        return requests.post(url, json=fields, headers=self.headers, stream=lazily, timeout=120)
+        return requests.post(url, json=fields, headers=self.headers, stream=lazily, timeout=timeout)
 
     def upload(self, data, **query):
         url = f"{self.url}/v1/voices"

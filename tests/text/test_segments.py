@@ -19,6 +19,15 @@ def test_the_first_sentence_goes_alone_and_the_rest_are_packed():
     assert len(split(text, pack=False)) == 4
 
 
+def test_a_fragment_joins_what_follows_it_where_that_fits():
+    assert split("No. It is shut. Done. We left. Yes.", pack=False) == [
+        "No. It is shut.",
+        "Done. We left.",
+        "Yes.",
+    ]
+    assert split("Done. We all left.", limit=3) == ["Done.", "We all left."]
+
+
 def test_a_paragraph_always_ends_a_segment():
     assert split("Part Two\n\nThe ferry\nwas late.\n \nIt came.") == [
         "Part Two",
