@@ -36,8 +36,8 @@ class Segmenter:
     def split(self, text: str) -> Iterator[str]:
         for number, paragraph in enumerate(filter(is_speakable, paragraphs(text))):
             sentences = sentencex.segment(self.language.partition("-")[0], paragraph)
-            pieces = (piece for each in sentences for piece in self._fitted(each.strip()))
-            pieces = self._without_fragments(pieces)
+            fitted = (piece for each in sentences for piece in self._fitted(each.strip()))
+            pieces = self._without_fragments(fitted)
             if number == 0 and (first := next(pieces, None)):
                 yield first  # alone, so that first audio does not wait for a long prefill
             yield from self._packed(pieces) if self.pack else pieces
