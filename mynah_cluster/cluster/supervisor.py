@@ -14,6 +14,7 @@ Role = Literal["front door", "router", "worker"]
 
 _STEADY_SECONDS = 5.0  # a child that worked this long is not crash-looping
 _LONGEST_DELAY_SECONDS = 30.0
+_LONGEST_DELAY_OF_A_STARTER_SECONDS = 2.0  # one that did start is worth more than it costs
 _LONGEST_START_SECONDS = 300.0
 _LONGEST_RETIREMENT_SECONDS = 30.0  # a child keeps to a shorter limit of its own
 
@@ -130,6 +131,8 @@ class Supervisor:
         post.deaths = 1 if was_steady else post.deaths + 1
         post.restarts += 1
         delay = restart_delay(post.deaths)
+        if tenure.ready_at is not None:
+            delay = min(delay, _LONGEST_DELAY_OF_A_STARTER_SECONDS)
         post.start_at = now + delay
         when = f" in {delay:g} s" if delay else ""
         log.warning("%s%s; restarting it%s", death, message and f": {message}", when)

@@ -58,7 +58,9 @@ def test_restarts_back_off_until_a_child_has_worked_for_a_while(scene):
             scene.wait()
         return scene.now - start - 0.125
 
-    assert [downtime() for _ in range(4)] == [0, 0.25, 0.5, 1]
+    assert [downtime() for _ in range(7)] == [0, 0.25, 0.5, 1, 2, 4, 8]
+    scene.ready("a")
+    assert downtime() == 2
     scene.ready("a")
     scene.wait(6)
     assert downtime() == 0
