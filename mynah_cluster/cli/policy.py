@@ -70,6 +70,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="SECONDS",
         help="drop a client that neither sends nor reads for this long (%(default)g)",
     )
+    add("--quiet", action="store_true", help="log only those requests that we fail")
     add("--log-text", action="store_true", help="log what each request says")
 
 
@@ -113,6 +114,7 @@ def read(arguments: Namespace) -> Policy:
         clone_seconds=arguments.clone_seconds,
         max_voices=arguments.max_voices,
         client_timeout=arguments.client_timeout,
+        quiet=arguments.quiet,
         log_text=arguments.log_text,
     )
 

@@ -70,7 +70,8 @@ def create_app(router: RouterClient, policy: Policy) -> Tracing:
     public |= {f"/playground/{name}" for name in pages.files}
     uploads = [route.path for route in routes if route.resource is voices and not route.suffix]
     _warm()
-    return Tracing(Access(Guard(app, policy.client_timeout, uploads), policy.access, public))
+    guarded = Guard(app, policy.client_timeout, uploads)
+    return Tracing(Access(guarded, policy.access, public), policy.quiet)
 
 
 def _warm() -> None:

@@ -25,4 +25,5 @@ class Policy(Struct, frozen=True, kw_only=True):
     clone_seconds: float = samples.DEFAULT_SECONDS
     max_voices: int = store.DEFAULT_MAX_VOICES
     client_timeout: float = 60.0
+    quiet: bool = False
     log_text: bool = False

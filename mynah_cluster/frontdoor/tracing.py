@@ -17,8 +17,9 @@ log = logging.getLogger(__name__)
 class Tracing:
     """ASGI middleware. Reads that succeed are not logged, as probes and scrapes never stop."""
 
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: App, quiet: bool = False) -> None:
         self._app = app
+        self._quiet = quiet
 
     async def __call__(self, scope: Event, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -47,7 +48,8 @@ class Tracing:
             await self._app(scope, receive, send_traced)
         finally:
             is_read = scope["method"] in ("GET", "HEAD", "OPTIONS")
-            if not is_read or facts["status"] == 401:
+            we_failed = facts["outcome"] == "aborted" or facts["status"] == 500
+            if we_failed or (not self._quiet and (not is_read or facts["status"] == 401)):
                 facts["seconds"] = round(time.monotonic() - start, 3)
-                level = logging.WARNING if facts["outcome"] == "aborted" else logging.INFO
+                level = logging.WARNING if we_failed else logging.INFO
                 log.log(level, "request", extra={"facts": facts})

@@ -17,7 +17,7 @@ def served(*flags: object) -> Iterator[tuple[str, int]]:
     command = [sys.executable, "-P", "-m", "mynah_cluster", "serve", "--host=127.0.0.1", "--port=0"]
     # What is measured must follow from the flags alone.
     env = {k: v for k, v in os.environ.items() if not k.startswith("MYNAH_") or k == "MYNAH_CACHE"}
-    command += map(str, flags)
+    command += ["--quiet", *map(str, flags)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
         try:
             lines = process.stdout or ()

@@ -67,7 +67,7 @@ def test_a_100000_character_job_holds_no_more_memory_than_a_short_one(pocket_fol
             peak = max(peak, sum(megabytes(family)))
         size = job.result() / 2**20
     print(f"\n{size:.0f} MB of audio added {peak - before:.1f} MB, beside {beside} live streams")
-    assert peak - before < 25 < size / 4
+    assert peak - before < 15 < size / 4
     assert beside > 20
 
 
