@@ -74,6 +74,8 @@ def capacity(model: str, url: str, server: psutil.Process) -> None:
         report = soak.run(soak.Soak(at, streams, SECONDS, warm_up=3))
         missed = [f"{gate.name} {gate.value:.3g}" for gate in report.gates if not gate.holds]
         print(f"  {report.title}", *missed, sep="; ")
+        if not report.figures.requests:
+            sys.exit("that server answered no request")
         if report.verdict is Verdict.INCONCLUSIVE:
             sys.exit("raise SECONDS_A_ROUND, or stop other work on this host")
         return report.verdict is Verdict.GOOD

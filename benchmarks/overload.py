@@ -1,9 +1,10 @@
-"""What admitted listeners hear when ten times a host's capacity is offered, and beside a book.
+"""What listeners hear when ten times a host's capacity is offered, and beside other work.
 
 python -m benchmarks.overload MODEL MAX_STREAMS [SECONDS]
 """
 
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
@@ -12,6 +13,7 @@ from benchmarks.listening import listen
 from mynah_cluster.qualify.bank import TEXTS
 from mynah_cluster.qualify.tally import percentile
 from mynah_cluster.qualify.timeline import Heard
+from tests.support import sounds
 from tests.support.cluster import BOOK, Cluster, serve
 
 
@@ -37,10 +39,22 @@ def offer(label: str, cluster: Cluster, clients: int, seconds: float) -> None:
 
 
 def main(model: str, streams: int, seconds: float) -> None:
-    with serve("--model", model, "--max-streams", streams) as cluster:
+    with (
+        tempfile.TemporaryDirectory() as data,
+        serve("--model", model, "--max-streams", streams, "--data-dir", data) as cluster,
+    ):
         offer("ten times the capacity", cluster, 10 * streams, seconds)
         with cluster.connect(input=(BOOK * 2)[:100_000]):
             offer("at capacity, one of them a book", cluster, streams - 1, seconds)
+        if "clip" in cluster.get("/v1/models").json()["data"][0]["clones_from"]:
+            with ThreadPoolExecutor() as pool:
+                label = "at capacity, one of them cloning"
+                load = pool.submit(offer, label, cluster, streams - 1, seconds)
+                clip, times = sounds.save(sounds.speech_like(10)), []
+                while not load.done():
+                    (response := cluster.upload(clip)).raise_for_status()
+                    times.append(response.elapsed.total_seconds())
+            print(f"  {len(times)} clones of 10 s, the slowest in {max(times):.1f} s")
 
 
 if __name__ == "__main__":

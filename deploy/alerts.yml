@@ -16,6 +16,20 @@ groups:
         annotations:
           summary: "{{ $labels.model }} has no worker"
 
+      - alert: MynahCellHasNoWorker
+        expr: mynah_capacity == 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.instance }} has no worker at all"
+
+      - alert: MynahEngineFails
+        expr: rate(mynah_failures_total[10m]) > 0.01 * rate(mynah_responses_total[10m])
+        for: 10m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.model }} fails over 1% as many streams as it speaks"
+
       - alert: MynahResponsesAborted
         expr: rate(mynah_aborts_total[10m]) > 0.01 * rate(mynah_responses_total[10m])
         for: 10m

@@ -8,6 +8,7 @@ report so far.
 
 import logging
 import math
+import re
 import sys
 import time
 from argparse import ArgumentParser
@@ -20,7 +21,7 @@ import gevent
 import msgspec
 from locust import HttpUser, events, task
 from locust.env import Environment
-from locust.runners import MasterRunner, WorkerRunner
+from locust.runners import STATE_RUNNING, STATE_SPAWNING, MasterRunner, WorkerRunner
 from urllib3.exceptions import HTTPError
 
 from mynah_cluster.profiles.schema import Gates
@@ -33,12 +34,14 @@ from mynah_cluster.qualify.verdict import Verdict
 _TICK_SECONDS = 0.05
 _PROGRESS_SECONDS = 10
 _SILENCE_SECONDS = 60  # a server that sends nothing for this long has failed the request
+_NOT_PCM = re.compile(r"text/|.*json|audio/(mpeg|mp3|ogg|opus|aac|flac|mp4|webm)", re.IGNORECASE)
 _NUMBERS_APART = 1_000_003  # between the request numbers of two generator processes
 
 
 class Batch(msgspec.Struct):
     tally: Tally
     seconds: int  # of the window, so far
+    streams: int  # the fewest that the window has had
     finished: bool
     subject: report.Subject
 
@@ -55,6 +58,7 @@ class Generator:
         self.tally = Tally()
         self.open_requests: dict[int, float] = {}
         self._runner = environment.runner
+        self._streams = 0
         self._seconds = options.measure_seconds or math.inf
         self._origin: float = time.monotonic() + options.warm_up
         self._ticker = gevent.spawn(self._tick)
@@ -70,16 +74,20 @@ class Generator:
         for tick in count(1):
             due = self.now() + _TICK_SECONDS
             gevent.sleep(_TICK_SECONDS)
-            self.tally.add(Tally(lateness={math.floor(due): self.now() - due}))
+            now = self.now()
+            missed = range(math.floor(due), math.floor(now) + 1)
+            self.tally.add(Tally(lateness=dict.fromkeys(missed, now - due)))
+            if self._runner.state in (STATE_SPAWNING, STATE_RUNNING):
+                users = self._runner.user_count
+                self._streams = users if now < 1 or not self._streams else min(self._streams, users)
             if tick % round(1 / _TICK_SECONDS) == 0:
                 self._send()
 
     def _send(self) -> None:
         # The load stays on until the last request of the window has ended.
         finished = min([self.now(), *self.open_requests.values()]) >= self._seconds
-        batch = Batch(
-            self.tally, int(max(0, min(self.now(), self._seconds))), finished, self.subject
-        )
+        seconds = int(max(0, min(self.now(), self._seconds)))
+        batch = Batch(self.tally, seconds, self._streams, finished, self.subject)
         self.tally = Tally()
         self._runner.send_message("soak", msgspec.msgpack.encode(batch))
 
@@ -91,14 +99,13 @@ class Judge:
         self._environment = environment
         self._tally = Tally()
         self._latest: dict[str, Batch] = {}
-        self._streams = self._shown = 0
+        self._shown = 0
         self._quitting = False
 
     def receive(self, msg: Any) -> None:
         runner = self._environment.runner
         batch = self._latest[msg.node_id] = msgspec.msgpack.decode(msg.data, type=Batch)
         self._tally.add(batch.tally)
-        self._streams = max(self._streams, runner.user_count)
         if batch.seconds >= self._shown + _PROGRESS_SECONDS:
             self._shown = batch.seconds
             self._show_progress()
@@ -112,8 +119,15 @@ class Judge:
         if not self._latest:
             return None
         earliest = min(self._latest.values(), key=lambda batch: batch.seconds)
-        gates = msgspec.json.decode(self._environment.parsed_options.gates, type=Gates)
-        return report.build(self._tally, earliest.seconds, self._streams, earliest.subject, gates)
+        options = self._environment.parsed_options
+        return report.build(
+            self._tally,
+            earliest.seconds,
+            sum(batch.streams for batch in self._latest.values()),
+            earliest.subject,
+            msgspec.json.decode(options.gates, type=Gates),
+            planned_seconds=options.measure_seconds,
+        )
 
     def _show_progress(self) -> None:
         so_far = tally.figures(self._tally, self._shown)
@@ -158,6 +172,8 @@ class Listener(HttpUser):
         """The cause, if the request failed."""
         if response.status_code != 200:
             return f"HTTP {response.status_code}" if response.status_code else "no response"
+        if _NOT_PCM.match(kind := response.headers.get("Content-Type", "")):
+            return f"the body is {kind[:40]}, not pcm or wav"
         chunks = []
         try:
             rate = int(response.headers.get("X-Sample-Rate", generator.sample_rate))
@@ -167,6 +183,8 @@ class Listener(HttpUser):
                 audio[math.floor(now)] = audio.get(math.floor(now), 0) + seconds
         except target.BadAudioError as error:
             return str(error)
+        except (ValueError, ZeroDivisionError):
+            return "the sample rate is not a positive number"
         except HTTPError:
             return "the stream was cut short"
         heard = hear(sent, chunks, generator.now())
@@ -177,8 +195,9 @@ class Listener(HttpUser):
 
 def _arrivals(response: Any) -> Iterator[bytes]:
     """Bytes as soon as they arrive. `iter_content` waits for the end of an unchunked body."""
-    while data := response.raw.read1(1 << 20):
-        yield data
+    if response.raw.chunked:  # whole, or the rest of a large first chunk would flatter the RTF
+        return iter(response.raw.read_chunked())
+    return iter(lambda: response.raw.read1(1 << 20), b"")
 
 
 def add_options(parser: ArgumentParser) -> None:

@@ -70,6 +70,10 @@ class Encoder:
     def flush(self) -> bytes:
         return self.encode(b"", last=True)
 
+    def close(self) -> None:
+        """Free the codec now. A cancelled task's frames would hold it until garbage collection."""
+        self._compressor, self._stages = None, []
+
     def _open(self) -> list[_Stage]:
         stages: list[_Stage] = []
         if self._speed != 1:

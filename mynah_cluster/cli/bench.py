@@ -44,7 +44,10 @@ def run(arguments: Namespace) -> None:
     model = registry.prepare(arguments.model, model_options(arguments))
     contenders = [bench.ours(model, rows) for rows in dict.fromkeys(arguments.rows)]
     if arguments.peer:
-        contenders.append(bench.peer(shlex.split(arguments.peer)))
+        try:
+            contenders.append(bench.peer(shlex.split(arguments.peer)))
+        except ValueError as error:
+            raise ConfigError(f"--peer is not a command line: {error}") from None
     results = bench.race(contenders, host.usable[:cores], arguments.seconds, arguments.rounds)
 
     card = model.card

@@ -52,8 +52,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     logs.configure("mynah", getattr(arguments, "log_format", "text"))
     if isinstance(sys.stdout, io.TextIOWrapper):  # a voice's name may be beyond the locale
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Unwind on SIGTERM as on Ctrl-C, so that no partial file or child is left.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Unwind on these as on Ctrl-C, so that no partial file or child is left.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
         code: int | None = _COMMANDS[arguments.command].run(arguments)
         sys.stdout.flush()

@@ -1,5 +1,6 @@
 """Flags that several commands share."""
 
+import os
 from argparse import ArgumentParser, Namespace, _ActionsContainer
 
 from mynah_cluster.catalog import PRECISIONS
@@ -47,6 +48,11 @@ def pronunciations(arguments: Namespace) -> dict[str, str]:
     from mynah_cluster.text.pronunciations import read
 
     return read(expanded(arguments.pronunciations)) if arguments.pronunciations else {}
+
+
+def lasting_name(model: str) -> str:
+    """A model's name for a profile, which will be read from another folder."""
+    return str(path) if os.path.lexists(path := expanded(model)) else model
 
 
 def flag_name(attribute: str) -> str:

@@ -4,7 +4,13 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from mynah_cluster.cli.options import MODEL_HELP, add_model_options, flag_name, model_options
+from mynah_cluster.cli.options import (
+    MODEL_HELP,
+    add_model_options,
+    flag_name,
+    lasting_name,
+    model_options,
+)
 from mynah_cluster.cluster.shape import Wishes, plan
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.host import machine
@@ -83,7 +89,7 @@ def _new(arguments: Namespace) -> None:
     host, options = machine.detect(), model_options(arguments)
     planned = plan(Wishes(workers=arguments.workers, threads=arguments.threads), host.cpus)
     model = schema.Model(
-        name=arguments.model,
+        name=lasting_name(arguments.model),
         precision=registry.prepare(arguments.model, options).card.precision,
         flow_steps=options.flow_steps,
     )

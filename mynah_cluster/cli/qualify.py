@@ -7,6 +7,7 @@ from pathlib import Path
 from mynah_cluster.cli.options import (
     MODEL_HELP,
     add_model_options,
+    lasting_name,
     model_options,
     require_at_least,
 )
@@ -24,6 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("-o", "--output", type=Path, default="profile.toml", metavar="FILE", help="(%(default)s)")
     add("--threads", type=int, metavar="N", help="try only workers of N threads (1, 2 and 4)")
     add("--max-streams", type=int, metavar="N", help="search no higher, to keep some headroom")
+    add("--no-listen", action="store_true", help="verify without whisper-base")
     add("--screen-seconds", type=int, default=120, metavar="S", help="(%(default)s)")
     add(
         "--soak-seconds",
@@ -54,10 +56,12 @@ def run(arguments: Namespace) -> None:
     prepared = registry.prepare(arguments.model, options)
     card = prepared.card
     model = schema.Model(
-        name=arguments.model or card.name, precision=card.precision, flow_steps=options.flow_steps
+        name=lasting_name(arguments.model or card.name),
+        precision=card.precision,
+        flow_steps=options.flow_steps,
     )
     trials = Trials(host, model, card.fingerprint, folder=output.with_suffix(".trials"))
-    if problems := verify.show([prepared], None, listen=True):
+    if problems := verify.show([prepared], None, listen=not arguments.no_listen):
         log.warning("verify failed, and the profile will say so: %s", "; ".join(problems))
 
     lengths = arguments.screen_seconds, arguments.soak_seconds

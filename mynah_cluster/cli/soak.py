@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from mynah_cluster.cli.options import require_at_least
-from mynah_cluster.errors import ConfigError, MynahError
+from mynah_cluster.errors import ConfigError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,9 +27,10 @@ def run(arguments: Namespace) -> int:
     import msgspec
 
     from mynah_cluster.profiles import files, schema
-    from mynah_cluster.qualify import page, soak
+    from mynah_cluster.qualify import page, soak, target
 
     require_at_least(arguments, streams=1, seconds=1, warm_up=0, sample_rate=1, processes=1)
+    target.check_url(arguments.url)
     for path in (arguments.json, arguments.html):
         if path.is_dir() or not path.parent.is_dir():
             raise ConfigError(f"cannot write {path}: it is a folder, or in none")
@@ -49,6 +50,6 @@ def run(arguments: Namespace) -> int:
         arguments.json.write_bytes(msgspec.json.format(msgspec.json.encode(report)))
         arguments.html.write_text(page.render(report), "utf-8")
     except OSError as error:
-        raise MynahError(f"cannot write the report: {error.strerror}") from None
+        raise soak.SoakError(f"cannot write the report: {error.strerror}") from None
     print(f"Wrote {arguments.json} and {arguments.html}.")
     return report.verdict.exit_code

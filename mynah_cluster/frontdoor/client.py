@@ -13,10 +13,12 @@ from mynah_cluster.wire.messages import (
     AskMetrics,
     AskStatus,
     Catalog,
+    End,
     Exposition,
     Join,
     Message,
     Order,
+    Reason,
     Refused,
     Report,
     Status,
@@ -98,11 +100,17 @@ class RouterClient:
                 case Stranger():
                     for stream in list(self.streams.values()):
                         stream.on_router_lost()
-                case Refused() if message.why != self._refusal:
-                    self._refusal = message.why
-                    log.error("%s", message.why)
+                case Refused():
+                    self._refused(message.why)
         if self._link.wait(0):
             self._loop.call_soon(self._receive)
+
+    def _refused(self, why: str) -> None:
+        if why != self._refusal:
+            self._refusal = why
+            log.error("%s", why)
+        for name, stream in list(self.streams.items()):
+            stream.on_end(End(name, Reason.BUSY, "the router refuses this front door"))
 
     def _consider(self, catalog: Catalog) -> None:
         if self._adoption:

@@ -92,6 +92,9 @@ class Guard:
         hang_up = asyncio.ensure_future(receive())
         try:
             await asyncio.wait([response, hang_up], return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            scope[FACTS].update(outcome="aborted", error="the server stopped")
+            raise
         finally:
             hang_up.cancel()
             response.cancel()

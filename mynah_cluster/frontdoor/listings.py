@@ -16,9 +16,14 @@ from mynah_cluster.wire.messages import Catalog, Reason
 
 
 def served_cards(known: Catalog, model: str | None = None) -> Sequence[ModelCard]:
-    """While a model is starting, only a request that names another can be routed for certain."""
-    names_a_ready_model = any(card.name == model for card in known.cards)
-    if not known.cards or (known.starting and not names_a_ready_model):
+    """While the default model is starting, only a request that names another can be routed."""
+    wanted = catalog.folded(model or "")
+
+    def is_wanted(name: str) -> bool:
+        return wanted in (catalog.folded(name), catalog.folded(name.partition("/")[2]))
+
+    can_be_routed = known.has_default or any(is_wanted(card.name) for card in known.cards)
+    if not can_be_routed or any(map(is_wanted, known.starting)):
         raise RequestError("the models are still starting", code="starting", status=503)
     return known.cards
 
@@ -70,10 +75,11 @@ class Health:
         known = self._router.catalog
         workers = status.workers if status else []
         models = [card.name for card in known.cards]
-        if known.starting or not workers:
+        if not (known.has_default and workers):
             state, resp.status = "unavailable", 503
         else:
-            state = "ok" if {worker.model for worker in workers} == set(models) else "degraded"
+            unserved = {*models, *known.starting} - {worker.model for worker in workers}
+            state = "degraded" if unserved else "ok"
         resp.media = {"status": state}
         if not req.scope[TRUSTED]:  # a load balancer needs no more, and a stranger gets no more
             return

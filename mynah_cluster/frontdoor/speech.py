@@ -4,7 +4,7 @@ import asyncio
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any
 from urllib.parse import quote
@@ -72,7 +72,8 @@ class Speech:
 
         cleanup: ExitStack = req.scope[CLEANUP]
         stream = cleanup.enter_context(self._router.open(speak, state))
-        audio = bodies.Audio(stream, wanted.encoder(card), card.sample_rate, wanted.speed, asked_at)
+        encoder = cleanup.enter_context(closing(wanted.encoder(card)))
+        audio = bodies.Audio(stream, encoder, card.sample_rate, wanted.speed, asked_at)
         cleanup.callback(self._account, speak, stream, audio.playback, facts)
         if wanted.stream:
             resp.stream = body = await bodies.streamed(audio)

@@ -81,6 +81,8 @@ def _doubts(profile: Profile) -> Iterator[str]:
         yield f"its soak was {evidence.verdict} with {evidence.stalls} stall(s)"
     if profile.status == "qualified" and evidence.seconds < QUALIFYING_SECONDS:
         yield f"its soak lasted {evidence.seconds} s, not {QUALIFYING_SECONDS}"
+    if evidence.requests < schema.FEWEST_REQUESTS:
+        yield f"its soak had only {evidence.requests} requests"
     if evidence.streams > shape.workers * shape.slots:
         yield f"its shape cannot hold {evidence.streams} streams"
     for gate in profile.gates.__struct_fields__:

@@ -8,6 +8,7 @@ from mynah_cluster.catalog import Precision
 
 FORMAT = 1
 QUALIFYING_SECONDS = 1800
+FEWEST_REQUESTS = 20  # below this, a 95th percentile is simply the worst case
 
 _Count = Annotated[int, Meta(ge=1)]
 _Index = Annotated[int, Meta(ge=0)]

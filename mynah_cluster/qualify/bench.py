@@ -78,6 +78,8 @@ def race(
                     results[name].rates.append(sum(map(float, answers)) / len(team))
                 except ValueError as error:
                     raise MynahError(f"the contender {name!r} printed no rate: {error}") from None
+                if not results[name].rates[-1] > 0:
+                    raise MynahError(f"the contender {name!r} made no audio")
         for name in (name for name in teams if name != PEER):
             results[name].costs = msgspec.json.decode(
                 _ask(name, teams[name], "costs")[0], type=Costs

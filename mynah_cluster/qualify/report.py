@@ -67,10 +67,15 @@ class SoakReport(Struct, frozen=True, kw_only=True):
 
 
 def build(
-    observed: Tally, seconds: int, streams: int, subject: Subject, gates: Gates
+    observed: Tally,
+    seconds: int,
+    streams: int,
+    subject: Subject,
+    gates: Gates,
+    planned_seconds: int = 0,
 ) -> SoakReport:
     figures = tally.figures(observed, seconds)
-    checked = verdict.check(figures, gates)
+    checked = verdict.check(figures, gates, planned_seconds)
     return SoakReport(
         verdict=verdict.decide(checked),
         streams=streams,

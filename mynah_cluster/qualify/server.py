@@ -18,7 +18,10 @@ def served(*flags: object) -> Iterator[tuple[str, int]]:
     # What is measured must follow from the flags alone.
     env = {k: v for k, v in os.environ.items() if not k.startswith("MYNAH_") or k == "MYNAH_CACHE"}
     command += ["--quiet", *map(str, flags)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
+    # In a group of its own, so that a shell's SIGHUP does not replace its workers in mid-trial.
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, env=env, process_group=0
+    ) as process:
         try:
             lines = process.stdout or ()
             found = next(filter(None, (re.search(r"curl (\S+)/v1/", x) for x in lines)), None)
@@ -27,3 +30,4 @@ def served(*flags: object) -> Iterator[tuple[str, int]]:
             yield found[1], process.pid
         finally:
             process.send_signal(signal.SIGINT)
+            process.wait()

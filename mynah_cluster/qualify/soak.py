@@ -14,8 +14,13 @@ from mynah_cluster import shipped
 from mynah_cluster.errors import MynahError
 from mynah_cluster.profiles.schema import Gates
 from mynah_cluster.qualify.report import SoakReport
+from mynah_cluster.qualify.verdict import Verdict
 
 DEFAULT_WARM_UP_SECONDS = 10
+
+
+class SoakError(MynahError):
+    exit_code = Verdict.INCONCLUSIVE.exit_code  # as 1 would read as MARGINAL
 
 
 @dataclass(frozen=True)
@@ -63,8 +68,9 @@ def run(soak: Soak) -> SoakReport:
                 locust.wait()
             finally:
                 locust.terminate()
+                locust.wait()  # it writes to the scratch folder as it quits
         if not result.exists():
-            raise MynahError(f"Locust exited with {locust.returncode}, and wrote no report")
+            raise SoakError(f"Locust exited with {locust.returncode}, and wrote no report")
         return msgspec.json.decode(result.read_bytes(), type=SoakReport)
 
 

@@ -3,11 +3,14 @@
 import os
 import struct
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 import requests
 
 from mynah_cluster.audio.pcm import SAMPLE_BYTES
+from mynah_cluster.errors import ConfigError, quoted
 from mynah_cluster.qualify import bank
 from mynah_cluster.qualify.report import Subject
 
@@ -24,16 +27,28 @@ def base_url(url: str) -> str:
     return url if "://" in url else f"http://{url}"
 
 
+def check_url(url: str) -> None:
+    with suppress(ValueError):
+        parts = urlsplit(base_url(url))
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return
+    raise ConfigError(f"--url must look like http://127.0.0.1:8080, not {quoted(url)}")
+
+
+def worker_pids(url: str) -> set[int]:
+    return {worker["pid"] for worker in _listed(url, "/health", "workers")}
+
+
 def headers() -> dict[str, str]:
-    key = os.environ.get(API_KEY_VARIABLE)
+    key = os.environ.get(API_KEY_VARIABLE, "").strip()
     return {"Accept-Encoding": "identity"} | ({"Authorization": f"Bearer {key}"} if key else {})
 
 
 def describe(url: str, model: str | None, voices: Sequence[str]) -> Subject:
     """Ask a mynah server what it serves. Any other gets OpenAI's names, unless told otherwise."""
     url = base_url(url)
-    ours = [each for each in _listed(url, "/v1/models", "data") if "fingerprint" in each]
-    card = next((each for each in ours if model in (None, each["id"])), None)
+    cards = [_fetched(url, f"/v1/models/{model}")] if model else _listed(url, "/v1/models", "data")
+    card = next((each for each in cards if "fingerprint" in each), None)
     if card is None:
         return Subject(url=url, model=model or "tts-1", voices=tuple(voices or ["alloy"]))
     listed = _listed(url, "/v1/voices", "voices", model=card["id"])
@@ -79,8 +94,13 @@ def audio_seconds(chunks: Iterable[bytes], sample_rate: int) -> Iterator[float]:
 
 
 def _listed(url: str, path: str, key: str, **query: str) -> list[dict[str, Any]]:
-    try:
-        items = requests.get(url + path, query, headers=headers(), timeout=10).json()[key]
-        return [item for item in items if isinstance(item, dict)]
-    except (requests.RequestException, LookupError, TypeError):
-        return []
+    items = _fetched(url, path, **query).get(key)
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
+def _fetched(url: str, path: str, **query: str) -> dict[str, Any]:
+    with requests.Session() as session, suppress(requests.RequestException):
+        session.trust_env = False  # Locust uses no proxy either
+        document = session.get(url + path, params=query, headers=headers(), timeout=10).json()
+        return document if isinstance(document, dict) else {}
+    return {}

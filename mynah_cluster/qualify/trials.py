@@ -11,9 +11,9 @@ from mynah_cluster.engines import cache
 from mynah_cluster.errors import MynahError
 from mynah_cluster.host.machine import Machine
 from mynah_cluster.profiles import checks, schema
-from mynah_cluster.qualify import bank, soak
+from mynah_cluster.qualify import bank, soak, target
 from mynah_cluster.qualify.journal import Journal
-from mynah_cluster.qualify.report import SoakReport
+from mynah_cluster.qualify.report import SoakReport, commit
 from mynah_cluster.qualify.search import Trial
 from mynah_cluster.qualify.server import served
 from mynah_cluster.qualify.verdict import Verdict
@@ -26,7 +26,8 @@ log = logging.getLogger(__name__)
 class Trials:
     def __init__(self, host: Machine, model: schema.Model, fingerprint: str, folder: Path) -> None:
         self._host, self._model = host, model
-        self._journal = Journal(folder, cache.digest(fingerprint, str(host), bank.HASH)[:8])
+        key = cache.digest(fingerprint, str(host), bank.HASH, commit())
+        self._journal = Journal(folder, key[:8])
         self._reports: dict[Trial, SoakReport] = {}
 
     def measure(self, trial: Trial) -> SoakReport:
@@ -69,10 +70,13 @@ class Trials:
         ) as (url, _):
             generators = math.ceil(trial.streams / _STREAMS_A_GENERATOR)
             warm_up = min(soak.DEFAULT_WARM_UP_SECONDS, trial.seconds)
+            workers = target.worker_pids(url)
             report = soak.run(
                 soak.Soak(url, trial.streams, trial.seconds, warm_up, processes=generators)
             )
-        if report.verdict is Verdict.INCONCLUSIVE or report.figures.seconds < trial.seconds:
+            if target.worker_pids(url) != workers:  # its streams resumed, so no gate may show it
+                raise MynahError("a worker died during that trial; see the log above")
+        if report.verdict is Verdict.INCONCLUSIVE:
             report.print()
             raise MynahError(
                 "that trial tells nothing. Stop other work on this host, or raise "

@@ -4,10 +4,9 @@ from enum import Enum
 
 from msgspec import Struct
 
-from mynah_cluster.profiles.schema import Gates
+from mynah_cluster.profiles.schema import FEWEST_REQUESTS, Gates
 from mynah_cluster.qualify.tally import Figures
 
-_FEWEST_REQUESTS = 20  # below this, a 95th percentile is simply the worst case
 _MOST_LATE_SHARE = 0.05
 
 
@@ -30,7 +29,7 @@ class Gate(Struct, frozen=True):
     otherwise: Verdict
 
 
-def check(figures: Figures, gates: Gates) -> list[Gate]:
+def check(figures: Figures, gates: Gates, planned_seconds: int = 0) -> list[Gate]:
     """Every gate, in the order in which a miss decides the verdict."""
 
     def at_most(name: str, value: float | None, limit: float, otherwise: Verdict) -> Gate:
@@ -46,9 +45,12 @@ def check(figures: Figures, gates: Gates) -> list[Gate]:
         at_most("RTF drift", figures.rtf_drift, 0.05, unstreamable),
         at_most("delay drift, ms", figures.delay_drift_ms, 150, unstreamable),
         Gate(
-            *("requests", requests, f"at least {_FEWEST_REQUESTS}"),
-            holds=requests >= _FEWEST_REQUESTS,
+            *("requests", requests, f"at least {FEWEST_REQUESTS}"),
+            holds=requests >= FEWEST_REQUESTS,
             otherwise=inconclusive,
+        ),
+        at_most(
+            "seconds cut from the run", max(0, planned_seconds - figures.seconds), 0, inconclusive
         ),
         at_most("stream RTF p95", rtf, gates.rtf_p95, marginal),
         at_most(

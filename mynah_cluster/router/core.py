@@ -106,7 +106,10 @@ class RouterCore:
 
     def lose(self, peer: Peer, now: float) -> list[Send]:
         """A send to this peer failed."""
+        was_a_worker = peer in self._roster.workers
         self._forget(peer)
+        if was_a_worker:  # its host's others may be gone too, and must not be given its streams
+            self._sends += [(other, Ping()) for other in self._roster.workers]
         return self._flush()
 
     def tick(self, now: float) -> list[Send]:

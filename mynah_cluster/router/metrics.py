@@ -12,7 +12,12 @@ _DELAYS = (0.025, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75, 1, 2, 5, 10, 30, 120)
 _FACTORS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.25, 1.5, 2, 4)
 _WIDTHS = (1, 2, 3, 4, 5, 6, 8, 12, 16, 32, 64, 128, 256, 512, 1024)
 _STEP_TIMES = (0.005, 0.01, 0.02, 0.03, 0.04, 0.05, 0.06, 0.08, 0.12, 0.2, 0.5, 1, 2)
-_COUNTED_ENDS = {Reason.BUSY: "refusals", Reason.CANCELLED: "cancels", Reason.PARKED: "parks"}
+_COUNTED_ENDS = {
+    Reason.BUSY: "refusals",
+    Reason.CANCELLED: "cancels",
+    Reason.PARKED: "parks",
+    Reason.FAILED: "failures",
+}
 
 
 class Metrics:
@@ -45,6 +50,7 @@ class Metrics:
                 "audio_seconds": "Audio that front doors received.",
                 "stalls": "Streams in which a player with 250 ms of buffer ran dry.",
                 "aborts": "Responses that failed after their first audio.",
+                "failures": "Streams that the engine failed, or that kept killing workers.",
                 "refusals": "Requests refused by a full queue or by its deadline.",
                 "cancels": "Streams whose client left.",
                 "parks": "Streams that gave up their row because their client was not reading.",

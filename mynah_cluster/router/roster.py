@@ -46,12 +46,13 @@ class Roster:
         return Catalog(
             tuple(card for card in self._cards.values() if card),
             starting=tuple(model for model, card in self._cards.items() if not card),
+            has_default=next(iter(self._cards.values()), None) is not None,
         )
 
     @property
     def capacity(self) -> int:
         """It follows the workers, so that losing some does not stall those on the others."""
-        return math.ceil(round(sum(worker.capacity for worker in self._serving()), 6))
+        return _capacity_of(self._serving())
 
     def serves(self, model: str) -> bool:
         return model in self._cards
@@ -76,12 +77,14 @@ class Roster:
         return worker
 
     def least_loaded(self, model: str, requires: str | None, now: float) -> Worker | None:
-        free = [
+        fitting = [
             worker
             for worker in self._serving(model)
-            if len(worker.streams) < worker.hello.slots
-            and requires in (None, worker.hello.card.fingerprint, worker.hello.card.state_key)
+            if requires in (None, worker.hello.card.fingerprint, worker.hello.card.state_key)
         ]
+        if sum(len(worker.streams) for worker in fitting) >= _capacity_of(fitting):
+            return None
+        free = (worker for worker in fitting if len(worker.streams) < worker.hello.slots)
         inherited = Counter(
             w.seat for w in self.workers.values() if w.is_retiring for _ in w.streams
         )
@@ -99,3 +102,9 @@ class Roster:
     def _serving(self, model: str | None = None) -> Sequence[Worker]:
         serving = (worker for worker in self.workers.values() if not worker.is_retiring)
         return [worker for worker in serving if model in (None, worker.hello.card.name)]
+
+
+def _capacity_of(workers: Iterable[Worker]) -> int:
+    """A share belongs to the CPUs, so a worker and its successor have one between them."""
+    shares = {each.seat if each.hello.share else each.peer: each.capacity for each in workers}
+    return math.ceil(round(sum(shares.values()), 6))

@@ -64,6 +64,7 @@ class Stranger(_Message, frozen=True):
 class Catalog(_Message, frozen=True):
     cards: tuple[ModelCard, ...] = ()
     starting: tuple[str, ...] = ()  # models that no worker has offered yet
+    has_default: bool = False  # whether the first card is the default model's
 
 
 class Resume(Struct, frozen=True):

@@ -1,5 +1,6 @@
 """The two kinds of socket, and the only place where socket options are set. No send blocks."""
 
+import errno
 import logging
 import time
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ import zmq
 from zmq.auth.thread import ThreadAuthenticator
 from zmq.utils.monitor import recv_monitor_message
 
-from mynah_cluster.errors import ConfigError
+from mynah_cluster.errors import ConfigError, MynahError
 from mynah_cluster.wire import codec
 from mynah_cluster.wire.keys import AllowList, Doorway, Endpoint
 from mynah_cluster.wire.messages import Hello, Join, Message, Ping, Refused, Stranger
@@ -115,7 +116,9 @@ class Switchboard(_Socket):
         try:
             self._socket.bind(address)
         except zmq.ZMQError as error:
-            raise ConfigError(f"cannot listen on {address}: {error.strerror}") from None
+            # An address may only be late to come up, so that is worth another start.
+            kind = MynahError if error.errno == errno.EADDRNOTAVAIL else ConfigError
+            raise kind(f"cannot listen on {address}: {error.strerror}") from None
 
 
 class Link(_Socket):

@@ -59,12 +59,12 @@ class Speaking:
             finished = self._segment
             while self._segment is finished and self.end is None:
                 self._read_line(now)
-            self.is_suspect = False
         if self.end is None and self._bytes_left == 0:
             self.end = Reason.CAPPED
-        elif self.end is None and output.finished and self.is_parking:
-            self._send(b"")  # tells the front door where to go on, with nothing to repeat
-            self.end = Reason.PARKED
+        elif self.end is None and output.finished and (self.is_parking or self.is_suspect):
+            # So that a resume repeats nothing, and a death from here on is this segment's.
+            self._send(b"")
+            self.is_suspect, self.end = False, Reason.PARKED if self.is_parking else None
 
     def close_row(self) -> None:
         if self.row is not None:

@@ -85,14 +85,17 @@ def test_a_replay_that_differs_aborts_the_response(pocket_folder, tmp_path, sse)
         assert json.loads(body.split(b"data: ")[-1])["type"] == "speech.audio.error"
 
 
-@pytest.mark.parametrize("word", ["Crash", "Raise"])
+@pytest.mark.parametrize("word", ["Crash", "Die", "Hang", "Raise"])
 def test_a_segment_that_kills_workers_fails_alone(pocket_folder, tmp_path, word):
     env = faults.planted(tmp_path, step_seconds=0.005)
-    with serve("--model", pocket_folder, "--workers", 1, env=env, tracebacks=True) as cluster:
+    with serve(
+        "--model", pocket_folder, "--workers", 1, "--heartbeat-timeout", 3, env=env, tracebacks=True
+    ) as cluster:
         neighbours = [{"input": BOOK[:200], "seed": seed} for seed in range(3)]
         with faults.checked_load(cluster, neighbours, streams=3):
-            poisoned = cluster.post(input=f"Hello. {word} now.")
+            poisoned = cluster.post(input=f"Hello there. {word} now.")
         assert refusal(poisoned) == (500, "failed")
-        assert ("keeps killing workers" if word == "Crash" else "planted") in poisoned.text
-        restarts = cluster.metric("restarts_total")
-        assert restarts == (3 if word == "Crash" else 0)
+        assert ("planted" if word == "Raise" else "keeps killing workers") in poisoned.text
+        assert cluster.metric("failures_total") == 1
+        # Two deaths and a trial, after two more where the segment before it is suspected first.
+        assert cluster.metric("restarts_total") == {"Raise": 0, "Die": 5}.get(word, 3)

@@ -15,8 +15,10 @@ import zmq
 
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.wire import codec, keys
+from mynah_cluster.wire.messages import Catalog, Speak
 from tests.support import sounds
 from tests.support.cluster import BOOK, eventually, mynah, one_error, running, start
+from tests.support.fake_engine import card
 from tests.support.hosts import free_port, make_keys, peer_flags, router_flags
 from tests.support.wire_samples import damaged_frames
 
@@ -36,6 +38,10 @@ def raw_socket(kind):
     raw = zmq.Context.instance().socket(kind)
     raw.linger, raw.rcvtimeo = 0, 60_000
     return closing(raw)
+
+
+def next_message(raw):
+    return codec.decode(raw.recv_multipart()[-1])
 
 
 def test_a_host_joins_over_curve_gets_cloned_voices_and_drains(ipc, worker, tmp_path):
@@ -118,6 +124,20 @@ def test_another_protocol_is_refused_by_name_in_both_directions(ipc, worker):
             assert "speaks protocol 99, and we speak 1" in host.log
 
 
+def test_a_front_door_that_a_newer_router_refuses_answers_503(ipc):
+    with raw_socket(zmq.ROUTER) as router, start("frontdoor", "--router", ipc, "--port", 0) as door:
+        router.bind(ipc)
+        peer = router.recv_multipart()[0]
+        router.send_multipart([peer, codec.encode(Catalog((card(),), has_default=True))])
+        eventually(lambda: door.get("/v1/models").ok)
+        with door.connect(input="Hello.") as client:
+            while not isinstance(next_message(router), Speak):
+                pass
+            router.send_multipart([peer, msgpack.packb({"protocol": 99})])
+            assert client.getresponse().status == 503
+        assert "speaks protocol 99" in door.log
+
+
 def test_malformed_messages_crash_no_role(ipc, worker):
     frames = damaged_frames(random.Random(0), 3000)
     with (
@@ -134,8 +154,11 @@ def test_malformed_messages_crash_no_role(ipc, worker):
             for frame in frames:
                 for peer in peers:
                     impostor.send_multipart([peer, frame])
-            for _ in range(20):  # pings, which show that both have got through it all
-                impostor.recv_multipart()
+            # The worker ends this stream once it is through the rest.
+            for peer in peers:
+                impostor.send_multipart([peer, codec.encode(Speak("last", "m", ".", 0, 0, 1.0))])
+            while not any(e.stream == "last" for e in getattr(next_message(impostor), "ends", [])):
+                pass
         with start("router", "--bind", ipc) as router:
             family += router.descendants()
             eventually(lambda: door.health()["status"] == "ok")

@@ -22,13 +22,15 @@ def test_the_metrics_count_what_happened(tmp_path):
     with serve(*flags, env=faults.planted(tmp_path, step_seconds=0.1)) as cluster:
         cluster.pcm("Hi.", stream=True, max_steps=25)  # each 80 ms takes over 100, so it stalls
         cluster.pcm("Hi.")
+        eventually(lambda: cluster.metric("responses_total") == 2)
+        assert cluster.metric("stalls_total") == 1
         with cluster.connect(input=BOOK, stream=True):
             eventually(lambda: cluster.metric("streams") == 1)
             assert refusal(cluster.post(input="Hi.")) == (503, "busy")
         eventually(lambda: cluster.metric("cancels_total") == 1)
 
-        once = ["stalls_total", "refusals_total", "length_cap_hits_total", "workers", "capacity"]
-        assert [cluster.metric(name) for name in once] == [1] * 5
+        once = ["refusals_total", "length_cap_hits_total", "workers", "capacity"]
+        assert [cluster.metric(name) for name in once] == [1] * 4
         assert cluster.metric("queue_wait_seconds_count") == 3
         assert cluster.metric("first_audio_seconds_sum") > 0.1
         assert (

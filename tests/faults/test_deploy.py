@@ -55,6 +55,8 @@ def test_each_alert_fires_on_its_fault_and_none_on_a_healthy_cell(tool, tmp_path
     healthy = {
         'up{job="mynah"}': "1x60",
         "mynah_workers": "2x60",
+        "mynah_capacity": "8x60",
+        "mynah_failures_total": "0+1x60",
         "mynah_worker_memory_bytes": "2e8x60",
         "mynah_responses_total": "0+1000x60",
         **{
@@ -66,6 +68,8 @@ def test_each_alert_fires_on_its_fault_and_none_on_a_healthy_cell(tool, tmp_path
     faults = {
         "MynahDown": {'up{job="mynah"}': "0x60"},
         "MynahModelHasNoWorker": {"mynah_workers": "0x60"},
+        "MynahCellHasNoWorker": {"mynah_capacity": "0x60"},
+        "MynahEngineFails": {"mynah_failures_total": "0+20x60"},
         "MynahResponsesAborted": {"mynah_aborts_total": "0+20x60"},
         "MynahListenersStall": {"mynah_stalls_total": "0+20x60"},
         "MynahRefusing": {"mynah_refusals_total": "0+99x60"},
@@ -92,5 +96,5 @@ def test_each_alert_fires_on_its_fault_and_none_on_a_healthy_cell(tool, tmp_path
     suite = {"rule_files": [str(DEPLOY / "alerts.yml")], "tests": cases}
     (tmp_path / "suite.yml").write_text(yaml.safe_dump(suite))
     promtool = tool("promtool", "prometheus")
-    assert "10 rules found" in output_of(promtool, "check", "rules", DEPLOY / "alerts.yml")
+    assert "12 rules found" in output_of(promtool, "check", "rules", DEPLOY / "alerts.yml")
     assert "SUCCESS" in output_of(promtool, "test", "rules", tmp_path / "suite.yml")

@@ -12,7 +12,9 @@ from tests.support.cluster import BOOK, eventually, refusal, serve
 
 
 def megabytes(processes):
-    return [round(process.memory_full_info().uss / 2**20, 1) for process in processes]
+    """Anonymous memory. USS would also count pages that a fork merely stops sharing."""
+    readings = (process.memory_info() for process in processes)
+    return [round((each.rss - each.shared) / 2**20, 1) for each in readings]
 
 
 def test_5000_mixed_requests_a_fifth_of_them_abandoned(pocket_folder, tmp_path):

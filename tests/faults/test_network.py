@@ -84,6 +84,8 @@ def haproxy(tool, folder, cells):
     subprocess.run(command, check=True, capture_output=True)
     config = (DEPLOY / "haproxy.cfg").read_text()
     changes = {":443": f"127.0.0.1:{port}", "/etc/haproxy/mynah.pem": str(pem)}
+    if os.geteuid():
+        changes["    user haproxy\n    group haproxy\n"] = ""
     changes |= {f"10.0.0.{n}:8080": cell.url[7:] for n, cell in enumerate(cells, 1)}
     for old, new in changes.items():
         assert config.count(old) == 1
@@ -120,11 +122,15 @@ def test_two_cells_behind_haproxy_share_voices_and_one_can_stop(tool, pocket_fol
             assert one.process.wait(60) == 0
             eventually(lambda before=len(checked): len(checked) > before + 8)  # noqa: B008
 
-        response = proxy.post(input=BOOK, stream=True, lazily=True)
-        assert next(response.iter_content(None)), "audio comes long before the book ends"
+        with pytest.raises(requests.ReadTimeout):
+            proxy.post(input=BOOK, timeout=1)
+        eventually(lambda: two.metric("cancels_total") == 1)
+
+        pieces = proxy.post(input=BOOK, stream=True, lazily=True).iter_content(None)
+        assert next(pieces), "audio comes long before the book ends"
         two.role("frontdoor")[-1].kill()
         with pytest.raises(requests.RequestException):
-            response.content  # noqa: B018
+            sum(map(len, pieces))
 
 
 def test_haproxy_takes_a_refused_request_to_the_other_cell(tool, pocket_folder, tmp_path):

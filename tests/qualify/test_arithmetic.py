@@ -102,3 +102,9 @@ def test_the_page_has_plots_loads_nothing_and_keeps_a_servers_names_as_text():
     html = page.render(report.build(soak_of(30), 30, 1, subject, Gates()))
     assert html.count("<polyline") == 10
     assert not any(part in html for part in ("<script", "src=", "href="))
+
+
+def test_a_run_that_was_cut_short_is_not_good():
+    measured = figures(soak_of(30), 30)
+    assert decide(check(measured, Gates(), planned_seconds=30)) is Verdict.GOOD
+    assert decide(check(measured, Gates(), planned_seconds=31)) is Verdict.INCONCLUSIVE

@@ -67,7 +67,7 @@ def test_an_interrupted_qualification_resumes_and_writes_a_valid_profile(
 
     monkeypatch.setattr(soak, "run", scripted)
     monkeypatch.setattr("signal.signal", lambda *_: None)
-    monkeypatch.setattr("mynah_cluster.logs.configure", lambda _: None)
+    monkeypatch.setattr("mynah_cluster.logs.configure", lambda *_: None)
     monkeypatch.setattr(verify, "whisper", lambda: None)
     monkeypatch.setattr("mynah_cluster.qualify.search.candidate_shapes", lambda _: [(1, 1)])
     output = tmp_path / "host.toml"

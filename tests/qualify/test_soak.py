@@ -11,7 +11,7 @@ import requests
 from mynah_cluster import shipped
 from mynah_cluster.qualify import bank
 from mynah_cluster.qualify.soak import free_port
-from tests.support.cluster import eventually, mynah, serve
+from tests.support.cluster import eventually, mynah, one_error, serve
 from tests.support.planted_server import planted_server
 
 LOCUST = [sys.executable, "-m", "locust", "-f", shipped.folder("loadtest") / "locustfile.py"]
@@ -53,10 +53,17 @@ def test_planted_stalls_are_counted(tmp_path):
     assert "requests that stall at 500 ms" in missed(report)
     assert 0 < report["figures"]["stalls_at_500"] < report["figures"]["requests"]
     assert report["figures"]["longest_gap_ms"] > 1000
+    # The wait is 1.2 s or more, and 3 s of audio follow the first chunk, all of which is 0.55 s.
+    assert report["figures"]["rtf_p95"] >= 0.38
 
 
 @pytest.mark.parametrize(
-    ("fault", "cause"), [("truncation", "the stream was cut short"), ("refusal", "HTTP 503")]
+    ("fault", "cause"),
+    [
+        ("truncation", "the stream was cut short"),
+        ("refusal", "HTTP 503"),
+        ("a page", "the body is text/html, not pcm or wav"),
+    ],
 )
 def test_a_failed_request_makes_it_not_streamable(tmp_path, fault, cause):
     with planted_server(fault) as server:
@@ -66,11 +73,16 @@ def test_a_failed_request_makes_it_not_streamable(tmp_path, fault, cause):
 
 def test_a_report_names_our_model_and_its_weights(tmp_path, pocket_folder):
     with serve("--model", pocket_folder, "--workers", 1) as cluster:
-        _, report = soak(cluster.url, tmp_path)
+        _, report = soak(cluster.url, tmp_path, "--model", "tts-1")
     assert report["failures"] == {}
     assert report["figures"]["throughput"] > 0
     expected = {"model": "pocket/stand-in", "weights": "stand-in", "precision": "int8"}
     assert report["subject"].items() >= expected.items()
+
+
+@pytest.mark.parametrize("url", ["localhost:80800", "ws://localhost", "http://"])
+def test_a_mistyped_url(url):
+    assert "--url must" in one_error(mynah("soak", "--streams", 1, "--url", url), 78)
 
 
 def test_plain_locust(tmp_path):

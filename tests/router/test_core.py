@@ -115,7 +115,7 @@ def test_the_catalog_keeps_the_lineups_order_whichever_worker_is_first():
         ("door", Catalog((card("second"),), starting=("default",)))
     ]
     assert core.receive("a", hello("default", lineup=lineup), 0) == [
-        ("door", Catalog((card("default"), card("second"))))
+        ("door", Catalog((card("default"), card("second")), has_default=True))
     ]
 
 

@@ -51,6 +51,14 @@ def test_admission_follows_the_shares_of_the_workers_that_are_there():
     assert placed(core.tick(0.1)) == [], "the survivor is not given the others' load"
 
 
+def test_a_share_is_neither_doubled_by_a_successor_nor_lent_to_another_model():
+    core = router(workers=())
+    core.receive("old", hello(slots=16, share=2), 0)
+    core.receive("successor", hello(slots=16, share=2), 0)
+    core.receive("other", hello("other", slots=16, share=2, cpu=1), 0)
+    assert [len(placed(ask(core, name))) for name in "123"] == [1, 1, 0]
+
+
 def test_a_silent_worker_is_asked_last_and_then_dropped():
     core = router("ab", slots=4)
     ask(core, "1")
@@ -85,7 +93,8 @@ def test_a_worker_that_would_read_requests_differently_is_refused():
 def test_the_catalog_follows_the_workers_that_remain():
     core = router()
     core.receive("b", hello(state_key="newer"), 0)
-    assert core.lose("b", 0) == [("door", Catalog((hello().card,)))]
+    # The ping finds any other worker that went with it, before a resume can be placed there.
+    assert core.lose("b", 0) == [("door", Catalog((hello().card,), (), True)), ("a", Ping())]
 
 
 def test_the_operators_lineup_fixes_the_default():

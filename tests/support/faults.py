@@ -22,6 +22,8 @@ if "mynah_cluster.worker.process" in sys.orig_argv:
     def open_(self, segment):
         row = real_open(self, segment)
         row.text = segment.text
+        if "Die" in row.text:
+            os._exit(11)
         return row
 
     def step(self, rows):
@@ -44,7 +46,8 @@ if "mynah_cluster.worker.process" in sys.orig_argv:
 
 
 def planted(folder, step_seconds=0.0):
-    """An environment whose workers die at "Crash", freeze at "Hang" and raise at "Raise".
+    """An environment whose workers die at "Crash" (or, before any audio, at "Die"),
+    freeze at "Hang" and raise at "Raise".
 
     Each speaks "Wobble" a little differently, as a GPU might.
     """

@@ -25,6 +25,7 @@ class _Handler(BaseHTTPRequestHandler):
         if fault == "refusal":
             return self.send_error(503)
         self.send_response(200)
+        self.send_header("Content-Type", "text/html" if fault == "a page" else "audio/wav")
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         with suppress(OSError):
