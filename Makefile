@@ -11,7 +11,7 @@ serve: $(VENV)/.has-core
 	@exec $(VENV)/bin/mynah serve $(ARGS)
 
 test: $(VENV)/.has-test
-	$(VENV)/bin/python -m pytest $(ARGS)
+	$(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.has-lint
 	$(VENV)/bin/ruff check .

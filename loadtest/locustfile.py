@@ -196,8 +196,9 @@ class Listener(HttpUser):
 def _arrivals(response: Any) -> Iterator[bytes]:
     """Bytes as soon as they arrive. `iter_content` waits for the end of an unchunked body."""
     if response.raw.chunked:  # whole, or the rest of a large first chunk would flatter the RTF
-        return iter(response.raw.read_chunked())
-    return iter(lambda: response.raw.read1(1 << 20), b"")
+        yield from response.raw.read_chunked()
+    else:
+        yield from iter(lambda: response.raw.read1(1 << 20), b"")
 
 
 def add_options(parser: ArgumentParser) -> None:

@@ -105,6 +105,7 @@ def test_whatever_is_lost_or_parked_the_reader_gets_the_same_audio_and_end(seed)
     )
     fates = [rng.choice(["worker", "router"]) for _ in range(8)] + [None] * 40
     rng.shuffle(fates)
+    fates.insert(-rng.randint(1, 3), "worker")  # soon enough for the shortest text
     wire = Wire(lambda: fates.pop() if fates else None)
     assert heard(order, wire, lambda: rng.random() < 0.1 and wire.idle()) == heard(order, Wire())
     assert len(wire.orders) > 1
