@@ -115,12 +115,16 @@ class RouterCore:
     def tick(self, now: float) -> list[Send]:
         self._drop_frozen_workers(now)
         self._place_waiting(now)
+        self._sends += [(peer, Ping()) for peer in (*self._roster.workers, *self._doors)]
+        return self.expire(now)
+
+    def expire(self, now: float) -> list[Send]:
+        """Cheap enough to call far more often than `tick`, so that a deadline is kept closely."""
         for line, streams in list(self._lines.items()):
             patience = self._limits.queue_seconds
             patience = patience if line.is_new else max(patience, _RESUME_SECONDS)
-            for stream in [each for each in streams.values() if each.arrived + patience <= now]:
-                self._end(stream, Reason.BUSY, f"no worker was free within {patience:g} s")
-        self._sends += [(peer, Ping()) for peer in (*self._roster.workers, *self._doors)]
+            while streams and (first := next(iter(streams.values()))).arrived + patience <= now:
+                self._end(first, Reason.BUSY, f"no worker was free within {patience:g} s")
         return self._flush()
 
     def _from_door(self, door: Peer, message: Message, now: float) -> None:

@@ -12,6 +12,8 @@ from mynah_cluster.router.core import Limits, RouterCore, Send
 from mynah_cluster.wire.keys import Doorway
 from mynah_cluster.wire.sockets import PING_SECONDS, Switchboard
 
+_WAKE_SECONDS = 0.02
+
 
 class RouterSettings(Struct, frozen=True):
     doorway: Doorway
@@ -35,13 +37,15 @@ def run(settings: RouterSettings, parent: children.Parent) -> None:
 
     next_tick = time.monotonic()
     while True:
-        switchboard.wait(max(0.001, next_tick - time.monotonic()))
+        switchboard.wait(_WAKE_SECONDS)
         for peer, message in switchboard.receive():
             deliver(core.receive(peer, message, time.monotonic()))
         if (now := time.monotonic()) >= next_tick:
             deliver(core.tick(now))
             parent.beat()
             next_tick = now + PING_SECONDS
+        else:
+            deliver(core.expire(now))
 
 
 if __name__ == "__main__":

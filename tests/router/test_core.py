@@ -50,7 +50,7 @@ def test_the_queues_deadline():
     ask(core, "1")
     ask(core, "2", now=1)
     assert ended(core.tick(5.9)) == []
-    assert ended(core.tick(6)) == [("2", Reason.BUSY)]
+    assert ended(core.expire(6)) == [("2", Reason.BUSY)]
 
 
 def test_max_streams_holds_across_workers():
