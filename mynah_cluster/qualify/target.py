@@ -23,8 +23,8 @@ class BadAudioError(Exception):
 
 def base_url(url: str) -> str:
     """People give the server's root, its /v1 or the whole speech route."""
-    url = url.rstrip("/").removesuffix("/audio/speech").removesuffix("/v1")
-    return url if "://" in url else f"http://{url}"
+    url = url if "://" in url else f"http://{url}"
+    return url.rstrip("/").removesuffix("/audio/speech").removesuffix("/v1")
 
 
 def check_url(url: str) -> None:
