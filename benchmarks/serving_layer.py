@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from mynah_cluster.cluster.listener import listen
 from mynah_cluster.frontdoor import process as frontdoor
+from mynah_cluster.frontdoor.policy import Policy
 from mynah_cluster.host.children import Child
 from mynah_cluster.router import process as router
 from mynah_cluster.router.core import Limits
@@ -44,7 +45,7 @@ def measure(streams: int) -> None:
             "front door": Child(
                 "door",
                 frontdoor.__name__,
-                frontdoor.FrontDoorSettings(Endpoint(address), fd, 1),
+                frontdoor.FrontDoorSettings(Endpoint(address), fd, 1, Policy(quiet=True)),
                 fds=[fd],
             ),
         }
