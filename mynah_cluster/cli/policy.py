@@ -10,7 +10,7 @@ from typing import get_args
 from mynah_cluster import catalog
 from mynah_cluster.catalog import ModelCard, folded
 from mynah_cluster.cli.options import add_data_dir, add_text_options, pronunciations
-from mynah_cluster.errors import ConfigError, MynahError, Problems, RequestError, quoted
+from mynah_cluster.errors import ConfigError, Problems, RequestError, quoted
 from mynah_cluster.frontdoor.policy import AccessRules, Policy, PublicLists
 from mynah_cluster.paths import expanded
 from mynah_cluster.text import files
@@ -142,12 +142,7 @@ def check_aliases(policy: Policy, cards: Sequence[ModelCard]) -> None:
 def _keys(file: str | None) -> tuple[str, ...]:
     found = {_KEY_VARIABLE: os.environ.get(_KEY_VARIABLE, "").strip()}
     if file is not None:
-        try:
-            text = files.decode(expanded(file).read_bytes(), file, advice="save it as UTF-8")
-        except OSError as error:
-            raise ConfigError(f"cannot read --api-key-file {file}: {error.strerror}") from None
-        except MynahError as error:
-            raise ConfigError(str(error)) from None
+        text = files.read_settings(expanded(file), f"--api-key-file {file}")
         lines = enumerate((re.split(r"(?:^|\s)#", x)[0].strip() for x in text.splitlines()), 1)
         if not (in_file := {f"{file}, line {number}": key for number, key in lines if key}):
             raise ConfigError(f"--api-key-file {file} holds no key")

@@ -1,8 +1,9 @@
 """Decode a text file as editors and Windows save it."""
 
 import codecs
+from pathlib import Path
 
-from mynah_cluster.errors import MynahError
+from mynah_cluster.errors import ConfigError, MynahError
 
 _ADVICE = "save it as UTF-8, or name its encoding, as in --encoding cp1252"
 # UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
@@ -27,6 +28,16 @@ def decode(data: bytes, source: str, encoding: str | None = None, advice: str = 
     if text.rstrip("\0").count("\0") > 1 + len(text) // 1000:  # exports leave a stray one
         raise MynahError(f"{source} is not a text file")
     return text.removeprefix("\ufeff")
+
+
+def read_settings(path: Path, label: str | None = None, advice: str = "save it as UTF-8") -> str:
+    """The text of a file that the operator named. Any fault in it is a bad configuration."""
+    try:
+        return decode(path.read_bytes(), str(path), advice=advice)
+    except OSError as error:
+        raise ConfigError(f"cannot read {label or path}: {error.strerror}") from None
+    except MynahError as error:
+        raise ConfigError(str(error)) from None
 
 
 def _unicode_encoding(data: bytes) -> str:

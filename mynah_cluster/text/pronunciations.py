@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mynah_cluster.errors import ConfigError, MynahError, quoted
+from mynah_cluster.errors import ConfigError, quoted
 from mynah_cluster.text.characters import standardized
 from mynah_cluster.text.clean import is_speakable
-from mynah_cluster.text.files import decode
+from mynah_cluster.text.files import read_settings
 
 # Thai, Lao, Burmese, Khmer, kana and Han have no spaces, so any character may begin a word.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
@@ -70,12 +70,7 @@ class Pronunciations:
 
 def read(path: Path) -> dict[str, str]:
     """Parse a file of `written = spoken` lines, reporting every bad one."""
-    try:
-        text = decode(path.read_bytes(), str(path), advice="save it as UTF-8")
-    except OSError as error:
-        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
-    except MynahError as error:
-        raise ConfigError(str(error)) from None
+    text = read_settings(path)
     entries: dict[str, str] = {}
     problems = []
     for number, raw in enumerate(re.split("\r\n?|\n", text), 1):

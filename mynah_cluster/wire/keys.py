@@ -71,12 +71,7 @@ def create(folder: Path, name: str) -> tuple[Path, Path]:
 
 def read(path: Path, kind: str) -> str:
     """The "public" or the "secret" key in a file."""
-    try:
-        text = files.decode(path.read_bytes(), str(path), advice="copy it again")
-    except OSError as error:
-        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
-    except MynahError as error:
-        raise ConfigError(str(error)) from None
+    text = files.read_settings(path, advice="copy it again")
     if not (match := re.search(rf'^\s*{kind}-key\s*=\s*"({_Z85_KEY})"', text, re.MULTILINE)):
         wanted = SECRET if kind == "secret" else PUBLIC
         raise ConfigError(f"{path} holds no {kind} key; name a {wanted} file from `mynah keys`")

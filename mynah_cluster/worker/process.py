@@ -42,8 +42,8 @@ class WorkerSettings(Struct, frozen=True):
     cpus: tuple[int, ...]
     slots: int
     max_batch: int
-    share: float | None = None
-    park_after: float = 5.0
+    share: float | None
+    park_after: float
 
 
 def run(settings: WorkerSettings, parent: children.Parent) -> None:
