@@ -1,19 +1,17 @@
-"""Cut text into the segments that a model speaks one at a time.
+"""Fit passages to a model, as the segments that it speaks one at a time.
 
-The cuts depend on the text alone. Segments come lazily, so a book costs a worker's step no more
-than a paragraph does.
+A passage is cut by its own text alone, wherever it stands in an order. Segments come lazily, so a
+book costs a worker's step no more than a sentence does.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-
-import sentencex
 
 from mynah_cluster.text.clean import is_speakable, paragraphs
 
-# Where to cut a sentence that is too long, best first: after a sentence mark that the sentence
-# splitter passed over (inside quotes, say), after a clause, after a word, anywhere.
+# Where to cut a passage that is too long, best first: after a sentence mark that the reader passed
+# over (inside quotes, say), after a clause, after a word, anywhere.
 _CUTS = (
     re.compile(r"[.!?…][\"'”’)\]»]* |[。！？]"),
     re.compile(r"[,;:–—] |[，；：、—]"),
@@ -23,24 +21,17 @@ _CUTS = (
 # No token or phoneme stands for more characters than this on average, so longer text is known to
 # be too long without measuring it.
 _MOST_CHARACTERS_A_UNIT = 12
-_LONGEST_FRAGMENT = 6
 
 
 @dataclass(frozen=True)
 class Segmenter:
-    language: str
     measure: Callable[[str], int]  # the size of a text, in the model's tokens or phonemes
     limit: int
-    pack: bool  # whether later sentences of a paragraph may share a segment
 
     def split(self, text: str) -> Iterator[str]:
-        for number, paragraph in enumerate(filter(is_speakable, paragraphs(text))):
-            sentences = sentencex.segment(self.language.partition("-")[0], paragraph)
-            fitted = (piece for each in sentences for piece in self._fitted(each.strip()))
-            pieces = self._without_fragments(fitted)
-            if number == 0 and (first := next(pieces, None)):
-                yield first  # alone, so that first audio does not wait for a long prefill
-            yield from self._packed(pieces) if self.pack else pieces
+        """Each paragraph is a passage, and is one segment if it fits."""
+        for passage in paragraphs(text):
+            yield from self._fitted(passage)
 
     def _fits(self, text: str) -> bool:
         short = len(text) <= self.limit * _MOST_CHARACTERS_A_UNIT
@@ -69,27 +60,3 @@ class Segmenter:
             if best:
                 return best
         return 1
-
-    def _without_fragments(self, pieces: Iterable[str]) -> Iterator[str]:
-        """Models garble a lone "No.", so it joins what follows it."""
-        held = ""
-        for piece in pieces:
-            if held and self._fits(joined := f"{held} {piece}"):
-                piece = joined
-            elif held:
-                yield held
-            held = piece if len(piece) <= _LONGEST_FRAGMENT else ""
-            if not held:
-                yield piece
-        if held:
-            yield held
-
-    def _packed(self, pieces: Iterable[str]) -> Iterator[str]:
-        segment = ""
-        for piece in pieces:
-            if segment and not self._fits(f"{segment} {piece}"):
-                yield segment
-                segment = ""
-            segment = f"{segment} {piece}".lstrip()
-        if segment:
-            yield segment

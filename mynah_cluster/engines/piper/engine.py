@@ -37,12 +37,7 @@ class PiperEngine:
         self.card = model.card
         self._scales, self._layout = settings.scales, settings.layout
         self._phonemizer = Phonemizer(settings.config)
-        self._segmenter = Segmenter(
-            self.card.languages[0],
-            lambda text: len(self._phonemizer.phonemes(text)),
-            MAX_PHONEMES,
-            pack=False,
-        )
+        self._segmenter = Segmenter(lambda text: len(self._phonemizer.phonemes(text)), MAX_PHONEMES)
         # A convolution's rounding depends on how many threads share it, so each thread takes a
         # row of its own. A wider batch would only add delay: one window already fills the matmuls.
         self.widest_batch = threads

@@ -50,9 +50,7 @@ class PocketEngine:
         self.card = model.card
         self._config, self._graphs, self._threads = settings.config, graphs, threads
         self._tokenizer = load_tokenizer(Path(settings.tokenizer))
-        self._segmenter = Segmenter(
-            self.card.languages[0], lambda text: len(self.tokens(text)), MAX_TOKENS, pack=True
-        )
+        self._segmenter = Segmenter(lambda text: len(self.tokens(text)), MAX_TOKENS)
         self._voices = [mapped(Path(path)) for path in settings.voices]
         self._token_table = mapped(graphs / "tokens.npy")
         self._first_frame = mapped(graphs / "first_frame.npy")
