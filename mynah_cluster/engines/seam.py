@@ -7,7 +7,7 @@ never on its neighbours, its slot or the clock.
 
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from msgspec import Struct
@@ -85,6 +85,17 @@ class Learner(Protocol):
 
     def learn(self, kind: SampleKind, sample: bytes) -> Generator[None, None, Learnt]:
         """Yields after each bounded slice, and holds one slot. A bad sample is a RequestError."""
+
+
+@runtime_checkable
+class WordTimer(Protocol):
+    """An engine that knows its durations. The times of any other's words are estimated."""
+
+    def word_times(self, row: Any) -> Sequence[tuple[float, float]] | None:
+        """When each of `segment.text.split()` starts and ends, in seconds of the row's audio.
+
+        Asked once, after the prefill, and only for a listener that wants them. None if unknown.
+        """
 
 
 AnyEngine = Engine[Any]

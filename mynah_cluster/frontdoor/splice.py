@@ -6,7 +6,7 @@ speak the current segment again, and what it repeats is checked and dropped here
 
 import hashlib
 
-from mynah_cluster.wire.messages import Chunk, Resume
+from mynah_cluster.wire.messages import Chunk, Resume, Word
 
 
 class MismatchError(Exception):
@@ -23,6 +23,7 @@ class Splice:
         self._digest = hashlib.sha256()
         self._to_replay = 0
         self._replay_digest = hashlib.sha256()
+        self._timed_segment = -1
 
     @property
     def has_begun(self) -> bool:
@@ -45,6 +46,12 @@ class Splice:
         self._received += len(pcm)
         self._digest.update(pcm)
         return pcm
+
+    def new_words(self, chunk: Chunk) -> tuple[Word, ...]:
+        if not chunk.words or chunk.segment == self._timed_segment:
+            return ()
+        self._timed_segment = chunk.segment
+        return chunk.words
 
     def check_complete(self) -> None:
         """The segment has ended, so its replay must have too."""

@@ -20,6 +20,7 @@ from mynah_cluster.wire.messages import (
     Reason,
     Speak,
     StatePart,
+    Word,
     state_parts,
 )
 
@@ -54,6 +55,7 @@ class Stream:
         self._attempt: str | None = None
         self._splice = Splice()
         self._chunks: deque[bytes] = deque()
+        self._words: list[Word] = []
         self._changed = asyncio.Event()
         self._owed = 0.0
         self._state_is_needed = False
@@ -79,6 +81,11 @@ class Stream:
         self._chunks.clear()
         return pcm
 
+    def take_words(self) -> list[Word]:
+        """The times that have arrived, if the order asked for them."""
+        words, self._words = self._words, []
+        return words
+
     def taken(self, seconds: float) -> None:
         """This much audio has left our hands, so the worker may make as much again."""
         self._owed += seconds
@@ -94,6 +101,7 @@ class Stream:
     def on_chunk(self, chunk: Chunk) -> None:
         if chunk.segment != self._splice.segment:
             self._deaths = self._setbacks = 0
+        self._words += self._splice.new_words(chunk)
         try:
             if pcm := self._splice.take(chunk):
                 self._chunks.append(pcm)
@@ -147,7 +155,8 @@ class Stream:
         # One that the router lost before any audio may never have been admitted.
         if isinstance(order, Speak) and (splice.has_begun or self._deaths):
             self.resumes += self._was_lost
-            order = replace(order, resume=resume, requires=splice.fingerprint or order.requires)
+            requires = splice.fingerprint or order.requires
+            order = replace(order, resume=resume, requires=requires, held=0.0)
         self._was_lost = False
         return order
 

@@ -24,6 +24,7 @@ from mynah_cluster.wire.messages import (
     Order,
     Outcome,
     Ping,
+    Progress,
     Reason,
     Refused,
     Report,
@@ -185,7 +186,7 @@ class RouterCore:
                 onward.needs.append(name)
         for end in report.ends:
             if end.stream in worker.streams:
-                self._end(self._streams[end.stream], end.reason, end.detail)
+                self._end(self._streams[end.stream], end.reason, end.detail, end.progress)
         for step in report.steps:
             self.metrics.stepped(worker.hello.card.name, step)
         for trial in report.trials:
@@ -201,7 +202,9 @@ class RouterCore:
         door = self._streams[name].door
         return self._reports[door] if door else None
 
-    def _end(self, stream: _Stream, reason: Reason, detail: str = "") -> None:
+    def _end(
+        self, stream: _Stream, reason: Reason, detail: str = "", progress: Progress | None = None
+    ) -> None:
         name, model = stream.order.stream, stream.order.model
         del self._streams[name]
         if stream.worker:
@@ -212,7 +215,7 @@ class RouterCore:
         if self._roster.serves(model):
             self.metrics.ended(model, reason)
         if stream.door:
-            self._reports[stream.door].ends.append(End(name, reason, detail))
+            self._reports[stream.door].ends.append(End(name, reason, detail, progress))
 
     def _place_waiting(self, now: float) -> None:
         """Give free slots to resumes, then to those that came first. No model blocks another."""

@@ -78,6 +78,17 @@ class Resume(Struct, frozen=True):
     alone: bool = False  # workers keep dying in this segment, so nothing may run beside it
 
 
+class Progress(Struct, frozen=True):
+    """How far the orders of one dictated text have got. An End gives it to the next Speak."""
+
+    segments: _Count = 0
+    pcm_bytes: _Count = 0
+    owed_pause: _Silence = 0.0  # before the next segment
+    capped: bool = False  # whether any segment was
+    fingerprint: str | None = None  # of the worker that got this far
+    place: str = ""  # the last order's name, under which the router keeps a place for the next
+
+
 class Speak(_Message, frozen=True):
     stream: str
     model: str
@@ -95,6 +106,10 @@ class Speak(_Message, frozen=True):
     clone: str | None = None  # the key of a cloned voice, which speaks instead of `voice`
     requires: str | None = None  # a fingerprint or a state key, that the worker must have
     resume: Resume | None = None
+    is_open: bool = False  # whether another order may continue this one
+    after: Progress | None = None  # of the orders that this one continues
+    held: _Seconds = 0.0  # of their audio, that the listener has yet to hear
+    timed: bool = False  # whether chunks should bring the times of the words
 
 
 class Learn(_Message, frozen=True):
@@ -135,6 +150,8 @@ class Credit(_Message, frozen=True):
 
 
 class Cancel(_Message, frozen=True):
+    """Stops a stream, or gives up the place that is kept for its continuation."""
+
     stream: str
 
 
@@ -153,12 +170,23 @@ class Reason(StrEnum):
         return self in (Reason.DONE, Reason.CAPPED)
 
 
+class Word(Struct, frozen=True):
+    """Its times are places in the audio, counted from the start of the text's first order."""
+
+    text: str
+    start: _Seconds
+    end: _Seconds
+
+
 class Chunk(Struct, frozen=True, omit_defaults=True):
     stream: str
-    segment: _Count  # a silence belongs to the segment before it, or else to the first
+    segment: (
+        _Count  # within the order; a silence belongs to the segment before it, or else to the first
+    )
     pcm: bytes  # at the model's sample rate
     capped: bool = False  # whether any segment so far was
     fingerprint: str | None = None  # on a worker's first chunk of the stream
+    words: tuple[Word, ...] = ()  # all of the segment's, on one of its chunks
 
 
 class Step(Struct, frozen=True):
@@ -171,6 +199,7 @@ class End(Struct, frozen=True):
     stream: str
     reason: Reason
     detail: str = ""
+    progress: Progress | None = None  # if the order was open, and another can continue it
 
 
 class Report(_Message, frozen=True):

@@ -16,6 +16,7 @@ def speak_alone(engine: AnyEngine, speak: Speak, clone: Clone | None = None) -> 
 
 
 def reports_alone(engine: AnyEngine, speak: Speak, clone: Clone | None = None) -> Iterator[Report]:
+    """The last report has the order's End, which a dictation needs for its next order."""
     replica = Replica(engine, max_batch=1, logs_failures=False)
     if clone:
         replica.clones.keep(clone)

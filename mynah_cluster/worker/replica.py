@@ -172,4 +172,4 @@ class Replica:
     def _end(self, stream: Speaking, reason: Reason, detail: str = "") -> None:
         stream.close_row()
         del self._streams[stream.speak.stream]
-        self._report.ends.append(End(stream.speak.stream, reason, detail))
+        self._report.ends.append(End(stream.speak.stream, reason, detail, stream.progress))

@@ -30,6 +30,12 @@ class Listener:
         due = now + (_FIRST_AUDIO_SECONDS if live else _LONGEST_WAIT_SECONDS)
         return cls(live, credit, due, served_at=now)
 
+    @classmethod
+    def holding(cls, seconds: float, live: bool, credit: float, now: float) -> "Listener":
+        """One who is no newcomer, and has this much of earlier orders still to hear."""
+        due = now + min(seconds if live else math.inf, _LONGEST_WAIT_SECONDS)
+        return cls(live, credit, due, runs_dry=now + seconds, served_at=now)
+
     def replay(self, seconds: float) -> None:
         """That audio is free of credit, and brings the listener no further from silence."""
         self.replaying = seconds

@@ -1,23 +1,28 @@
-"""What a stream does, in order: speak a segment, or keep silent for some seconds."""
+"""What an order does, in turn: speak a segment, or keep silent for some seconds."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 
-from mynah_cluster.wire.messages import Speak
+from mynah_cluster.wire.messages import Progress, Speak
 
 _NOTHING_TO_SAY_SECONDS = 0.2
 
 
-def lines(speak: Speak, split: Callable[[str, str | None], Iterator[str]]) -> Iterator[str | float]:
-    start, owed, has_spoken = 0, 0.0, False
+def lines(
+    speak: Speak, split: Callable[[str, str | None], Iterator[str]]
+) -> Generator[str | float, None, float]:
+    """Returns the silence that is owed should another segment follow."""
+    after = speak.after or Progress()
+    start, owed, has_sounded = 0, after.owed_pause, after.pcm_bytes > 0
     for end, pause in (*speak.pauses, (len(speak.text), 0.0)):
         for segment in split(speak.text[start:end], speak.language):
             if owed:
                 yield owed
             yield segment
-            owed, has_spoken = speak.segment_pause, True
+            owed, has_sounded = speak.segment_pause, True
         if pause:
             yield pause
-            owed = max(0.0, owed - pause)
+            owed, has_sounded = max(0.0, owed - pause), True
         start = end
-    if not has_spoken and not any(pause for _, pause in speak.pauses):
+    if not (has_sounded or speak.is_open):
         yield _NOTHING_TO_SAY_SECONDS
+    return owed

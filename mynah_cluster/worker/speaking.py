@@ -1,23 +1,29 @@
 """One stream on a worker: where it is in its text, its row, and what it may still send."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Sequence
 
+from mynah_cluster.audio import timing
 from mynah_cluster.audio.pcm import SAMPLE_BYTES, duration, to_pcm
 from mynah_cluster.catalog import FRAME_SECONDS
-from mynah_cluster.engines.seam import AnyEngine, Clone, Output, Segment
-from mynah_cluster.wire.messages import Chunk, Reason, Resume, Speak
+from mynah_cluster.engines.seam import AnyEngine, Clone, Output, Segment, WordTimer
+from mynah_cluster.wire.messages import Chunk, Progress, Reason, Resume, Speak, Word
 from mynah_cluster.worker import script
 from mynah_cluster.worker.scheduler import Listener
 
 
 class Speaking:
     def __init__(self, speak: Speak, engine: AnyEngine, clone: Clone | None, now: float) -> None:
-        resume = speak.resume or Resume()
+        resume, after = speak.resume or Resume(), speak.after or Progress()
         self._engine, self._rate = engine, engine.card.sample_rate
         self.speak = speak
         self.clone = clone
         self.arriving = bytearray()  # the clone's state so far
-        self.listener = Listener.arriving(speak.live, speak.credit, now)
+        self.listener = (
+            Listener.holding(speak.held, speak.live, speak.credit, now)
+            if speak.after
+            else Listener.arriving(speak.live, speak.credit, now)
+        )
         self.listener.replay(resume.repeated_bytes / SAMPLE_BYTES / self._rate)
         self.row: object = None
         self.is_prefilled = False
@@ -25,21 +31,29 @@ class Speaking:
         self.is_parking = False
         self.chunks: list[Chunk] = []  # for the replica to collect
         self.end: Reason | None = None
-        self._script: Iterator[str | float] = script.lines(speak, engine.split)
+        self.progress: Progress | None = None  # once an open order has said all its text
+        self._script = script.lines(speak, engine.split)
         self._segment: Segment | None = None
-        self._number = resume.segment
+        self._earlier_segments = after.segments
+        self._number = resume.segment  # within this order
         self._to_skip = resume.segment  # segments, and with them their silences
         self._is_skipping = resume.segment > 0
-        self._capped = resume.capped
+        self._capped = resume.capped or after.capped
         self._fingerprint: str | None = engine.card.fingerprint  # until the first chunk
-        self._bytes_left = None
+        self._untimed_from: int | None = None  # the segment's start, while its words lack times
+        self._most_bytes = sys.maxsize
         if speak.max_steps is not None:
-            limit = self._bytes_in(speak.max_steps * FRAME_SECONDS)
-            self._bytes_left = max(0, limit - resume.earlier_bytes)
+            self._most_bytes = self._bytes_in(speak.max_steps * FRAME_SECONDS)
+        self._bytes_left = max(0, self._most_bytes - after.pcm_bytes - resume.earlier_bytes)
 
     @property
     def has_voice(self) -> bool:
         return self.speak.clone is None or self.clone is not None
+
+    @property
+    def _position(self) -> int:
+        """In bytes, from the start of the first order."""
+        return self._most_bytes - self._bytes_left
 
     def prepare(self, now: float) -> None:
         """One bounded slice of what comes before a step: finding the segment, or its prefill."""
@@ -49,12 +63,18 @@ class Speaking:
         if self.row is None:
             self.row = self._engine.open(self._segment)
         self.is_prefilled = self._engine.prefill(self.row)
+        if self.is_prefilled and self.speak.timed:
+            self._untimed_from = self._position
+            if isinstance(self._engine, WordTimer) and (spans := self._engine.word_times(self.row)):
+                self._send_words(spans)
 
     def update(self, output: Output, now: float) -> None:
         self._emit(to_pcm(output.audio), now)
         self._capped |= output.capped
         if output.finished:
             self.close_row()
+            if self._untimed_from is not None:
+                self._send_words()
             # At once, so that a stream's End travels with its last chunk.
             finished = self._segment
             while self._segment is finished and self.end is None:
@@ -72,10 +92,13 @@ class Speaking:
         self.row, self.is_prefilled = None, False
 
     def _read_line(self, now: float) -> None:
-        line, speak = next(self._script, None), self.speak
-        if line is None:
-            self.end = Reason.CAPPED if self._capped else Reason.DONE
-        elif not isinstance(line, str):
+        speak = self.speak
+        try:
+            line = next(self._script)
+        except StopIteration as stop:
+            self._finish(owed_pause=stop.value)
+            return
+        if not isinstance(line, str):
             if not self._is_skipping:
                 self._emit(bytes(self._bytes_in(line)), now)
         elif self._to_skip:
@@ -87,23 +110,46 @@ class Speaking:
                 line,
                 speak.voice,
                 speak.seed,
-                self._number,
+                self._earlier_segments + self._number,
                 language=speak.language,
                 temperature=speak.temperature,
                 top_k=speak.top_k,
                 clone=self.clone,
             )
 
+    def _finish(self, owed_pause: float) -> None:
+        self.end = Reason.CAPPED if self._capped else Reason.DONE
+        if self.speak.is_open:
+            segments = self._earlier_segments + self._number + (self._segment is not None)
+            fingerprint = self._engine.card.fingerprint
+            self.progress = Progress(
+                segments, self._position, owed_pause, self._capped, fingerprint, self.speak.stream
+            )
+
+    def _send_words(self, spans: Sequence[timing.Span] | None = None) -> None:
+        """The engine's own times go ahead of the audio. An estimate must wait for its length."""
+        if self._segment is None or self._untimed_from is None:
+            return
+        texts, per_second = self._segment.text.split(), SAMPLE_BYTES * self._rate
+        offset, limit = self._untimed_from / per_second, self._most_bytes / per_second
+        spans = spans or timing.estimated(texts, self._position / per_second - offset)
+        words = tuple(
+            Word(text, offset + start, min(offset + end, limit))
+            for text, (start, end) in zip(texts, spans, strict=True)
+            if offset + start < limit
+        )
+        self._send(b"", words)
+        self._untimed_from = None
+
     def _emit(self, pcm: bytes, now: float) -> None:
-        if self._bytes_left is not None:
-            pcm = pcm[: self._bytes_left]
-            self._bytes_left -= len(pcm)
+        pcm = pcm[: self._bytes_left]
+        self._bytes_left -= len(pcm)
         self.listener.served(duration(pcm, self._rate), now)
         if pcm:
             self._send(pcm)
 
-    def _send(self, pcm: bytes) -> None:
-        chunk = Chunk(self.speak.stream, self._number, pcm, self._capped, self._fingerprint)
+    def _send(self, pcm: bytes, words: tuple[Word, ...] = ()) -> None:
+        chunk = Chunk(self.speak.stream, self._number, pcm, self._capped, self._fingerprint, words)
         self.chunks.append(chunk)
         self._fingerprint = None
 

@@ -15,6 +15,7 @@ _SAMPLES = [
     *(m.Join("host"), m.Ping(), m.Retire(), m.Stranger(), m.Catalog((card(),), ("late",))),
     m.Speak("s", _MODEL, "Hi. Go on now.", 0, 1, 1.0, pauses=((2, 0.5),), max_steps=3),
     m.Speak("t", _MODEL, "Hi.", 0, 1, 1.0, clone="key", resume=m.Resume(1, 2, 2, alone=True)),
+    m.Speak("u", _MODEL, "Hi.", 0, 1, 1.0, is_open=True, after=m.Progress(1, 2), timed=True),
     *(m.Learn("l", _MODEL, "clip", bytes(8)), m.StatePart("t", 0, 4, bytes(4))),
     *(m.Credit("s", 1.0), m.Cancel("s"), m.Cancel("t"), m.Retain(frozenset({"key"}))),
     m.Report(
