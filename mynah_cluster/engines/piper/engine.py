@@ -24,6 +24,7 @@ _NO_AUDIO = np.zeros(0, np.float32)
 class PiperRow:
     segment: Segment
     frames: int = 0
+    durations: Floats | None = None  # of each phoneme id, in frames
     encoded: dict[str, Floats] = field(default_factory=dict)
     # Each stage's input, from the first position that a window still needs, and that position.
     signals: dict[int, tuple[Floats, int]] = field(default_factory=dict)
@@ -66,11 +67,19 @@ class PiperEngine:
         }
         names = [output.name for output in self._encoder.get_outputs()]
         row.encoded = dict(zip(names, _run(self._encoder, feed), strict=True))
+        row.durations = row.encoded.pop(self._layout.durations or "", None)
         shape = row.encoded[self._layout.prior].shape
         row.frames = shape[-1]
         row.signals[0] = rng.standard_normal(shape, np.float32), 0
         row.pending.extend(windows.plan(self._layout.stages, row.frames))
         return True
+
+    def word_times(self, row: PiperRow) -> list[tuple[float, float]] | None:
+        if row.durations is None or not (words := self._phonemizer.word_ids(row.segment.text)):
+            return None
+        frame_seconds = self._layout.frame_samples / self.card.sample_rate
+        times = [0.0, *(np.cumsum(row.durations, dtype=float) * frame_seconds).tolist()]
+        return [(times[word.start], times[word.stop]) for word in words]
 
     def step(self, rows: Sequence[PiperRow]) -> list[Output]:
         audio = list(self._map(self._next_window, rows))

@@ -3,11 +3,13 @@
 import logging
 import re
 from collections.abc import Mapping
+from itertools import accumulate
 from typing import Any
 
-from piper import PiperConfig, PiperVoice
+from piper import PhonemeType, PiperConfig, PiperVoice
 
 from mynah_cluster.engines import cache
+from mynah_cluster.engines.piper.words import phoneme_ranges
 from mynah_cluster.errors import ModelError, first_line
 
 _EXTRAS = {"pinyin": "zh", "japanese": "ja", "thai": "th"}
@@ -43,3 +45,16 @@ class Phonemizer:
 
     def ids(self, text: str) -> list[int]:
         return self._voice.phonemes_to_ids(self.phonemes(text))
+
+    def word_ids(self, text: str) -> list[range] | None:
+        """The places in `ids(text)` of each of its words. None if ids are laid out otherwise."""
+        config = self._voice.config
+        if config.phoneme_type not in (PhonemeType.ESPEAK, PhonemeType.TEXT):
+            return None
+        phonemes, table = self.phonemes(text), config.phoneme_id_map
+        # A pad follows the opening id and each phoneme. A phoneme that the voice lacks has no id.
+        pad = len(table["_"])
+        sizes = (len(table[each]) + pad if each in table else 0 for each in phonemes)
+        places = list(accumulate(sizes, initial=len(table["^"]) + pad))
+        ranges = phoneme_ranges([self.phonemes(word) for word in text.split()], phonemes)
+        return [range(places[each.start], places[each.stop]) for each in ranges]

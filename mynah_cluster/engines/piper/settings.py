@@ -24,6 +24,8 @@ class Layout(Struct, frozen=True):
     stages: list[Stage]
     symbols: int | None  # the sizes of the two embedding tables, where the graph shows them
     speakers: int | None
+    durations: str | None  # the encoder's output with the frames of each phoneme id, if it has one
+    frame_samples: int
 
 
 class Scales(Struct, frozen=True):

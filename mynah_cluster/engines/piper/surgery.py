@@ -59,7 +59,10 @@ def cut(model: ModelProto) -> tuple[Layout, dict[str, ModelProto]]:
     shared = sorted({name for node in decoder for name in node.input} & varying - made)
 
     sources = [each.name for each in graph.input] + [DURATION_NOISE]
-    graphs = {ENCODER: _extract(model, sources, sorted({prior, *shared}))}
+    # VITS rounds up once: the predicted durations, to whole frames.
+    ceilings = [node.output[0] for node in per_request if node.op_type == "Ceil"]
+    durations = ceilings if len(ceilings) == 1 else []
+    graphs = {ENCODER: _extract(model, sources, sorted({prior, *shared, *durations}))}
     stages, rate = [], 1
     for number, signal in enumerate(signals[:-1]):
         file = f"stage{number}.onnx"
@@ -68,7 +71,8 @@ def cut(model: ModelProto) -> tuple[Layout, dict[str, ModelProto]]:
         stages.append(stage)
         make_planar(graphs[file])
     speakers = _table_size(graph, "sid") if "sid" in sources else 1
-    return Layout(prior, stages, _table_size(graph, "input"), speakers), graphs
+    symbols = _table_size(graph, "input")
+    return Layout(prior, stages, symbols, speakers, next(iter(durations), None), rate), graphs
 
 
 def _table_size(graph: onnx.GraphProto, index: str) -> int | None:

@@ -64,7 +64,8 @@ def test_a_local_multi_speaker_voice_with_nameless_nodes(piper_graph, config, tm
 def test_brackets_are_text_and_a_title_ends_no_sentence(piper_graph, config):
     phonemizer = Phonemizer(config)
     assert phonemizer.phonemes("A [[wiki]] link.") == phonemizer.phonemes("A [wiki] link.")
-    assert list(load(piper_graph).split("Dr. Oak left. He ran.")) == ["Dr. Oak left.", "He ran."]
+    segments = load(piper_graph).split("Dr. Oak left.\n\nHe ran.")
+    assert list(segments) == ["Dr. Oak left.", "He ran."]
 
 
 def test_asking_for_int8_is_answered_not_ignored(piper_graph, caplog):
@@ -99,3 +100,13 @@ def test_a_damaged_or_foreign_file_is_named(piper_graph, config, tmp_path, graph
         path.with_suffix(".onnx.json").write_text(text)
     with pytest.raises(ModelError, match=why):
         registry.prepare(str(path), ModelOptions())
+
+
+def test_each_word_gets_its_own_phonemes_though_espeak_joins_and_splits_words(config):
+    phonemizer = Phonemizer(config)
+    text = "One of the iPhone - crates, had been in the sea."
+    symbols = {ids[0]: symbol for symbol, ids in config["phoneme_id_map"].items()}
+    ids = phonemizer.ids(text)
+    assert "ɒvðɪʲ ˈaɪ fˈəʊn" in "".join(phonemizer.phonemes(text))
+    words = ["".join(symbols[ids[at]] for at in word[::2]) for word in phonemizer.word_ids(text)]
+    assert "|".join(words) == "wˈɒn|ɒv|ðɪʲ|ˈaɪ fˈəʊn||kɹˈeɪts|hɐd|bɪn|ɪn|ðə|sˈiː"
