@@ -35,7 +35,7 @@ _DASHES = re.compile(r"-{2,}|[–—]{2,}")
 _REPEATED_MARK = re.compile(r"(\.\.\.)\.+|([!?,;:])\2+")
 _EMPTY_PAIR = re.compile(r'\([ ,]*+\)|""')
 _GAP = re.compile(r" (?=[,.)](?: |$))|(?<=\() ")
-_LEFT_OVER = re.compile(r"^(?:[,;:.!?) ]|\"(?= ))+")  # what closed the text before a pause
+_LEFT_OVER = re.compile(r"^(?:[,;:.!?) 。！？」』）]|\"(?= ))+")  # what closed the text before
 _SPARE_COMMA = re.compile(r"(?<=[,;:!?(])(?: ?,)+|,(?=[.;:!?)])")
 
 

@@ -9,7 +9,8 @@ _PAGE_BREAK = re.compile("[\f\u2029]")
 # they are part of the spelling in Persian and in Indic scripts.
 _INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
 _TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_GAP = re.compile(r"(?:[^\S\n]|[\x00-\x09\x0b-\x1f\x7f-\x9f])++")
+_BLANK_LINE = re.compile(r"\n ?\n")
 # Composing sorts a run of combining marks in quadratic time, and no script stacks this many.
 _LONG_STACK = re.compile(r"([^\w\s\x00-\x7f]{30})[^\w\s\x00-\x7f]+([^\w\s\x00-\x7f])")
 # A long run with nothing to say, such as a row of dashes. Only its two ends can matter.
@@ -17,16 +18,15 @@ _LONG_RULE = re.compile(r"([\W_]{8})[\W_]+([\W_]{8})")
 
 
 def cleaned(text: str) -> str:
-    """Composed text without invisible characters, its lines trimmed and singly spaced."""
+    """Composed text without invisible characters, singly spaced."""
     text = _INVISIBLE.sub("", _TERMINAL_COLOUR.sub("", text))
     text = unicodedata.normalize("NFC", _LONG_STACK.sub(r"\1\2", text))
-    text = _CONTROL.sub(" ", _PAGE_BREAK.sub("\n\n", _LINE_END.sub("\n", text)))
-    return "\n".join(" ".join(line.split()) for line in text.split("\n"))
+    return _GAP.sub(" ", _PAGE_BREAK.sub("\n\n", _LINE_END.sub("\n", text)))
 
 
 def paragraphs(text: str) -> list[str]:
     """Split at blank lines. Within a paragraph, every run of white space becomes one space."""
-    joined = (" ".join(part.split()) for part in cleaned(text).split("\n\n"))
+    joined = (" ".join(part.split()) for part in _BLANK_LINE.split(cleaned(text)))
     return [_LONG_RULE.sub(r"\1\2", paragraph) for paragraph in joined if paragraph]
 
 

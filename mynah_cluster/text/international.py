@@ -85,6 +85,14 @@ def begins_with_ordinal(line: str, locale: Locale) -> bool:
     return bool(_ORDINAL_FULL_STOP.fullmatch(locale.language)) and sequel[:1].islower()
 
 
+def may_be_ordinal(word: str, locale: Locale) -> bool:
+    """Whether a full stop after this word may make it an ordinal, or part of a date."""
+    if locale.language == "de":
+        return bool(re.search(r"(?<!\d)\d{1,3}$", word))
+    is_dotted = _ORDINAL_FULL_STOP.fullmatch(locale.language)
+    return bool(re.search(r"\d$", word) if is_dotted else re.fullmatch(r"0\d", word))
+
+
 def unread_symbols(locale: Locale) -> str:
     """Symbols with a meaning that this module has no words for. They are left to the model."""
     return "$€£¥₹₽₩₺₴/" + ("" if locale.language in VOCABULARIES else "%‰&+=×÷°@")

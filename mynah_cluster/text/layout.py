@@ -1,18 +1,23 @@
-"""Find the paragraphs, headings, list items and table rows of a text, a line at a time."""
+"""Find the paragraphs, headings, list items and table rows of a text, as it arrives."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from mynah_cluster.text.characters import EMOJI
+from mynah_cluster.text.clean import is_speakable
 from mynah_cluster.text.international import begins_with_ordinal
 from mynah_cluster.text.numerals import Locale
+from mynah_cluster.text.pauses import PAUSE_MARK
+from mynah_cluster.text.pieces import STOPS, UNSPACED_STOPS
 from mynah_cluster.text.vocabularies import YES_AND_NO
 
 PARAGRAPH_PAUSE = 0.5
 LINE_PAUSE = 0.3
 # The widths between which people wrap prose.
 _NARROWEST, _WIDEST = 35, 132
+_HEAD = 32  # characters that show what kind of line they begin
+_LONGEST_LINE = 1000  # characters that are kept of one
 
 _QUOTE = re.compile(r"(?:> ?)++(?![\d=])|(?:> )++")
 _FENCE = re.compile(r"(?:`{3,}+|~{3,}+) ?[\w+#.-]*+")
@@ -20,7 +25,10 @@ _RULE = re.compile(r"(?:[-=*_#—─━═] ?){3,}+|==")
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[|:+ -]++")
 _MARK_IN_A_CELL = re.compile(r"(?<![^|]) *+(?:([✅✓✔☑])|[❌❎✗✘✖✕☒])\ufe0f? *+(?![^|])")
 _LINK_DEFINITION = re.compile(r"\[[^\]^]++\]: <?(?:https?:|[./#])\S++(?: \".*\")?")
-_HEADING = re.compile(r"#{1,6} |#{2,6}(?=\w)|\*\*(?=[^*]++\*\*:?$)")
+_DIVIDERS = (_FENCE, _RULE, _LINK_DEFINITION)
+_HEADING = re.compile(r"#{1,6} |#{2,6}(?=\w)")
+_BOLD_LINE = re.compile(r"\*\*[^*]++\*\*:?")
+_CLOSING_HASHES = re.compile(r"(?<![^ ])#+ ?$")
 _BULLET = re.compile(r"(?:[-*+–—](?: |$)|[•‣◦▪●○■·] ?)++(?:\[[ xX]\] )?")
 _NUMBER = re.compile(r"\*{0,2}(\d{1,3})[.)]\*{0,2}(?: (?=\S)|(?=[A-Z][a-z]))")
 _LETTER = re.compile(r"\(?[a-hA-H]\) ")
@@ -36,56 +44,154 @@ _OPENER = re.compile(
     r"|They|This|We|What|When|Why|You|Your)\b"
 )
 _LABEL = re.compile(r"[*_]{0,2}[A-Z][\w ]{0,20}[*_]{0,2}:\D")
-_BROKEN_COMPOUND = re.compile(r"(?<=[^\W\d]-)\n(?=[a-z])")
+_HYPHEN_AT_END = re.compile(r"[^\W\d]- ?$")
+_BEGINS_A_DEFINITION = re.compile(r"\[[^\]^]++\]: (?:$|<?(?:https?:|[./#]))")
+_NUMBER_ALONE = re.compile(r"[-*+#> ]*+\d{1,3}[.)]\** ?")
+_MAY_END_A_SENTENCE = re.compile(rf"[{STOPS}](?:\S*\W|_*) |[{UNSPACED_STOPS}]|{PAUSE_MARK}")
 
 
-@dataclass(frozen=True)
-class Block:
-    text: str  # empty where the pause is all there is, as for a blank line
+class Break(NamedTuple):
+    """The end of a block."""
+
     pause: float
 
 
-def blocks(text: str, locale: Locale) -> Iterator[Block]:
-    run = _Run()
-    in_table = in_list = in_code = False
-    for raw in text.split("\n"):
-        line = _without(_QUOTE, raw.strip())
-        in_table = "|" in line and (in_table or line[0] == "|" or bool(_TABLE_RULE.fullmatch(line)))
-        in_code ^= bool(_FENCE.fullmatch(line))
-        numbered = _NUMBER.match(line) and not begins_with_ordinal(line, locale)
-        if whole := _whole_block(_with_marks_read(line, locale) if in_table else line, in_table):
-            yield from run.finish()
-            yield whole
-            in_list = False
-        elif _BULLET.match(line) or (numbered and (in_list or not run.ends_with(line))):
-            yield from run.finish()
-            run.add(_numbered(_without(_BULLET, line)))
-            in_list = True
+class Paragraphs:
+    """The layout of text that is taken as it is: only a blank line ends a block."""
+
+    def __init__(self) -> None:
+        self._line_is_blank = True
+
+    def push(self, text: str) -> Iterator[str | Break]:
+        for part in re.split("(\n)", text):
+            if part == "\n":
+                yield Break(0.0) if self._line_is_blank else " "
+                self._line_is_blank = True
+            elif part:
+                yield part
+                self._line_is_blank &= part.isspace()
+
+    def flush(self) -> Iterator[str | Break]:
+        return iter(())
+
+
+class Layout:
+    """Holds the start of each line until its kind is plain, then passes the rest as it comes."""
+
+    def __init__(self, locale: Locale) -> None:
+        self._locale = locale
+        self._run = _Run()
+        self._in_table = self._in_list = self._in_code = False
+        self._line = ""
+        self._has_begun = False
+        self._is_heading = self._is_item = False
+        self._after_hyphen = False  # whose gap is held, as "well-" may go on with "known"
+
+    def push(self, text: str) -> Iterator[str | Break]:
+        *ended, rest = text.split("\n")
+        for part in ended:
+            yield from self._extend(part)
+            yield from self._end_line()
+        yield from self._extend(rest)
+        if rest and not self._has_begun and self._kind_is_plain():
+            yield from self._begin(is_whole=False)
+
+    def flush(self) -> Iterator[str | Break]:
+        if not self._has_begun and is_speakable(self._line):
+            yield from self._begin(is_whole=False)
+
+    def _extend(self, text: str) -> Iterator[str]:
+        self._line += text
+        if self._has_begun and text:
+            if len(self._line) > _LONGEST_LINE:
+                self._line = self._line[: _LONGEST_LINE - _HEAD] + self._line[-_HEAD:]
+            yield self._with_gap(_CLOSING_HASHES.sub("", text) if self._is_heading else text)
+
+    def _kind_is_plain(self) -> bool:
+        if len(self._line) > _LONGEST_LINE:
+            return True
+        line = _without(_QUOTE, self._line.lstrip())
+        if self._is_row(line) or _BEGINS_A_DEFINITION.match(line) or _NUMBER_ALONE.fullmatch(line):
+            return False
+        words = _without(_NUMBER, _without(_BULLET, line))
+        if not is_speakable(words):
+            return False
+        if _MAY_END_A_SENTENCE.search(words):
+            return True
+        if line.startswith("**") or self._in_table:  # only its end shows a title or a row
+            return len(line) > _WIDEST
+        return len(line) > _HEAD or words != line
+
+    def _is_row(self, line: str) -> bool:
+        is_rule = line.endswith(("-", "|", ":")) and bool(_TABLE_RULE.fullmatch(line))
+        return "|" in line and (self._in_table or line[0] == "|" or is_rule)
+
+    def _begin(self, is_whole: bool) -> Iterator[str | Break]:
+        gap = " " * self._line.endswith(" ")
+        line = _without(_QUOTE, self._line.strip())
+        self._line, self._has_begun = line + gap, True
+        self._in_table = self._is_row(line)
+        self._in_code ^= is_whole and bool(_FENCE.fullmatch(line))
+        is_title = _HEADING.match(line) or (is_whole and _BOLD_LINE.fullmatch(line))
+        is_divider = is_whole and (not line or any(each.fullmatch(line) for each in _DIVIDERS))
+        self._is_heading = bool(is_title or is_divider) and not self._in_table
+        stands_alone = self._in_table or self._is_heading
+        self._is_item = not stands_alone and self._begins_item(line)
+        self._in_list = self._is_item or (self._in_list and not stands_alone)
+
+        if stands_alone or self._is_item or self._in_code or not self._run.continues_with(line):
+            yield from self._run.finish()
+        self._after_hyphen &= not "a" <= line[:1] <= "z"
+        if self._in_table:
+            line = "" if _TABLE_RULE.fullmatch(line) else _cells(line, self._locale)
+        elif self._is_heading:
+            line = "" if is_divider else _numbered(_CLOSING_HASHES.sub("", line.lstrip("# ")))
+        yield self._with_gap(self._without_marker(line) + gap)
+
+    def _begins_item(self, line: str) -> bool:
+        if _NUMBER.match(line) and not begins_with_ordinal(line, self._locale):
+            return self._in_list or not self._run.ends_with(line)
+        return bool(_BULLET.match(line))
+
+    def _end_line(self) -> Iterator[str | Break]:
+        if not self._has_begun:
+            yield from self._begin(is_whole=True)
+        line, self._line, self._has_begun = self._line.strip(), "", False
+        if self._in_table:
+            yield Break(LINE_PAUSE)
+        elif self._is_heading or _BOLD_LINE.fullmatch(line):
+            self._run, self._in_list = _Run(), False
+            yield Break(PARAGRAPH_PAUSE)
         else:
-            if in_code or not run.continues_with(line):
-                yield from run.finish()
-            run.add(line)
-    yield from run.finish()
+            self._run.add(self._without_marker(line))
+            if not self._after_hyphen:
+                yield " "
+
+    def _without_marker(self, line: str) -> str:
+        return _numbered(_without(_BULLET, line)) if self._is_item else line
+
+    def _with_gap(self, text: str) -> str:
+        text = " " * self._after_hyphen + text
+        self._after_hyphen = "-" in text[-2:] and bool(_HYPHEN_AT_END.search(text[-3:]))
+        return text.rstrip() if self._after_hyphen else text
 
 
 class _Run:
     """Lines that are one piece of hard-wrapped prose."""
 
     def __init__(self) -> None:
-        self._lines: list[str] = []
+        self._last = ""
         self._width: int | None = None  # known once a line has plainly been wrapped
 
     def add(self, line: str) -> None:
         if self._is_mid_sentence() and line[:1].islower():
-            self._width = max(self._width or 0, len(self._lines[-1]), len(line))
-        if line:
-            self._lines.append(line)
+            self._width = max(self._width or 0, len(self._last), len(line))
+        self._last = line or self._last
 
-    def finish(self) -> Iterator[Block]:
-        if self._lines:
-            joined = _BROKEN_COMPOUND.sub("", "\n".join(self._lines)).replace("\n", " ")
-            yield Block(joined, LINE_PAUSE)
-        self._lines, self._width = [], None
+    def finish(self) -> Iterator[Break]:
+        if self._last:
+            yield Break(LINE_PAUSE)
+        self._last, self._width = "", None
 
     def ends_with(self, line: str) -> bool:
         """Whether what looks like an item's number is the wrapped end of a sentence."""
@@ -93,13 +199,13 @@ class _Run:
         return not first_item and self._is_mid_sentence() and self.continues_with(line)
 
     def _is_mid_sentence(self) -> bool:
-        last = self._lines[-1][-8:] if self._lines else ":"
+        last = self._last[-8:] or ":"
         return not (last.rstrip("*").endswith(":") or _SENTENCE_END.search(last))
 
     def continues_with(self, line: str) -> bool:
-        if not self._lines:
+        if not self._last:
             return False
-        last, word = self._lines[-1], line.partition(" ")[0]
+        last, word = self._last, line.partition(" ")[0]
         if _EMOJI_AT_END.search(last[-16:]) or _EMOJI_AT_START.match(line):
             return False
         if _UNFINISHED.search(last[-8:]):
@@ -118,23 +224,11 @@ class _Run:
         return full and not (_OPENER.match(line) or _LABEL.match(line))
 
 
-def _with_marks_read(row: str, locale: Locale) -> str:
-    if locale.language not in YES_AND_NO:
-        return row
-    yes, no = YES_AND_NO[locale.language]
-    return _MARK_IN_A_CELL.sub(lambda mark: f" {yes if mark[1] else no} ", row)
-
-
-def _whole_block(line: str, in_table: bool) -> Block | None:
-    """The block that this line is by itself, if it is one."""
-    if in_table:
-        return Block("", 0) if _TABLE_RULE.fullmatch(line) else Block(line.strip("| "), LINE_PAUSE)
-    if not line or any(each.fullmatch(line) for each in (_FENCE, _RULE, _LINK_DEFINITION)):
-        return Block("", PARAGRAPH_PAUSE)
-    if _HEADING.match(line):
-        title = line.lstrip("# ")
-        return Block(_numbered(title.rstrip("#") if " #" in title else title), PARAGRAPH_PAUSE)
-    return None
+def _cells(row: str, locale: Locale) -> str:
+    if locale.language in YES_AND_NO:
+        yes, no = YES_AND_NO[locale.language]
+        row = _MARK_IN_A_CELL.sub(lambda mark: f" {yes if mark[1] else no} ", row)
+    return row.strip("| ")
 
 
 def _numbered(line: str) -> str:

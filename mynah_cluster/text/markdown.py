@@ -8,11 +8,15 @@ import re
 
 from mynah_cluster.text.characters import standardized
 
-_TARGET = r"\((?:[^()\s]|\([^()\s]*+\))*+(?: \"[^\"()]*+\")?\)"
-_IMAGE = re.compile(rf"!\[([^\[\]]*+)\]{_TARGET}")
+LINK_TARGET = r"\((?:[^()\s]|\([^()\s]*+\))*+(?: \"[^\"()]*+\")?\)"
+_IMAGE = re.compile(rf"!\[([^\[\]]*+)\]{LINK_TARGET}")
 _LINK = re.compile(
-    rf"\[(?!pause:)([^\[\]]*+)\]{_TARGET}|(?<![\w\]])\[(?!\d)([^\[\]]++)\]\[(?!pause)[\w -]*+\]"
+    rf"\[(?!pause:)([^\[\]]*+)\]{LINK_TARGET}|(?<![\w\]])\[(?!\d)([^\[\]]++)\]\[(?!pause)[\w -]*+\]"
 )
+_LONGEST_LABEL = 300
+_OPEN_LINK = re.compile(r"\[[^\[\]]*+\Z|\]\((?:[^()\s]|\([^()\s]*+\))*+(?: (?:\"[^\"()]*+)?)?\Z")
+_LONG_TARGET = re.compile(r"(?<=\]\()[^()\s]{32,}+")
+_LEADING_FOOTNOTE = re.compile(r"^(?:\[\d{1,3}\] ?)++(?!\()")
 _CITATION = re.compile(
     r"\[\^[\w-]++\]:?|【[\d:]++†[^【】]*+】|\[!(?=[A-Z]++\])"
     r"|(?<=[.,!?\"])(?: ?\[\d{1,3}\])++| (?:\[\d{1,3}\])++(?=\.)"
@@ -50,6 +54,21 @@ def plain(line: str) -> str:
     if "&" in line:
         line = standardized(_ENTITY.sub(lambda entity: html.unescape(entity[0]), line))
     return " ".join(line.split())
+
+
+def is_inside_link(text: str, place: int) -> bool:
+    """Whether a place may prove to be in one. A bracket that opened long ago is no link's."""
+    return bool(_OPEN_LINK.search(text, max(0, place - _LONGEST_LABEL), place))
+
+
+def without_long_targets(text: str) -> str:
+    """A link's target is never said, and may be a whole image."""
+    return _LONG_TARGET.sub("", text)
+
+
+def without_leading_footnote(sentence: str) -> str:
+    """It belongs to the sentence before, as in "It sank. [1] Nobody knows why"."""
+    return _LEADING_FOOTNOTE.sub("", sentence)
 
 
 def _without_dollars(match: re.Match[str]) -> str:

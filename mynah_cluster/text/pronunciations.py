@@ -18,6 +18,7 @@ _MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff\u200
 _TOKEN = re.compile(
     rf"(?:[^\W{_UNSPACED}]|[{_MARKS}]|(?<=\d)[.,:](?=\d))++(?:'(?:t|re|ve|ll|d|m)\b)?|.", re.DOTALL
 )
+_SENTENCE_MARK = re.compile(r"[.!?](?= |$)")
 _COMMENT = re.compile(r"^#.*| #(?: .*|$)")
 
 
@@ -34,11 +35,19 @@ class Pronunciations:
 
     def __init__(self, entries: Mapping[str, str]) -> None:
         self._root = _Node()
+        self._words_after: dict[str, int] = {}  # by the word of an entry that has a sentence mark
         for written, spoken in entries.items():
             node, key = self._root, _one_line(written)
             for token in _TOKEN.findall(key):
                 node = node.following.setdefault(token.casefold(), _Node())
             node.spoken[key] = _one_line(spoken)
+            for mark in _SENTENCE_MARK.finditer(key):
+                word, rest = _marked_word(key[: mark.end()]), len(key[mark.end() :].split())
+                self._words_after[word] = max(1, rest, self._words_after.get(word, 0))
+
+    def words_to_come(self, text: str) -> int:
+        """How many more words show whether the sentence mark that ends a text is in an entry."""
+        return self._words_after.get(_marked_word(text), 0) if self._words_after else 0
 
     def apply(self, line: str) -> str:
         """Replace whole words and phrases, longest first, in one pass over standardized text."""
@@ -91,6 +100,11 @@ def read(path: Path) -> dict[str, str]:
 
 def _one_line(text: str) -> str:
     return " ".join(standardized(text).split())
+
+
+def _marked_word(text: str) -> str:
+    """The last word, and the mark after it."""
+    return "".join(_TOKEN.findall(text.rpartition(" ")[2])[-2:]).casefold()
 
 
 def _is_word(token: str) -> bool:

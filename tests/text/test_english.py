@@ -6,7 +6,7 @@ from tests.support.spoken_cases import CASES
 
 
 def said(text, language="en"):
-    return " ".join(passage.text for passage in normalize(text, language))
+    return " ".join(passage.text for passage in normalize(text, language) if passage.text)
 
 
 @pytest.mark.parametrize(("written", "spoken"), CASES)

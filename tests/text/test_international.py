@@ -13,7 +13,6 @@ from mynah_cluster.text.spoken import Passage, normalize
             "Am 03.05.2001 war der 2. Tag.",
             "Am dritten Mai zweitausendeins war der zweite Tag.",
         ),
-        ("de", "Es waren 20. Dann kam er.", "Es waren zwanzig. Dann kam er."),
         ("de", "12,50 € um 14:30 Uhr", "zwölf Euro fünfzig um vierzehn Uhr dreißig"),
         ("de", "1 Million, Stand 1.5", "eine Million, Stand eins Punkt fünf"),
         ("de-CH", "1'200 und 2.5", "eintausendzweihundert und zwei Punkt fünf"),
@@ -51,6 +50,11 @@ from mynah_cluster.text.spoken import Passage, normalize
 )
 def test_numbers_are_spelled_in_the_language(language, written, spoken):
     assert normalize(written, language) == [Passage(spoken)]
+
+
+def test_a_german_number_that_is_no_ordinal_ends_its_sentence():
+    passages = normalize("Es waren 20. Dann kam er.", "de")
+    assert passages == [Passage("Es waren zwanzig."), Passage("Dann kam er.")]
 
 
 @pytest.mark.parametrize(

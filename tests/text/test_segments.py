@@ -5,27 +5,18 @@ import pytest
 from mynah_cluster.text.segments import Segmenter
 
 
-def split(text, limit=8, pack=True):
-    return list(Segmenter("en", lambda text: len(text.split()), limit, pack).split(text))
+def split(text, limit=8):
+    return list(Segmenter(lambda text: len(text.split()), limit).split(text))
 
 
-def test_the_first_sentence_goes_alone_and_the_rest_are_packed():
-    text = "Good day. Dr. Oak paid 3.50 today. He left. Then it rained all night."
-    assert split(text) == [
-        "Good day.",
-        "Dr. Oak paid 3.50 today. He left.",
-        "Then it rained all night.",
-    ]
-    assert len(split(text, pack=False)) == 4
+def test_a_passage_that_fits_is_one_segment():
+    assert split("No. It is shut.") == ["No. It is shut."]
 
 
-def test_a_fragment_joins_what_follows_it_where_that_fits():
-    assert split("No. It is shut. Done. We left. Yes.", pack=False) == [
-        "No. It is shut.",
-        "Done. We left.",
-        "Yes.",
-    ]
-    assert split("Done. We all left.", limit=3) == ["Done.", "We all left."]
+def test_a_passage_is_cut_the_same_wherever_it_stands():
+    long = 'She said "Go home. It is late," and then she left us all, with no more ado at all.'
+    assert split(long)[0] == 'She said "Go home.'
+    assert split(f"Good day.\n\n{long}\n\n{long}") == ["Good day.", *split(long) * 2]
 
 
 def test_a_paragraph_always_ends_a_segment():
@@ -54,7 +45,7 @@ def test_a_long_sentence_is_cut_at_a_clause_before_a_word():
     ],
 )
 def test_text_that_reads_the_same_is_cut_the_same(variant):
-    assert split(variant) == ["Café opens.", "Come in.", "Bye."]
+    assert split(variant) == ["Café opens. Come in.", "Bye."]
 
 
 @pytest.mark.parametrize("text", [".", "👍", " \n", "... !!!\n\n---"])
@@ -67,7 +58,7 @@ def test_no_letter_is_lost_and_no_segment_is_too_long():
     parts = [*"ab é 世界。，.,;!?\"'()\n\r\t—…👍", "Dr. ", "3.5", "\n\n", "word ", "x" * 70]
     for _ in range(400):
         text, limit = "".join(rng.choices(parts, k=rng.randint(0, 80))), rng.randint(1, 40)
-        segments = list(Segmenter("en", len, limit, pack=rng.random() < 0.5).split(text))
+        segments = list(Segmenter(len, limit).split(text))
         assert list(filter(str.isalnum, "".join(segments))) == list(filter(str.isalnum, text))
         assert all(0 < len(segment) <= limit for segment in segments)
 
@@ -75,6 +66,6 @@ def test_no_letter_is_lost_and_no_segment_is_too_long():
 @pytest.mark.parametrize("unit", ["a", "a ", "Go on. ", "a, ", "-", "! "])
 def test_the_first_segment_does_not_measure_the_whole_text(unit):
     measured = []
-    segmenter = Segmenter("en", lambda text: measured.append(len(text)) or len(text), 50, True)
+    segmenter = Segmenter(lambda text: measured.append(len(text)) or len(text), 50)
     next(segmenter.split(unit * 50_000 + " end"))
     assert sum(measured) < 2_000

@@ -5,8 +5,7 @@ import unicodedata
 
 import pytest
 
-from mynah_cluster.text import english
-from mynah_cluster.text.spoken import Passage, normalize, passages
+from mynah_cluster.text.spoken import Passage, normalize
 from tests.support.spoken_cases import CASES
 
 WORDS = [
@@ -148,7 +147,18 @@ FRAGMENTS = [
 
 
 def texts(text, language="en"):
-    return [passage.text for passage in normalize(text, language)]
+    return [passage.text for passage in normalize(text, language) if passage.text]
+
+
+def with_pauses(text):
+    """Each passage that has words, with the pause that follows it."""
+    passages = []
+    for passage in normalize(text, "en"):
+        if passages and not passage.text:
+            passages[-1] = Passage(passages[-1].text, passages[-1].pause + passage.pause)
+        else:
+            passages.append(passage)
+    return passages
 
 
 @pytest.mark.parametrize(
@@ -158,18 +168,9 @@ def test_text_with_nothing_to_say_has_no_passages(text):
     assert normalize(text, "en") == []
 
 
-def test_passages_are_worked_out_only_as_they_are_taken(monkeypatch):
-    read = []
-    monkeypatch.setattr(english, "in_words", lambda line, _: read.append(line) or line)
-    lazy = passages("Go on.\n\n" * 100, "en")
-    assert not read
-    assert next(lazy) == Passage("Go on.", 0.5)
-    assert len(read) == 2
-
-
 def test_structure_becomes_pauses_but_not_at_the_end():
     text = "# Plan\nFirst this.\n\n- one\n  - [x] two\n    goes on\n\n> A quote.\n\n---\n"
-    assert normalize(text, "en") == [
+    assert with_pauses(text) == [
         Passage("Plan", 0.5),
         Passage("First this.", 0.5),
         Passage("one", 0.3),
@@ -181,7 +182,10 @@ def test_structure_becomes_pauses_but_not_at_the_end():
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("Oven is hot 🔥\nTray goes in.\nTimer set.", ["Oven is hot", "Tray goes in. Timer set."]),
+        (
+            "Oven is hot 🔥\nTray goes in.\nTimer set.",
+            ["Oven is hot", "Tray goes in.", "Timer set."],
+        ),
         ("Name: Bob\nCity: Paris", ["Name: Bob", "City: Paris"]),
         ("Pick one:\na) tea 🍵!\nb) milk", ["Pick one:", "a) tea!", "b) milk"]),
         (
@@ -196,7 +200,10 @@ def test_structure_becomes_pauses_but_not_at_the_end():
         ("<style>p {}</style>Hi<script>\nx < 1\n</script><!-- no -->", ["Hi"]),
         ("Add a <script> or `<div>` to <title>", ["Add a script or div to title"]),
         ('<speak><sub alias="the web">WWW</sub> <x-y z="1">wins</x-y></speak>', ["the web wins"]),
-        ("![A cat](c.png) sat.[1] See [this][a].\n\n[a]: https://a.io", ["A cat sat. See this."]),
+        (
+            "![A cat](c.png) sat.[1] See [this][a].\n\n[a]: https://a.io",
+            ["A cat sat.", "See this."],
+        ),
         ("caf&eacute; &lt;b&gt; cut&copy", ["café b cut and copy"]),
         (r"So \(\frac{1}{2} \times y\)", ["So (one half times y)"]),
         ("Pick 2️⃣ now", ["Pick two now"]),
@@ -246,11 +253,11 @@ def test_how_text_was_typed_or_saved_makes_no_difference(disguise):
     ],
 )
 def test_explicit_pauses(text, expected):
-    assert normalize(text, "en") == [Passage(*each) for each in expected]
+    assert with_pauses(text) == [Passage(*each) for each in expected]
 
 
 def test_explicit_pauses_have_a_total_cap():
-    passages = normalize("Go [pause:9s] " * 100, "en")
+    passages = with_pauses("Go [pause:9s] " * 100)
     assert len(passages) == 100
     assert sum(passage.pause for passage in passages) == 600
 

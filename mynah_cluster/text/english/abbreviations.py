@@ -43,6 +43,11 @@ _WEEKDAYS = _table(
 )
 _WEEKDAY = any_of(*_WEEKDAYS)
 _BEFORE_NAME_OR_AFTER = {"St": ("Saint", "Street"), "Dr": ("Doctor", "Drive")}
+SHORT_FORMS = frozenset(
+    short.lower()
+    for table in (_TITLES, _BEFORE_NUMBER, _LEADING, _TRAILING, _WEEKDAYS, SHORT_MONTHS)
+    for short in (*table, *_BEFORE_NAME_OR_AFTER, "al")
+)
 _OPENERS = (
     "(?:A|An|After|And|As|At|But|For|From|He|Her|Here|His|How|However|I|If|In|It|Its|My|Now|On|Our"
     "|Please|She|So|That|The|Their|Then|There|These|They|This|Turn|We|What|When|You|Your)\\b"

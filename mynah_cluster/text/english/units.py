@@ -49,7 +49,7 @@ _SCALES = {"k": "thousand", "K": "thousand", "M": "million", "B": "billion", "bn
 _UNIT = any_of(*_UNITS)
 _COUNTED_IN_MILLIONS = re.compile(r" (?:people|(?!across|towards)[a-z]{3,}s)\b")
 _PERIODS = "second|minute|hour|day|night|week|month|year|person|user|seat|share|unit|item|serving"
-_ABBREVIATED = "ft in lb lbs oz min mins hr hrs sec tsp tbsp yd mi gal yr yrs mo"
+ABBREVIATED = "ft in lb lbs oz min mins hr hrs sec tsp tbsp yd mi gal yr yrs mo"
 
 
 def _name(symbol: str, one: bool) -> str:
@@ -75,7 +75,7 @@ def _measure(match: Match, say: Speller) -> str | None:
     part_of_one = "/" in amount and not re.search("[ -]", amount)
     one = (amount == "1" and not match["scale"]) or match["gap"] == "-" or is_attributive(match)
     power = "square " if match["square"] else _POWERS.get(_raised(match["power"]), "")
-    stop = full_stop(match) if unit in _ABBREVIATED.split() else match["stop"] or ""
+    stop = full_stop(match) if unit in ABBREVIATED.split() else match["stop"] or ""
     name = _name(unit, one or part_of_one)
     return f"{say.number(amount)}{match['scale'] or ''} {power}{name}{stop}"
 

@@ -1,0 +1,101 @@
+"""Cut a block of text into sentences as it arrives, and a very long sentence into parts."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from mynah_cluster.text.characters import EMOJI
+from mynah_cluster.text.markdown import (
+    LINK_TARGET,
+    is_inside_link,
+    without_leading_footnote,
+    without_long_targets,
+)
+from mynah_cluster.text.pauses import PAUSE_MARK
+from mynah_cluster.text.pieces import STOPS, UNSPACED_STOPS
+from mynah_cluster.text.stops import Stops
+from mynah_cluster.text.wording import CONTEXT
+
+LONGEST_SENTENCE = 400
+LONGEST_WORD = 2000  # an address, say
+
+_CLOSER = rf"""\]{LINK_TARGET}|\[\^?[\w-]{{1,12}}\]|【[^【】]*+】|["'”’»)\]*_`~]|{EMOJI}"""
+_HAS_AN_END = re.compile(rf"[{STOPS};{UNSPACED_STOPS}\]]")
+# Where to cut a sentence that is too long, best first, and how early: after a clause, after a
+# word, and between two letters of a script that has no spaces.
+_CUTS = (
+    (re.compile(r"[,;:–—] |[，；：、—]"), LONGEST_SENTENCE // 4),
+    (re.compile(" "), 0),
+    (re.compile(r"[^\x00-\u0dff\u200d](?=[^\W\x00-\u0dff])"), 0),
+)
+_CUTS_TRIED = 8
+
+
+class Sentences:
+    def __init__(self, stops: Stops, has_markup: bool) -> None:
+        self._stops, self._has_markup = stops, has_markup
+        marks = STOPS + ";" * (stops.wording.locale.language == "el")  # its question mark
+        self._ends = re.compile(
+            rf"(?<![{marks}])(?P<mark>[{marks}]++)(?P<closers>(?:{_CLOSER})*+) "
+            rf"|[{UNSPACED_STOPS}]" + (rf"|{PAUSE_MARK}(?!\()" if has_markup else "")
+        )
+        self._text = ""
+        self._judged = 0  # no sentence ends before here
+        self._follows_sentence = False
+
+    def push(self, text: str) -> Iterator[str]:
+        self._text += text.lstrip(" ") if self._text[-1:] in ("", " ") else text
+        while end := self._end(is_all=False) or self._end_of_a_part():
+            yield self._take(end)
+
+    def flush(self) -> Iterator[str]:
+        while end := self._end(is_all=True) or len(self._text):
+            yield self._take(end)
+        self._follows_sentence = False
+
+    def _take(self, end: int) -> str:
+        sentence, self._text, self._judged = self._text[:end], self._text[end:].lstrip(" "), 0
+        if self._follows_sentence and self._has_markup:
+            sentence = without_leading_footnote(sentence)
+        self._follows_sentence = True
+        return " ".join(sentence.split())
+
+    def _end(self, is_all: bool) -> int:
+        """Where the first sentence ends, or 0 while that is not known."""
+        text = self._text
+        if not _HAS_AN_END.search(text, self._judged):
+            return 0
+        for end in self._ends.finditer(text, self._judged):
+            if not self._is_inside_link(end.end()):
+                if not end["mark"]:
+                    return end.end()
+                before, after = text[: end.start()], text[end.end() :]
+                ends = self._stops.ends_sentence(before, end["mark"], end["closers"], after, is_all)
+                if ends is not False:
+                    return end.end() if ends else 0
+            self._judged = end.end()
+        return 0
+
+    def _end_of_a_part(self) -> int:
+        """Where to cut a sentence that has grown too long, or 0 if it has not."""
+        if len(self._text) > LONGEST_SENTENCE and self._has_markup:
+            self._text, self._judged = without_long_targets(self._text), 0
+        if len(text := self._text) <= LONGEST_SENTENCE:
+            return 0
+        tried = []
+        for cut in self._cuts():
+            after = text[cut : cut + CONTEXT]
+            if self._stops.wording.said_before_cut(text[:cut], after) is not None:
+                return cut
+            tried.append(cut)
+        return tried[0] if tried else LONGEST_WORD if len(text) > LONGEST_WORD else 0
+
+    def _cuts(self) -> Iterator[int]:
+        last = min(len(self._text), LONGEST_WORD) - CONTEXT
+        for pattern, first in _CUTS:
+            cuts = [match.end() for match in pattern.finditer(self._text, first, last)]
+            outside = (cut for cut in reversed(cuts) if not self._is_inside_link(cut))
+            yield from islice(outside, _CUTS_TRIED)
+
+    def _is_inside_link(self, place: int) -> bool:
+        return self._has_markup and is_inside_link(self._text, place)

@@ -1,0 +1,33 @@
+"""Put a sentence into the words that a model should say."""
+
+from dataclasses import dataclass
+
+from mynah_cluster.text import english, international
+from mynah_cluster.text.characters import sayable, without_emoji
+from mynah_cluster.text.clean import is_speakable
+from mynah_cluster.text.markdown import plain
+from mynah_cluster.text.numerals import Locale
+from mynah_cluster.text.pronunciations import Pronunciations
+
+CONTEXT = 48  # characters; no rule looks further to either side
+
+
+@dataclass(frozen=True)
+class Wording:
+    locale: Locale
+    pronunciations: Pronunciations | None = None
+
+    def words(self, line: str) -> str:
+        line = without_emoji(self.pronunciations.apply(line) if self.pronunciations else line)
+        if not is_speakable(line):
+            return ""
+        if self.locale.language == "en":
+            return sayable(english.in_words(line, self.locale))
+        unread = international.unread_symbols(self.locale)
+        return sayable(international.in_words(line, self.locale), keep=unread)
+
+    def said_before_cut(self, before: str, after: str) -> str | None:
+        """The last words before a cut, or None if cutting there would change what is said."""
+        before = before[-CONTEXT:]
+        left, right, whole = (self.words(plain(each)) for each in (before, after, before + after))
+        return left if (left + right).replace(" ", "") == whole.replace(" ", "") else None
