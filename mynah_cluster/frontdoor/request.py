@@ -2,19 +2,19 @@
 
 import json
 import secrets
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mynah_cluster.audio.encoding import CONTENT_TYPES, SAMPLE_RATES, Encoder, output_rate
 from mynah_cluster.catalog import OPENAI_MODELS, ModelCard, folded
 from mynah_cluster.errors import RequestError
+from mynah_cluster.frontdoor.dictation import MAX_CHARACTERS, Dictation, saying
 from mynah_cluster.frontdoor.fields import Fields
 from mynah_cluster.text.pronunciations import Pronunciations
-from mynah_cluster.text.spoken import Passage, normalize
+from mynah_cluster.text.reader import Reader
 from mynah_cluster.wire.messages import Speak
 
-MAX_CHARACTERS = 100_000
 DEFAULT_SEED = 42
 LONGEST_SEGMENT_PAUSE = 2
 CREDIT_SECONDS = 6.0  # audio in flight between a worker and one client's socket
@@ -44,14 +44,24 @@ class SpeechRequest:
         self, card: ModelCard, voice: int, pronunciations: Pronunciations | None = None
     ) -> Speak:
         """This normalises the text, so its time grows with the text's length."""
-        passages = [Passage(self.text)]
-        if self.normalize:
-            passages = normalize(self.text, card.locale(self.language), pronunciations)
-        text, pauses = _joined(passages)
+        reader = self.reader(card, pronunciations)
+        return saying(self.blank_order(card, voice), [*reader.push(self.text), *reader.close()])
+
+    def dictation(
+        self, card: ModelCard, voice: int, pronunciations: Pronunciations | None = None
+    ) -> Dictation:
+        """For a text that has yet to be written. This request's own is not pushed."""
+        return Dictation(self.blank_order(card, voice), self.reader(card, pronunciations))
+
+    def reader(self, card: ModelCard, pronunciations: Pronunciations | None = None) -> Reader:
+        return Reader(card.locale(self.language), pronunciations, normalize=self.normalize)
+
+    def blank_order(self, card: ModelCard, voice: int) -> Speak:
+        """All of an order but its text."""
         return Speak(
             stream=secrets.token_hex(8),
             model=card.name,
-            text=text,
+            text="",
             voice=voice,
             seed=self.seed,
             credit=CREDIT_SECONDS,
@@ -60,7 +70,6 @@ class SpeechRequest:
             temperature=self.temperature,
             top_k=self.top_k,
             max_steps=self.max_steps,
-            pauses=pauses,
             segment_pause=self.segment_pause,
         )
 
@@ -93,8 +102,15 @@ def parse(
     segment_pause: float = 0.0,
 ) -> SpeechRequest:
     """`stream` is the route's default, and `segment_pause` the operator's."""
+    text = _text(Fields(document), max_characters)
+    return replace(parse_settings(document, stream=stream, segment_pause=segment_pause), text=text)
+
+
+def parse_settings(
+    document: Mapping[str, Any], *, stream: bool, segment_pause: float = 0.0
+) -> SpeechRequest:
+    """A request with no text yet."""
     fields = Fields(document)
-    text = _text(fields, max_characters)
     model = fields.string("model")
     asked_to_stream = fields.boolean("stream")
     seed = fields.integer("seed", -1, _LARGEST_SEED)
@@ -106,7 +122,7 @@ def parse(
     sample_rate = fields.integer("sample_rate", SAMPLE_RATES[0], SAMPLE_RATES[-1])
     pause = fields.number("segment_pause", 0, LONGEST_SEGMENT_PAUSE)
     return SpeechRequest(
-        text=text,
+        text="",
         model=model or None,
         voice=_voice(fields),
         language=fields.string("language") or None,
@@ -123,17 +139,6 @@ def parse(
         segment_pause=segment_pause if pause is None else pause,
         instructions=fields.string("instructions"),
     )
-
-
-def _joined(passages: Sequence[Passage]) -> tuple[str, tuple[tuple[int, float], ...]]:
-    """One text with a paragraph for each passage, and the places of its pauses."""
-    offset, pauses = 0, []
-    for passage in passages:
-        offset += len(passage.text)
-        if passage.pause:
-            pauses.append((offset, passage.pause))
-        offset += len("\n\n")
-    return "\n\n".join(passage.text for passage in passages), tuple(pauses)
 
 
 def _text(fields: Fields, max_characters: int | None) -> str:

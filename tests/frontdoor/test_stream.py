@@ -4,33 +4,15 @@ import asyncio
 import math
 import random
 
-import numpy as np
 import pytest
 
-from mynah_cluster.engines.seam import Output
 from mynah_cluster.errors import RequestError
 from mynah_cluster.frontdoor.playback import Playback
 from mynah_cluster.frontdoor.stream import Stream
 from mynah_cluster.wire.messages import Credit, End, Reason, Speak
 from mynah_cluster.worker.replica import Replica
-from tests.support.fake_engine import FakeEngine
+from tests.support.fake_engine import Distinct
 from tests.support.speech import speak
-
-
-class Distinct(FakeEngine):
-    """No two words sound alike, so a splice in the wrong place shows."""
-
-    offset = 0
-
-    def step(self, rows):
-        return [
-            Output(self._sound(row), output.finished, output.capped)
-            for row, output in zip(rows, super().step(rows), strict=True)
-        ]
-
-    def _sound(self, row):
-        rng = np.random.default_rng([row.segment.number, len(row.words), self.offset])
-        return rng.uniform(-1, 1, 100).astype(np.float32)
 
 
 class Wire:
@@ -75,7 +57,7 @@ class Wire:
             self.step()
 
 
-def heard(order, wire, after_each_read=lambda: None):
+def heard(order, wire, after_each_read=lambda: None, words=None):
     async def read_all():
         stream, audio = Stream(order, wire), b""
         while True:
@@ -83,6 +65,8 @@ def heard(order, wire, after_each_read=lambda: None):
             while not reading.done():
                 await asyncio.sleep(0)
                 wire.step()
+            if words is not None:
+                words.extend(stream.take_words())
             if not (pcm := reading.result()):
                 return audio, stream.end.reason
             audio += pcm
@@ -159,3 +143,17 @@ def test_a_player_starts_with_a_quarter_second_and_stalls_when_that_runs_out(wai
         playback.received(seconds, after)
     assert (playback.first_audio, playback.stalled) == (3.0, stalled)
     assert playback.rtf == pytest.approx(1.1 + wait)
+
+
+@pytest.mark.parametrize("lost_at", range(1, 9))
+def test_word_times_survive_a_resume_without_repeats(lost_at):
+    def words(wire):
+        found = []
+        heard(speak("a b c. d e f. g h i.", timed=True, segment_pause=0.5), wire, words=found)
+        return found
+
+    fates = iter([None] * lost_at + ["worker"])
+    wire, steady = Wire(lambda: next(fates, None)), Wire()
+    wire.engine.word_times = steady.engine.word_times = lambda row: [(0, 1), (1, 2), (2, 3)]
+    assert (found := words(wire)) == words(steady)
+    assert ("".join(word.text for word in found), len(wire.orders)) == ("abcdefghi", 2)

@@ -30,7 +30,7 @@ class Row:
 
 
 class FakeEngine:
-    """Segments end at a full stop. The words "badprefill", "badstep" and "capped" misbehave."""
+    """A full stop or blank line ends a segment. "badprefill", "badstep" and "capped" misbehave."""
 
     widest_batch = 100
     card = card(clones_from=("clip",))
@@ -41,7 +41,7 @@ class FakeEngine:
         self.batches = []
 
     def split(self, text, language=None):
-        return filter(None, map(str.strip, text.split(".")))
+        return filter(None, map(str.strip, text.replace("\n\n", ".").split(".")))
 
     def open(self, segment):
         words = segment.text.split()
@@ -82,3 +82,19 @@ class FakeEngine:
 
     def close(self, row):
         self.open_rows.remove(row)
+
+
+class Distinct(FakeEngine):
+    """No two words sound alike, so a splice in the wrong place shows."""
+
+    offset = 0
+
+    def step(self, rows):
+        return [
+            Output(self._sound(row), output.finished, output.capped)
+            for row, output in zip(rows, super().step(rows), strict=True)
+        ]
+
+    def _sound(self, row):
+        rng = np.random.default_rng([row.segment.number, len(row.words), self.offset])
+        return rng.uniform(-1, 1, 100).astype(np.float32)
