@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from mynah_cluster.router.metrics import Metrics, cpu_label
 from mynah_cluster.router.roster import Peer, Roster, Worker
@@ -41,6 +42,9 @@ Send = tuple[Peer, Message]
 
 DEFAULT_FROZEN_SECONDS = 5.0
 _RESUME_SECONDS = 120.0  # its client already has a 200, so a refusal would be an abort
+# A front door asks for more once its client has taken the last order's audio, which credit keeps
+# to less than this. If it has no more to ask for, it gives the place up.
+_KEEP_PLACE_SECONDS = 8.0
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +59,7 @@ class Limits(Struct, frozen=True):
 class _Line(NamedTuple):
     """Streams that any of the same workers would do for."""
 
-    is_new: bool  # resumes sort first
+    is_new: bool  # resumes and continuations sort first
     model: str
     requires: str | None
 
@@ -66,11 +70,21 @@ class _Stream:
     door: Peer | None  # None once its front door is gone
     arrived: float
     worker: Worker | None = None
+    is_cancelled: bool = False
 
     @property
     def line(self) -> _Line:
-        is_resume = isinstance(self.order, Speak) and self.order.resume is not None
-        return _Line(not is_resume, self.order.model, self.order.requires)
+        order = self.order
+        has_begun = isinstance(order, Speak) and bool(order.resume or order.after)
+        return _Line(not has_begun, order.model, order.requires)
+
+
+class _Place(NamedTuple):
+    """Kept between two orders of one text, or a newcomer would take it in mid-utterance."""
+
+    door: Peer
+    worker: Worker
+    until: float
 
 
 class RouterCore:
@@ -82,6 +96,7 @@ class RouterCore:
         self._published = self._roster.catalog
         self._streams: dict[str, _Stream] = {}
         self._lines: dict[_Line, dict[str, _Stream]] = {}
+        self._kept: dict[str, _Place] = {}  # by the order that ended, the oldest first
         self._ended: Counter[Reason] = Counter()
         self._last_tick = 0.0
         self._sends: list[Send] = []
@@ -121,6 +136,9 @@ class RouterCore:
 
     def expire(self, now: float) -> list[Send]:
         """Cheap enough to call far more often than `tick`, so that a deadline is kept closely."""
+        while (oldest := next(iter(self._kept), None)) and self._kept[oldest].until <= now:
+            self._release(oldest)
+            self._place_waiting(now)
         for line, streams in list(self._lines.items()):
             patience = self._limits.queue_seconds
             patience = patience if line.is_new else max(patience, _RESUME_SECONDS)
@@ -139,6 +157,9 @@ class RouterCore:
                     self._cancel(stream)
                 elif stream.worker:
                     self._sends.append((stream.worker.peer, message))
+            case Cancel() if (place := self._kept.get(message.stream)) and place.door == door:
+                self._release(message.stream)
+                self._place_waiting(now)
             case Retain():
                 self._sends += [(peer, message) for peer in self._roster.workers]
             case Outcome() if self._roster.serves(message.model):
@@ -160,6 +181,8 @@ class RouterCore:
                 worker.is_retiring = True
 
     def _admit(self, stream: _Stream, now: float) -> None:
+        if isinstance(stream.order, Speak) and stream.order.after:
+            self._release(stream.order.after.place)
         self._streams[stream.order.stream] = stream
         self._lines.setdefault(stream.line, {})[stream.order.stream] = stream
         self._place_waiting(now)
@@ -172,6 +195,7 @@ class RouterCore:
         if stream.worker is None:
             self._end(stream, Reason.CANCELLED)
         else:  # its slot counts as taken until the worker's End
+            stream.is_cancelled = True
             self._sends.append((stream.worker.peer, Cancel(stream.order.stream)))
 
     def _relay(self, worker: Worker, report: Report, now: float) -> None:
@@ -186,7 +210,10 @@ class RouterCore:
                 onward.needs.append(name)
         for end in report.ends:
             if end.stream in worker.streams:
-                self._end(self._streams[end.stream], end.reason, end.detail, end.progress)
+                stream = self._streams[end.stream]
+                self._end(stream, end.reason, end.detail, end.progress)
+                if end.progress and stream.door and not stream.is_cancelled:
+                    self._keep(end.stream, _Place(stream.door, worker, now + _KEEP_PLACE_SECONDS))
         for step in report.steps:
             self.metrics.stepped(worker.hello.card.name, step)
         for trial in report.trials:
@@ -217,9 +244,18 @@ class RouterCore:
         if stream.door:
             self._reports[stream.door].ends.append(End(name, reason, detail, progress))
 
+    def _keep(self, name: str, place: _Place) -> None:
+        self._release(name)
+        self._kept[name] = place
+        place.worker.kept += 1
+
+    def _release(self, name: str) -> None:
+        if place := self._kept.pop(name, None):
+            place.worker.kept -= 1
+
     def _place_waiting(self, now: float) -> None:
-        """Give free slots to resumes, then to those that came first. No model blocks another."""
-        while self._lines and len(self._streams) - self._queued() < self._capacity():
+        """Give free slots to those that have begun, then by arrival. No model blocks another."""
+        while self._lines and self._taken() < self._capacity():
             pairs = [
                 (next(iter(streams.values())), worker)
                 for line, streams in self._lines.items()
@@ -232,7 +268,7 @@ class RouterCore:
             stream.worker = worker
             self._roster.place(stream.order.stream, worker)
             self.metrics.placed(stream.order, now - stream.arrived)
-            self._sends.append((worker.peer, stream.order))
+            self._sends.append((worker.peer, _after_waiting(stream.order, now - stream.arrived)))
 
     def _leave_line(self, stream: _Stream) -> None:
         line = stream.line
@@ -263,6 +299,9 @@ class RouterCore:
                 self._forget(worker.peer)
 
     def _forget(self, peer: Peer) -> None:
+        for name, place in list(self._kept.items()):
+            if peer in (place.door, place.worker.peer):
+                self._release(name)
         if peer in self._doors:
             self._doors.remove(peer)
             for stream in [each for each in self._streams.values() if each.door == peer]:
@@ -285,6 +324,9 @@ class RouterCore:
     def _queued(self) -> int:
         return sum(map(len, self._lines.values()))
 
+    def _taken(self) -> int:
+        return len(self._streams) - self._queued() + len(self._kept)
+
     def _capacity(self) -> int:
         offered = self._roster.capacity
         return min(self._limits.max_streams or offered, offered)
@@ -303,3 +345,10 @@ class RouterCore:
         self._sends.clear()
         self._reports.clear()
         return sends
+
+
+def _after_waiting(order: Order, seconds: float) -> Order:
+    """A listener goes on listening while its next order is queued."""
+    if isinstance(order, Speak) and order.held:
+        return replace(order, held=max(0.0, order.held - seconds))
+    return order

@@ -19,6 +19,7 @@ class Worker:
     hello: Hello
     heard_at: float
     streams: set[str] = field(default_factory=set)
+    kept: int = 0  # places, for orders that are about to continue one of its streams
     last_placement: int = 0
     is_retiring: bool = False
     on_trial: str | None = None  # the one stream that it is running
@@ -27,6 +28,10 @@ class Worker:
     @property
     def capacity(self) -> float:
         return min(self.hello.share or math.inf, self.hello.slots)
+
+    @property
+    def taken(self) -> int:
+        return len(self.streams) + self.kept
 
     @property
     def seat(self) -> tuple[str, tuple[int, ...]]:
@@ -82,15 +87,15 @@ class Roster:
             for worker in self._serving(model)
             if requires in (None, worker.hello.card.fingerprint, worker.hello.card.state_key)
         ]
-        if sum(len(worker.streams) for worker in fitting) >= _capacity_of(fitting):
+        if sum(worker.taken for worker in fitting) >= _capacity_of(fitting):
             return None
-        free = (worker for worker in fitting if len(worker.streams) < worker.hello.slots)
+        free = (worker for worker in fitting if worker.taken < worker.hello.slots)
         inherited = Counter(
             w.seat for w in self.workers.values() if w.is_retiring for _ in w.streams
         )
 
         def rank(worker: Worker) -> tuple[bool, float, int]:
-            load = (len(worker.streams) + inherited[worker.seat]) / worker.capacity
+            load = (worker.taken + inherited[worker.seat]) / worker.capacity
             return now - worker.heard_at > _QUIET_SECONDS, load, worker.last_placement
 
         return min(free, key=rank, default=None)
