@@ -42,8 +42,16 @@ class Encoder:
     """
 
     def __init__(
-        self, audio_format: str, source_rate: int, sample_rate: int, speed: float = 1.0
+        self,
+        audio_format: str,
+        source_rate: int,
+        sample_rate: int,
+        speed: float = 1.0,
+        *,
+        as_floats: bool = False,
     ) -> None:
+        """`as_floats` gives the samples of "pcm" as 32-bit floats."""
+        self._as_floats = as_floats
         self._format = FORMATS[audio_format]
         self._is_wav = audio_format == "wav"
         self._source_rate = source_rate
@@ -65,7 +73,7 @@ class Encoder:
             self._stages = self._open()
         for stage in self._stages:
             pcm = stage.feed(pcm, last)
-        return pcm
+        return from_pcm(pcm).astype("<f4").tobytes() if self._as_floats else pcm
 
     def flush(self) -> bytes:
         return self.encode(b"", last=True)

@@ -33,12 +33,15 @@ def run(arguments: Namespace) -> None:
         policy = policies.read(arguments)
     with problems:
         listener = hosting.listen(arguments)
+    with problems:
+        wyoming = policies.listen_for_wyoming(arguments)
     problems.raise_all()
 
+    policies.warn_of_wyoming(wyoming)
     with listener:
         key = next(iter(policy.access.keys), "")
         launch.run(
-            [posts.front_door(router, listener, policy, arguments.processes)],
+            [posts.front_door(router, listener, policy, arguments.processes, wyoming=wyoming)],
             limits.frozen_seconds,
             on_ready=lambda: log.info("ready: %s, for %s", url_of(listener), router.address),
             is_serving=lambda: workers_up(listener, key) is not None,

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import socket
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import get_args
@@ -10,6 +11,7 @@ from typing import get_args
 from mynah_cluster import catalog
 from mynah_cluster.catalog import ModelCard, folded
 from mynah_cluster.cli.options import add_data_dir, add_text_options, pronunciations
+from mynah_cluster.cluster.listener import is_loopback, listen, url_of
 from mynah_cluster.errors import ConfigError, Problems, RequestError, quoted
 from mynah_cluster.frontdoor.policy import AccessRules, Policy, PublicLists
 from mynah_cluster.paths import expanded
@@ -72,6 +74,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--quiet", action="store_true", help="log only those requests that we fail")
     add("--log-text", action="store_true", help="log what each request says")
+    add(
+        "--wyoming-port",
+        type=int,
+        metavar="PORT",
+        help="also speak Wyoming, for Home Assistant (usually 10200); it has no authentication",
+    )
+    add("--wyoming-host", metavar="HOST", help="the address for that port, if not --host")
 
 
 def read(arguments: Namespace) -> Policy:
@@ -117,6 +126,25 @@ def read(arguments: Namespace) -> Policy:
         quiet=arguments.quiet,
         log_text=arguments.log_text,
     )
+
+
+def listen_for_wyoming(arguments: Namespace) -> socket.socket | None:
+    if arguments.wyoming_port is None:
+        if arguments.wyoming_host is not None:
+            raise ConfigError("--wyoming-host needs --wyoming-port")
+        return None
+    host = arguments.wyoming_host or arguments.host
+    patience = arguments.client_timeout if 0 < arguments.client_timeout <= 86_400 else 60
+    return listen(host, arguments.wyoming_port, patience, "--wyoming-port")
+
+
+def warn_of_wyoming(listener: socket.socket | None) -> None:
+    if listener:
+        log.warning(
+            "Wyoming at %s has no authentication: %s can use every voice, without an API key",
+            url_of(listener, "tcp"),
+            "any program on this host" if is_loopback(listener) else "anyone who reaches that port",
+        )
 
 
 def has_key(arguments: Namespace) -> bool:

@@ -33,8 +33,11 @@ def run(arguments: Namespace) -> None:
         policy = policies.read(arguments)
     with problems:
         listener = hosting.listen(arguments)
+    with problems:
+        wyoming = policies.listen_for_wyoming(arguments)
     problems.raise_all()
 
+    policies.warn_of_wyoming(wyoming)
     with listener, launch.private_address() as address:
         models = hosting.models(arguments, options)
         policies.check_aliases(policy, [model.card for model in models])
@@ -44,7 +47,9 @@ def run(arguments: Namespace) -> None:
             [
                 posts.router(Doorway((address,)), shape.limits, cpus=shape.reserved_cpus),
                 *posts.workers(router, models, shape),
-                posts.front_door(router, listener, policy, shape.front_doors, shape.reserved_cpus),
+                posts.front_door(
+                    router, listener, policy, shape.front_doors, shape.reserved_cpus, wyoming
+                ),
             ],
             shape.limits.frozen_seconds,
             on_ready=lambda: _announce(url_of(listener), models, keyed=bool(key)),

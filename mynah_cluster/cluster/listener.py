@@ -1,4 +1,4 @@
-"""The HTTP port. The supervisor holds it, so that it stays open while a front door restarts."""
+"""A front door's port. The supervisor holds it, so that it stays open across a restart."""
 
 import errno
 import http.client
@@ -10,17 +10,17 @@ from contextlib import closing
 from mynah_cluster.errors import ConfigError, first_line
 
 
-def listen(host: str, port: int, client_seconds: float = 60) -> socket.socket:
+def listen(host: str, port: int, client_seconds: float = 60, flag: str = "--port") -> socket.socket:
     """Take the port before any download, so that a clash is reported at once."""
     if not 0 <= port <= 65535:
-        raise ConfigError(f"--port must be from 0 to 65535, not {port}")
+        raise ConfigError(f"{flag} must be from 0 to 65535, not {port}")
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         listener = socket.create_server(address, family=family, backlog=2048)
     except (OSError, UnicodeError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
             raise ConfigError(
-                f"port {port} on {host} is already in use; choose another with --port"
+                f"port {port} on {host} is already in use; choose another with {flag}"
             ) from None
         raise ConfigError(f"cannot listen on {host} port {port}: {first_line(error)}") from None
     # Connections inherit these. Without the first, the kernel queues minutes of audio, and a
@@ -42,9 +42,9 @@ def own_address(listener: socket.socket) -> tuple[str, int]:
     return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port
 
 
-def url_of(listener: socket.socket) -> str:
+def url_of(listener: socket.socket, scheme: str = "http") -> str:
     host, port = own_address(listener)
-    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}"
 
 
 def workers_up(listener: socket.socket, key: str) -> int | None:

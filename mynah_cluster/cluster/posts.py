@@ -19,13 +19,14 @@ def front_door(
     policy: Policy,
     processes: int,
     cpus: Sequence[int] = (),
+    wyoming: socket.socket | None = None,
 ) -> Post:
     from mynah_cluster.frontdoor import process
 
-    settings = process.FrontDoorSettings(router, listener.fileno(), processes, policy)
-    start = partial(
-        Child, "front door", process.__name__, settings, cpus=cpus, fds=[listener.fileno()]
-    )
+    wyoming_fd = wyoming.fileno() if wyoming else None
+    settings = process.FrontDoorSettings(router, listener.fileno(), processes, policy, wyoming_fd)
+    fds = [each.fileno() for each in (listener, wyoming) if each]
+    start = partial(Child, "front door", process.__name__, settings, cpus=cpus, fds=fds)
     return Post("front door", "front door", start)
 
 

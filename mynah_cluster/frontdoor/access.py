@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 from collections.abc import Collection, Mapping
+from urllib.parse import parse_qs
 
 from mynah_cluster.errors import RequestError, quoted
 from mynah_cluster.frontdoor import asgi, errors
@@ -28,11 +29,11 @@ class Access:
         self._public_paths = public_paths
 
     async def __call__(self, scope: Event, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
+        if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
             return
         headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
-        scope[TRUSTED] = not self._digests or self._has_key(headers)
+        scope[TRUSTED] = not self._digests or self._has_key(_offered_keys(scope, headers))
         cors = self._cors(headers.get("origin"))
         added = asgi.header_pairs(cors)
 
@@ -42,7 +43,7 @@ class Access:
             await send(event)
 
         is_named = "access-control-allow-origin" in cors
-        if is_named and scope["method"] == "OPTIONS":
+        if is_named and scope.get("method") == "OPTIONS":
             await asgi.answer(send_with_headers, 200, _preflight(headers))
         elif refusal := self._refusal(scope, headers, is_named):
             await errors.refuse(scope, send_with_headers, refusal)
@@ -52,20 +53,20 @@ class Access:
     def _refusal(
         self, scope: Event, headers: Mapping[str, str], is_named: bool
     ) -> RequestError | None:
-        is_read = scope["method"] in _READS
+        is_read = scope.get("method") in _READS  # a WebSocket has no method, and is no read
         # Where keys are needed, a stranger's page has none to send.
         if not (is_read or is_named or self._digests) and _is_from_another_site(headers):
             message = f"pages of {quoted(headers['origin'])} may not call; see --cors-origin"
             return RequestError(message, code="origin_not_allowed", status=403)
         if scope[TRUSTED] or (is_read and (scope["path"].rstrip("/") or "/") in self._public_paths):
             return None
-        state = "is not valid" if any(_offered_keys(headers)) else "is missing"
+        state = "is not valid" if any(_offered_keys(scope, headers)) else "is missing"
         message = f"the API key {state}; send it as 'Authorization: Bearer KEY'"
         return RequestError(message, code="invalid_api_key", status=401)
 
-    def _has_key(self, headers: Mapping[str, str]) -> bool:
+    def _has_key(self, keys: Collection[str]) -> bool:
         """Digests have one length, and all are compared, so the time tells nothing of the keys."""
-        offered = [_digest(key.encode("latin-1")) for key in _offered_keys(headers)]
+        offered = [_digest(key.encode("latin-1")) for key in keys]
         return sum(hmac.compare_digest(o, known) for o in offered for known in self._digests) > 0
 
     def _cors(self, origin: str | None) -> dict[str, str]:
@@ -76,9 +77,13 @@ class Access:
         return headers
 
 
-def _offered_keys(headers: Mapping[str, str]) -> tuple[str, str]:
+def _offered_keys(scope: Event, headers: Mapping[str, str]) -> list[str]:
     scheme, _, token = headers.get("authorization", "").strip().partition(" ")
-    return token.strip() if scheme.lower() == "bearer" else "", headers.get("x-api-key", "").strip()
+    keys = [token if scheme.lower() == "bearer" else "", headers.get("x-api-key", "")]
+    if scope["type"] == "websocket":  # on which a browser can set no header
+        query = parse_qs(scope["query_string"].decode("latin-1"), encoding="latin-1")
+        keys += query.get("api_key", [])[:1]
+    return [key.strip() for key in keys]
 
 
 def _is_from_another_site(headers: Mapping[str, str]) -> bool:

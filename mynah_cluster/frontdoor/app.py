@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import falcon.asgi
 
 from mynah_cluster.audio import encoding
-from mynah_cluster.frontdoor import errors
+from mynah_cluster.frontdoor import errors, websocket
 from mynah_cluster.frontdoor.access import Access
 from mynah_cluster.frontdoor.client import RouterClient
 from mynah_cluster.frontdoor.cloner import Cloner
@@ -14,8 +14,11 @@ from mynah_cluster.frontdoor.listings import Health, Metrics, Models
 from mynah_cluster.frontdoor.pages import Pages
 from mynah_cluster.frontdoor.policy import Policy
 from mynah_cluster.frontdoor.speech import Speech
+from mynah_cluster.frontdoor.stopping import Stopping
+from mynah_cluster.frontdoor.studio import Studio
 from mynah_cluster.frontdoor.tracing import Tracing
 from mynah_cluster.frontdoor.voices import Voices
+from mynah_cluster.frontdoor.wyoming import WyomingServer
 from mynah_cluster.text.spoken import normalize
 from mynah_cluster.voices.store import VoiceStore, data_folder
 
@@ -27,14 +30,17 @@ class _Route(NamedTuple):
     reading: Literal["keyed", "list", "public"] = "keyed"  # who may GET it
 
 
-def create_app(router: RouterClient, policy: Policy) -> Tracing:
+def create_app(router: RouterClient, policy: Policy, wyoming_fd: int | None = None) -> Tracing:
     store = VoiceStore(data_folder(policy.data_dir), policy.max_voices)
     cloner = Cloner(router, store)
-    speech, voices = Speech(router, cloner, store, policy), Voices(router, cloner, store, policy)
+    studio, stopping = Studio(router, cloner, store, policy), Stopping()
+    speech, voices = Speech(studio), Voices(router, cloner, store, policy)
     models, pages = Models(router, policy.aliases), Pages()
     routes = [
         _Route("/v1/audio/speech", speech),
         _Route("/v1/tts", speech, "whole"),
+        _Route("/tts/bytes", speech, "cartesia"),
+        _Route(websocket.PATH, websocket.UpgradeRequired()),
         _Route("/v1/voices", voices, reading="list"),
         _Route("/v1/voices/{name}", voices, "one"),
         _Route("/v1/audio/voices", voices, reading="list"),
@@ -53,6 +59,9 @@ def create_app(router: RouterClient, policy: Policy) -> Tracing:
     app = falcon.asgi.App()
     app.add_middleware(router)
     app.add_middleware(cloner)
+    app.add_middleware(stopping)
+    if wyoming_fd is not None:
+        app.add_middleware(WyomingServer(studio, stopping, wyoming_fd))
     app.req_options.strip_url_path_trailing_slash = True
     for kind in (Exception, falcon.HTTPError):
         app.add_error_handler(kind, errors.handle)
@@ -71,7 +80,8 @@ def create_app(router: RouterClient, policy: Policy) -> Tracing:
     uploads = [route.path for route in routes if route.resource is voices and not route.suffix]
     _warm()
     guarded = Guard(app, policy.client_timeout, uploads)
-    return Tracing(Access(guarded, policy.access, public), policy.quiet)
+    with_sockets = websocket.WebSockets(guarded, studio, stopping)
+    return Tracing(Access(with_sockets, policy.access, public), policy.quiet)
 
 
 def _warm() -> None:

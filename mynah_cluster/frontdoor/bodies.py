@@ -5,7 +5,7 @@ import base64
 import json
 import math
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
@@ -43,20 +43,22 @@ class Audio:
 
     async def pieces(self) -> AsyncIterator[bytes]:
         while pcm := await self._stream.read():
-            encoded = await self._run(self.encoder.encode, pcm)
+            data = await encoded(self.encoder, pcm)
             seconds = duration(pcm, self._source_rate)
             self.seconds += seconds
             self.playback.received(seconds / self._speed, time.monotonic() - self._waiting_since)
-            if encoded:
-                yield encoded
+            if data:
+                yield data
             self._waiting_since = time.monotonic()
             self._stream.taken(seconds)  # we are resumed once the socket has the bytes
-        yield await self._run(self.encoder.flush)
+        yield await encoded(self.encoder, b"", last=True)
 
-    async def _run(self, work: Callable[..., bytes], *pcm: bytes) -> bytes:
-        if not self.encoder.is_heavy:
-            return work(*pcm)
-        return await asyncio.get_running_loop().run_in_executor(_encoding_threads, work, *pcm)
+
+async def encoded(encoder: Encoder, pcm: bytes, last: bool = False) -> bytes:
+    if not encoder.is_heavy:
+        return encoder.encode(pcm, last)
+    loop = asyncio.get_running_loop()
+    return await loop.run_in_executor(_encoding_threads, encoder.encode, pcm, last)
 
 
 async def streamed(audio: Audio) -> AsyncIterator[bytes]:
@@ -70,8 +72,8 @@ async def events(pieces: AsyncIterator[bytes], audio: Audio, words: int) -> Asyn
     try:
         async for piece in pieces:
             for start in range(0, len(piece), _EVENT_BYTES):
-                encoded = base64.b64encode(piece[start : start + _EVENT_BYTES]).decode()
-                yield _event("delta", audio=encoded)
+                text = base64.b64encode(piece[start : start + _EVENT_BYTES]).decode()
+                yield _event("delta", audio=text)
     except RequestError as error:
         yield _event("error", error=errors.fields(error))
         raise  # clients skip events that they do not know, so the connection must break too

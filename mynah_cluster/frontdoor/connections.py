@@ -1,9 +1,10 @@
-"""uvicorn waits for ever for a request that never comes. This does not."""
+"""Where uvicorn's handling of a connection does not suit speech."""
 
 import asyncio
 from typing import ClassVar
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
 
 class ImpatientProtocol(HttpToolsProtocol):
@@ -38,3 +39,15 @@ class ImpatientProtocol(HttpToolsProtocol):
         if self._deadline:
             self._deadline.cancel()
             self._deadline = None
+
+
+class SpeechSocketProtocol(WebSocketsSansIOProtocol):
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        # What waits in the transport's buffer is past the reach of a cancel.
+        self.transport.set_write_buffer_limits(high=0)
+
+    def shutdown(self) -> None:
+        """uvicorn would cut every utterance. The app closes the socket once they have ended."""
+        if self.close_sent:
+            super().shutdown()

@@ -21,6 +21,10 @@ def fields(error: RequestError) -> dict[str, str | None]:
     return {"message": str(error), "type": kind, "param": error.param, "code": error.code}
 
 
+def internal() -> RequestError:
+    return RequestError("an internal error; see the server's log", code="internal", status=500)
+
+
 def render(error: RequestError) -> tuple[dict[str, str], bytes]:
     """The headers and the body."""
     headers = {"content-type": "application/json"}
@@ -51,7 +55,7 @@ async def handle(
         error = _from_falcon(req, error)
     elif not isinstance(error, RequestError):
         log.exception("a request failed", extra={"facts": req.scope[FACTS]})
-        error = RequestError("an internal error; see the server's log", code="internal", status=500)
+        error = internal()
     req.scope[FACTS]["code"] = error.code
     headers, resp.data = render(error)
     resp.status = error.status

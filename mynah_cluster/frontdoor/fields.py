@@ -45,6 +45,13 @@ class Fields:
             return value
         raise self.wrong(name, "true or false")
 
+    def within(self, name: str) -> "Fields":
+        """The fields of a nested object, which may be absent."""
+        value = self.document.get(name)
+        if value is not None and not isinstance(value, dict):
+            raise self.wrong(name, "an object")
+        return Fields(value or {})
+
     def number(self, name: str, low: float, high: float) -> float | None:
         value = self.document.get(name)
         if value is not None and not _is_within(value, low, high):

@@ -18,6 +18,37 @@ paths:
       summary: Speak a text, as a whole file unless stream is true
       requestBody: {$ref: "#/components/requestBodies/Speech"}
       responses: *speech_responses
+  /tts/bytes:
+    post:
+      summary: Speak a text as a stream of raw audio, in Cartesia's shape
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [transcript]
+              description: The fields of the first message of a context on /tts/websocket.
+              properties:
+                transcript: {type: string, maxLength: 100000}
+                model_id: {type: string}
+                voice: {type: [object, string]}
+                language: {type: string}
+                output_format:
+                  type: object
+                  properties:
+                    container: {enum: [raw]}
+                    encoding: {enum: [pcm_s16le, pcm_f32le, pcm_mulaw, pcm_alaw]}
+                    sample_rate: {type: integer, minimum: 8000, maximum: 48000}
+      responses: *speech_responses
+  /tts/websocket:
+    get:
+      summary: Speak text as it is written, in a subset of Cartesia's WebSocket protocol
+      parameters:
+        - {name: api_key, in: query, schema: {type: string}}
+      responses:
+        "101": {description: The WebSocket is open}
+        default: *error
 
   /v1/voices: &voices
     get:

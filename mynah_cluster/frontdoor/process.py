@@ -12,13 +12,13 @@ from uvicorn_worker import UvicornWorker
 from mynah_cluster import logs
 from mynah_cluster.frontdoor.app import create_app
 from mynah_cluster.frontdoor.client import RouterClient
-from mynah_cluster.frontdoor.connections import ImpatientProtocol
+from mynah_cluster.frontdoor.connections import ImpatientProtocol, SpeechSocketProtocol
+from mynah_cluster.frontdoor.guard import MAX_BODY_BYTES
 from mynah_cluster.frontdoor.policy import Policy
+from mynah_cluster.frontdoor.stopping import DRAIN_SECONDS
 from mynah_cluster.host import children
 from mynah_cluster.wire.keys import Endpoint
 from mynah_cluster.wire.messages import Join
-
-DRAIN_SECONDS = 20
 
 
 class FrontDoorSettings(Struct, frozen=True):
@@ -26,13 +26,18 @@ class FrontDoorSettings(Struct, frozen=True):
     listener_fd: int
     processes: int
     policy: Policy = Policy()
+    wyoming_fd: int | None = None
 
 
 class _Worker(UvicornWorker):  # type: ignore[misc]
     CONFIG_KWARGS: ClassVar[dict[str, Any]] = {
         "loop": "uvloop",
         "http": ImpatientProtocol,
-        "ws": "none",
+        "ws": SpeechSocketProtocol,
+        "ws_max_size": MAX_BODY_BYTES,
+        "ws_per_message_deflate": False,
+        # A ping may wait behind minutes of unread audio. TCP itself finds a peer that has gone.
+        "ws_ping_timeout": None,
         "lifespan": "on",
         "access_log": False,
         "server_header": False,
@@ -72,7 +77,7 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
 
     def load(self) -> Any:
         router = RouterClient(self._settings.router, Join(socket.gethostname(), self._restarts))
-        return create_app(router, self._settings.policy)
+        return create_app(router, self._settings.policy, self._settings.wyoming_fd)
 
     def _count_restarts(self, arbiter: Any, worker: Any) -> None:
         self._restarts += max(0, worker.age - self._settings.processes)

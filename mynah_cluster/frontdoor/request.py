@@ -36,6 +36,7 @@ class SpeechRequest:
     max_steps: int | None
     speed: float = 1.0
     as_events: bool = False
+    as_floats: bool = False  # of pcm
     normalize: bool = True
     segment_pause: float = 0.0
     instructions: str | None = None
@@ -74,7 +75,8 @@ class SpeechRequest:
         )
 
     def encoder(self, card: ModelCard) -> Encoder:
-        return Encoder(self.audio_format, card.sample_rate, self.sample_rate, self.speed)
+        rates = card.sample_rate, self.sample_rate
+        return Encoder(self.audio_format, *rates, self.speed, as_floats=self.as_floats)
 
     def ignored_by(self, card: ModelCard) -> list[str]:
         given: dict[str, object] = {"temperature": self.temperature, "top_k": self.top_k}
@@ -82,7 +84,7 @@ class SpeechRequest:
         return [k for k, value in given.items() if value is not None and k not in card.parameters]
 
 
-def parse_json(body: bytes) -> dict[str, Any]:
+def parse_json(body: bytes, example: str = '{"input": "Hello."}') -> dict[str, Any]:
     try:
         document = json.loads(body)
     except (ValueError, RecursionError) as error:
@@ -90,7 +92,7 @@ def parse_json(body: bytes) -> dict[str, Any]:
         message = f"the body is not valid JSON: {why if body else 'it is empty'}"
         raise RequestError(message, code="invalid_json") from None
     if not isinstance(document, dict):
-        raise RequestError('the body must be a JSON object, like {"input": "Hello."}')
+        raise RequestError(f"the body must be a JSON object, like {example}")
     return document
 
 
@@ -102,7 +104,8 @@ def parse(
     segment_pause: float = 0.0,
 ) -> SpeechRequest:
     """`stream` is the route's default, and `segment_pause` the operator's."""
-    text = _text(Fields(document), max_characters)
+    fields = Fields(document)
+    text = text_in(fields, fields.one_of("input", "text"), max_characters)
     return replace(parse_settings(document, stream=stream, segment_pause=segment_pause), text=text)
 
 
@@ -141,8 +144,7 @@ def parse_settings(
     )
 
 
-def _text(fields: Fields, max_characters: int | None) -> str:
-    name = fields.one_of("input", "text")
+def text_in(fields: Fields, name: str, max_characters: int | None = MAX_CHARACTERS) -> str:
     text = fields.string(name)
     if text is None or not text.strip():
         state = "missing" if text is None else "empty"

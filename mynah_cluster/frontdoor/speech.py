@@ -1,8 +1,9 @@
-"""POST /v1/audio/speech and /v1/tts."""
+"""POST /v1/audio/speech, /v1/tts and /tts/bytes."""
 
 import asyncio
 import tempfile
 import time
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
@@ -13,22 +14,13 @@ from falcon.asgi import Request, Response
 from msgspec.structs import replace
 
 from mynah_cluster.audio.encoding import CONTENT_TYPES, bits_per_sample
-from mynah_cluster.errors import RequestError, quoted
-from mynah_cluster.frontdoor import bodies, request
-from mynah_cluster.frontdoor.client import RouterClient
-from mynah_cluster.frontdoor.cloner import Cloner
+from mynah_cluster.frontdoor import bodies, cartesia, request
 from mynah_cluster.frontdoor.guard import CLEANUP
-from mynah_cluster.frontdoor.listings import served_cards
-from mynah_cluster.frontdoor.playback import Playback
-from mynah_cluster.frontdoor.policy import Policy
 from mynah_cluster.frontdoor.request import SpeechRequest
-from mynah_cluster.frontdoor.stream import Stream
+from mynah_cluster.frontdoor.studio import Studio, voiced
 from mynah_cluster.frontdoor.tracing import FACTS
-from mynah_cluster.text.pronunciations import Pronunciations
-from mynah_cluster.voices import casting
 from mynah_cluster.voices.casting import Speaker
-from mynah_cluster.voices.store import VoiceStore
-from mynah_cluster.wire.messages import Outcome, Speak
+from mynah_cluster.wire.messages import Speak
 
 _MOST_IN_MEMORY = 4 << 20  # a longer whole reply waits in a temporary file
 _LONGEST_TEXT_ON_THE_LOOP = 1000
@@ -38,43 +30,37 @@ _reply_thread, _book_thread = (ThreadPoolExecutor(1, "normalize") for _ in range
 
 
 class Speech:
-    def __init__(
-        self, router: RouterClient, cloner: Cloner, store: VoiceStore, policy: Policy
-    ) -> None:
-        self._router = router
-        self._cloner = cloner
-        self._store = store
-        self._policy = policy
-        self._pronunciations = Pronunciations(policy.pronunciations)
+    def __init__(self, studio: Studio) -> None:
+        self._studio = studio
+        self._parse = partial(request.parse, segment_pause=studio.policy.segment_pause)
 
     async def on_post(self, req: Request, resp: Response) -> None:
-        await self._answer(req, resp, streams_by_default=True)
+        await self._answer(req, resp, partial(self._parse, stream=True))
 
     async def on_post_whole(self, req: Request, resp: Response) -> None:
-        await self._answer(req, resp, streams_by_default=False)
+        await self._answer(req, resp, partial(self._parse, stream=False))
 
-    async def _answer(self, req: Request, resp: Response, streams_by_default: bool) -> None:
-        asked_at, facts = time.monotonic(), req.scope[FACTS]
-        wanted = request.parse(
-            request.parse_json(await req.stream.read()),
-            stream=streams_by_default,
-            segment_pause=self._policy.segment_pause,
-        )
-        speaker = self._speaker(wanted)
-        card, stored = speaker.card, speaker.stored
+    async def on_post_cartesia(self, req: Request, resp: Response) -> None:
+        await self._answer(req, resp, partial(cartesia.whole_request, policy=self._studio.policy))
+
+    async def _answer(
+        self, req: Request, resp: Response, parse: Callable[[Mapping[str, Any]], SpeechRequest]
+    ) -> None:
+        asked_at, facts, studio = time.monotonic(), req.scope[FACTS], self._studio
+        wanted = parse(request.parse_json(await req.stream.read()))
+        speaker = studio.speaker(wanted)
+        card = speaker.card
         facts.update(model=card.name, voice=speaker.name, characters=len(wanted.text))
-        if self._policy.log_text:
+        if studio.policy.log_text:
             facts.update(text=wanted.text)
-        speak, state = replace(await self._order(wanted, speaker), stream=facts["request_id"]), None
-        if stored:
-            speak = replace(speak, clone=stored.sha256, requires=card.state_key)
-            state = await self._cloner.source(stored, card)
+        speak = voiced(await self._order(wanted, speaker), speaker)
+        speak, state = replace(speak, stream=facts["request_id"]), await studio.state(speaker)
 
         cleanup: ExitStack = req.scope[CLEANUP]
-        stream = cleanup.enter_context(self._router.open(speak, state))
+        stream = cleanup.enter_context(studio.router.open(speak, state))
         encoder = cleanup.enter_context(closing(wanted.encoder(card)))
         audio = bodies.Audio(stream, encoder, card.sample_rate, wanted.speed, asked_at)
-        cleanup.callback(self._account, speak, stream, audio.playback, facts)
+        cleanup.callback(lambda: studio.account(speak, audio.playback, stream.resumes, facts))
         if wanted.stream:
             resp.stream = body = await bodies.streamed(audio)
             if wanted.as_events:
@@ -86,30 +72,8 @@ class Speech:
             resp.set_header("X-Finish-Reason", audio.finish_reason)
         resp.set_headers(_headers(wanted, speaker))
 
-    def _account(
-        self, speak: Speak, stream: Stream, playback: Playback, facts: dict[str, Any]
-    ) -> None:
-        if playback.first_audio is None:
-            return
-        stalled, aborted = speak.live and playback.stalled, facts["outcome"] == "aborted"
-        first_audio, rtf = (playback.first_audio, playback.rtf) if speak.live else (None, None)
-        self._router.send(Outcome(speak.model, playback.audio, first_audio, rtf, stalled, aborted))
-        facts.update(audio=round(playback.audio, 2), first_audio=round(playback.first_audio, 3))
-        facts.update(stalled=stalled or None, resumes=stream.resumes or None)
-
-    def _speaker(self, wanted: SpeechRequest) -> Speaker:
-        aliases = self._policy.aliases
-        model, voice = aliases.model(wanted.model), aliases.voice(wanted.voice)
-        cards = served_cards(self._router.catalog, model)
-        try:
-            return casting.cast(cards, self._store, model, voice, wanted.language)
-        except RequestError as error:
-            if error.code == "voice_not_found" and voice != wanted.voice:
-                error.args = (f"{quoted(wanted.voice)} is an alias, and leads to an {error}",)
-            raise
-
     async def _order(self, wanted: SpeechRequest, speaker: Speaker) -> Speak:
-        work = partial(wanted.speak, speaker.card, speaker.preset, self._pronunciations)
+        work = partial(wanted.speak, speaker.card, speaker.preset, self._studio.pronunciations)
         if len(wanted.text) <= _LONGEST_TEXT_ON_THE_LOOP:
             return work()
         thread = _book_thread if len(wanted.text) > _LONGEST_REPLY else _reply_thread
@@ -124,7 +88,7 @@ def _headers(wanted: SpeechRequest, speaker: Speaker) -> dict[str, str]:
         "X-Voice": quote(speaker.name),
         "X-Seed": wanted.seed,
         "X-Sample-Rate": wanted.sample_rate,
-        "X-Bits-Per-Sample": bits_per_sample(wanted.audio_format),
+        "X-Bits-Per-Sample": 32 if wanted.as_floats else bits_per_sample(wanted.audio_format),
         "X-Channels": 1,
         "X-Ignored-Parameters": ", ".join(wanted.ignored_by(speaker.card)) or None,
     }

@@ -136,8 +136,9 @@ class Stream:
 
     async def _ask(self) -> None:
         loop = asyncio.get_running_loop()
-        deadline = loop.time() + _ROUTER_SECONDS[self._splice.has_begun]
         order = self._next_order()
+        continues = isinstance(order, Speak) and order.after is not None
+        deadline = loop.time() + _ROUTER_SECONDS[self._splice.has_begun or continues]
         while not self._wire.send(order):
             if loop.time() > deadline:
                 self._fail(Reason.LOST, "the router cannot be reached")

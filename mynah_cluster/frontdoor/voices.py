@@ -36,7 +36,7 @@ class Voices:
         cards = self._cards(req.get_param("model"))
         shows_clones = req.scope[TRUSTED] or self._policy.access.public_lists == "all"
         stored = await asyncio.to_thread(self._store.voices) if shows_clones else []
-        entries = _entries(cards, stored)
+        entries = entries_of(cards, stored)
         resp.media = {
             "voices": entries,
             "default": cards[0].voices[cards[0].default_voice].name,
@@ -46,7 +46,7 @@ class Voices:
 
     async def on_get_one(self, req: Request, resp: Response, name: str) -> None:
         stored = self._store.find(name)
-        for entry in _entries(self._cards(None), [stored] if stored else []):
+        for entry in entries_of(self._cards(None), [stored] if stored else []):
             if folded(entry["id"]) == folded(stored.name if stored else name):
                 resp.media = entry
                 return
@@ -87,7 +87,7 @@ class Voices:
         return catalog.fitting(served_cards(self._router.catalog, model), model, None)
 
 
-def _entries(cards: Sequence[ModelCard], stored: Sequence[StoredVoice]) -> list[Entry]:
+def entries_of(cards: Sequence[ModelCard], stored: Sequence[StoredVoice]) -> list[Entry]:
     """Each name that these models can speak, once, under the model that it routes to."""
     entries: dict[str, Entry] = {}
     for card in cards:

@@ -78,6 +78,10 @@ class Cluster:
         found = eventually(announced, seconds=180)
         self.url = found[1] or found[2]
 
+    @property
+    def wyoming_port(self):
+        return int(re.search(r"Wyoming at tcp://\S+:(\d+)", self.log)[1])
+
     def get(self, path):
         return requests.get(self.url + path, headers=self.headers, timeout=60)
 

@@ -1,0 +1,78 @@
+"""Times for the words as they were written, from the times of the words that the model said.
+
+A client matches them against its own text, so "$18.05" must come back as that one word, lasting
+from "eighteen" to "cents". Places in the speech are counted in letters, which stay the same
+however an engine cuts a passage into segments.
+"""
+
+import re
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from mynah_cluster.audio.timing import aligned, letters
+from mynah_cluster.text.clean import cleaned
+from mynah_cluster.text.spoken import Passage
+from mynah_cluster.wire.messages import Word
+
+_TAG = re.compile(r"</?[a-zA-Z][^<>]{0,200}>")
+_WRITTEN_WORD = re.compile(rf"(?:{_TAG.pattern}|\S)+")  # the spaces in a tag divide no words
+
+
+class _Written(NamedTuple):
+    text: str
+    first: float  # the letters of the speech that stand for it
+    last: float
+
+
+class Captions:
+    """One for a whole dictation."""
+
+    def __init__(self) -> None:
+        self._untimed: deque[_Written] = deque()
+        self._start: float | None = None  # of the first of those, once its speech has begun
+        self._letters = 0  # said so far, in this order
+        self._time = 0.0
+
+    def expect(self, passages: Sequence[Passage]) -> None:
+        """Of the next order."""
+        self._untimed, self._letters = deque(_placed(passages)), 0
+
+    def timed(self, said: Sequence[Word]) -> list[Word]:
+        """The written words that these complete."""
+        return [word for each in said for word in self._completed_by(each)]
+
+    def rest(self) -> list[Word]:
+        """When the order has been spoken: those that had no sound."""
+        return [self._next(self._time, self._time) for _ in range(len(self._untimed))]
+
+    def _completed_by(self, said: Word) -> Iterator[Word]:
+        if not (count := len(letters(said.text))):
+            return
+        places, times = (self._letters, self._letters + count), (said.start, said.end)
+        self._letters, self._time = places[1], said.end
+        while self._untimed and (word := self._untimed[0]).first < self._letters:
+            start, end = np.interp((word.first, word.last), places, times).tolist()
+            if word.last > self._letters:
+                self._start = start if self._start is None else self._start
+                return
+            yield self._next(start, end)
+
+    def _next(self, start: float, end: float) -> Word:
+        start, self._start = start if self._start is None else self._start, None
+        return Word(self._untimed.popleft().text, start, end)
+
+
+def _placed(passages: Sequence[Passage]) -> Iterator[_Written]:
+    offset = 0
+    for passage in passages:
+        said = list(filter(None, map(letters, cleaned(passage.text).split())))
+        places = list(accumulate(map(len, said), initial=offset))
+        written = [word for word in _WRITTEN_WORD.findall(passage.written) if _TAG.sub("", word)]
+        spans = aligned([letters(_TAG.sub("", word)) for word in written], said)
+        in_letters = np.interp(np.array(spans), range(len(places)), places).tolist()
+        yield from (_Written(word, *span) for word, span in zip(written, in_letters, strict=True))
+        offset = places[-1]
