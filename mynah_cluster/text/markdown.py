@@ -14,7 +14,7 @@ _LINK = re.compile(
     rf"\[(?!pause:)([^\[\]]*+)\]{LINK_TARGET}|(?<![\w\]])\[(?!\d)([^\[\]]++)\]\[(?!pause)[\w -]*+\]"
 )
 _LONGEST_LABEL = 300
-_OPEN_LINK = re.compile(r"\[[^\[\]]*+\Z|\]\((?:[^()\s]|\([^()\s]*+\))*+(?: (?:\"[^\"()]*+)?)?\Z")
+_OPEN_TARGET = re.compile(r"\]\((?:[^()\s]|\([^()\s]*+\))*+(?: (?:\"[^\"()]*+)?)?")
 _LONG_TARGET = re.compile(r"(?<=\]\()[^()\s]{32,}+")
 _LEADING_FOOTNOTE = re.compile(r"^(?:\[\d{1,3}\] ?)++(?!\()")
 _CITATION = re.compile(
@@ -58,7 +58,10 @@ def plain(line: str) -> str:
 
 def is_inside_link(text: str, place: int) -> bool:
     """Whether a place may prove to be in one. A bracket that opened long ago is no link's."""
-    return bool(_OPEN_LINK.search(text, max(0, place - _LONGEST_LABEL), place))
+    closed = text.rfind("]", 0, place)
+    if (opened := text.find("[", closed + 1, place)) >= 0:
+        return place - opened <= _LONGEST_LABEL
+    return closed >= 0 and bool(_OPEN_TARGET.fullmatch(text, closed, place))
 
 
 def without_long_targets(text: str) -> str:

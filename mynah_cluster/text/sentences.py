@@ -28,7 +28,7 @@ _CUTS = (
     (re.compile(" "), 0),
     (re.compile(r"[^\x00-\u0dff\u200d](?=[^\W\x00-\u0dff])"), 0),
 )
-_CUTS_TRIED = 8
+_CUTS_TRIED = 4
 
 
 class Sentences:
@@ -45,6 +45,7 @@ class Sentences:
 
     def push(self, text: str) -> Iterator[str]:
         self._text += text.lstrip(" ") if self._text[-1:] in ("", " ") else text
+        self._stops.earn(len(text))
         while end := self._end(is_all=False) or self._end_of_a_part():
             yield self._take(end)
 
@@ -79,7 +80,9 @@ class Sentences:
     def _end_of_a_part(self) -> int:
         """Where to cut a sentence that has grown too long, or 0 if it has not."""
         if len(self._text) > LONGEST_SENTENCE and self._has_markup:
-            self._text, self._judged = without_long_targets(self._text), 0
+            judged = without_long_targets(self._text[: self._judged])
+            self._text = judged + without_long_targets(self._text[self._judged :])
+            self._judged = len(judged)
         if len(text := self._text) <= LONGEST_SENTENCE:
             return 0
         tried = []
@@ -98,4 +101,5 @@ class Sentences:
             yield from islice(outside, _CUTS_TRIED)
 
     def _is_inside_link(self, place: int) -> bool:
-        return self._has_markup and is_inside_link(self._text, place)
+        may_be = self._has_markup and place < 2 * LONGEST_SENTENCE  # or brackets could hold it all
+        return may_be and is_inside_link(self._text, place)

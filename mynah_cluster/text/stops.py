@@ -19,15 +19,20 @@ _WORD = re.compile(rf"[^ {UNSPACED_STOPS}]*+[ {UNSPACED_STOPS}]")
 _CLOSES_AN_ASIDE = re.compile(r"""["'”’»)]|^\]""")
 _ITEM_NUMBER = re.compile(r"^[*_(]*+\d{1,3}$|: [*_(]*+1$")
 _INITIALS = re.compile(r"[^\W\d]|(?:[^\W\d]{1,2}\.)++[^\W\d]{1,2}")
-_SAID_STOP = re.compile(r"""([^\s"(]*)[.!?]["')]*$""")
-# One of each kind that the English rules tell apart after an abbreviation.
-_SEQUELS = ("and", "5", "Smith", "Monday")
+_SAID_STOP = re.compile(r"""(?:([^\s"(]*)\.|[!?])["')]*$""")
+# Trying a cut is dear, so a text earns its trials. Without one, a mark in doubt ends nothing.
+_MOST_TRIALS = 16
+_CHARACTERS_A_TRIAL = 100
 
 
 class Stops:
     def __init__(self, wording: Wording) -> None:
         self.wording = wording
         self._language = wording.locale.language
+        self._trials = float(_MOST_TRIALS)
+
+    def earn(self, characters: int) -> None:
+        self._trials = min(self._trials + characters / _CHARACTERS_A_TRIAL, _MOST_TRIALS)
 
     def ends_sentence(
         self, before: str, mark: str, closers: str, after: str, is_all: bool
@@ -35,10 +40,9 @@ class Stops:
         """None until enough has come after the mark, unless that `is_all` there will be."""
         if mark == "." and _ITEM_NUMBER.search(before[-CONTEXT:]):
             return False
-        sentence = f"{before[-CONTEXT:]}{mark}{closers} "
         entries = self.wording.pronunciations
         rest_of_entry = entries.words_to_come(before + mark) if entries else 0
-        is_doubtful = bool(rest_of_entry) or (mark == "." and self._may_go_on(before, sentence))
+        is_doubtful = bool(rest_of_entry) or (mark == "." and self._may_go_on(before))
         trails_off = mark.endswith(("..", "…"))
         if not (is_doubtful or trails_off or _CLOSES_AN_ASIDE.search(closers)):
             return True
@@ -46,18 +50,16 @@ class Stops:
             return None
         if next(filter(str.isalnum, sequel), "").islower():
             return False
-        return not is_doubtful or self._ends_before(sentence, sequel)
+        return not is_doubtful or self._ends_before(f"{before}{mark}{closers} ", sequel)
 
-    def _may_go_on(self, before: str, sentence: str) -> bool:
+    def _may_go_on(self, before: str) -> bool:
         word = _last_word(before)
-        if _INITIALS.fullmatch(word):
+        if _INITIALS.fullmatch(word.lstrip("0123456789:-")) and not word[-2:-1].isdigit():
             return True
         if self._language != "en":
             is_ordinal = international.may_be_ordinal(word, self.wording.locale)
             return is_ordinal or self._is_listed(word)
-        if english.may_be_abbreviation(word):
-            return not all(self._ends_before(sentence, sequel) for sequel in _SEQUELS)
-        return self._is_listed(word)
+        return english.ends_in_abbreviation(before.rstrip("*_`~")) or self._is_listed(word)
 
     def _sequel(self, after: str, at_least: int, is_all: bool) -> str | None:
         """The next word, and more while they settle nothing, as in "Mon. Jan. 5"."""
@@ -72,13 +74,16 @@ class Stops:
 
     def _is_cut_short(self, word: str) -> bool:
         stem = word.removesuffix(". ")
-        return stem != word and (stem.isdigit() or self._may_go_on(stem, word))
+        return stem != word and (stem.isdigit() or self._may_go_on(stem))
 
     def _ends_before(self, sentence: str, sequel: str) -> bool:
+        if self._trials < 1:
+            return False
+        self._trials -= 1
         stop = _SAID_STOP.search(self.wording.said_before_cut(sentence, sequel) or "")
         if not stop:
             return False
-        word = stop[1]
+        word = stop[1] or ""
         if _INITIALS.fullmatch(word) and self._language != "en":
             return False
         is_short = _INITIALS.fullmatch(word) or self._is_listed(word)

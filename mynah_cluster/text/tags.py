@@ -8,6 +8,7 @@ import re
 from mynah_cluster.text.pieces import UNSPACED_STOPS
 
 LONGEST_WAIT = 4000  # characters, for the end of a tag or of an element
+_LONGEST_DOUBT = 400  # characters, about whether something is a tag at all
 _MOST_NAMES = 256
 
 _PARAGRAPHS = """address article aside blockquote body center details div dl fieldset figcaption
@@ -47,7 +48,7 @@ _UNFINISHED = re.compile(
     |<[^\s<>]{{0,12}}""",
     re.IGNORECASE | re.VERBOSE,
 )
-_UNREAD = re.compile(r"<!--|<(script|style|head)(?:\s[^<>]*+)?>", re.IGNORECASE)
+_UNREAD = re.compile(r"<!--|<(script|style|head(?=[^<>]*+>\s*+(?:<|$)))(?:\s[^<>]*+)?>", re.I)
 _SIGN_OF_CODE = re.compile(r"[{};=<>/]|\d[ ,-]++\d")
 _SENTENCE_END = re.compile(rf"[.!?]\S{{0,4}}\s|[{UNSPACED_STOPS}]")
 _VALUE = re.compile(
@@ -124,7 +125,7 @@ class Tags:
         return None if meaning is None else (markup.end(), meaning)
 
     def _holds_up_speech(self) -> bool:
-        return len(self._held) > LONGEST_WAIT or bool(_SENTENCE_END.search(self._held))
+        return len(self._held) > _LONGEST_DOUBT or bool(_SENTENCE_END.search(self._held))
 
     def _waits_after(self, start: int) -> bool:
         """What is never said may be of any length while it looks like code, and is forgotten."""
@@ -175,11 +176,11 @@ class Tags:
             return False
         if needs_no_end:
             return True
-        if re.match(r"""[\w<"'*\[]""", after):  # no placeholder touches what follows it
+        if re.match(r"[\w<*\[]", after):  # no placeholder touches what follows it
             return name in _MEANING or not is_all
         if is_all or not re.match(r" ?\n", after) or self._follows_a_word():
             return False
-        return True if name in _PARAGRAPHS.split() or len(self._held) > LONGEST_WAIT else None
+        return True if name in _PARAGRAPHS.split() or len(self._held) > _LONGEST_DOUBT else None
 
     def _follows_a_word(self) -> bool:
         return bool(re.fullmatch(r"[\w,] ", self._before))

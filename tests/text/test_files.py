@@ -4,7 +4,7 @@ from contextlib import suppress
 import pytest
 
 from mynah_cluster.errors import MynahError
-from mynah_cluster.text.files import decode
+from mynah_cluster.text.files import decode, decoded
 
 TEXT = "Café — it’s open.\r\nПривет, мир.\r\n"
 
@@ -14,6 +14,35 @@ TEXT = "Café — it’s open.\r\nПривет, мир.\r\n"
 )
 def test_unicode_needs_no_flag(encoding):
     assert decode(TEXT.encode(encoding), "a.txt") == TEXT
+
+
+@pytest.mark.parametrize("text", [TEXT, "Привет, мой добрый старый мир 👍"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+)
+def test_reads_may_end_anywhere(text, encoding):
+    data = text.encode(encoding)
+    assert "".join(decoded((bytes([byte]) for byte in data), "a.txt")) == text
+    for cut in range(len(data)):
+        assert "".join(decoded([data[:cut], data[cut:]], "a.txt")) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be"])
+def test_text_is_given_before_the_next_read(encoding):
+    reads = iter(["Hi there. ".encode(encoding), b"unread"])
+    assert next(decoded(reads, "a.txt")) == "Hi there. "
+    assert list(reads) == [b"unread"]
+
+
+def test_a_fault_in_a_later_read_names_its_line():
+    with pytest.raises(MynahError, match=r"not utf-8 text \(line 3\)"):
+        list(decoded([b"One.\n", b"Two.\nCaf\xc3"], "a.txt"))
+
+
+def test_a_named_encoding_needs_no_mark_and_must_be_for_text():
+    assert decode("你好".encode("utf-16-le"), "a.txt", "utf-16") == "你好"
+    with pytest.raises(MynahError, match="unknown encoding"):
+        decode(b"abcd", "a.txt", "hex")
 
 
 def test_a_code_page_is_named_not_guessed():

@@ -27,16 +27,11 @@ _NUMBER_RULES = (
     *units.RULES,
     *numbers.RULES,
 )
-_LAST_LETTERS = re.compile(r"(?<![A-Za-z])[A-Za-z]++$")
-_SHORT_FORMS = abbreviations.SHORT_FORMS | {*units.ABBREVIATED.lower().split(), "sq"}
 
 
-def may_be_abbreviation(word: str) -> bool:
-    """Whether some rule may take a full stop after this word as part of it."""
-    letters = _LAST_LETTERS.search(word)
-    if letters is None:
-        return False
-    return letters[0].lower() in _SHORT_FORMS or word[: letters.start()].endswith(("/", "."))
+def ends_in_abbreviation(text: str) -> bool:
+    """Whether some rule may take a full stop after the text as part of its last word."""
+    return abbreviations.ends_in_one(text) or units.ends_in_one(text)
 
 
 def in_words(line: str, locale: Locale) -> str:

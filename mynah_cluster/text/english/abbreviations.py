@@ -43,11 +43,7 @@ _WEEKDAYS = _table(
 )
 _WEEKDAY = any_of(*_WEEKDAYS)
 _BEFORE_NAME_OR_AFTER = {"St": ("Saint", "Street"), "Dr": ("Doctor", "Drive")}
-SHORT_FORMS = frozenset(
-    short.lower()
-    for table in (_TITLES, _BEFORE_NUMBER, _LEADING, _TRAILING, _WEEKDAYS, SHORT_MONTHS)
-    for short in (*table, *_BEFORE_NAME_OR_AFTER, "al")
-)
+_LONGEST = max(map(len, [*_TITLES, *_TRAILING]))
 _OPENERS = (
     "(?:A|An|After|And|As|At|But|For|From|He|Her|Here|His|How|However|I|If|In|It|Its|My|Now|On|Our"
     "|Please|She|So|That|The|Their|Then|There|These|They|This|Turn|We|What|When|You|Your)\\b"
@@ -85,12 +81,15 @@ def _saint_or_street(match: Match, say: Speller) -> str:
     return road + full_stop(match)
 
 
+def _may_label(text: str, last_word: str) -> bool:
+    """Not in "I said no. 5 is enough" or "for 5 min. 3 times"."""
+    is_a_word = re.search(r"\d (?:min|max|sec|p)$|\b(?:said|says?|is|was|or) no$", text)
+    return not is_a_word and last_word not in ("C", "P", "Max", "art")
+
+
 @rule(rf"(?<![\w.'])((?ai:{any_of(*_BEFORE_NUMBER)}))\. ?(?=\d)")
 def _before_number(match: Match, say: Speller) -> str | None:
-    # "I said no. 5 is enough" and "for 5 min. 3 times" are not such labels.
-    if re.search(r"\d (?:min|max|sec|p)$|\b(?:said|says?|is|was|or) no$", before(match) + match[1]):
-        return None
-    if match[1] in ("C", "P", "Max", "art"):
+    if not _may_label(before(match) + match[1], match[1]):
         return None
     return _in_case_of(match[1], _BEFORE_NUMBER[match[1].lower()])
 
@@ -163,6 +162,18 @@ def _regnal_number(match: Match, say: Speller) -> str | None:
     if not match[2] or (len(match[2]) == 1 and not titled):
         return None
     return f"{match[1]} the {say.ordinal(_roman_value(match[2])).title()}"
+
+
+_SHORT_FORM = re.compile(
+    rf"(?<![\w'])(?:{any_of(*_TITLES, *_TRAILING_FORMS, *_WEEKDAYS, *SHORT_MONTHS, 'St', 'Dr')}"
+    rf"|(?i:{any_of(*_LEADING)})|(?P<label>(?i:{any_of(*_BEFORE_NUMBER)}))|et al)$"
+)
+
+
+def ends_in_one(text: str) -> bool:
+    """Whether one of these rules may take a full stop after the text as its own."""
+    short = _SHORT_FORM.search(text, max(0, len(text) - _LONGEST))
+    return bool(short and (not short["label"] or _may_label(text[-32:], short["label"])))
 
 
 RULES = (

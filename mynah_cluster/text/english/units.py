@@ -49,7 +49,10 @@ _SCALES = {"k": "thousand", "K": "thousand", "M": "million", "B": "billion", "bn
 _UNIT = any_of(*_UNITS)
 _COUNTED_IN_MILLIONS = re.compile(r" (?:people|(?!across|towards)[a-z]{3,}s)\b")
 _PERIODS = "second|minute|hour|day|night|week|month|year|person|user|seat|share|unit|item|serving"
-ABBREVIATED = "ft in lb lbs oz min mins hr hrs sec tsp tbsp yd mi gal yr yrs mo"
+_ABBREVIATED = "ft in lb lbs oz min mins hr hrs sec tsp tbsp yd mi gal yr yrs mo"
+_DOTTED_UNIT = re.compile(
+    rf"(?:[\d¼-¾⅐-⅞][ -]?(?:sq\.? ?)?|/){any_of(*_ABBREVIATED.split(), 'sq', 'fl')}$"
+)
 
 
 def _name(symbol: str, one: bool) -> str:
@@ -75,9 +78,14 @@ def _measure(match: Match, say: Speller) -> str | None:
     part_of_one = "/" in amount and not re.search("[ -]", amount)
     one = (amount == "1" and not match["scale"]) or match["gap"] == "-" or is_attributive(match)
     power = "square " if match["square"] else _POWERS.get(_raised(match["power"]), "")
-    stop = full_stop(match) if unit in ABBREVIATED.split() else match["stop"] or ""
+    stop = full_stop(match) if unit in _ABBREVIATED.split() else match["stop"] or ""
     name = _name(unit, one or part_of_one)
     return f"{say.number(amount)}{match['scale'] or ''} {power}{name}{stop}"
+
+
+def ends_in_one(text: str) -> bool:
+    """Whether a full stop after the text may be a unit's, as in "6 ft. tall"."""
+    return bool(_DOTTED_UNIT.search(text[-12:]))
 
 
 def _raised(power: str | None) -> str:
