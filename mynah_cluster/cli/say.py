@@ -2,13 +2,13 @@
 
 import logging
 import os
-import shutil
+import stat
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any
 
 from mynah_cluster.audio.encoding import CONTENT_TYPES
 from mynah_cluster.cli.options import (
@@ -17,20 +17,19 @@ from mynah_cluster.cli.options import (
     add_model_options,
     add_text_options,
     flag_name,
-    lone_threads,
     model_options,
     pronunciations,
 )
 from mynah_cluster.errors import ConfigError, MynahError, RequestError
 from mynah_cluster.text import files
-from mynah_cluster.voices import casting
-from mynah_cluster.voices.records import StoredVoice
 from mynah_cluster.voices.store import VoiceStore, data_folder
 
 if TYPE_CHECKING:
-    from mynah_cluster.engines.seam import AnyEngine, Clone
+    from mynah_cluster.api.saving import Output
 
-_SEGMENTS_WORTH_A_BAR = 4
+_CHARACTERS_WORTH_A_BAR = 200
+_CHARACTERS_A_TICK = 20
+_READ_BYTES = 65536
 # The flags that are fields of a request too.
 _FIELDS = (
     "voice",
@@ -42,9 +41,6 @@ _FIELDS = (
     "max_steps",
     "segment_pause",
 )
-_SUFFIXES = {"": "wav", "raw": "pcm", "ogg": "opus", "ulaw": "mulaw"} | {
-    f: f for f in CONTENT_TYPES
-}
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +48,9 @@ log = logging.getLogger(__name__)
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     source = parser.add_mutually_exclusive_group()
-    source.add_argument("text", nargs="?", help="without it, or with -, standard input is read")
+    source.add_argument(
+        "text", nargs="?", help="without it, or with -, standard input is spoken as it comes"
+    )
     source.add_argument("-f", "--file", type=Path, help="read the text from this file")
     add(
         "-o",
@@ -77,122 +75,112 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from tqdm import tqdm
+    from mynah_cluster.api import load, saving
 
-    from mynah_cluster.engines import registry
-    from mynah_cluster.frontdoor import request
-    from mynah_cluster.text.pronunciations import Pronunciations
-    from mynah_cluster.worker import script
-    from mynah_cluster.worker.alone import speak_alone
-
-    options = model_options(arguments)
-    respellings = Pronunciations(pronunciations(arguments))
-    store = VoiceStore(data_folder(arguments.data_dir))
-    fields = {name: getattr(arguments, name) for name in _FIELDS}
-    fields |= {"normalize": not arguments.no_normalize}
-    fields |= {"response_format": _format(arguments), "text": _read_text(arguments)}
-    try:
-        wanted = request.parse(fields, stream=False, max_characters=None)
-    except RequestError as error:
-        if error.param not in _FIELDS:
-            raise
-        raise ConfigError(str(error).replace(error.param, flag_name(error.param), 1)) from None
-    if arguments.seed == -1:
-        log.info("the seed is %d", wanted.seed)
-
-    with _output(arguments.output) as (file, can_rewrite):
-        model = registry.prepare(
-            arguments.model or _released_model_of(wanted.voice, store), options
+    options, entries = model_options(arguments), pronunciations(arguments)
+    audio_format = arguments.format or saving.format_of(arguments.output)
+    settings = _settings(arguments, audio_format)
+    text = _text(arguments)
+    with _output(arguments.output) as output:
+        model = load(
+            arguments.model or _released_model_of(arguments.voice, arguments.data_dir),
+            slots=1,
+            data_dir=arguments.data_dir,
+            pronunciations=entries,
+            options=options,
         )
-        speaker = casting.cast([model.card], store, None, wanted.voice, wanted.language)
-        engine = registry.load(model, slots=1, threads=lone_threads())
-        clone = _clone(speaker.stored, store, engine) if speaker.stored else None
-        speak = wanted.speak(model.card, speaker.preset, respellings)
-        encoder = wanted.encoder(model.card)
-        segments = sum(isinstance(line, str) for line in script.lines(speak, engine.split))
-
-        file.write(encoder.header())
-        size = 0
-        with tqdm(total=segments, unit="segment", disable=segments < _SEGMENTS_WORTH_A_BAR) as bar:
-            for chunk in speak_alone(engine, speak, clone):
-                size += file.write(encoder.encode(chunk.pcm))
-                file.flush()
-                bar.update(chunk.segment - bar.n)
-            bar.update(1)
-        size += file.write(encoder.flush())
-        if can_rewrite:
-            file.seek(0)
-            file.write(encoder.header(size))
+        with _progress(text) as pieces, model.stream(pieces, **settings) as speech:
+            if arguments.seed == -1:
+                log.info("the seed is %d", speech.seed)
+            encoder = saving.encoder(audio_format, speech.sample_rate)
+            saving.write(output, encoder, (chunk.pcm for chunk in speech))
 
 
-def _released_model_of(voice: str | int | None, store: VoiceStore) -> str | None:
+def _settings(arguments: Namespace, audio_format: str) -> dict[str, Any]:
+    """Checked before the model is loaded, and with the sample rate that the format wants."""
+    from mynah_cluster.frontdoor import request
+
+    settings = {name: getattr(arguments, name) for name in _FIELDS}
+    try:
+        wanted = request.parse_settings(settings | {"response_format": audio_format}, stream=True)
+    except RequestError as error:
+        name = error.param or ""
+        raise ConfigError(str(error).replace(name, flag_name(name), 1)) from None
+    return settings | {"sample_rate": wanted.sample_rate, "normalize": not arguments.no_normalize}
+
+
+def _released_model_of(voice: str | None, data_dir: str | None) -> str | None:
     """A cloned voice brings its own model, unless that came from a folder."""
     from mynah_cluster.engines import registry
 
-    if not (isinstance(voice, str) and (stored := store.find(voice))):
+    if not (voice and (stored := VoiceStore(data_folder(data_dir)).find(voice))):
         return None
     if all(listing.name != stored.model for listing in registry.listings(everything=False)):
         raise ConfigError(f"{stored.name} was added with {stored.model}; name that with --model")
     return stored.model
 
 
-def _clone(voice: StoredVoice, store: VoiceStore, engine: "AnyEngine") -> "Clone":
-    from mynah_cluster.engines.seam import Clone
-    from mynah_cluster.wire.messages import Learn
-    from mynah_cluster.worker.alone import learn_alone
-
-    card = engine.card
-    if state := store.state(voice, card):
-        return Clone(voice.sha256, state)
-    learnt = learn_alone(engine, Learn("learn", card.name, voice.kind, store.sample(voice).data))
-    store.keep_state(voice, card, learnt.state)
-    return Clone(voice.sha256, learnt.state)
-
-
-def _format(arguments: Namespace) -> str:
-    suffix = Path(arguments.output).suffix.lower().removeprefix(".")
-    if arguments.format is None and suffix not in _SUFFIXES:
-        known = ", ".join(f".{each}" for each in CONTENT_TYPES)
-        raise ConfigError(f"cannot write .{suffix} files; end the output's name in one of {known}")
-    return str(arguments.format or _SUFFIXES[suffix])
-
-
-def _read_text(arguments: Namespace) -> str:
-    if arguments.file:
-        try:
-            return files.decode(
-                arguments.file.read_bytes(), str(arguments.file), arguments.encoding
-            )
-        except OSError as error:
-            raise MynahError(f"cannot read {arguments.file}: {error.strerror}") from None
+def _text(arguments: Namespace) -> str | Iterator[str]:
+    """Whole where all of it is there, so that a fault shows before any work is done."""
     if arguments.text not in (None, "-"):
-        return str(arguments.text)
-    if sys.stdin.isatty():
-        log.info("type the text, then Ctrl-D")
-    return files.decode(sys.stdin.buffer.read(), "standard input", arguments.encoding)
+        return "".join(_not_empty([arguments.text]))
+    source = str(arguments.file or "standard input")
+    pieces = _not_empty(files.decoded(_reads(arguments.file, source), source, arguments.encoding))
+    with _read_failures_named(source):
+        is_whole = stat.S_ISREG(os.stat(arguments.file or 0).st_mode)  # noqa: PTH116  (or an fd)
+    return "".join(pieces) if is_whole else pieces
+
+
+def _reads(path: Path | None, source: str) -> Iterator[bytes]:
+    with _read_failures_named(source), open(path or 0, "rb", 0, closefd=bool(path)) as file:
+        if file.isatty():
+            log.info("type the text, then Ctrl-D")
+        while data := os.read(file.fileno(), _READ_BYTES):
+            yield data
 
 
 @contextmanager
-def _output(name: str) -> Iterator[tuple[BinaryIO, bool]]:
-    """The file, and whether its header can be rewritten. An old file stays until we succeed."""
+def _read_failures_named(source: str) -> Iterator[None]:
     try:
-        if name == "-":
-            yield sys.stdout.buffer, False
-        elif name.endswith("/") or (Path(name).exists() and not Path(name).is_file()):
-            with open(name, "wb") as file:  # noqa: PTH123  (a pipe or a device; Path drops a slash)
-                yield file, False
-        else:
-            target = Path(name).resolve()
-            partial = target.with_name(f".mynah-{os.getpid()}.partial")
-            try:
-                with partial.open("wb") as file:
-                    yield file, True
-                if target.exists():
-                    shutil.copymode(target, partial)
-                partial.replace(target)
-            finally:
-                partial.unlink(missing_ok=True)
-    except BrokenPipeError:
-        raise
+        yield
     except OSError as error:
-        raise MynahError(f"cannot write {name}: {error.strerror}") from None
+        raise MynahError(f"cannot read {source}: {error.strerror}") from None
+
+
+def _not_empty(pieces: Iterable[str]) -> Iterator[str]:
+    is_empty = True
+    for piece in pieces:
+        is_empty = is_empty and not piece.strip()
+        yield piece
+    if is_empty:
+        raise MynahError("text is empty: give the text to speak")
+
+
+@contextmanager
+def _progress(text: str | Iterator[str]) -> Iterator[Iterable[str]]:
+    """A stream draws text only when it has spoken all before, so the drawing is its progress."""
+    from tqdm import tqdm
+
+    if not isinstance(text, str) or len(text) < _CHARACTERS_WORTH_A_BAR:
+        yield text
+        return
+    with tqdm(total=len(text), unit=" characters") as bar:
+
+        def pieces() -> Iterator[str]:
+            for start in range(0, len(text), _CHARACTERS_A_TICK):
+                yield (piece := text[start : start + _CHARACTERS_A_TICK])
+                bar.update(len(piece))
+
+        yield pieces()
+
+
+@contextmanager
+def _output(name: str) -> Iterator["Output"]:
+    from mynah_cluster.api import saving
+
+    if name == "-":
+        with saving.failures_named("standard output"):
+            yield saving.Output(sys.stdout.buffer)
+    else:
+        with saving.replacing(name) as output:
+            yield output

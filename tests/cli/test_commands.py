@@ -1,4 +1,5 @@
 import json
+import select
 import shlex
 import subprocess
 import sys
@@ -7,7 +8,7 @@ import pytest
 
 from tests.support.cluster import BOOK, MYNAH, eventually, mynah, one_error
 
-TEXT = "Café opens now.\nIt’s late.\n\nOne. Two.\n\nThree.\n\nFour.\n"
+TEXT = "Café opens now.\nIt’s late.\n\nOne. Two.\n\nThree.\n\nFour.\n" * 4
 
 
 @pytest.fixture
@@ -25,6 +26,29 @@ def test_an_argument_a_windows_file_and_standard_input_sound_the_same(say, tmp_p
     samples = (tmp_path / "a.wav").read_bytes()[44:]
     assert any(samples)
     assert samples == (tmp_path / "b.pcm").read_bytes() == piped[44:]
+
+
+def test_standard_input_is_spoken_as_it_arrives(say, pocket_folder):
+    first, rest = "The gate is open. Caf", "é opens at 6:00."
+    early = say("The gate is open.", "-o", "-", "--format", "pcm").stdout
+    command = [*MYNAH, "say", "--model", pocket_folder, "-o", "-", "--format", "pcm"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as run:
+        run.stdin.write(first.encode() + rest.encode()[:1])
+        heard = b""
+        while len(heard) < len(early) and select.select([run.stdout], [], [], 60)[0]:
+            heard += run.stdout.read(len(early)) or pytest.fail("it stopped")
+        assert heard == early
+        heard += run.communicate(rest.encode()[1:])[0]
+    assert heard == say(first + rest, "-o", "-", "--format", "pcm").stdout
+
+
+@pytest.mark.parametrize(
+    ("data", "why"), [(b" \n", "text is empty"), (b"It is open.\nCaf\xe9.", "utf-8 text (line 2)")]
+)
+def test_bad_standard_input_keeps_the_old_file(say, tmp_path, data, why):
+    (tmp_path / "old.wav").write_bytes(b"precious")
+    assert why in one_error(say("-o", "old.wav", input=data), 1)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"old.wav": b"precious"}
 
 
 @pytest.mark.parametrize(

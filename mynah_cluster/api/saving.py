@@ -1,0 +1,81 @@
+"""Write audio to a file, a pipe or a device."""
+
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from mynah_cluster.audio.encoding import CONTENT_TYPES, Encoder, output_rate
+from mynah_cluster.errors import ConfigError, MynahError, quoted
+from mynah_cluster.paths import expanded
+
+_SUFFIXES = {"": "wav", "raw": "pcm", "ogg": "opus", "ulaw": "mulaw"} | {
+    name: name for name in CONTENT_TYPES
+}
+
+
+class Output(NamedTuple):
+    file: BinaryIO
+    can_rewrite: bool = False  # its header, once the size is known
+
+
+def format_of(name: str) -> str:
+    suffix = Path(name).suffix.lower().removeprefix(".")
+    if suffix not in _SUFFIXES:
+        known = ", ".join(f".{each}" for each in CONTENT_TYPES)
+        raise ConfigError(f"cannot write .{suffix} files; end the output's name in one of {known}")
+    return _SUFFIXES[suffix]
+
+
+def encoder(audio_format: str, sample_rate: int) -> Encoder:
+    if audio_format not in CONTENT_TYPES:
+        known = ", ".join(CONTENT_TYPES)
+        raise ConfigError(f"format must be one of {known}, not {quoted(audio_format)}")
+    return Encoder(audio_format, sample_rate, output_rate(audio_format, sample_rate))
+
+
+def write(output: Output, encoder: Encoder, chunks: Iterable[bytes]) -> None:
+    """Each chunk leaves as soon as it is made, for whoever listens on a pipe."""
+    file, size = output.file, 0
+    file.write(encoder.header())
+    for pcm in chunks:
+        size += file.write(encoder.encode(pcm))
+        file.flush()
+    size += file.write(encoder.flush())
+    file.flush()
+    if output.can_rewrite:
+        file.seek(0)
+        file.write(encoder.header(size))
+
+
+@contextmanager
+def replacing(name: str) -> Iterator[Output]:
+    """An old file stays until the new one is complete."""
+    with failures_named(name):
+        target = expanded(name)
+        if name.endswith("/") or (target.exists() and not target.is_file()):
+            with open(name, "wb") as file:  # noqa: PTH123  (a pipe or a device; Path drops a slash)
+                yield Output(file)
+            return
+        target = target.resolve()
+        partial = target.with_name(f".mynah-{secrets.token_hex(4)}.partial")
+        try:
+            with partial.open("wb") as file:
+                yield Output(file, can_rewrite=True)
+            if target.exists():
+                shutil.copymode(target, partial)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def failures_named(name: str) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise MynahError(f"cannot write {name}: {error.strerror}") from None
