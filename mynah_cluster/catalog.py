@@ -9,8 +9,10 @@ from msgspec import Meta, Struct
 
 from mynah_cluster.errors import RequestError, quoted
 
-Precision = Literal["f32", "int8"]
+Precision = Literal["f32", "int8", "f16"]
 PRECISIONS = get_args(Precision)
+Device = Literal["cpu", "cuda"]
+DEVICES = get_args(Device)
 FRAME_SECONDS = 0.08  # the unit in which the API counts audio, whatever a model's own frame
 # What a voice is cloned from: float32 samples at 24 kHz, or a file that the model's publisher's
 # own software exported.
@@ -43,6 +45,8 @@ class ModelCard(Struct, frozen=True, kw_only=True):
     state_key: str = ""  # equal keys share the states of cloned voices, on any kind of CPU
     clones_from: tuple[SampleKind, ...] = ()
     cloning_remedy: str = "serve a Pocket model"  # what to do where it cannot clone from a clip
+    device: Device = "cpu"
+    perf_options: tuple[str, ...] = ()  # those that are in effect
 
     @property
     def short_name(self) -> str:

@@ -4,15 +4,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 SAMPLE_BYTES = 2
-_FULL_SCALE = 32767
+FULL_SCALE = 32767
 
 
-def to_pcm(samples: NDArray[np.float32]) -> bytes:
-    return bytes(np.rint(samples.clip(-1, 1) * _FULL_SCALE).astype("<i2"))
+def to_pcm(samples: NDArray[np.float32] | NDArray[np.int16]) -> bytes:
+    if samples.itemsize == SAMPLE_BYTES:
+        return samples.tobytes()
+    return bytes(np.rint(samples.clip(-1, 1) * FULL_SCALE).astype("<i2"))
 
 
 def from_pcm(pcm: bytes) -> NDArray[np.float32]:
-    return np.asarray(np.frombuffer(pcm, "<i2") / _FULL_SCALE, np.float32)
+    return np.asarray(np.frombuffer(pcm, "<i2") / FULL_SCALE, np.float32)
 
 
 def duration(pcm: bytes, sample_rate: int) -> float:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 
+import numpy as np
 from filelock import FileLock
 
 from mynah_cluster.errors import MynahError
@@ -55,6 +56,14 @@ def entry(name: str, build: Callable[[Path], None]) -> Path:
             "make room there, or set MYNAH_CACHE to another folder"
         ) from None
     return folder
+
+
+def save_array(path: Path, array: np.ndarray) -> None:
+    # np.save reports a full disk without saying so.
+    with path.open("wb") as file:
+        array = np.ascontiguousarray(array)
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
+        file.write(array.data)
 
 
 def _build_then_rename(build: Callable[[Path], None], partial: Path, folder: Path) -> None:

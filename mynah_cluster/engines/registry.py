@@ -1,5 +1,6 @@
 """From a model's name or path to a running engine. The only place that knows every engine."""
 
+import dataclasses
 import logging
 from importlib import import_module
 from pathlib import Path
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from mynah_cluster.engines import cache
 from mynah_cluster.engines.seam import AnyEngine, Listing, ModelOptions, PreparedModel
-from mynah_cluster.errors import HubError, ModelError, MynahError, first_line, quoted
+from mynah_cluster.errors import ConfigError, HubError, ModelError, MynahError, first_line, quoted
 from mynah_cluster.paths import expanded
 
 DEFAULT_MODEL = "pocket/english"
@@ -30,13 +31,29 @@ class Source(Protocol):
 
 def prepare(model: str | None, options: ModelOptions) -> PreparedModel:
     """Download, check and convert a model. Only the default, `None`, may fall back to another."""
+    if options.device == "cuda":
+        if options.precision not in (None, "f16"):
+            raise ConfigError(f"a GPU runs in f16, not {options.precision}; leave --precision out")
+        options = dataclasses.replace(options, precision="f16")
     if model is None:
         try:
             return prepare(DEFAULT_MODEL, options)
         except HubError as error:
+            if options.precision == "f16":
+                raise
             log.warning("%s. Using %s instead.", error, FALLBACK_MODEL)
             return prepare(FALLBACK_MODEL, options)
 
+    card = (prepared := _prepare(model, options)).card
+    if options.precision == "f16" != card.precision:
+        raise ModelError(f"{card.name} has no f16 form, so it runs on a CPU only; serve Pocket")
+    for name in sorted(options.perf.difference(card.perf_options)):
+        where = f"{card.name} in {card.precision} on {card.device}"
+        log.info("%s does not apply to %s, and stays off", name, where)
+    return prepared
+
+
+def _prepare(model: str, options: ModelOptions) -> PreparedModel:
     path = expanded(model)
     try:
         for source in map(_source, _ENGINES):

@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from mynah_cluster.catalog import ModelCard, Precision, SampleKind
+from mynah_cluster.catalog import Device, ModelCard, Precision, SampleKind
 
 Floats = NDArray[np.float32]
 Row = TypeVar("Row")
@@ -51,13 +51,13 @@ class Segment:
         return np.random.default_rng([self.seed, self.number])
 
 
-@dataclass(frozen=True)
-class Output:
-    """What one step made for one row. `audio` may be empty."""
+class Output(Struct, frozen=True, gc=False):
+    """What one step made for one row. `audio` may be empty, and may already be PCM."""
 
-    audio: Floats
+    audio: Floats | NDArray[np.int16]
     finished: bool = False
     capped: bool = False  # finished by the model's length cap, not by its own stop
+    failure: str | None = None  # why this row cannot go on, though its neighbours can
 
 
 class Engine(Protocol[Row]):
@@ -105,6 +105,8 @@ AnyEngine = Engine[Any]
 class ModelOptions:
     precision: Precision | None = None  # None leaves it to the engine
     flow_steps: int = 1
+    device: Device = "cpu"
+    perf: frozenset[str] = frozenset()  # from `perf.OPTIONS`
 
 
 class PreparedModel(Struct, frozen=True):

@@ -15,7 +15,7 @@ _SITECUSTOMIZE = """
 import os, sys, time
 
 if "mynah_cluster.worker.process" in sys.orig_argv:
-    from mynah_cluster.engines.pocket.engine import PocketEngine
+    from mynah_cluster.engines.pocket.cpu_engine import PocketEngine
 
     real_open, real_step = PocketEngine.open, PocketEngine.step
 

@@ -1,12 +1,12 @@
 """Compare our Pocket engine with a trace of the reference, live or recorded."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from mynah_cluster.engines.graphs import layers
-from mynah_cluster.engines.pocket import cloning, model
-from mynah_cluster.engines.pocket import engine as pocket_engine
+from mynah_cluster.engines.pocket import cloning, cpu_engine, model
 from mynah_cluster.engines.seam import Segment
 from tests.support.speech import learn, run_segment, snr
 
@@ -68,12 +68,12 @@ def failing(results):
 
 
 def _narrower_window(patch):
-    original = layers.CachedAttention
+    original = model.CachedAttention
 
-    def attention(graph, *, window, **shape):
-        return original(graph, window=window and window - 1, **shape)
+    def attention(graph, heads):
+        return original(graph, replace(heads, window=heads.window and heads.window - 1))
 
-    patch.setattr(layers, "CachedAttention", attention)
+    patch.setattr(model, "CachedAttention", attention)
 
 
 def _biased_time_variance(patch):
@@ -95,7 +95,7 @@ BUGS = {
         "cloning",
         lambda p: p.setattr(cloning, "ended_on_a_pause", lambda clip: clip),
     ),
-    "no fade-in": ("utterance", lambda p: p.setattr(pocket_engine, "_FADE_IN", np.ones(1))),
+    "no fade-in": ("utterance", lambda p: p.setattr(cpu_engine, "FADE_IN", np.ones(1))),
     "one frame too many": (
         "utterance",
         lambda p: p.setattr(

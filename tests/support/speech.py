@@ -11,8 +11,9 @@ from mynah_cluster.wire.messages import Learn, Speak
 from mynah_cluster.worker.alone import learn_alone, speak_alone
 
 
-def load(model, precision=None, *, slots=4, threads=1, flow_steps=1):
-    prepared = registry.prepare(str(model), ModelOptions(precision, flow_steps))
+def load(model, precision=None, *, slots=4, threads=1, flow_steps=1, device="cpu", perf=()):
+    options = ModelOptions(precision, flow_steps, device, frozenset(perf))
+    prepared = registry.prepare(str(model), options)
     return registry.load(prepared, slots=slots, threads=threads)
 
 

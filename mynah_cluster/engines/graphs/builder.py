@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -13,6 +14,7 @@ import onnx
 from numpy.typing import DTypeLike, NDArray
 from onnx import helper, numpy_helper
 
+HALF, FLOAT = np.dtype(np.float16), np.dtype(np.float32)
 _OPSETS = {"": 21, "com.microsoft": 1}
 _IR_VERSION = 10
 _LARGEST_INLINE_BYTES = 1024
@@ -20,13 +22,22 @@ _LARGEST_INLINE_BYTES = 1024
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """A tensor in a graph. Arithmetic on it adds nodes."""
+    """A tensor in a graph. Arithmetic on it adds nodes, in the precision of its left side."""
 
     graph: Graph
     name: str
+    dtype: np.dtype[Any] = FLOAT
 
-    def op(self, kind: str, *others: Operand, **attributes: Any) -> Value:
-        return self.graph.node(kind, [self, *others], **attributes)[0]
+    def op(
+        self, kind: str, *others: Operand, dtype: DTypeLike | None = None, **attributes: Any
+    ) -> Value:
+        """`dtype` is the result's, where that differs from this value's."""
+        operands = [self, *map(self._alike, others)]
+        result = self.graph.node(kind, operands, **attributes)[0]
+        return result if dtype is None else Value(self.graph, result.name, np.dtype(dtype))
+
+    def to(self, dtype: DTypeLike) -> Value:
+        return self if self.dtype == dtype else self.op("Cast", to=_element(dtype), dtype=dtype)
 
     def __add__(self, other: Operand) -> Value:
         return self.op("Add", other)
@@ -49,27 +60,60 @@ class Value:
     def take(self, indices: Operand, axis: int = 0) -> Value:
         return self.op("Gather", indices, axis=axis)
 
-    def split(self, parts: int) -> list[Value]:
-        return self.graph.node("Split", [self], outputs=parts, axis=-1, num_outputs=parts)
+    def split(self, parts: int | Sequence[int]) -> list[Value]:
+        """Along the last axis: into so many equal parts, or into parts of these sizes."""
+        if isinstance(parts, int):
+            return self.graph.node("Split", [self], outputs=parts, axis=-1, num_outputs=parts)
+        return self.graph.node("Split", [self, np.array(parts)], outputs=len(parts), axis=-1)
+
+    def where(self, condition: Value, otherwise: Operand) -> Value:
+        (chosen,) = self.graph.node("Where", [condition, self, self._alike(otherwise)])
+        return Value(self.graph, chosen.name, self.dtype)
+
+    def _alike(self, operand: Operand) -> Operand:
+        if self.dtype.kind != "f" or operand is None:
+            return operand
+        if isinstance(operand, Value):
+            return operand.to(self.dtype) if operand.dtype.kind == "f" else operand
+        array = np.asarray(operand)
+        return array.astype(self.dtype, copy=False) if array.dtype.kind == "f" else operand
 
 
 # An array or a float becomes a constant; None skips an optional input.
 Operand = Value | NDArray[Any] | float | None
 
 
-class Graph:
-    """Weights go straight to a file beside `path`, so building takes little memory at any size."""
+class Weights:
+    """Weights go straight to a file, so building takes little memory. Equal ones go there once."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.weights_path = path.with_suffix(".weights")
+        self._offsets: dict[bytes, int] = {}
+
+    def add(self, name: str, array: NDArray[Any]) -> onnx.TensorProto:
+        data = array.tobytes()
+        if (digest := hashlib.sha256(data).digest()) not in self._offsets:
+            with self.path.open("ab") as file:
+                self._offsets[digest] = file.tell()
+                file.write(data)
+        tensor = onnx.TensorProto(name=name, data_type=_element(array.dtype), dims=array.shape)
+        tensor.data_location = onnx.TensorProto.EXTERNAL
+        place = {"location": self.path.name, "offset": self._offsets[digest], "length": len(data)}
+        for key, value in place.items():
+            tensor.external_data.add(key=key, value=str(value))
+        return tensor
+
+
+class Graph:
+    def __init__(self, path: Path, weights: Weights | None = None) -> None:
+        self.path = path
+        self.weights = weights or Weights(path.with_suffix(".weights"))
         self._graph = onnx.GraphProto(name=path.stem)
         self._numbers = count()
 
-    def input(self, name: str, shape: Sequence[int | str], dtype: DTypeLike = np.float32) -> Value:
-        element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-        self._graph.input.append(helper.make_tensor_value_info(name, element, shape))
-        return Value(self, name)
+    def input(self, name: str, shape: Sequence[int | str], dtype: DTypeLike = FLOAT) -> Value:
+        self._graph.input.append(helper.make_tensor_value_info(name, _element(dtype), shape))
+        return Value(self, name, np.dtype(dtype))
 
     def output(self, name: str, value: Value) -> None:
         """Make `value` an output. It is renamed, not copied, so it must not be used afterwards."""
@@ -77,23 +121,19 @@ class Graph:
             for names in (node.input, node.output):
                 if value.name in names:
                     names[:] = [name if each == value.name else each for each in names]
-        self._graph.output.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None))
+        self._graph.output.append(helper.make_tensor_value_info(name, _element(value.dtype), None))
+
+    def carry(self, state: Value, following: Value) -> None:
+        """`following` is what the input `state` holds in the next run."""
+        self.output(f"{state.name}.next", following)
 
     def constant(self, array: NDArray[Any]) -> Value:
         name = f"constant_{next(self._numbers)}"
         if array.nbytes <= _LARGEST_INLINE_BYTES:
-            tensor = numpy_helper.from_array(array, name)
+            self._graph.initializer.append(numpy_helper.from_array(array, name))
         else:
-            element = helper.np_dtype_to_tensor_dtype(array.dtype)
-            tensor = onnx.TensorProto(name=name, data_type=element, dims=array.shape)
-            tensor.data_location = onnx.TensorProto.EXTERNAL
-            with self.weights_path.open("ab") as file:
-                place = {"location": self.weights_path.name, "offset": file.tell()}
-                place["length"] = file.write(array.tobytes())
-            for key, value in place.items():
-                tensor.external_data.add(key=key, value=str(value))
-        self._graph.initializer.append(tensor)
-        return Value(self, name)
+            self._graph.initializer.append(self.weights.add(name, array))
+        return Value(self, name, array.dtype)
 
     def node(
         self, kind: str, inputs: Sequence[Operand], outputs: int = 1, **attributes: Any
@@ -102,22 +142,27 @@ class Graph:
         domain, _, kind = kind.rpartition(".")
         name = f"{kind}_{next(self._numbers)}"
         results = [f"{name}_{index}" for index in range(outputs)]
-        operands = [self._name_of(operand) for operand in inputs]
+        operands = [self._value_of(operand) for operand in inputs]
+        names = [operand.name for operand in operands]
         self._graph.node.append(
-            helper.make_node(kind, operands, results, name, domain=domain, **attributes)
+            helper.make_node(kind, names, results, name, domain=domain, **attributes)
         )
-        return [Value(self, result) for result in results]
+        return [Value(self, result, operands[0].dtype) for result in results]
 
     def serialize(self) -> bytes:
         opsets = [helper.make_opsetid(domain, version) for domain, version in _OPSETS.items()]
         model = helper.make_model(self._graph, opset_imports=opsets, ir_version=_IR_VERSION)
         return bytes(model.SerializeToString())
 
-    def _name_of(self, operand: Operand) -> str:
+    def _value_of(self, operand: Operand) -> Value:
         if operand is None:
-            return ""
+            return Value(self, "")
         if isinstance(operand, Value):
-            return operand.name
-        if isinstance(operand, np.ndarray):
-            return self.constant(operand).name
-        return self.constant(np.array(operand, np.float32)).name
+            return operand
+        return self.constant(
+            operand if isinstance(operand, np.ndarray) else np.array(operand, FLOAT)
+        )
+
+
+def _element(dtype: DTypeLike) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from mynah_cluster.engines.graphs import sessions
-from mynah_cluster.engines.graphs.builder import Graph, Value
+from mynah_cluster.engines.graphs.builder import HALF, Graph, Value
 from mynah_cluster.engines.seam import Floats
 
 Linear = Callable[[Value, Floats], Value]
@@ -22,6 +22,11 @@ _TINY = 1e-12  # keeps an all-zero row from dividing by zero
 def linear(x: Value, weight: Floats, bias: Floats | None = None) -> Value:
     product = x @ weight.T
     return product if bias is None else product + bias
+
+
+def half_linear(x: Value, weight: Floats) -> Value:
+    """The result stays in half precision until it is added to something in float."""
+    return x.to(HALF) @ weight.T
 
 
 def int8_linear(x: Value, weight: Floats) -> Value:
@@ -76,7 +81,9 @@ def silu(x: Value) -> Value:
 
 
 def elu(x: Value) -> Value:
-    """The Elu operator is slower, and its rounding depends on how threads split the tensor."""
+    """On a CPU the Elu operator is slower, and its rounding depends on the number of threads."""
+    if x.dtype == HALF:
+        return x.op("Elu")
     return (x.op("Exp") + -1.0).op("Min", x.op("Relu"))
 
 
@@ -92,24 +99,28 @@ def with_history(x: Value, name: str, steps: int, channels: int, kernel: int) ->
 
 def _after_history(x: Value, name: str, steps: int, channels: int, kernel: int) -> Value:
     graph = x.graph
-    history = graph.input(name, ["rows", kernel - 1, channels])
+    history = graph.input(name, ["rows", kernel - 1, channels], x.dtype)
     joined = history.op("Concat", x.reshape(-1, steps, channels), axis=1)
-    graph.output(f"{name}.next", joined.take(np.arange(steps, steps + kernel - 1), axis=1))
+    graph.carry(history, joined.take(np.arange(steps, steps + kernel - 1), axis=1))
     return joined
 
 
-def causal_conv(x: Value, name: str, steps: int, weight: Floats, bias: Floats) -> Value:
+def causal_conv(
+    x: Value, name: str, steps: int, weight: Floats, bias: Floats, int8: bool = False
+) -> Value:
     """A streaming convolution as a matmul, which beats the Conv operator at these sizes."""
     outputs, channels, kernel = weight.shape
     if outputs == 1 < kernel:
         # Multiplying first leaves `kernel` numbers a token to shift, not all of its channels.
         taps = with_history(x @ weight[0], name, steps, kernel, kernel)
         return linear(taps, np.eye(kernel, dtype=np.float32).reshape(1, -1), bias)
-    if kernel in (2, 3) and steps % 2 == 0:
+    # A GPU is bound by its memory here, so that Winograd's extra passes would only cost.
+    if kernel in (2, 3) and steps % 2 == 0 and x.dtype != HALF and not int8:
         return _winograd(_after_history(x, name, steps, channels, kernel), steps, weight, bias)
     if kernel > 1:
         x = with_history(x, name, steps, channels, kernel)
-    return linear(x, weight.transpose(0, 2, 1).reshape(outputs, -1), bias)
+    matrix = weight.transpose(0, 2, 1).reshape(outputs, -1)
+    return int8_linear(x, matrix) + bias if int8 else linear(x, matrix, bias)
 
 
 def _winograd(joined: Value, steps: int, weight: Floats, bias: Floats) -> Value:
@@ -131,7 +142,9 @@ def _winograd(joined: Value, steps: int, weight: Floats, bias: Floats) -> Value:
     return even.op("Concat", odd, axis=1).reshape(-1, outputs)
 
 
-def causal_upsample(x: Value, name: str, steps: int, weight: Floats, bias: Floats) -> Value:
+def causal_upsample(
+    x: Value, name: str, steps: int, weight: Floats, bias: Floats, int8: bool = False
+) -> Value:
     """A transposed convolution whose kernel is twice its stride.
 
     That equals a convolution with a kernel of two that makes `stride` tokens for each one.
@@ -141,7 +154,7 @@ def causal_upsample(x: Value, name: str, steps: int, weight: Floats, bias: Float
     # The earlier token reaches this output through the second half of the kernel.
     taps = weight.reshape(channels, outputs, 2, stride)[:, :, ::-1]
     as_conv = taps.transpose(3, 1, 0, 2).reshape(stride * outputs, channels, 2)
-    return causal_conv(x, name, steps, as_conv, np.tile(bias, stride)).reshape(-1, outputs)
+    return causal_conv(x, name, steps, as_conv, np.tile(bias, stride), int8).reshape(-1, outputs)
 
 
 def causal_downsample(x: Value, name: str, steps: int, weight: Floats, bias: Floats) -> Value:
@@ -154,56 +167,3 @@ def causal_downsample(x: Value, name: str, steps: int, weight: Floats, bias: Flo
     taps = weight.reshape(outputs, channels, 2, stride)
     as_conv = taps.transpose(0, 3, 1, 2).reshape(outputs, stride * channels, 2)
     return causal_conv(x.reshape(-1, stride * channels), name, steps // stride, as_conv, bias)
-
-
-class CachedAttention:
-    """Causal self-attention with rotary positions, over the slots of a `SlottedSession`.
-
-    Only the operator sees every slot. The layers around it see the tokens of the rows that step.
-    """
-
-    def __init__(
-        self,
-        graph: Graph,
-        *,
-        heads: int,
-        head_size: int,
-        positions: int,
-        max_period: float,
-        window: int | None = None,
-    ) -> None:
-        self._graph = graph
-        self._heads, self._head_size = heads, head_size
-        self._window = window or -1
-        self._to_slots = graph.input("to_slots", ["slots", "steps"], np.int64)
-        self._from_slots = graph.input("from_slots", ["tokens"], np.int64)
-        self._positions = graph.input("positions", ["slots", "steps"], np.int64)
-        self._last_index = graph.input("last_index", ["slots"], np.int32)
-        self._new_tokens = graph.input("new_tokens", ["slots"], np.int32)
-        self._capacity = graph.input("capacity", [], np.int32)
-        # In single precision, as models are trained: the angle's rounding shows at far positions.
-        exponents = np.arange(head_size // 2, dtype=np.float32)
-        frequencies = np.exp(exponents * np.float32(-2 * np.log(max_period) / head_size))
-        angles = np.arange(positions, dtype=np.float32)[:, None] * frequencies
-        self._rotation = [graph.constant(np.cos(angles)), graph.constant(np.sin(angles))]
-
-    def __call__(self, qkv: Value, layer: int) -> Value:
-        names = [f"keys.{layer}", f"values.{layer}"]
-        shape: list[int | str] = ["slots", self._heads, "capacity", self._head_size]
-        past = [self._graph.input(name, shape) for name in names]
-        attended, *present = self._graph.node(
-            "com.microsoft.GroupQueryAttention",
-            [
-                *(qkv.take(self._to_slots), None, None, *past, self._last_index, self._capacity),
-                *(*self._rotation, self._positions, *[None] * 6, self._new_tokens),
-            ],
-            outputs=3,
-            num_heads=self._heads,
-            kv_num_heads=self._heads,
-            do_rotary=1,
-            rotary_interleaved=1,
-            local_window_size=self._window,
-        )
-        for name, value in zip(names, present, strict=True):
-            self._graph.output(f"{name}.next", value)
-        return attended.reshape(-1, self._heads * self._head_size).take(self._from_slots)

@@ -17,7 +17,7 @@ import onnxruntime
 from mynah_cluster.errors import ModelError, first_line
 from mynah_cluster.host.cpus import instruction_set
 
-_PROVIDERS = ["CPUExecutionProvider"]
+_CPU = "CPUExecutionProvider"
 _FATAL_ONLY = 4  # its errors reach us as exceptions
 
 
@@ -27,12 +27,14 @@ _profile_folders: list[Path] = []
 
 
 class Session(onnxruntime.InferenceSession):  # type: ignore[misc]
-    def __init__(self, graph: Path | bytes, options: onnxruntime.SessionOptions) -> None:
+    def __init__(
+        self, graph: Path | bytes, options: onnxruntime.SessionOptions, provider: object = _CPU
+    ) -> None:
         self._name, source = ("", graph) if isinstance(graph, bytes) else (graph.stem, str(graph))
         if _profile_folders:
             options.enable_profiling = True
             options.profile_file_prefix = str(_profile_folders[-1] / self._name)
-        super().__init__(source, options, _PROVIDERS, enable_fallback=False)
+        super().__init__(source, options, [provider], enable_fallback=False)
 
     def run(self, *arguments: Any) -> Any:
         with self._timed():
@@ -46,7 +48,8 @@ class Session(onnxruntime.InferenceSession):  # type: ignore[misc]
     def _timed(self) -> Iterator[None]:
         start = time.perf_counter()
         yield
-        seconds_in[self._name] += time.perf_counter() - start
+        if self._name:
+            seconds_in[self._name] += time.perf_counter() - start
 
 
 @contextmanager
@@ -60,8 +63,7 @@ def profiling(folder: Path) -> Iterator[None]:
 
 
 def describe_runtime() -> str:
-    unused = sorted(set(onnxruntime.get_available_providers()) - set(_PROVIDERS))
-    return f"{onnxruntime.__version__}, using {_PROVIDERS[0]}; unused: {' '.join(unused) or 'none'}"
+    return f"{onnxruntime.__version__}, with {' '.join(onnxruntime.get_available_providers())}"
 
 
 def runtime_identity() -> str:
@@ -89,9 +91,13 @@ def compile_graph(source: Path, target: Path) -> None:
 
 
 def open_session(graph: Path | bytes, threads: int) -> Session:
+    return Session(graph, as_built(threads))
+
+
+def as_built(threads: int) -> onnxruntime.SessionOptions:
     options = _options(threads)
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return Session(graph, options)
+    return options
 
 
 def _options(threads: int) -> onnxruntime.SessionOptions:

@@ -4,10 +4,13 @@ import heapq
 import math
 import mmap
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 from onnxruntime import IOBinding, OrtValue
 
+from mynah_cluster.engines.graphs.attention import KINDS
 from mynah_cluster.engines.graphs.sessions import Session
 from mynah_cluster.engines.seam import Floats
 
@@ -33,9 +36,17 @@ class SlottedSession:
     """
 
     def __init__(
-        self, session: Session, *, slots: int, capacity: int, output: str, window: int | None = None
+        self,
+        session: Session,
+        *,
+        slots: int,
+        capacity: int,
+        output: str,
+        window: int | None = None,
+        scales: Floats | None = None,
     ) -> None:
-        """With the attention's `window`, a row may outgrow `capacity`."""
+        """With the attention's `window`, a row may outgrow `capacity`. `scales` are its too."""
+        self._scales = scales
         self._session = session
         self._output = output
         self._capacity = capacity
@@ -44,7 +55,10 @@ class SlottedSession:
         shapes = {each.name: each.shape for each in session.get_inputs() if each.name in carried}
         layers = sum(name.startswith("keys.") for name in shapes)
         _, heads, _, head_size = shapes["keys.0"]
-        self.cache = _lazy_zeros(layers, 2, slots, heads, capacity, head_size)
+        self.cache = _lazy_zeros(
+            (layers, 2, slots, heads, capacity, head_size),
+            np.float32 if scales is None else np.int8,
+        )
         self.lengths = np.zeros(slots, np.int32)
         self._evicted = np.zeros(slots, np.int32)
         self._histories = {
@@ -61,12 +75,22 @@ class SlottedSession:
         for history in self._histories.values():
             history[slot] = 0
 
+    def write(self, slot: int, prefix: Floats) -> None:
+        """`prefix` is [layers, keys and values, heads, positions, head size]."""
+        if self._scales is not None:
+            prefix = np.rint(prefix / self._scales).clip(-127, 127)
+        self.cache[:, :, slot, :, : prefix.shape[3]] = prefix
+
+    def read(self, slot: int) -> Floats:
+        held = self.cache[:, :, slot, :, : self.lengths[slot]]
+        return held if self._scales is None else held * self._scales
+
     def reserve(self, capacity: int) -> None:
         """Make room for rows of this length. Results do not depend on it, but time does."""
         if capacity <= self._capacity:
             return
         old, self._capacity = self.cache, capacity
-        self.cache = _lazy_zeros(*old.shape[:4], capacity, old.shape[5])
+        self.cache = _lazy_zeros((*old.shape[:4], capacity, old.shape[5]), old.dtype)
         for slot, length in enumerate(self.lengths):
             self.cache[:, :, slot, :, :length] = old[:, :, slot, :, :length]
         self._bound_slots = slice(0)
@@ -127,14 +151,14 @@ class SlottedSession:
         if span != self._bound_slots:
             self._bound_slots = span
             for layer, pair in enumerate(self.cache):
-                for kind, array in zip(("keys", "values"), pair, strict=True):
+                for kind, array in zip(KINDS, pair, strict=True):
                     shared = OrtValue.ortvalue_from_numpy(array[span])
                     self._binding.bind_ortvalue_input(f"{kind}.{layer}", shared)
                     self._binding.bind_ortvalue_output(f"{kind}.{layer}.next", shared)
         return self._binding
 
 
-def _lazy_zeros(*shape: int) -> Floats:
+def _lazy_zeros(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
     """Memory that counts only once written. NumPy's own asks for huge pages, which fill at once."""
-    memory = mmap.mmap(-1, 4 * math.prod(shape), flags=mmap.MAP_PRIVATE)
-    return np.frombuffer(memory, np.float32).reshape(shape)
+    memory = mmap.mmap(-1, np.dtype(dtype).itemsize * math.prod(shape), flags=mmap.MAP_PRIVATE)
+    return np.frombuffer(memory, dtype).reshape(shape)

@@ -1,7 +1,7 @@
 """From Kyutai's files to the cached graphs and voices that workers map."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -9,15 +9,20 @@ import msgspec
 import numpy as np
 
 from mynah_cluster import __version__
-from mynah_cluster.catalog import ModelCard, Voice
+from mynah_cluster.catalog import Device, ModelCard, Precision, Voice
 from mynah_cluster.engines import cache
-from mynah_cluster.engines.graphs import builder, layers, sessions
-from mynah_cluster.engines.pocket import model, settings, voices
+from mynah_cluster.engines.graphs import attention, builder, layers, resident_layers, sessions
+from mynah_cluster.engines.pocket import calibration, model, resident_model, settings, voices
 from mynah_cluster.engines.pocket.releases import GATED_REPO, VOICE_LICENCES, Language
-from mynah_cluster.engines.pocket.settings import SAMPLE_RATE, Config, Settings
+from mynah_cluster.engines.pocket.settings import (
+    RESIDENT_VOICE_POSITIONS,
+    SAMPLE_RATE,
+    Config,
+    Settings,
+)
 from mynah_cluster.engines.pocket.tensors import Tensors
 from mynah_cluster.engines.pocket.tokenizer import load_tokenizer
-from mynah_cluster.engines.seam import Floats, ModelOptions, PreparedModel
+from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.errors import ModelError, first_line
 
 # Weights that cannot clone leave these unread. Any other unread tensor means another architecture.
@@ -42,20 +47,38 @@ class PocketFiles:
 
 
 def convert(files: PocketFiles, options: ModelOptions) -> PreparedModel:
-    precision = options.precision or "int8"
+    """Whatever is asked for starts from the plain CPU model, which calibrates and clones for it."""
+    is_resident = options.precision == "f16"
+    plain = _for_cpu(files, "int8" if is_resident else options.precision or "int8", options)
+    offered = {"int8_kv", "cuda_graphs" if options.device == "cuda" else "int8_convs"}
+    applied = options.perf & (offered - {"int8_convs"} if is_resident else offered)
+    scales = _cached_scales(plain) if "int8_kv" in applied else None
+    if is_resident:
+        return _resident(files, plain, options.device, applied, scales)
+    return _for_cpu(files, plain.card.precision, options, applied, scales) if applied else plain
+
+
+def _for_cpu(
+    files: PocketFiles,
+    precision: Precision,
+    options: ModelOptions,
+    applied: frozenset[str] = frozenset(),
+    scales: Path | None = None,
+) -> PreparedModel:
     config, weights = files.config, Tensors.open(files.weights)
     _check_tokenizer(files.tokenizer, weights)
 
-    recipe = (builder, layers, sessions, model, settings, voices)
-    portable = cache.digest(files.weights, config.backbone, config.codec, precision, *recipe)
-    key = cache.digest(portable, sessions.runtime_identity())
-    graphs = cache.entry(
-        f"pocket-{precision}-{key}", partial(_write_graphs, files, weights, precision)
-    )
+    recipe = (attention, builder, layers, sessions, model, settings, voices)
+    shapes = config.backbone, config.codec
+    portable = cache.digest(files.weights, shapes, precision, sorted(applied), *recipe)
+    key = cache.digest(portable, scales, sessions.runtime_identity())
+    write = partial(_write_graphs, files, weights, precision, "int8_convs" in applied, scales)
+    graphs = cache.entry(f"pocket-{precision}-{key}", write)
     # The default voice is voice 0.
     names = sorted(files.voices, key=lambda name: (name != files.language.default_voice, name))
     states = [_cached_voice(files.voices[name]) for name in names]
-    _check_voices(dict(zip(map(files.voices.__getitem__, names), states, strict=True)), files)
+    if not applied:
+        _check_voices(dict(zip(map(files.voices.__getitem__, names), states, strict=True)), files)
 
     voice_keys = [state.parent.name for state in states]
     card = ModelCard(
@@ -74,14 +97,23 @@ def convert(files: PocketFiles, options: ModelOptions) -> PreparedModel:
         clones_from=("clip", "export") if (graphs / "encoder.onnx").exists() else ("export",),
         cloning_remedy=f"its weights lack the encoder; accept the terms of {GATED_REPO} on "
         "Hugging Face, set HF_TOKEN, and start again",
+        perf_options=tuple(sorted(applied)),
     )
     prepared = Settings(
-        config, str(graphs), str(files.tokenizer), list(map(str, states)), options.flow_steps
+        *(config, str(graphs), str(files.tokenizer), list(map(str, states)), options.flow_steps),
+        scales=str(scales) if scales else None,
     )
     return PreparedModel("pocket", card, msgspec.to_builtins(prepared))
 
 
-def _write_graphs(files: PocketFiles, weights: Tensors, precision: str, folder: Path) -> None:
+def _write_graphs(
+    files: PocketFiles,
+    weights: Tensors,
+    precision: Precision,
+    int8_convs: bool,
+    scales: Path | None,
+    folder: Path,
+) -> None:
     log.info("converting pocket/%s to %s graphs; this happens once", files.name, precision)
     lm, mimi, config = weights / "flow_lm", weights / "mimi", files.config
     if "flow_net.time_embed.1" not in lm:
@@ -89,9 +121,11 @@ def _write_graphs(files: PocketFiles, weights: Tensors, precision: str, folder: 
     linear = layers.int8_linear if precision == "int8" else layers.linear
     graphs = [builder.Graph(folder / f"{name}.source") for name in ("backbone", "head", "codec")]
     try:
-        model.backbone(graphs[0], lm, config.backbone, linear)
+        model.backbone(
+            graphs[0], lm, _scaled(model.backbone_heads(lm, config.backbone), scales), linear
+        )
         model.flow_head(graphs[1], lm)
-        model.codec(graphs[2], lm, mimi, config.codec, linear)
+        model.codec(graphs[2], lm, mimi, config.codec, linear, int8_convs)
         tables = model.tables(lm) | {"opening": voices.opening(lm)}
         if model.has_encoder(mimi):
             graphs.append(builder.Graph(folder / "encoder.source"))
@@ -103,7 +137,7 @@ def _write_graphs(files: PocketFiles, weights: Tensors, precision: str, folder: 
         raise _unserved(files, f"it has a layer that we do not know, {unread[0]}")
 
     for name, table in tables.items():
-        _save(folder / f"{name}.npy", table)
+        cache.save_array(folder / f"{name}.npy", table)
     for graph in graphs:
         graph.path.write_bytes(graph.serialize())
         try:
@@ -111,7 +145,56 @@ def _write_graphs(files: PocketFiles, weights: Tensors, precision: str, folder: 
         except ModelError as error:
             raise _unserved(files, str(error)) from None
         graph.path.unlink()
-        graph.weights_path.unlink(missing_ok=True)
+        graph.weights.path.unlink(missing_ok=True)
+
+
+def _resident(
+    files: PocketFiles,
+    plain: PreparedModel,
+    device: Device,
+    applied: frozenset[str],
+    scales: Path | None,
+) -> PreparedModel:
+    prepared = msgspec.convert(plain.settings, Settings)
+    lengths = (np.load(voice, mmap_mode="r").shape[3] for voice in prepared.voices)
+    longest_voice = max(RESIDENT_VOICE_POSITIONS, *lengths)
+
+    def write(folder: Path) -> None:
+        log.info("converting pocket/%s to f16 graphs; this happens once", files.name)
+        weights = Tensors.open(files.weights)
+        heads = model.backbone_heads(weights / "flow_lm", files.config.backbone, longest_voice)
+        with np.errstate(over="raise"):
+            try:
+                graphs = resident_model.graphs(
+                    folder, weights, files.config, _scaled(heads, scales), prepared.flow_steps
+                )
+            except FloatingPointError:
+                raise _unserved(files, "a weight is too large for half precision") from None
+        for graph in graphs:
+            graph.path.write_bytes(graph.serialize())
+
+    key = cache.digest(plain.card.fingerprint, scales, resident_layers, resident_model)
+    folder = cache.entry(f"pocket-f16-{key}", write)
+    card = msgspec.structs.replace(
+        plain.card,
+        precision="f16",
+        device=device,
+        perf_options=tuple(sorted(applied)),
+        fingerprint=cache.digest(key, device),
+    )
+    return PreparedModel("pocket", card, plain.settings | {"resident": str(folder)})
+
+
+def _cached_scales(plain: PreparedModel) -> Path:
+    folder = cache.entry(
+        f"pocket-scales-{cache.digest(plain.card.fingerprint, calibration)}",
+        lambda folder: cache.save_array(folder / "scales.npy", calibration.cache_scales(plain)),
+    )
+    return folder / "scales.npy"
+
+
+def _scaled(heads: attention.Heads, scales: Path | None) -> attention.Heads:
+    return replace(heads, scales=np.load(scales)) if scales else heads
 
 
 def _unserved(files: PocketFiles, why: str) -> ModelError:
@@ -122,17 +205,9 @@ def _cached_voice(path: Path) -> Path:
     """The voice in the layout of the cache, as a file that every worker can map."""
     folder = cache.entry(
         f"pocket-voice-{cache.digest(path, voices)}",
-        lambda folder: _save(folder / "state.npy", voices.read_voice(path)),
+        lambda folder: cache.save_array(folder / "state.npy", voices.read_voice(path)),
     )
     return folder / "state.npy"
-
-
-def _save(path: Path, array: Floats) -> None:
-    # np.save reports a full disk without saying so.
-    with path.open("wb") as file:
-        array = np.ascontiguousarray(array)
-        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
-        file.write(array.data)
 
 
 def _check_tokenizer(path: Path, weights: Tensors) -> None:
@@ -144,9 +219,8 @@ def _check_tokenizer(path: Path, weights: Tensors) -> None:
 
 def _check_voices(states: dict[Path, Path], files: PocketFiles) -> None:
     lm = Tensors.open(files.weights) / "flow_lm"
-    width = len(lm["out_norm.weight"])
-    heads = model.head_count(files.config.backbone, width)
-    expected = (len((lm / "transformer.layers").numbered()), heads, width // heads)
+    heads = model.backbone_heads(lm, files.config.backbone)
+    expected = (len((lm / "transformer.layers").numbered()), heads.count, heads.size)
     opening, strangers = voices.opening(lm), []
     for path, state_path in states.items():
         state = np.load(state_path, mmap_mode="r")

@@ -1,8 +1,11 @@
-"""Pocket's graphs, and the tables that need no graph."""
+"""Pocket's layers, its graphs for a CPU, and the tables that need no graph."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from mynah_cluster.engines.graphs import layers
+from mynah_cluster.engines.graphs.attention import CachedAttention, Heads
 from mynah_cluster.engines.graphs.builder import Graph, Value
 from mynah_cluster.engines.graphs.layers import Linear, elu, silu
 from mynah_cluster.engines.pocket.settings import (
@@ -17,57 +20,39 @@ from mynah_cluster.engines.pocket.settings import (
 from mynah_cluster.engines.pocket.tensors import Tensors
 from mynah_cluster.engines.seam import MAX_FLOW_STEPS, Floats
 
+Attend = Callable[[Value, int], Value]  # from a layer's queries, keys and values, and its number
+
 _HEAD_SIZE = 64
 _EPSILON = 1e-5
 _FLOW_EPSILON = 1e-6
+_FEWEST_INT8_CHANNELS = 256  # with fewer, quantising the activations costs what the matmul saves
 
 
-def backbone(graph: Graph, lm: Tensors, shape: Attention, linear: Linear) -> None:
+def backbone(graph: Graph, lm: Tensors, heads: Heads, linear: Linear) -> None:
     """Embeddings of text or of the last frame in, hidden states out."""
     x = graph.input("embedded", ["tokens", len(lm["out_norm.weight"])])
-    positions = MAX_VOICE_POSITIONS + MAX_TOKENS + MAX_FRAMES
-    x = _transformer(x, lm / "transformer", shape, positions, linear)
-    graph.output("hidden", _norm(x, lm / "out_norm"))
+    graph.output("hidden", hidden_states(x, lm, CachedAttention(graph, heads), linear))
 
 
 def flow_head(graph: Graph, lm: Tensors) -> None:
     """One solver step from noise toward a frame's latent, and what follows from the last step."""
-    flow = lm / "flow_net"
-    width, hidden_size = flow["cond_embed.weight"].shape
+    width, hidden_size = lm["flow_net.cond_embed.weight"].shape
     hidden = graph.input("hidden", ["rows", hidden_size])
     start = graph.input("start", ["rows", len(lm["bos_emb"])])
-    condition = silu(_dense(hidden, flow / "cond_embed") + graph.input("time", [width]))
-
-    x = _dense(start, flow / "input_proj")
-    for block in (flow / "res_blocks").numbered():
-        shift, scale, gate = _dense(condition, block / "adaLN_modulation.1").split(3)
-        modulated = _norm(x, block / "in_ln", _FLOW_EPSILON) * (scale + 1.0) + shift
-        x = x + gate * _dense(silu(_dense(modulated, block / "mlp.0")), block / "mlp.2")
-    shift, scale = _dense(condition, flow / "final_layer.adaLN_modulation.1").split(2)
-    x = layers.layer_norm(x, np.ones(width, np.float32), None, _FLOW_EPSILON)
-    velocity = _dense(x * (scale + 1.0) + shift, flow / "final_layer.linear")
-
-    latent = start + velocity / graph.input("steps", [])
+    time = graph.input("time", [width])
+    latent = start + velocity(hidden, start, time, lm) / graph.input("steps", [])
     graph.output("embedded", layers.linear(latent, lm["input_linear.weight"]))
-    graph.output("stop", _dense(hidden, lm / "out_eos"))
+    graph.output("stop", stop_logit(hidden, lm))
     graph.output("latent", latent)
 
 
-def codec(graph: Graph, lm: Tensors, mimi: Tensors, shape: Attention, linear: Linear) -> None:
+def codec(
+    graph: Graph, lm: Tensors, mimi: Tensors, shape: Attention, linear: Linear, int8_convs: bool
+) -> None:
     """Mimi's decoder: one latent in, one frame of audio out, for each row."""
-    latent = graph.input("latent", ["rows", len(lm["emb_std"])]) * lm["emb_std"] + lm["emb_mean"]
-    x = layers.linear(latent, mimi["quantizer.output_proj.weight"][..., 0])
-
-    # A transposed convolution per channel, from the frame rate to the transformer's.
-    kernel = mimi["upsample.convtr.convtr.weight"][:, 0].T
-    steps, width = len(kernel) // 2, kernel.shape[1]
-    last, this = layers.with_history(x, "upsample", 1, width, kernel=2).split(2)
-    x = this.reshape(-1, 1, width) * kernel[:steps] + last.reshape(-1, 1, width) * kernel[steps:]
-
-    transformer = mimi / "decoder_transformer.transformer"
-    x = _transformer(x.reshape(-1, width), transformer, shape, steps * MAX_FRAMES, linear)
-    audio = _seanet(x, mimi / "decoder.model", steps, FRAME_SAMPLES)
-    graph.output("audio", audio.reshape(-1, FRAME_SAMPLES))
+    latent = graph.input("latent", ["rows", len(lm["emb_std"])])
+    x = decoder_input(latent, lm, mimi, CachedAttention(graph, codec_heads(mimi, shape)), linear)
+    graph.output("audio", waveform(x, mimi, int8_convs))
 
 
 def encoder(graph: Graph, mimi: Tensors, shape: Attention) -> None:
@@ -75,10 +60,9 @@ def encoder(graph: Graph, mimi: Tensors, shape: Attention) -> None:
     samples, steps = ENCODER_FRAMES * FRAME_SAMPLES, ENCODER_FRAMES * CODEC_STEPS
     x = graph.input("audio", ["rows", samples]).reshape(-1, 1)
     x = _seanet(x, mimi / "encoder.model", samples, steps, downsamples=True)
-    transformer, positions = mimi / "encoder_transformer.transformer", MAX_VOICE_POSITIONS
-    graph.output(
-        "encoded", _transformer(x, transformer, shape, CODEC_STEPS * positions, layers.linear)
-    )
+    net = mimi / "encoder_transformer.transformer"
+    attention = CachedAttention(graph, _heads(net, shape, CODEC_STEPS * MAX_VOICE_POSITIONS))
+    graph.output("encoded", _transformer(x, net, attention, layers.linear))
 
 
 def has_encoder(mimi: Tensors) -> bool:
@@ -87,30 +71,84 @@ def has_encoder(mimi: Tensors) -> bool:
     return first in mimi and bool(mimi[first].any())
 
 
-def _transformer(x: Value, net: Tensors, shape: Attention, positions: int, linear: Linear) -> Value:
-    width = len(net["layers.0.norm1.weight"])
-    heads = head_count(shape, width)
-    attention = layers.CachedAttention(
-        x.graph,
-        heads=heads,
-        head_size=width // heads,
-        positions=positions,
-        max_period=shape.max_period,
-        window=shape.context,
+def backbone_heads(
+    lm: Tensors, shape: Attention, longest_voice: int = MAX_VOICE_POSITIONS
+) -> Heads:
+    return _heads(lm / "transformer", shape, longest_voice + MAX_TOKENS + MAX_FRAMES)
+
+
+def codec_heads(mimi: Tensors, shape: Attention) -> Heads:
+    return _heads(mimi / "decoder_transformer.transformer", shape, CODEC_STEPS * MAX_FRAMES)
+
+
+def hidden_states(x: Value, lm: Tensors, attend: Attend, linear: Linear) -> Value:
+    return _norm(_transformer(x, lm / "transformer", attend, linear), lm / "out_norm")
+
+
+def velocity(hidden: Value, start: Value, time: Value | Floats, lm: Tensors) -> Value:
+    flow = lm / "flow_net"
+    condition = silu(_dense(hidden, flow / "cond_embed") + time)
+    x = _dense(start, flow / "input_proj")
+    for block in (flow / "res_blocks").numbered():
+        shift, scale, gate = _dense(condition, block / "adaLN_modulation.1").split(3)
+        modulated = _norm(x, block / "in_ln", _FLOW_EPSILON) * (scale + 1.0) + shift
+        x = x + gate * _dense(silu(_dense(modulated, block / "mlp.0")), block / "mlp.2")
+    shift, scale = _dense(condition, flow / "final_layer.adaLN_modulation.1").split(2)
+    x = layers.layer_norm(x, np.ones_like(flow["cond_embed.bias"]), None, _FLOW_EPSILON)
+    return _dense(x * (scale + 1.0) + shift, flow / "final_layer.linear")
+
+
+def stop_logit(hidden: Value, lm: Tensors) -> Value:
+    return _dense(hidden, lm / "out_eos")
+
+
+def decoder_input(
+    latent: Value, lm: Tensors, mimi: Tensors, attend: Attend, linear: Linear
+) -> Value:
+    latent = latent * lm["emb_std"] + lm["emb_mean"]
+    x = layers.linear(latent, mimi["quantizer.output_proj.weight"][..., 0])
+
+    # A transposed convolution per channel, from the frame rate to the transformer's.
+    kernel = mimi["upsample.convtr.convtr.weight"][:, 0].T
+    steps, width = len(kernel) // 2, kernel.shape[1]
+    if steps != CODEC_STEPS:
+        raise ValueError(f"its codec takes {steps} positions a frame, not {CODEC_STEPS}")
+    last, this = layers.with_history(x, "upsample", 1, width, kernel=2).split(2)
+    x = this.reshape(-1, 1, width) * kernel[:steps] + last.reshape(-1, 1, width) * kernel[steps:]
+    return _transformer(
+        x.reshape(-1, width), mimi / "decoder_transformer.transformer", attend, linear
     )
+
+
+def waveform(x: Value, mimi: Tensors, int8: bool = False) -> Value:
+    audio = _seanet(x, mimi / "decoder.model", CODEC_STEPS, FRAME_SAMPLES, int8=int8)
+    return audio.reshape(-1, FRAME_SAMPLES)
+
+
+def _heads(net: Tensors, shape: Attention, positions: int) -> Heads:
+    width = len(net["layers.0.norm1.weight"])
+    count = shape.num_heads or max(1, width // _HEAD_SIZE)
+    return Heads(count, width // count, positions, shape.max_period, shape.context)
+
+
+def _transformer(x: Value, net: Tensors, attend: Attend, linear: Linear) -> Value:
     for number, layer in enumerate((net / "layers").numbered()):
         qkv = linear(_norm(x, layer / "norm1"), layer["self_attn.in_proj.weight"])
-        x = x + linear(attention(qkv, number), _scaled(layer, "self_attn.out_proj", 1))
+        x = x + linear(attend(qkv, number), _scaled(layer, "self_attn.out_proj", 1))
         inner = layers.gelu_tanh(linear(_norm(x, layer / "norm2"), layer["linear1.weight"]))
         x = x + linear(inner, _scaled(layer, "linear2", 2))
     return x
 
 
-def _seanet(x: Value, net: Tensors, steps: int, wanted: int, downsamples: bool = False) -> Value:
+def _seanet(
+    x: Value, net: Tensors, steps: int, wanted: int, downsamples: bool = False, int8: bool = False
+) -> Value:
     """From `steps` tokens a row to `wanted`."""
 
     def conv(x: Value, name: str, weights: Tensors) -> Value:
-        return layers.causal_conv(x, name, steps, weights["conv.weight"], weights["conv.bias"])
+        weight = weights["conv.weight"]
+        is_int8 = int8 and weight.shape[1] >= _FEWEST_INT8_CHANNELS
+        return layers.causal_conv(x, name, steps, weight, weights["conv.bias"], is_int8)
 
     first, *rest = net.numbered()
     x = conv(x, "seanet", first)
@@ -118,7 +156,8 @@ def _seanet(x: Value, net: Tensors, steps: int, wanted: int, downsamples: bool =
         name = f"seanet.{number}"
         if "convtr" in layer:
             weight = layer["convtr.weight"]
-            x = layers.causal_upsample(elu(x), name, steps, weight, layer["convtr.bias"])
+            is_int8 = int8 and len(weight) >= _FEWEST_INT8_CHANNELS
+            x = layers.causal_upsample(elu(x), name, steps, weight, layer["convtr.bias"], is_int8)
             steps *= weight.shape[2] // 2
         elif "block" in layer:
             inner = conv(elu(x), name, layer / "block.1")
@@ -132,10 +171,6 @@ def _seanet(x: Value, net: Tensors, steps: int, wanted: int, downsamples: bool =
     if steps != wanted:
         raise ValueError(f"its codec does not have {FRAME_SAMPLES} samples a frame")
     return x
-
-
-def head_count(shape: Attention, width: int) -> int:
-    return shape.num_heads or max(1, width // _HEAD_SIZE)
 
 
 def _dense(x: Value, layer: Tensors) -> Value:
@@ -156,7 +191,7 @@ def tables(lm: Tensors) -> dict[str, Floats]:
     return {
         "tokens": lm["conditioner.embed.weight"],
         "first_frame": lm["input_linear.weight"] @ lm["bos_emb"],
-        "times": _solver_times(lm / "flow_net.time_embed"),
+        "times": solver_times(lm),
     }
 
 
@@ -170,8 +205,9 @@ def cloning_tables(lm: Tensors, mimi: Tensors) -> dict[str, Floats]:
     }
 
 
-def _solver_times(embedders: Tensors) -> Floats:
+def solver_times(lm: Tensors) -> Floats:
     """[n - 1, i] is the embedding of step i of n: the mean of those of its start and its end."""
+    embedders = lm / "flow_net.time_embed"
     steps = np.arange(1, MAX_FLOW_STEPS + 1, dtype=np.float32)[:, None, None]
     step = np.arange(MAX_FLOW_STEPS, dtype=np.float32)[:, None]
     start = _time_embedding(step / steps, embedders / 0)

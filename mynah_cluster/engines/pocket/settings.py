@@ -1,8 +1,10 @@
 """What a Pocket model needs besides its tensors."""
 
 import math
+from enum import IntEnum
 from typing import Annotated
 
+import numpy as np
 from msgspec import Meta, Struct
 
 from mynah_cluster.engines.pocket.prompt import TextRules
@@ -11,8 +13,11 @@ SAMPLE_RATE = 24_000
 FRAME_SAMPLES = 1_920
 MAX_TOKENS = 50  # a segment's limit: on much longer prompts the model skips words or runs away
 MAX_VOICE_POSITIONS = 751  # a minute of prompt, and the position before it
+RESIDENT_VOICE_POSITIONS = 388  # on a GPU, where every slot has the room: 31 s
 CODEC_STEPS = 16  # positions of the codec's transformers in one frame
 ENCODER_FRAMES = 2  # of a clip, in one slice of the work of cloning
+FIRST_FRAME_THAT_MAY_STOP = 6  # before speech begins, some voices already signal a stop
+FADE_IN = np.linspace(0, 1, SAMPLE_RATE // 200, dtype=np.float32)  # a fresh codec clicks
 
 
 def frame_cap(tokens: int) -> int:
@@ -23,6 +28,14 @@ def frame_cap(tokens: int) -> int:
 MAX_FRAMES = frame_cap(MAX_TOKENS)
 
 _Positive = Annotated[int, Meta(gt=0)]
+
+
+class Signal(IntEnum):
+    """What a GPU says of a row, beside its audio."""
+
+    GO_ON = 0
+    STOP = 1
+    BROKEN = 2
 
 
 class Attention(Struct, frozen=True):
@@ -49,3 +62,5 @@ class Settings(Struct, frozen=True):
     tokenizer: str
     voices: list[str]
     flow_steps: int
+    scales: str | None = None  # of the backbone's cache, where that is in int8
+    resident: str = ""  # the graphs for a GPU, beside which `graphs` only learn voices

@@ -1,0 +1,102 @@
+"""Causal self-attention with rotary positions, over a key-value cache that is updated in place."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from mynah_cluster.engines.graphs.builder import Graph, Operand, Value
+from mynah_cluster.engines.seam import Floats
+
+KINDS = ("keys", "values")
+
+
+@dataclass(frozen=True)
+class Heads:
+    count: int
+    size: int
+    positions: int  # the furthest that a row reaches
+    max_period: float
+    window: int | None = None
+    # For an int8 cache: the worth of one level, as [layers, keys and values, heads, 1, head size].
+    scales: Floats | None = field(default=None, repr=False)
+
+
+class Attention:
+    """The operator, for rows that lie side by side as [rows, steps, channels]."""
+
+    def __init__(
+        self, heads: Heads, last_index: Value, new_tokens: Value, bound: Operand, dtype: Any
+    ) -> None:
+        """A row with no `new_tokens` sits the step out. No row is longer than `bound`."""
+        self.heads = heads
+        self.cache_type = np.dtype(dtype if heads.scales is None else np.int8)
+        self._lengths, self._new_tokens = (last_index, bound), new_tokens
+        # In single precision, as models are trained: the angle's rounding shows at far positions.
+        exponents = np.arange(heads.size // 2, dtype=np.float32)
+        frequencies = np.exp(exponents * np.float32(-2 * np.log(heads.max_period) / heads.size))
+        angles = np.arange(heads.positions, dtype=np.float32)[:, None] * frequencies
+        self._rotation = [
+            last_index.graph.constant(f(angles).astype(dtype)) for f in (np.cos, np.sin)
+        ]
+
+    def cache_inputs(self, prefix: str, layer: int, capacity: int | str) -> list[Value]:
+        shape: list[int | str] = ["slots", self.heads.count, capacity, self.heads.size]
+        graph = self._new_tokens.graph
+        return [graph.input(f"{prefix}{kind}.{layer}", shape, self.cache_type) for kind in KINDS]
+
+    def attend(
+        self, qkv: Value, layer: int, past: Sequence[Value], positions: Operand = None, **more: Any
+    ) -> tuple[Value, list[Value]]:
+        """What the tokens heard, as [tokens, channels], and the cache with them in it."""
+        heads = self.heads
+        scales: list[Operand] = [None, None]
+        if heads.scales is not None:
+            scales = list(heads.scales[layer, :, None])
+            more |= {"k_quant_type": "PER_CHANNEL", "v_quant_type": "PER_CHANNEL"}
+            more |= {"kv_cache_bit_width": 8}
+        attended, *present = qkv.graph.node(
+            "com.microsoft.GroupQueryAttention",
+            [
+                *(qkv, None, None, *past, *self._lengths, *self._rotation, positions),
+                *(None, None, *scales, None, None, self._new_tokens),
+            ],
+            outputs=3,
+            num_heads=heads.count,
+            kv_num_heads=heads.count,
+            do_rotary=1,
+            rotary_interleaved=1,
+            local_window_size=heads.window or -1,
+            **more,
+        )
+        present = [replace(each, dtype=self.cache_type) for each in present]
+        return attended.reshape(-1, heads.count * heads.size), present
+
+
+class CachedAttention:
+    """Over the slots of a `SlottedSession`.
+
+    Only the operator sees every slot. The layers around it see the tokens of the rows that step.
+    """
+
+    def __init__(self, graph: Graph, heads: Heads) -> None:
+        self._to_slots = graph.input("to_slots", ["slots", "steps"], np.int64)
+        self._from_slots = graph.input("from_slots", ["tokens"], np.int64)
+        self._positions = graph.input("positions", ["slots", "steps"], np.int64)
+        self._attention = Attention(
+            heads,
+            graph.input("last_index", ["slots"], np.int32),
+            graph.input("new_tokens", ["slots"], np.int32),
+            graph.input("capacity", [], np.int32),
+            np.float32,
+        )
+
+    def __call__(self, qkv: Value, layer: int) -> Value:
+        past = self._attention.cache_inputs("", layer, "capacity")
+        heard, present = self._attention.attend(
+            qkv.take(self._to_slots), layer, past, self._positions
+        )
+        for state, following in zip(past, present, strict=True):
+            qkv.graph.carry(state, following)
+        return heard.take(self._from_slots)

@@ -1,0 +1,95 @@
+"""Sessions on ONNX Runtime's CUDA provider, which either run wholly on the GPU or refuse."""
+
+import contextlib
+import functools
+import io
+from collections.abc import Iterator
+from importlib import metadata
+
+import onnxruntime
+
+from mynah_cluster.engines.graphs import sessions
+from mynah_cluster.errors import ConfigError, first_line
+
+PROVIDER = "CUDAExecutionProvider"
+WHEELS = ("onnxruntime", "onnxruntime-gpu")
+INSTALL = (
+    "pip uninstall -y onnxruntime onnxruntime-gpu && "
+    "pip install 'onnxruntime-gpu[cuda,cudnn]==1.32.*'"
+)
+_SIGNS_OF_NO_MEMORY = ("out of memory", "failed to allocate", "alloc_failed")
+
+
+def installed_wheels() -> set[str]:
+    return {wheel for wheel in WHEELS if any(metadata.distributions(name=wheel))}
+
+
+def wheel_problem(wheels: set[str], has_provider: bool) -> str | None:
+    if wheels == set(WHEELS):
+        return (
+            "onnxruntime and onnxruntime-gpu are both installed, and each overwrites the other's "
+            f"files; run: {INSTALL}"
+        )
+    return None if has_provider else f"this ONNX Runtime has no CUDA provider; run: {INSTALL}"
+
+
+def has_provider() -> bool:
+    return PROVIDER in onnxruntime.get_available_providers()
+
+
+def require_provider() -> None:
+    """Both wheels may be installed, as long as the GPU's came last."""
+    if not has_provider():
+        raise ConfigError(str(wheel_problem(installed_wheels(), has_provider=False)))
+
+
+def open_session(graph: bytes, replays: bool) -> sessions.Session:
+    """With `replays`, each width's first runs are recorded as a CUDA graph."""
+    options = sessions.as_built(threads=1)
+    options.enable_mem_pattern = False  # it would keep a block of memory for every width
+    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    settings = {
+        "enable_cuda_graph": int(replays),
+        "arena_extend_strategy": "kSameAsRequested",
+        "use_tf32": 0,  # the layers that are kept in float need all of its bits
+    }
+    complaints = _load_libraries()
+    try:
+        session = sessions.Session(graph, options, (PROVIDER, settings))
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise
+        raise _cannot_start(first_line(error)) from None
+    if PROVIDER not in session.get_providers():
+        raise _cannot_start(complaints or "ONNX Runtime fell back to the CPU")
+    if strays := sorted(set(_operators_on_the_cpu(session))):
+        raise ConfigError(
+            f"{', '.join(strays)} would run on the CPU, with a copy each way in every step; "
+            f"install the release whose CUDA kernels the graphs are built for: {INSTALL}"
+        )
+    return session
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    return any(sign in str(error).lower() for sign in _SIGNS_OF_NO_MEMORY)
+
+
+def _operators_on_the_cpu(session: sessions.Session) -> Iterator[str]:
+    for part in session.get_provider_graph_assignment_info():
+        if part.ep_name != PROVIDER:
+            yield from (node.op_type for node in part.get_nodes())
+
+
+@functools.cache
+def _load_libraries() -> str:
+    """Find CUDA's libraries where pip put them. Returns the first complaint, which it prints."""
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        onnxruntime.preload_dlls(cuda=True, cudnn=False)
+    return printed.getvalue().partition("\n")[0]
+
+
+def _cannot_start(why: str) -> ConfigError:
+    return ConfigError(
+        f"the CUDA provider cannot start: {why}; it needs NVIDIA driver 580 or newer, "
+        f"and CUDA 13's libraries, which come with: {INSTALL}"
+    )

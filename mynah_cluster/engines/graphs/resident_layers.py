@@ -1,0 +1,116 @@
+"""Graphs whose state stays on a device, and whose batch is simply the first so many slots.
+
+A row that sits a step out is computed like the others, and its state is left as it was. So a step
+has one shape whichever rows take it, which is what a GPU can replay.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from mynah_cluster.engines.graphs.attention import KINDS, Attention, Heads
+from mynah_cluster.engines.graphs.builder import FLOAT, HALF, Graph, Value, Weights
+
+
+class StepGraph(Graph):
+    """Its one input from the host is `upload`: a row of floats for each slot."""
+
+    def __init__(self, path: Path, weights: Weights, columns: Sequence[int]) -> None:
+        """The first column, which precedes those named, is 1 for a row that steps."""
+        super().__init__(path, weights)
+        self.states: dict[str, NDArray[np.generic]] = {}  # as a new row finds them
+        upload = super().input("upload", ["slots", 1 + sum(columns)])
+        self.stepping, *self.columns = upload.split([1, *columns])
+        self._is_stepping = self.stepping.to(bool).reshape(-1, 1, 1)
+
+    def input(self, name: str, shape: Sequence[int | str], dtype: DTypeLike = FLOAT) -> Value:
+        self.states[name] = np.zeros([int(size) for size in shape[1:]], dtype)
+        return super().input(name, ["slots", *shape[1:]], dtype)
+
+    def carry(self, state: Value, following: Value) -> None:
+        super().carry(state, following.where(self._is_stepping, state))
+
+
+class StepAttention:
+    def __init__(
+        self, graph: StepGraph, name: str, heads: Heads, steps: int, length: Value
+    ) -> None:
+        """Each row has `length` positions behind it, and takes `steps` more if it steps."""
+        self._name, self._steps = name, steps
+        new_tokens = graph.stepping * float(steps)
+        # An idle row is passed as nearly empty, unless the operator would then evict from it.
+        total = length + new_tokens if heads.window else (length + new_tokens) * graph.stepping
+        last_index = (total - 1.0).op("Relu")
+        bound = np.array(heads.positions, np.int32)
+        self._attention = Attention(heads, _counts(last_index), _counts(new_tokens), bound, HALF)
+
+    def __call__(self, qkv: Value, layer: int) -> Value:
+        heads = self._attention.heads
+        past = self._attention.cache_inputs(
+            f"{self._name}.", layer, heads.window or heads.positions
+        )
+        heard, present = self._attention.attend(
+            qkv.reshape(-1, self._steps, 3 * heads.count * heads.size),
+            *(layer, past),
+            sliding_window_cache=int(bool(heads.window)),
+        )
+        for state, following in zip(past, present, strict=True):
+            qkv.graph.output(f"{state.name}.next", following)
+        return heard
+
+
+class PrefixAttention:
+    """Over a prefix from the input `prefixes`, which holds each one's caches, layer by layer."""
+
+    def __init__(
+        self, name: str, heads: Heads, layers: int, steps: int, columns: Sequence[Value]
+    ) -> None:
+        """`columns` are each row's prefix, that prefix's length, and its number of new tokens."""
+        prefix, length, new_tokens = columns
+        self.caches: dict[str, Value] = {}  # by the name of the state that each is for
+        self._name, self._steps, self._scales = name, steps, heads.scales
+        shape: list[int | str] = ["caches", heads.count, heads.positions, heads.size]
+        self._prefixes = prefix.graph.input("prefixes", shape, HALF)
+        self._first = _counts(prefix * float(layers * len(KINDS)))
+        self._attention = Attention(
+            replace(heads, scales=None),
+            *(_counts(length + new_tokens - 1.0), _counts(new_tokens)),
+            *(np.array(heads.positions, np.int32), HALF),
+        )
+
+    def __call__(self, qkv: Value, layer: int) -> Value:
+        heads = self._attention.heads
+        places = np.arange(len(KINDS), dtype=np.int32) + len(KINDS) * layer
+        past = [self._prefixes.take(self._first + np.array(place)) for place in places]
+        by_row = qkv.reshape(-1, self._steps, 3 * heads.count * heads.size)
+        heard, present = self._attention.attend(by_row, layer, past)
+        for number, (kind, cache) in enumerate(zip(KINDS, present, strict=True)):
+            if self._scales is not None:
+                levels = (cache / self._scales[layer, number]).op("Round")
+                cache = levels.op("Clip", -127.0, 127.0).to(np.int8)
+            self.caches[f"{self._name}.{kind}.{layer}"] = cache
+        return heard
+
+
+def begin_rows(
+    slot: Value, states: Mapping[str, NDArray[np.generic]], computed: Mapping[str, Value]
+) -> None:
+    """Overwrite every state of these slots: with what was computed, or its first value."""
+    graph, slots = slot.graph, _counts(slot)
+    first = slots * np.array(0, np.int32)
+    places: dict[tuple[int, ...], Value] = {}
+    for name, initial in states.items():
+        # CUDA's ScatterND gives a whole slot to one thread, so every element gets its own index.
+        if (shape := initial.shape) not in places:
+            by_row = slots.reshape(-1, *[1] * len(shape))
+            places[shape] = by_row.op("Expand", np.array([1, *shape]))
+        rows = computed.get(name) or graph.constant(initial[None]).take(first)
+        state = graph.input(name, ["slots", *shape], initial.dtype)
+        graph.carry(state, state.op("ScatterElements", places[shape], rows, axis=0))
+
+
+def _counts(column: Value) -> Value:
+    return column.to(np.int32).reshape(-1)

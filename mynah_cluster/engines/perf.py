@@ -1,0 +1,18 @@
+"""Performance options. Each is off unless asked for, since it may change audio or memory."""
+
+from collections.abc import Mapping
+from typing import Literal, get_args
+
+Mode = Literal["off", "fast"]
+MODES = get_args(Mode)
+
+OPTIONS = {
+    "cuda_graphs": "replay a GPU's step as a recorded CUDA graph",
+    "int8_kv": "keep Pocket's attention cache in 8 bits",
+    "int8_convs": "run Pocket's widest convolutions in 8 bits on a CPU, which may add hiss",
+}
+
+
+def chosen(mode: Mode, overrides: Mapping[str, bool]) -> frozenset[str]:
+    """The mode is a preset, and an option that is named overrides it."""
+    return frozenset(name for name in OPTIONS if overrides.get(name, mode == "fast"))

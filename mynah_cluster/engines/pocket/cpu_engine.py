@@ -1,0 +1,162 @@
+"""Pocket on a CPU: one row per segment, and one 80 ms frame per step."""
+
+import math
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from mynah_cluster.catalog import SampleKind
+from mynah_cluster.engines.graphs.sessions import open_session
+from mynah_cluster.engines.graphs.slots import SlotPool, SlottedSession
+from mynah_cluster.engines.pocket import cloning
+from mynah_cluster.engines.pocket.prompter import Prompter
+from mynah_cluster.engines.pocket.settings import (
+    CODEC_STEPS,
+    FADE_IN,
+    FIRST_FRAME_THAT_MAY_STOP,
+    MAX_FRAMES,
+    MAX_TOKENS,
+    Settings,
+)
+from mynah_cluster.engines.pocket.tensors import mapped
+from mynah_cluster.engines.seam import Floats, Learnt, Output, PreparedModel, Segment
+
+_WINDOW_SLACK = 80  # room behind the codec's window, so that its cache is compacted less often
+
+
+@dataclass(eq=False)
+class PocketRow:
+    slot: int
+    unread: list[int]  # the prompt's tokens that await prefill
+    noise: Floats  # drawn ahead, for every frame up to the length cap
+    embedded: Floats  # the backbone's next input
+    frames_after_stop: int
+    frame: int = 0
+    end: int | None = None  # the frame count, once the model has signalled its stop
+
+
+class PocketEngine:
+    widest_batch = 1024
+
+    def __init__(self, model: PreparedModel, slots: int, threads: int) -> None:
+        settings = msgspec.convert(model.settings, Settings)
+        graphs = Path(settings.graphs)
+        self.card = model.card
+        self._config, self._graphs, self._threads = settings.config, graphs, threads
+        self._token_table = mapped(graphs / "tokens.npy")
+        self._first_frame = mapped(graphs / "first_frame.npy")
+        self._times = mapped(graphs / "times.npy")[settings.flow_steps - 1, : settings.flow_steps]
+
+        self._head = open_session(graphs / "head.onnx", threads)
+        latent_size = next(i.shape[1] for i in self._head.get_inputs() if i.name == "start")
+        self._prompter = Prompter(settings, latent_size)
+
+        self._pool = SlotPool(slots)
+        self._voice_in_slot: dict[int, int | str | None] = {}
+        self.backbone = SlottedSession(
+            open_session(graphs / "backbone.onnx", threads),
+            slots=slots,
+            capacity=_capacity_for(max(voice.shape[3] for voice in self._prompter.voices)),
+            output="hidden",
+            scales=np.load(settings.scales) if settings.scales else None,
+        )
+        window, longest = self._config.codec.context, CODEC_STEPS * MAX_FRAMES
+        self.codec = SlottedSession(
+            open_session(graphs / "codec.onnx", threads),
+            slots=slots,
+            capacity=min(window + _WINDOW_SLACK, longest) if window else longest,
+            window=window,
+            output="audio",
+        )
+        # A slice costs about as much as a step of a few rows, at either depth.
+        self._slice_tokens = 32 if len(self.backbone.cache) <= 12 else 16
+
+    def tokens(self, text: str) -> list[int]:
+        return self._prompter.tokens(text)
+
+    def split(self, text: str, language: str | None = None) -> Iterator[str]:
+        return self._prompter.split(text)
+
+    def open(self, segment: Segment) -> PocketRow:
+        opening = self._prompter.opening(segment)
+        positions = opening.voice.shape[3]
+        self.backbone.reserve(_capacity_for(positions))
+        slot = self._pool.take()
+        # A row only appends to its voice's cache, so the next row can use the same copy.
+        if self._voice_in_slot.get(slot) != opening.voice_key:
+            self.backbone.write(slot, opening.voice)
+            self._voice_in_slot[slot] = opening.voice_key
+        self.backbone.reset(slot, positions)
+        self.codec.reset(slot)
+        return PocketRow(
+            slot, opening.tokens, opening.noise, self._first_frame, opening.frames_after_stop
+        )
+
+    def prefill(self, row: PocketRow) -> bool:
+        tokens, row.unread = row.unread[: self._slice_tokens], row.unread[self._slice_tokens :]
+        self.backbone.run([row.slot], len(tokens), {"embedded": self._token_table[tokens]})
+        return not row.unread
+
+    def step(self, rows: Sequence[PocketRow]) -> list[Output]:
+        slots = [row.slot for row in rows]
+        hidden = self.backbone.run(slots, 1, {"embedded": np.array([r.embedded for r in rows])})
+        latents, embedded, stops = self.sample(hidden, np.array([r.noise[r.frame] for r in rows]))
+        frames = self.decode(slots, latents)
+        for row, next_input in zip(rows, embedded, strict=True):
+            row.embedded = next_input
+        return [self._advance(*each) for each in zip(rows, frames, stops.tolist(), strict=True)]
+
+    def close(self, row: PocketRow) -> None:
+        self._pool.give_back(row.slot)
+
+    def learn(self, kind: SampleKind, sample: bytes) -> Generator[None, None, Learnt]:
+        if kind == "export":
+            like = self._prompter.voices[0].shape
+            state = cloning.imported(sample, like, self._graphs, self.card.name)
+            return Learnt(state.tobytes(), frames=state.shape[3])
+        clip = np.frombuffer(sample, "<f4")
+        prompt = yield from cloning.prompt(clip, self._graphs, self._config.codec, self._threads)
+
+        self.backbone.reserve(_capacity_for(len(prompt)))
+        slot = self._pool.take()
+        try:
+            self._voice_in_slot[slot] = None
+            self.backbone.reset(slot)
+            for start in range(0, len(prompt), self._slice_tokens):
+                embedded = prompt[start : start + self._slice_tokens]
+                self.backbone.run([slot], len(embedded), {"embedded": embedded})
+                yield
+            return Learnt(self.backbone.read(slot).tobytes(), len(prompt))
+        finally:
+            self._pool.give_back(slot)
+
+    def sample(self, hidden: Floats, noise: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each row's next latent, that latent as the backbone's input, and the stop logit."""
+        latents, steps = noise, np.array(len(self._times), np.float32)
+        for time in self._times:
+            feed = {"hidden": hidden, "start": latents, "time": time, "steps": steps}
+            latents, embedded, stops = self._head.run(["latent", "embedded", "stop"], feed)
+        return latents, embedded, stops[:, 0]
+
+    def decode(self, slots: Sequence[int], latents: Floats) -> Floats:
+        return self.codec.run(slots, CODEC_STEPS, {"latent": latents})
+
+    def _advance(self, row: PocketRow, audio: Floats, stop_logit: float) -> Output:
+        may_stop = row.end is None and row.frame >= FIRST_FRAME_THAT_MAY_STOP
+        if may_stop and stop_logit > self._config.stop_threshold:
+            row.end = row.frame + row.frames_after_stop
+        if row.frame == 0:
+            audio[: len(FADE_IN)] *= FADE_IN
+        if row.frame == row.end:  # a model that wants no frames after its stop
+            return Output(audio[:0], finished=True)
+        row.frame += 1
+        stopped, at_cap = row.frame == row.end, row.frame == len(row.noise)
+        return Output(audio, finished=stopped or at_cap, capped=at_cap and not stopped)
+
+
+def _capacity_for(voice_positions: int) -> int:
+    """In strides, so that a run of ever longer voices moves the cache only a few times."""
+    return math.ceil((voice_positions + MAX_TOKENS + MAX_FRAMES) / 32) * 32

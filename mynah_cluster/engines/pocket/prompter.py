@@ -1,0 +1,54 @@
+"""From a segment to all that a row starts with, on any device."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mynah_cluster.engines.pocket.settings import MAX_TOKENS, Settings, frame_cap
+from mynah_cluster.engines.pocket.tensors import mapped
+from mynah_cluster.engines.pocket.tokenizer import load_tokenizer
+from mynah_cluster.engines.seam import Floats, Segment
+from mynah_cluster.text.segments import Segmenter
+
+
+@dataclass(frozen=True, eq=False)
+class Opening:
+    tokens: list[int]
+    voice_key: int | str
+    voice: Floats  # the backbone's cache: [layers, keys and values, heads, positions, head size]
+    noise: Floats  # drawn ahead, for every frame up to the length cap
+    frames_after_stop: int
+
+
+class Prompter:
+    def __init__(self, settings: Settings, latent_size: int) -> None:
+        self.voices = [mapped(Path(path)) for path in settings.voices]
+        self._config, self._latent_size = settings.config, latent_size
+        self._tokenizer = load_tokenizer(Path(settings.tokenizer))
+        self._segmenter = Segmenter(lambda text: len(self.tokens(text)), MAX_TOKENS)
+
+    def tokens(self, text: str) -> list[int]:
+        return self._tokenizer.encode(self._config.rules.prompt(text))
+
+    def split(self, text: str) -> Iterator[str]:
+        return self._segmenter.split(text)
+
+    def opening(self, segment: Segment) -> Opening:
+        tokens = self.tokens(segment.text)
+        if not 0 < len(tokens) <= MAX_TOKENS:
+            raise ValueError(f"a segment has 1 to {MAX_TOKENS} tokens, not {len(tokens)}")
+        temperature = segment.temperature
+        deviation = (self._config.temperature if temperature is None else temperature) ** 0.5
+        shape = (frame_cap(len(tokens)), self._latent_size)
+        noise = segment.rng().standard_normal(shape, np.float32) * np.float32(deviation)
+        after_stop = self._config.rules.frames_after_stop(segment.text)
+        return Opening(tokens, *self._voice_of(segment), noise, after_stop)
+
+    def _voice_of(self, segment: Segment) -> tuple[int | str, Floats]:
+        if segment.clone is None:
+            return segment.voice, self.voices[segment.voice]
+        *outer, _, head_size = self.voices[0].shape
+        state = np.frombuffer(segment.clone.state, np.float32).reshape(*outer, -1, head_size)
+        return segment.clone.key, state

@@ -1,0 +1,187 @@
+"""Pocket on a GPU. The host keeps a few counters for each slot, and the device keeps the rest."""
+
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from mynah_cluster.catalog import FRAME_SECONDS, SampleKind
+from mynah_cluster.engines.graphs import room
+from mynah_cluster.engines.graphs.resident import (
+    Blueprint,
+    Port,
+    PrefixBank,
+    Program,
+    Residence,
+    widths_up_to,
+)
+from mynah_cluster.engines.graphs.slots import SlotPool
+from mynah_cluster.engines.pocket.cpu_engine import PocketEngine
+from mynah_cluster.engines.pocket.prompter import Opening, Prompter
+from mynah_cluster.engines.pocket.settings import (
+    FIRST_FRAME_THAT_MAY_STOP,
+    FRAME_SAMPLES,
+    MAX_FRAMES,
+    MAX_TOKENS,
+    Settings,
+    Signal,
+)
+from mynah_cluster.engines.seam import Learnt, Output, PreparedModel, Segment
+from mynah_cluster.errors import RequestError
+
+_WIDEST_PREFILL = 32
+_NO_END = MAX_FRAMES + 1000
+_DOWNLOAD = Port((FRAME_SAMPLES + 1,), np.dtype(np.int16))
+_WORKSPACE_A_ROW = 4 << 20  # the codec's activations at their widest, as measured, with a margin
+_LEARNER_PATIENCE_SECONDS = 0.001
+_OVERFLOW = "a value overflowed half precision; speak this text on a CPU worker"
+
+
+class ResidentEngine:
+    """A row is its slot."""
+
+    def __init__(self, model: PreparedModel, slots: int) -> None:
+        settings = msgspec.convert(model.settings, Settings)
+        step, prefill = (
+            Blueprint(Path(settings.resident, f"{n}.onnx")) for n in ("step", "prefill")
+        )
+        self.card, self.widest_batch, self._model = model.card, slots, model
+        (latent_size,) = step.states["latent"].shape[1:]
+        self._prompter = Prompter(settings, latent_size)
+        self._pool = SlotPool(slots)
+        self._unread: dict[int, Opening] = {}  # rows that await prefill
+        self._noise = np.zeros((slots, MAX_FRAMES, latent_size), np.float32)
+        self._counters = np.zeros((5, slots), np.int32)
+        self._prompt, self._frame, self._end, self._cap, self._after_stop = self._counters
+
+        cache, caches = prefill.inputs["prefixes"], 2 * len(self._prompter.voices[0])
+        self._longest_voice = cache.shape[1] - MAX_TOKENS - MAX_FRAMES
+        widest, device = min(slots, _WIDEST_PREFILL), self.card.device
+        replays = "cuda_graphs" in self.card.perf_options
+        needs = room.Needs(
+            # The voices, and as much again for the caches that a prefill makes of them.
+            fixed=Path(settings.resident, "resident.weights").stat().st_size
+            + (2 * widest * caches + 8 * widest) * cache.size,
+            a_slot=sum(port.size for port in step.states.values()) + _WORKSPACE_A_ROW,
+        )
+        with room.for_slots(slots, needs, device):
+            self.residence = Residence(device, step.states, slots)
+            self._voices = PrefixBank(device, widest, caches, cache)
+            self._prefill = Program(
+                *(prefill, self.residence, widths_up_to(widest)),
+                replays=replays,
+                tables={"prefixes": self._voices.tensor},
+            )
+            self._step = Program(
+                step, self.residence, widths_up_to(slots), replays=replays, download=_DOWNLOAD
+            )
+            self._try_every_width()
+
+    def split(self, text: str, language: str | None = None) -> Iterator[str]:
+        return self._prompter.split(text)
+
+    def open(self, segment: Segment) -> int:
+        opening = self._prompter.opening(segment)
+        self._check_length(positions := opening.voice.shape[3])
+        slot, cap = self._pool.take(), len(opening.noise)
+        self._unread[slot], self._noise[slot, :cap] = opening, opening.noise
+        prompt = positions + len(opening.tokens)
+        self._counters[:, slot] = prompt, 0, _NO_END, cap, opening.frames_after_stop
+        return slot
+
+    def prefill(self, row: int) -> bool:
+        """The next step does it, for all new rows at once."""
+        return True
+
+    def step(self, rows: Sequence[int]) -> list[Output]:
+        while self._unread:
+            self._begin([self._unread.popitem() for _ in range(_WIDEST_PREFILL) if self._unread])
+        slots = np.array(rows)
+        download = self._step.run(self._upload(slots))
+        signals = download[slots, -1]
+        silent, finished, capped = self._advance(slots, signals == Signal.STOP)
+        audio = download[:, :-1]
+        outputs = [Output(audio[slot]) for slot in rows]
+        for n in np.flatnonzero(finished).tolist():
+            heard = audio[rows[n], : 0 if silent[n] else None]
+            outputs[n] = Output(heard, finished=True, capped=bool(capped[n]))
+        for n in np.flatnonzero(signals == Signal.BROKEN).tolist():
+            outputs[n] = Output(audio[rows[n], :0], failure=_OVERFLOW)
+        return outputs
+
+    def close(self, row: int) -> None:
+        self._unread.pop(row, None)
+        self._pool.give_back(row)
+
+    def learn(self, kind: SampleKind, sample: bytes) -> Generator[None, None, Learnt]:
+        """On the CPU, in a thread: the state is then a CPU worker's too, and no step waits."""
+        lesson = self._learner.submit(self._learnt_on_the_cpu, kind, sample)
+        try:
+            while not wait([lesson], _LEARNER_PATIENCE_SECONDS).done:
+                yield
+        finally:
+            lesson.cancel()
+        self._check_length(lesson.result().frames)
+        return lesson.result()
+
+    def _begin(self, rows: list[tuple[int, Opening]]) -> None:
+        upload = np.zeros((self._prefill.width_for(len(rows)), 4 + MAX_TOKENS), np.float32)
+        for line, (slot, opening) in zip(upload, rows, strict=False):
+            voice, tokens = self._voices.entry(opening.voice_key, opening.voice), opening.tokens
+            line[: 4 + len(tokens)] = slot, voice, opening.voice.shape[3], len(tokens), *tokens
+        upload[len(rows) :] = upload[0]  # the padding writes the same slot with the same values
+        self._prefill.run(upload)
+
+    def _upload(self, slots: NDArray[np.int64]) -> NDArray[np.float32]:
+        width = self._step.width_for(int(slots.max()) + 1)
+        upload = np.zeros((width, 3 + self._noise.shape[2]), np.float32)
+        upload[slots, 0] = 1
+        upload[:, 1] = self._prompt[:width] + self._frame[:width]
+        upload[:, 2] = self._frame[:width]
+        upload[slots, 3:] = self._noise[slots, self._frame[slots]]
+        return upload
+
+    def _advance(
+        self, slots: NDArray[np.int64], stops: NDArray[np.bool_]
+    ) -> tuple[NDArray[np.bool_], ...]:
+        """Which rows made a frame too many, which have finished, and which of those by the cap."""
+        frame, end = self._frame[slots], self._end[slots]
+        stops = stops & (end == _NO_END) & (frame >= FIRST_FRAME_THAT_MAY_STOP)
+        end = np.where(stops, frame + self._after_stop[slots], end)
+        self._frame[slots], self._end[slots] = frame + 1, end
+        stopped, at_cap = frame + 1 >= end, frame + 1 == self._cap[slots]
+        return frame == end, stopped | at_cap, at_cap & ~stopped
+
+    def _try_every_width(self) -> None:
+        """The widest comes first and takes all the memory, so that serving never asks for more."""
+        if self.card.device == "cpu":
+            return
+        opening = self._prompter.opening(Segment("Ready.", voice=0, seed=0))
+        for width in reversed(self._prefill.widths):
+            self._begin([(0, opening)] * width)
+        for width in reversed(self._step.widths):
+            self._step.run(self._upload(np.arange(width)))
+
+    def _check_length(self, positions: int) -> None:
+        if positions > self._longest_voice:
+            raise RequestError(
+                f"the voice is {positions * FRAME_SECONDS:.0f} s long, and a GPU worker has room "
+                f"for {self._longest_voice * FRAME_SECONDS:.0f} s; clone it from a shorter clip"
+            )
+
+    @cached_property
+    def _learner(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(1, "learn")
+
+    def _learnt_on_the_cpu(self, kind: SampleKind, sample: bytes) -> Learnt:
+        lesson = PocketEngine(self._model, slots=1, threads=1).learn(kind, sample)
+        try:
+            while True:
+                next(lesson)
+        except StopIteration as end:
+            learnt: Learnt = end.value
+            return learnt

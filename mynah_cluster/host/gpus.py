@@ -1,0 +1,108 @@
+"""The NVIDIA GPUs that this process may use, from the driver and without touching CUDA."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import pynvml
+
+from mynah_cluster.errors import ConfigError, quoted
+from mynah_cluster.host.cpus import read
+
+VISIBLE = "CUDA_VISIBLE_DEVICES"
+_OLDEST_DRIVER = 580  # for CUDA 13
+_OLDEST_CAPABILITY = (8, 0)  # for the attention operator's half-precision kernels
+
+
+@dataclass(frozen=True)
+class Gpu:
+    index: int  # as nvidia-smi numbers it
+    uuid: str
+    name: str
+    capability: tuple[int, int]
+    driver: str
+    total_bytes: int
+    free_bytes: int
+    numa_node: int | None = None
+
+    def __str__(self) -> str:
+        return f"GPU {self.index} ({self.name})"
+
+    @property
+    def problem(self) -> str | None:
+        if int(self.driver.partition(".")[0]) < _OLDEST_DRIVER:
+            return f"the NVIDIA driver is {self.driver}; install {_OLDEST_DRIVER} or newer"
+        if self.capability < _OLDEST_CAPABILITY:
+            return (
+                f"{self} has compute capability {self.capability[0]}.{self.capability[1]}; "
+                "use one of 8.0 (Ampere) or newer, or --device cpu"
+            )
+        return None
+
+
+def detect() -> list[Gpu]:
+    """At least one. Raises ConfigError with the remedy where there is none."""
+    try:
+        pynvml.nvmlInit()
+        present = [_describe(index) for index in range(pynvml.nvmlDeviceGetCount())]
+    except pynvml.NVMLError as error:
+        raise ConfigError(
+            f"the NVIDIA driver does not answer ({error}); install driver {_OLDEST_DRIVER} or "
+            "newer and check it with nvidia-smi, or use --device cpu"
+        ) from None
+    if not present:
+        raise ConfigError("the NVIDIA driver sees no GPU; in a container, pass --gpus all")
+    if not (allowed := visible(present, os.environ.get(VISIBLE))):
+        raise ConfigError(f"{VISIBLE} is {quoted(os.environ[VISIBLE])}, which hides every GPU")
+    return allowed
+
+
+def own() -> Gpu:
+    """The one that a model in this process gets. Call it before CUDA starts."""
+    os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # or CUDA would number them otherwise
+    gpu = detect()[0]
+    if gpu.problem:
+        raise ConfigError(gpu.problem)
+    return gpu
+
+
+def visible(present: Sequence[Gpu], setting: str | None) -> list[Gpu]:
+    """As CUDA reads it: indices or the starts of UUIDs, up to the first that names nothing."""
+    if setting is None:
+        return list(present)
+    found: list[Gpu] = []
+    for name in map(str.strip, setting.split(",")):
+        is_uuid = name.startswith("GPU-")
+        named = [
+            g for g in present if (g.uuid.startswith(name) if is_uuid else name == str(g.index))
+        ]
+        if len(named) != 1 or named[0] in found:
+            break
+        found += named
+    return found
+
+
+def used_bytes(gpu: Gpu) -> int:
+    """By every process."""
+    return int(pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetHandleByIndex(gpu.index)).used)
+
+
+def _describe(index: int) -> Gpu:
+    handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+    memory, node = pynvml.nvmlDeviceGetMemoryInfo(handle), -1
+    with suppress(ValueError):  # no such file
+        # The driver writes the address with eight digits for its domain, and Linux with four.
+        address = pynvml.nvmlDeviceGetPciInfo(handle).busId[-12:].lower()
+        node = int(read(Path("/sys/bus/pci/devices", address, "numa_node")))
+    return Gpu(
+        index=index,
+        uuid=pynvml.nvmlDeviceGetUUID(handle),
+        name=pynvml.nvmlDeviceGetName(handle),
+        capability=pynvml.nvmlDeviceGetCudaComputeCapability(handle),
+        driver=pynvml.nvmlSystemGetDriverVersion(),
+        total_bytes=memory.total,
+        free_bytes=memory.free,
+        numa_node=node if node >= 0 else None,
+    )
