@@ -37,7 +37,7 @@ class Problems:
 
     def raise_all(self) -> None:
         if self._found:
-            raise ConfigError(*self._found)
+            raise ConfigError(*dict.fromkeys(self._found))
 
 
 class ModelError(ConfigError):

@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from mynah_cluster import __version__
+from mynah_cluster.errors import ConfigError
 from mynah_cluster.table import print_table
 
 
@@ -16,14 +17,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from mynah_cluster.engines import cache
-    from mynah_cluster.engines.graphs import layers, meter, sessions
-    from mynah_cluster.host import cpus, machine
-    from mynah_cluster.qualify.doctor import advice
+    from mynah_cluster.engines.graphs import cuda, layers, meter, sessions
+    from mynah_cluster.host import cpus, gpus, machine
+    from mynah_cluster.qualify.doctor import advice, gpu_advice
 
     host, load, limits = machine.detect(), os.getloadavg()[0], meter.matmul_limits()
     existing = next(filter(Path.exists, [cache.root(), *cache.root().parents]))
     free_gib = shutil.disk_usage(existing).free / 2**30
     signs = "bounded in pairs, as sums saturate" if layers.int8_pairs_saturate() else "full range"
+    try:
+        cards, no_gpu = gpus.detect(), ""
+    except ConfigError as error:
+        cards, no_gpu = [], str(error)
     quota = host.cpus.quota
     print_table(
         [f"mynah {__version__}", f"Python {platform.python_version()} on {platform.platform()}"],
@@ -40,11 +45,15 @@ def run(arguments: Namespace) -> None:
             ["memory", f"{host.memory_gib:.1f} GiB"],
             ["open files", str(host.open_files)],
             ["ONNX Runtime", sessions.describe_runtime()],
+            *([[f"GPU {gpu.index}", gpu.summary] for gpu in cards] or [["GPUs", "none"]]),
             ["f32 kernel", f"{limits['f32'] / 1e9:.0f} GMAC/s a core"],
             ["int8 kernel", f"{limits['int8'] / 1e9:.0f} GMAC/s a core; weights are {signs}"],
             ["cache", f"{cache.root()}, {free_gib:.0f} GiB free"],
         ],
     )
     governor = cpus.read(Path("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor")).strip()
-    fixes = [f"- {fix}" for fix in advice(host, free_gib, load, governor)]
-    print("", *fixes or ["Nothing to fix."], sep="\n")
+    fixes = [
+        *advice(host, free_gib, load, governor),
+        *gpu_advice(cards, no_gpu, cuda.installed_wheels(), cuda.has_provider()),
+    ]
+    print("", *[f"- {fix}" for fix in fixes] or ["Nothing to fix."], sep="\n")

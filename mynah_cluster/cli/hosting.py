@@ -5,12 +5,14 @@ import os
 import socket
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
+from dataclasses import replace
 
 from mynah_cluster import logs
 from mynah_cluster.cli import policy as policies
 from mynah_cluster.cli.options import MODEL_HELP, add_model_options, flag_name
 from mynah_cluster.cluster import listener as listeners
 from mynah_cluster.cluster import shape as shapes
+from mynah_cluster.engines import perf
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.errors import ConfigError, Problems, quoted
 from mynah_cluster.host import machine
@@ -19,10 +21,28 @@ from mynah_cluster.profiles import checks, files
 from mynah_cluster.wire import keys
 
 DEFAULT_ROUTER = "ipc:///run/mynah/router"
+
+
+def gpu_list(text: str) -> tuple[int, ...]:
+    return tuple(map(int, text.split(",")))
+
+
+def _switch(text: str) -> bool:
+    return bool(["off", "on"].index(text.strip().lower()))
+
+
+_FORMS: dict[object, str] = {
+    int: "a whole number",
+    gpu_list: "numbers like 0,1",
+    _switch: "on or off",
+}
 # What a profile can fix. Each may also come from the environment, as in MYNAH_MAX_BATCH.
 _SETTINGS: dict[str, Callable[[str], object]] = {
     "model": lambda names: names.split(","),
-    "precision": str,
+    "gpus": gpu_list,
+    **dict.fromkeys(["device", "precision", "perf_mode"], str),
+    **dict.fromkeys(perf.OPTIONS, _switch),
+    **dict.fromkeys(["cpu_workers", "cpu_slots"], int),
     **dict.fromkeys(["flow_steps", "workers", "threads", "max_batch", "slots", "max_streams"], int),
 }
 
@@ -35,13 +55,19 @@ def add_worker_arguments(parser: ArgumentParser) -> None:
     add("--profile", help="a file, or a name from `mynah profile list`")
     add_model_options(parser)
     for flag, text in {
-        "--workers": "in all, dealt to the models in turn (as many as fit the CPUs)",
-        "--threads": "CPUs for each worker (1)",
-        "--max-batch": f"streams in one step ({shapes.DEFAULT_MAX_BATCH})",
-        "--slots": f"streams that one worker holds ({shapes.DEFAULT_SLOTS})",
+        "--workers": "in all, dealt to the models in turn (as many as fit the CPUs or GPUs)",
+        "--threads": "CPUs for each worker (1, or 2 beside a GPU)",
+        "--max-batch": f"streams in one step ({shapes.DEFAULT_MAX_BATCH}, or every slot of a GPU)",
+        "--slots": f"streams that one worker holds ({shapes.DEFAULT_SLOTS}, "
+        f"or {shapes.DEFAULT_GPU_SLOTS} on a GPU)",
         "--max-streams": "streams that this host is given at once (the profile's, or every slot)",
     }.items():
         add(flag, type=int, metavar="N", help=text)
+    add = parser.add_argument_group("with --device cuda").add_argument
+    add("--gpus", type=gpu_list, metavar="N,N", help="as nvidia-smi numbers them (all)")
+    add("--cpu-workers", type=int, metavar="N", help="more workers, of one CPU each (0)")
+    add("--cpu-slots", type=int, metavar="N", help=f"of each of those ({shapes.DEFAULT_CPU_SLOTS})")
+    add = parser.add_argument
     text = f"a stream that is not read gives up its row after this ({shapes.Wishes.park_after:g})"
     add("--park-after", type=float, metavar="SECONDS", help=text)
 
@@ -94,7 +120,10 @@ def shape(arguments: Namespace) -> shapes.Shape:
         _settle(arguments, checks.flags(profile) if profile else {})
     with problems:
         host, wished = machine.detect(), wishes(arguments, len(arguments.model or [None]))
-        planned = checks.plan(profile, host, wished) if profile else shapes.plan(wished, host.cpus)
+        if profile:
+            planned = checks.plan(profile, host, wished)
+        else:
+            planned = shapes.plan_for(arguments.device, wished, host)
     problems.raise_all()
     return planned
 
@@ -110,6 +139,9 @@ def models(arguments: Namespace, options: ModelOptions) -> list[PreparedModel]:
                 raise ConfigError(f"two of the models are named {model.card.name}")
             prepared.append(model)
     problems.raise_all()
+    if arguments.cpu_workers:
+        on_cpus = replace(options, device="cpu", precision=None)
+        prepared += [registry.prepare(name, on_cpus) for name in arguments.model or [None]]
     return prepared
 
 
@@ -150,7 +182,7 @@ def _settle(arguments: Namespace, fixed: dict[str, object]) -> None:
             try:
                 value = parse(text)
             except ValueError:
-                problems.append(f"{source} must be a whole number, not {quoted(text)}")
+                problems.append(f"{source} must be {_FORMS[parse]}, not {quoted(text)}")
         if value is not None and fixed.get(name, value) != value:
             problems.append(f"{source} is {value}, but the profile says {fixed[name]}")
         setattr(arguments, name, fixed.get(name, value))

@@ -1,36 +1,56 @@
 """Flags that several commands share."""
 
 import os
-from argparse import ArgumentParser, Namespace, _ActionsContainer
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace, _ActionsContainer
 
-from mynah_cluster.catalog import PRECISIONS
+from mynah_cluster.catalog import DEVICES, PRECISIONS
+from mynah_cluster.engines import perf
 from mynah_cluster.engines.seam import MAX_FLOW_STEPS, ModelOptions
-from mynah_cluster.errors import ConfigError, quoted
-from mynah_cluster.host import cpus
+from mynah_cluster.errors import ConfigError, Problems, quoted
+from mynah_cluster.host import cpus, gpus
 from mynah_cluster.paths import expanded
 
 MODEL_HELP = "a name from `mynah models`, a Pocket folder or a Piper .onnx (pocket/english)"
 
 
 def add_model_options(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--precision", metavar="|".join(PRECISIONS), help="int8 for Pocket; Piper is always f32"
-    )
-    parser.add_argument(
-        "--flow-steps", type=int, metavar="N", help="Pocket's solver steps a frame (1)"
-    )
+    add = parser.add_argument
+    add("--device", metavar="|".join(DEVICES), help="cuda is for NVIDIA GPUs (cpu)")
+    text = "int8 for Pocket, and f16 on a GPU; Piper is always f32"
+    add("--precision", metavar="|".join(PRECISIONS), help=text)
+    add("--flow-steps", type=int, metavar="N", help="Pocket's solver steps a frame (1)")
+    add = parser.add_argument_group("performance options").add_argument
+    add("--perf-mode", metavar="|".join(perf.MODES), help="fast turns on all that follow (off)")
+    for name, text in perf.OPTIONS.items():
+        add(flag_name(name), action=BooleanOptionalAction, help=text)
 
 
-def model_options(arguments: Namespace) -> ModelOptions:
-    problems, flow_steps = [], 1 if arguments.flow_steps is None else arguments.flow_steps
-    if arguments.precision not in (None, *PRECISIONS):
-        choices = " or ".join(PRECISIONS)
-        problems.append(f"--precision must be {choices}, not {quoted(arguments.precision)}")
+def model_options(arguments: Namespace, runs: bool = True) -> ModelOptions:
+    """If the command `runs` the model, its device must be there."""
+    problems, flow_steps = Problems(), 1 if arguments.flow_steps is None else arguments.flow_steps
+    for name, choices in {
+        "device": DEVICES,
+        "precision": PRECISIONS,
+        "perf_mode": perf.MODES,
+    }.items():
+        if (value := getattr(arguments, name)) not in (None, *choices):
+            listed = f"{', '.join(choices[:-1])} or {choices[-1]}"
+            problems.add(f"{flag_name(name)} must be {listed}, not {quoted(value)}")
     if not 1 <= flow_steps <= MAX_FLOW_STEPS:
-        problems.append(f"--flow-steps must be from 1 to {MAX_FLOW_STEPS}, not {flow_steps}")
-    if problems:
-        raise ConfigError(*problems)
-    return ModelOptions(arguments.precision, flow_steps)
+        problems.add(f"--flow-steps must be from 1 to {MAX_FLOW_STEPS}, not {flow_steps}")
+    if runs and arguments.device == "cuda":
+        from mynah_cluster.engines.graphs import cuda
+
+        for check in (gpus.detect, cuda.require_provider):
+            with problems:
+                check()
+    problems.raise_all()
+    chosen = perf.chosen(arguments.perf_mode or "off", perf_overrides(arguments))
+    return ModelOptions(arguments.precision, flow_steps, arguments.device or "cpu", chosen)
+
+
+def perf_overrides(arguments: Namespace) -> dict[str, bool]:
+    return {name: value for name in perf.OPTIONS if (value := getattr(arguments, name)) is not None}
 
 
 def add_data_dir(parser: _ActionsContainer) -> None:

@@ -7,11 +7,11 @@ from pathlib import Path
 from mynah_cluster.cli.options import (
     MODEL_HELP,
     add_model_options,
-    flag_name,
     lasting_name,
     model_options,
+    perf_overrides,
 )
-from mynah_cluster.cluster.shape import Wishes, plan
+from mynah_cluster.cluster.shape import Wishes, plan_for
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.host import machine
 from mynah_cluster.profiles import checks, files, schema
@@ -32,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("file", nargs="?", type=Path, help="(standard output)")
     add("--model", required=True, help=MODEL_HELP)
     add("--workers", type=int, metavar="N")
-    add("--threads", type=int, default=1, metavar="N")
+    add("--threads", type=int, metavar="N")
     add_model_options(parsers["new"])
 
 
@@ -73,9 +73,7 @@ def _validate(arguments: Namespace) -> None:
 def _command(arguments: Namespace) -> None:
     """The `mynah serve` line that a profile stands for."""
     profile = files.read(files.find(arguments.profile))
-    words = ["mynah", "serve"]
-    for name, value in (checks.flags(profile) | {"model": profile.model.name}).items():
-        words += [flag_name(name), str(value)]
+    words = ["mynah", "serve", *checks.serve_arguments(profile)]
     shape = profile.shape
     if shape.cpu_sets or shape.reserved_cpus or shape.numa_node is not None:
         words += ["--profile", arguments.profile]  # no flag places workers
@@ -87,7 +85,9 @@ def _new(arguments: Namespace) -> None:
     from mynah_cluster.engines import registry
 
     host, options = machine.detect(), model_options(arguments)
-    planned = plan(Wishes(workers=arguments.workers, threads=arguments.threads), host.cpus)
+    planned = plan_for(
+        options.device, Wishes(workers=arguments.workers, threads=arguments.threads), host
+    )
     model = schema.Model(
         name=lasting_name(arguments.model),
         precision=registry.prepare(arguments.model, options).card.precision,
@@ -95,9 +95,12 @@ def _new(arguments: Namespace) -> None:
     )
     shape = schema.Shape(
         workers=len(planned.cpu_sets),
-        threads=arguments.threads,
+        threads=len(planned.cpu_sets[0]),
         max_batch=planned.max_batch,
         slots=planned.slots,
+        gpus=tuple(gpu.index for gpu in planned.gpus),
+        perf_mode=arguments.perf_mode or "off",
+        perf_options=perf_overrides(arguments),
     )
     profile = checks.for_this_host(host, model, shape)
     if arguments.file:

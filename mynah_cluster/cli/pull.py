@@ -15,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from mynah_cluster.engines import registry
 
-    options = model_options(arguments)
+    options = model_options(arguments, runs=False)
     for name in arguments.models or [None]:
         card = registry.prepare(name, options).card
         print(f"{card.name} is ready: {', '.join(card.languages)}, {card.precision}")

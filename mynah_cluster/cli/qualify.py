@@ -9,6 +9,7 @@ from mynah_cluster.cli.options import (
     add_model_options,
     lasting_name,
     model_options,
+    perf_overrides,
     require_at_least,
 )
 from mynah_cluster.errors import ConfigError, MynahError
@@ -38,7 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from mynah_cluster.cli import verify
-    from mynah_cluster.cluster.shape import Wishes, plan
+    from mynah_cluster.cluster.shape import Wishes, plan_for
     from mynah_cluster.engines import registry
     from mynah_cluster.host import machine
     from mynah_cluster.profiles import files, schema
@@ -49,9 +50,10 @@ def run(arguments: Namespace) -> None:
     host, output, options = machine.detect(), arguments.output, model_options(arguments)
     if output.exists():
         raise ConfigError(f"{output} exists; remove it, or name another with --output")
-    shapes = search.candidate_shapes(len(host.cpus.usable))
-    if threads := arguments.threads:
-        shapes = [(len(plan(Wishes(threads=threads), host.cpus).cpu_sets), threads)]
+    planned = plan_for(options.device, Wishes(threads=arguments.threads), host)
+    shapes = [(len(planned.cpu_sets), len(planned.cpu_sets[0]))]
+    if not (arguments.threads or planned.gpus):
+        shapes = search.candidate_shapes(len(host.cpus.usable))
 
     prepared = registry.prepare(arguments.model, options)
     card = prepared.card
@@ -60,7 +62,12 @@ def run(arguments: Namespace) -> None:
         precision=card.precision,
         flow_steps=options.flow_steps,
     )
-    trials = Trials(host, model, card.fingerprint, folder=output.with_suffix(".trials"))
+    trials = Trials(
+        *(host, model, card.fingerprint, output.with_suffix(".trials")),
+        gpus=tuple(gpu.index for gpu in planned.gpus),
+        perf_mode=arguments.perf_mode or "off",
+        perf_options=perf_overrides(arguments),
+    )
     if problems := verify.show([prepared], None, listen=not arguments.no_listen):
         log.warning("verify failed, and the profile will say so: %s", "; ".join(problems))
 

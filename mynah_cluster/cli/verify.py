@@ -1,9 +1,9 @@
-"""Check that a model makes speech, in int8 beside f32. Exits with 1 if it does not."""
+"""Check that a model makes speech, as served and in f32. Exits with 1 if it does not."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
-from mynah_cluster.cli.options import MODEL_HELP, lone_threads
+from mynah_cluster.cli.options import MODEL_HELP, add_model_options, lone_threads, model_options
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.errors import MynahError
 from mynah_cluster.table import print_table
@@ -13,15 +13,17 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", nargs="?", help=MODEL_HELP)
     parser.add_argument("--voice", help="a name or an index")
     parser.add_argument("--no-listen", action="store_true", help="skip the word error rate")
+    add_model_options(parser)
 
 
 def run(arguments: Namespace) -> None:
     from mynah_cluster.engines import registry
 
     name = arguments.model or registry.DEFAULT_MODEL  # a fallback would verify another model
-    models = [registry.prepare(name, ModelOptions())]
-    if models[0].card.precision != "f32":
-        models.append(registry.prepare(name, ModelOptions("f32")))
+    options = model_options(arguments)
+    models = [registry.prepare(name, options)]
+    if models[0].card.precision != "f32" or models[0].card.perf_options:
+        models.append(registry.prepare(name, ModelOptions("f32", options.flow_steps)))
     if problems := show(models, arguments.voice, listen=not arguments.no_listen):
         raise MynahError(f"{models[0].card.name} failed: {'; '.join(problems)}")
     print("\nPassed.")

@@ -3,11 +3,14 @@
 import socket
 from collections.abc import Sequence
 from functools import partial
+from itertools import cycle, zip_longest
 
-from mynah_cluster.cluster.shape import Shape
+from mynah_cluster.catalog import DEVICES
+from mynah_cluster.cluster.shape import DEFAULT_MAX_BATCH, Shape
 from mynah_cluster.cluster.supervisor import Post
 from mynah_cluster.engines.seam import PreparedModel
 from mynah_cluster.frontdoor.policy import Policy
+from mynah_cluster.host import gpus
 from mynah_cluster.host.children import Child
 from mynah_cluster.router.core import Limits
 from mynah_cluster.wire.keys import Doorway, Endpoint
@@ -42,16 +45,22 @@ def router(
 def workers(router: Endpoint, models: Sequence[PreparedModel], shape: Shape) -> list[Post]:
     from mynah_cluster.worker import process
 
-    lineup, streams = tuple(model.card.name for model in models), shape.limits.max_streams
+    lineup = tuple(dict.fromkeys(model.card.name for model in models))
+    streams, all_slots = (
+        shape.limits.max_streams,
+        sum(map(shape.slots_of, range(len(shape.cpu_sets)))),
+    )
+    turns = {device: cycle([m for m in models if m.card.device == device]) for device in DEVICES}
     posts = []
-    for number, cpus in enumerate(shape.cpu_sets):
+    for number, (cpus, gpu) in enumerate(zip_longest(shape.cpu_sets, shape.gpus)):
+        model, slots = next(turns["cuda" if gpu else "cpu"]), shape.slots_of(number)
+        max_batch = DEFAULT_MAX_BATCH if shape.gpus and not gpu else shape.max_batch
         settings = process.WorkerSettings(
-            *(router, models[number % len(models)], lineup, cpus, shape.slots, shape.max_batch),
-            share=streams / len(shape.cpu_sets) if streams else None,
+            *(router, model, lineup, cpus, slots, max_batch),
+            share=streams * slots / all_slots if streams else None,
             park_after=shape.park_after,
         )
-        name = f"worker {number}"
-        posts.append(
-            Post(name, "worker", partial(Child, name, process.__name__, settings, cpus=cpus))
-        )
+        name, visible = f"worker {number}", {gpus.VISIBLE: gpu.uuid} if gpu else {}
+        start = partial(Child, name, process.__name__, settings, cpus=cpus, environment=visible)
+        posts.append(Post(name, "worker", start, leaves_first=gpu is not None))
     return posts

@@ -1,6 +1,7 @@
 """Keep a set of child processes running. It is told the time, and never sleeps."""
 
 import logging
+import math
 import signal
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -36,6 +37,7 @@ class Post:
     name: str
     role: Role
     start: Callable[[int], Child]  # given the number of restarts
+    leaves_first: bool = False  # a GPU has no room for a child and its successor
     holder: _Tenure | None = None
     start_at: float = 0.0
     restarts: int = 0
@@ -88,7 +90,7 @@ class Supervisor:
         self._replace_next(now)
 
     def replace_workers(self) -> None:
-        """One at a time, each only once its successor is ready."""
+        """One at a time, each only once its successor is ready, if there is room for both."""
         waiting = list(self._to_replace)[1:]
         self._to_replace += [p for p in self._posts if p.role == "worker" and p not in waiting]
 
@@ -141,7 +143,10 @@ class Supervisor:
         if not self._to_replace or self._leaving:
             return
         post = self._to_replace[0]
-        if self._successor is None:
+        if self._successor is None and post.leaves_first and post.holder:
+            self._retire(post.holder, now)
+            post.holder, post.start_at = None, math.inf
+        elif self._successor is None:
             self._successor = _Tenure(post.start(post.restarts), now)
         elif fate := self._fate(self._successor, now):
             why = self._stop_replacing() or f"it {fate}"
@@ -155,6 +160,8 @@ class Supervisor:
 
     def _stop_replacing(self) -> str:
         successor, self._successor = self._successor, None
+        if self._to_replace and self._to_replace[0].start_at == math.inf:
+            self._to_replace[0].start_at = 0.0  # its holder has left, so keep trying
         self._to_replace.clear()
         return successor.child.kill() if successor else ""
 

@@ -11,7 +11,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -47,6 +47,7 @@ class Child:
         *,
         cpus: Sequence[int] = (),
         fds: Sequence[int] = (),
+        environment: Mapping[str, str] = {},
     ) -> None:
         self._output, written = os.pipe()
         os.set_blocking(self._output, False)
@@ -56,7 +57,7 @@ class Child:
             [sys.executable, "-P", "-m", module],
             stdin=subprocess.PIPE,
             stdout=written,
-            env=os.environ | ONE_THREAD,
+            env={**os.environ, **ONE_THREAD, **environment},
             pass_fds=fds,
             start_new_session=True,
         )

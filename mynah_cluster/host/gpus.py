@@ -31,6 +31,12 @@ class Gpu:
         return f"GPU {self.index} ({self.name})"
 
     @property
+    def summary(self) -> str:
+        memory = f"{self.free_bytes / 2**30:.1f} of {self.total_bytes / 2**30:.1f} GiB free"
+        node = "" if self.numa_node is None else f", NUMA node {self.numa_node}"
+        return f"{self.name}, {memory}, driver {self.driver}{node}"
+
+    @property
     def problem(self) -> str | None:
         if int(self.driver.partition(".")[0]) < _OLDEST_DRIVER:
             return f"the NVIDIA driver is {self.driver}; install {_OLDEST_DRIVER} or newer"

@@ -2,6 +2,7 @@
 
 import platform
 import resource
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,8 @@ import psutil
 
 from mynah_cluster.host import cpus
 from mynah_cluster.host.cpus import Cpus, cgroup_folders, read
+from mynah_cluster.host.gpus import Gpu
+from mynah_cluster.host.gpus import detect as detect_gpus
 
 # Of a CPU's many flags, those that decide which kernels run.
 _KERNEL_FLAGS = (
@@ -28,6 +31,7 @@ class Machine:
     numa_nodes: dict[int, frozenset[int]]
     memory_gib: float
     open_files: int  # the hard limit, to which the server raises the soft one
+    gpus: Callable[[], Sequence[Gpu]] = detect_gpus  # asked only for a shape that has some
 
     @property
     def instruction_sets(self) -> tuple[str, ...]:

@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from mynah_cluster.cluster import shape as shapes
-from mynah_cluster.errors import ConfigError, Problems
+from mynah_cluster.engines import perf
+from mynah_cluster.errors import ConfigError, Problems, quoted
 from mynah_cluster.host.cpus import Cpus
 from mynah_cluster.host.machine import Machine
 from mynah_cluster.profiles import schema
@@ -20,7 +21,7 @@ _BASE_MEMORY_GIB, _WORKER_MEMORY_GIB = 1.0, 0.5
 def flags(profile: Profile) -> dict[str, Any]:
     """The values of `mynah serve`'s flags that the profile fixes."""
     model, shape = profile.model, profile.shape
-    fixed = {
+    fixed: dict[str, Any] = {
         "model": [model.name],
         "precision": model.precision,
         "flow_steps": model.flow_steps,
@@ -28,8 +29,30 @@ def flags(profile: Profile) -> dict[str, Any]:
         "threads": shape.threads,
         "max_batch": shape.max_batch,
         "slots": shape.slots,
+        "device": "cuda" if shape.gpus else "cpu",
+        "perf_mode": shape.perf_mode,
     }
+    fixed |= {
+        name: name in perf.chosen(shape.perf_mode, shape.perf_options) for name in perf.OPTIONS
+    }
+    if shape.gpus:
+        fixed |= {
+            "gpus": shape.gpus,
+            "cpu_workers": shape.cpu_workers,
+            "cpu_slots": shape.cpu_slots,
+        }
     return fixed | ({"max_streams": streams} if (streams := profile.earned_streams) else {})
+
+
+def serve_arguments(profile: Profile) -> list[str]:
+    """The same as words, less those that change nothing."""
+    words, shape = [f"--model={profile.model.name}"], profile.shape
+    for name, value in flags(profile).items():
+        if name != "model" and name not in perf.OPTIONS and value not in ("cpu", "off"):
+            text = ",".join(map(str, value)) if name == "gpus" else str(value)
+            words += [f"--{name.replace('_', '-')}", text]
+    switches = shape.perf_options.items()
+    return words + [f"--{'' if on else 'no-'}{name.replace('_', '-')}" for name, on in switches]
 
 
 def plan(profile: Profile, machine: Machine, wishes: shapes.Wishes | None = None) -> shapes.Shape:
@@ -48,7 +71,12 @@ def plan(profile: Profile, machine: Machine, wishes: shapes.Wishes | None = None
         if found := [*inconsistencies(profile), *_shortfalls(profile, machine, free)]:
             raise ConfigError(*found)
     with problems:
-        planned = shapes.plan(replace(wishes or shapes.Wishes(), **fixed), Cpus(tuple(free), quota))
+        wishes = replace(wishes or shapes.Wishes(), **fixed)
+        host = replace(machine, cpus=Cpus(tuple(free), quota))
+        planned = shapes.plan_for(flags(profile)["device"], wishes, host)
+        for gpu in planned.gpus:
+            if (has := gpu.total_bytes / 2**30) < (needs := profile.hardware.gpu_memory_gib):
+                problems.add(f"hardware.gpu_memory_gib is {needs:g}, but {gpu} has {has:.1f}")
     problems.raise_all()
     cpu_sets = list(shape.cpu_sets) or planned.cpu_sets
     return replace(planned, cpu_sets=cpu_sets, reserved_cpus=shape.reserved_cpus)
@@ -57,17 +85,24 @@ def plan(profile: Profile, machine: Machine, wishes: shapes.Wishes | None = None
 def inconsistencies(profile: Profile) -> Iterator[str]:
     """What is wrong on any host."""
     shape, hardware = profile.shape, profile.hardware
-    threads = shape.workers * shape.threads + len(shape.reserved_cpus)
+    threads = shape.workers * shape.threads + shape.cpu_workers + len(shape.reserved_cpus)
     if threads > hardware.cpus:
         yield f"the shape needs {threads} CPUs, but hardware.cpus is {hardware.cpus}"
-    sizes = Counter(map(len, shape.cpu_sets))
-    if sizes and sizes != {shape.threads: shape.workers}:
-        yield f"shape.cpu_sets must be {shape.workers} set(s) of {shape.threads} CPU(s)"
+    sizes = list(map(len, shape.cpu_sets))
+    if sizes and sizes != [shape.threads] * shape.workers + [1] * shape.cpu_workers:
+        more = f", then {shape.cpu_workers} of one" if shape.cpu_workers else ""
+        yield f"shape.cpu_sets must be {shape.workers} set(s) of {shape.threads} CPU(s){more}"
     uses = Counter(cpu for cpus in (*shape.cpu_sets, shape.reserved_cpus) for cpu in cpus)
     if shared := sorted(cpu for cpu, count in uses.items() if count > 1):
         yield f"the CPU sets overlap on {shared}"
-    if shape.gpus:
-        yield "shape.gpus must be empty: this version has no GPU workers"
+    if shape.gpus and not len(shape.gpus) == len(set(shape.gpus)) == shape.workers:
+        yield f"shape.gpus must name another GPU for each of {shape.workers} worker(s)"
+    if shape.gpus and profile.model.precision != "f16":
+        yield f"a GPU runs in f16, but model.precision is {profile.model.precision}"
+    if shape.cpu_workers and not shape.gpus:
+        yield "shape.cpu_workers is for workers beside shape.gpus, which is empty"
+    for name in sorted(shape.perf_options.keys() - perf.OPTIONS.keys()):
+        yield f"shape.perf_options has no {quoted(name)}; choose from: {', '.join(perf.OPTIONS)}"
     if profile.status != "unqualified":
         yield from (f"the status is {profile.status}, but {why}" for why in _doubts(profile))
 
@@ -83,7 +118,7 @@ def _doubts(profile: Profile) -> Iterator[str]:
         yield f"its soak lasted {evidence.seconds} s, not {QUALIFYING_SECONDS}"
     if evidence.requests < schema.FEWEST_REQUESTS:
         yield f"its soak had only {evidence.requests} requests"
-    if evidence.streams > shape.workers * shape.slots:
+    if evidence.streams > shape.all_slots:
         yield f"its shape cannot hold {evidence.streams} streams"
     for gate in profile.gates.__struct_fields__:
         if not (value := getattr(evidence, gate)) <= (limit := getattr(profile.gates, gate)):
@@ -113,8 +148,9 @@ def _shortfalls(profile: Profile, machine: Machine, free: list[int]) -> Iterator
 
 def for_this_host(machine: Machine, model: schema.Model, shape: schema.Shape) -> Profile:
     """An unqualified profile."""
-    streams = shape.workers * shape.slots + shapes.DEFAULT_MAX_QUEUE
+    streams = shape.all_slots + shapes.DEFAULT_MAX_QUEUE
     memory = _BASE_MEMORY_GIB + _WORKER_MEMORY_GIB * shape.workers
+    gpus = [gpu for gpu in machine.gpus() if gpu.index in shape.gpus] if shape.gpus else []
     hardware = Hardware(
         cpu=machine.cpu_name,
         architecture=machine.architecture,
@@ -123,5 +159,7 @@ def for_this_host(machine: Machine, model: schema.Model, shape: schema.Shape) ->
         physical_cores=machine.physical_cores,
         memory_gib=min(memory, math.floor(machine.memory_gib * 10) / 10),
         open_files=min(machine.open_files, max(1024, _FILES_A_STREAM * streams)),
+        gpu=", ".join(dict.fromkeys(gpu.name for gpu in gpus)),
+        gpu_memory_gib=min((gpu.total_bytes // 2**30 for gpu in gpus), default=0),
     )
     return Profile(format=FORMAT, hardware=hardware, model=model, shape=shape)

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from mynah_cluster.catalog import Precision
+from mynah_cluster.cluster.shape import DEFAULT_CPU_SLOTS
+from mynah_cluster.engines import perf
 
 FORMAT = 1
 QUALIFYING_SECONDS = 1800
@@ -25,6 +27,8 @@ class Hardware(Struct, frozen=True, kw_only=True):
     physical_cores: _Count = 1
     memory_gib: _Amount = 0.0
     open_files: _Count = 1024
+    gpu: str = ""  # for the reader; not checked
+    gpu_memory_gib: _Amount = 0.0  # of each
 
 
 class Model(Struct, frozen=True, kw_only=True):
@@ -41,8 +45,15 @@ class Shape(Struct, frozen=True, kw_only=True):
     cpu_sets: tuple[tuple[_Index, ...], ...] = ()  # one for each worker
     reserved_cpus: tuple[_Index, ...] = ()  # for the front door and the router
     numa_node: _Index | None = None
-    gpus: tuple[_Index, ...] = ()
-    perf_mode: Literal["off"] = "off"
+    gpus: tuple[_Index, ...] = ()  # one for each worker, as nvidia-smi numbers them
+    cpu_workers: _Index = 0  # beside those of the GPUs
+    cpu_slots: _Count = DEFAULT_CPU_SLOTS
+    perf_mode: perf.Mode = "off"
+    perf_options: dict[str, bool] = {}  # each overrides the mode
+
+    @property
+    def all_slots(self) -> int:
+        return self.workers * self.slots + self.cpu_workers * self.cpu_slots
 
 
 class Gates(Struct, frozen=True, kw_only=True):

@@ -1,7 +1,9 @@
 """What to fix on a host."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from mynah_cluster.engines.graphs import cuda
+from mynah_cluster.host.gpus import Gpu
 from mynah_cluster.host.machine import Machine
 
 _FEWEST_OPEN_FILES = 4096
@@ -28,3 +30,12 @@ def advice(machine: Machine, cache_free_gib: float, load: float, governor: str) 
         yield f"The load average is {load:.1f}. Stop other work before you measure."
     if governor in ("powersave", "conservative"):
         yield f"The CPU governor is {governor}. The performance governor is steadier."
+
+
+def gpu_advice(
+    gpus: Sequence[Gpu], why_none: str, wheels: set[str], has_provider: bool
+) -> Iterator[str]:
+    """Nothing for a host that has neither a GPU nor the wheel for one."""
+    if gpus or "onnxruntime-gpu" in wheels:
+        problems = [cuda.wheel_problem(wheels, has_provider), why_none, *(g.problem for g in gpus)]
+        yield from (f"For GPU workers: {each}" for each in dict.fromkeys(problems) if each)

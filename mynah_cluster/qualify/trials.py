@@ -3,6 +3,7 @@
 import logging
 import math
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -24,9 +25,12 @@ log = logging.getLogger(__name__)
 
 
 class Trials:
-    def __init__(self, host: Machine, model: schema.Model, fingerprint: str, folder: Path) -> None:
-        self._host, self._model = host, model
-        key = cache.digest(fingerprint, str(host), bank.HASH, commit())
+    def __init__(
+        self, host: Machine, model: schema.Model, fingerprint: str, folder: Path, **fixed: Any
+    ) -> None:
+        """`fixed` are the fields of the shape that no trial varies."""
+        self._host, self._model, self._fixed = host, model, fixed
+        key = cache.digest(fingerprint, str(host), fixed, bank.HASH, commit())
         self._journal = Journal(folder, key[:8])
         self._reports: dict[Trial, SoakReport] = {}
 
@@ -56,18 +60,12 @@ class Trials:
             commit=report.commit,
         )
         status = "qualified" if figures.seconds >= schema.QUALIFYING_SECONDS else "screened"
-        blank = checks.for_this_host(self._host, self._model, _shape(trial))
-        return replace(blank, status=status, evidence=evidence)
+        return replace(self._unqualified(trial), status=status, evidence=evidence)
 
     def _run(self, trial: Trial) -> SoakReport:
-        model, shape = self._model, _shape(trial)
         log.info("holding %d stream(s) for %d s", trial.streams, trial.seconds)
         # With no --max-streams, so that admission does not hide what a level would do.
-        with served(
-            *(f"--model={model.name}", "--precision", model.precision),
-            *("--flow-steps", model.flow_steps, "--slots", shape.slots),
-            *("--workers", shape.workers, "--threads", shape.threads),
-        ) as (url, _):
+        with served(*checks.serve_arguments(self._unqualified(trial))) as (url, _):
             generators = math.ceil(trial.streams / _STREAMS_A_GENERATOR)
             warm_up = min(soak.DEFAULT_WARM_UP_SECONDS, trial.seconds)
             workers = target.worker_pids(url)
@@ -85,9 +83,13 @@ class Trials:
         self._journal.record(trial, report)
         return report
 
-
-def _shape(trial: Trial) -> schema.Shape:
-    slots = max(DEFAULT_SLOTS, math.ceil(trial.streams / trial.workers))
-    return schema.Shape(
-        workers=trial.workers, threads=trial.threads, max_batch=DEFAULT_MAX_BATCH, slots=slots
-    )
+    def _unqualified(self, trial: Trial) -> schema.Profile:
+        slots = max(DEFAULT_SLOTS, math.ceil(trial.streams / trial.workers))
+        shape = schema.Shape(
+            workers=trial.workers,
+            threads=trial.threads,
+            max_batch=slots if self._fixed.get("gpus") else DEFAULT_MAX_BATCH,
+            slots=slots,
+            **self._fixed,
+        )
+        return checks.for_this_host(self._host, self._model, shape)

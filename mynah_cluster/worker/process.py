@@ -21,6 +21,7 @@ from mynah_cluster.wire.messages import (
     Message,
     Ping,
     Refused,
+    Report,
     Retain,
     Retire,
     Speak,
@@ -62,12 +63,8 @@ def run(settings: WorkerSettings, parent: children.Parent) -> None:
     while True:
         if not replica.has_work:
             link.wait(PING_SECONDS)
-        for message in link.receive():
-            _obey(replica, message)
-        report = replica.step()
-        if not report.is_empty:
-            link.send(report)
-            was_idle = False
+        report = take_turn(replica, link)
+        was_idle &= report.is_empty
         if report.trials:
             time.sleep(_FLUSH_SECONDS)
         if (now := time.monotonic()) < next_ping:
@@ -82,6 +79,16 @@ def run(settings: WorkerSettings, parent: children.Parent) -> None:
                 return
             link.send(Retire())
             was_idle = replica.is_empty
+
+
+def take_turn(replica: Replica, link: Link) -> Report:
+    """All that a worker does for one step."""
+    for message in link.receive():
+        _obey(replica, message)
+    report = replica.step()
+    if not report.is_empty:
+        link.send(report)
+    return report
 
 
 def _obey(replica: Replica, message: Message) -> None:

@@ -147,6 +147,8 @@ class Replica:
             self._brisk_width = scheduler.brisk_width_after(self._brisk_width, len(batch), pace)
         for stream, output in zip(batch, outputs, strict=True):
             try:
+                if output.failure:
+                    raise ArithmeticError(output.failure)
                 stream.update(output, now)
             except Exception as error:
                 self._fail([stream], error)

@@ -10,12 +10,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import onnxruntime
 
 from mynah_cluster.errors import ModelError, first_line
 from mynah_cluster.host.cpus import instruction_set
+
+if TYPE_CHECKING:
+    from mynah_cluster.engines.graphs.builder import Graph
 
 _CPU = "CPUExecutionProvider"
 _FATAL_ONLY = 4  # its errors reach us as exceptions
@@ -88,6 +91,14 @@ def compile_graph(source: Path, target: Path) -> None:
     except Exception as error:
         _raise_if_unwritable(packed)
         raise ModelError(f"ONNX Runtime rejects the model: {first_line(error)}") from None
+
+
+def compile_built(graph: "Graph") -> None:
+    """To an .onnx file beside its own, which is then of no more use."""
+    graph.path.write_bytes(graph.serialize())
+    compile_graph(graph.path, graph.path.with_suffix(".onnx"))
+    graph.path.unlink()
+    graph.weights.path.unlink(missing_ok=True)
 
 
 def open_session(graph: Path | bytes, threads: int) -> Session:

@@ -82,8 +82,7 @@ class SlottedSession:
         self.cache[:, :, slot, :, : prefix.shape[3]] = prefix
 
     def read(self, slot: int) -> Floats:
-        held = self.cache[:, :, slot, :, : self.lengths[slot]]
-        return held if self._scales is None else held * self._scales
+        return self.cache[:, :, slot, :, : self.lengths[slot]]
 
     def reserve(self, capacity: int) -> None:
         """Make room for rows of this length. Results do not depend on it, but time does."""

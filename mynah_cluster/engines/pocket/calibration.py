@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from mynah_cluster.catalog import ModelCard
 from mynah_cluster.engines.pocket.cpu_engine import PocketEngine
-from mynah_cluster.engines.seam import Floats, PreparedModel, Segment
+from mynah_cluster.engines.pocket.settings import Settings
+from mynah_cluster.engines.seam import Floats, Segment
 
 _TEXTS = (
     "The quick brown fox jumps over the lazy dog, and then it goes home.",
@@ -13,12 +15,12 @@ _MOST_VOICES = 6
 _MARGIN = 1.25  # for what other texts and voices put there; a value beyond it is clipped
 
 
-def cache_scales(model: PreparedModel) -> Floats:
+def cache_scales(card: ModelCard, settings: Settings) -> Floats:
     """[layers, keys and values, heads, 1, head size]."""
-    engine, peaks = PocketEngine(model, slots=1, threads=1), []
+    engine, peaks = PocketEngine(card, settings, slots=1, threads=1), []
     for number in range(_MOST_VOICES):
         text = next(engine.split(_TEXTS[number % len(_TEXTS)]))
-        row = engine.open(Segment(text, number % len(model.card.voices), seed=number))
+        row = engine.open(Segment(text, number % len(card.voices), seed=number))
         while not engine.prefill(row):
             pass
         while not engine.step([row])[0].finished:

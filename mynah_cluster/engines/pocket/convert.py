@@ -1,7 +1,7 @@
 """From Kyutai's files to the cached graphs and voices that workers map."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -9,13 +9,12 @@ import msgspec
 import numpy as np
 
 from mynah_cluster import __version__
-from mynah_cluster.catalog import Device, ModelCard, Precision, Voice
+from mynah_cluster.catalog import ModelCard, Precision, Voice
 from mynah_cluster.engines import cache
-from mynah_cluster.engines.graphs import attention, builder, layers, resident_layers, sessions
-from mynah_cluster.engines.pocket import calibration, model, resident_model, settings, voices
+from mynah_cluster.engines.graphs import attention, builder, layers, sessions
+from mynah_cluster.engines.pocket import model, settings, variants, voices
 from mynah_cluster.engines.pocket.releases import GATED_REPO, VOICE_LICENCES, Language
 from mynah_cluster.engines.pocket.settings import (
-    RESIDENT_VOICE_POSITIONS,
     SAMPLE_RATE,
     Config,
     Settings,
@@ -48,37 +47,20 @@ class PocketFiles:
 
 def convert(files: PocketFiles, options: ModelOptions) -> PreparedModel:
     """Whatever is asked for starts from the plain CPU model, which calibrates and clones for it."""
-    is_resident = options.precision == "f16"
-    plain = _for_cpu(files, "int8" if is_resident else options.precision or "int8", options)
-    offered = {"int8_kv", "cuda_graphs" if options.device == "cuda" else "int8_convs"}
-    applied = options.perf & (offered - {"int8_convs"} if is_resident else offered)
-    scales = _cached_scales(plain) if "int8_kv" in applied else None
-    if is_resident:
-        return _resident(files, plain, options.device, applied, scales)
-    return _for_cpu(files, plain.card.precision, options, applied, scales) if applied else plain
-
-
-def _for_cpu(
-    files: PocketFiles,
-    precision: Precision,
-    options: ModelOptions,
-    applied: frozenset[str] = frozenset(),
-    scales: Path | None = None,
-) -> PreparedModel:
     config, weights = files.config, Tensors.open(files.weights)
+    precision: Precision = "f32" if options.precision == "f32" else "int8"
     _check_tokenizer(files.tokenizer, weights)
 
     recipe = (attention, builder, layers, sessions, model, settings, voices)
-    shapes = config.backbone, config.codec
-    portable = cache.digest(files.weights, shapes, precision, sorted(applied), *recipe)
-    key = cache.digest(portable, scales, sessions.runtime_identity())
-    write = partial(_write_graphs, files, weights, precision, "int8_convs" in applied, scales)
-    graphs = cache.entry(f"pocket-{precision}-{key}", write)
+    portable = cache.digest(files.weights, config.backbone, config.codec, precision, *recipe)
+    key = cache.digest(portable, sessions.runtime_identity())
+    graphs = cache.entry(
+        f"pocket-{precision}-{key}", partial(_write_graphs, files, weights, precision)
+    )
     # The default voice is voice 0.
     names = sorted(files.voices, key=lambda name: (name != files.language.default_voice, name))
     states = [_cached_voice(files.voices[name]) for name in names]
-    if not applied:
-        _check_voices(dict(zip(map(files.voices.__getitem__, names), states, strict=True)), files)
+    _check_voices(dict(zip(map(files.voices.__getitem__, names), states, strict=True)), files)
 
     voice_keys = [state.parent.name for state in states]
     card = ModelCard(
@@ -97,35 +79,21 @@ def _for_cpu(
         clones_from=("clip", "export") if (graphs / "encoder.onnx").exists() else ("export",),
         cloning_remedy=f"its weights lack the encoder; accept the terms of {GATED_REPO} on "
         "Hugging Face, set HF_TOKEN, and start again",
-        perf_options=tuple(sorted(applied)),
     )
     prepared = Settings(
-        *(config, str(graphs), str(files.tokenizer), list(map(str, states)), options.flow_steps),
-        scales=str(scales) if scales else None,
+        config, str(graphs), str(files.tokenizer), list(map(str, states)), options.flow_steps
     )
+    card, prepared = variants.derive(card, prepared, weights, options)
     return PreparedModel("pocket", card, msgspec.to_builtins(prepared))
 
 
-def _write_graphs(
-    files: PocketFiles,
-    weights: Tensors,
-    precision: Precision,
-    int8_convs: bool,
-    scales: Path | None,
-    folder: Path,
-) -> None:
+def _write_graphs(files: PocketFiles, weights: Tensors, precision: str, folder: Path) -> None:
     log.info("converting pocket/%s to %s graphs; this happens once", files.name, precision)
     lm, mimi, config = weights / "flow_lm", weights / "mimi", files.config
     if "flow_net.time_embed.1" not in lm:
         raise _unserved(files, "its sampling head is not the two-time flow head")
-    linear = layers.int8_linear if precision == "int8" else layers.linear
-    graphs = [builder.Graph(folder / f"{name}.source") for name in ("backbone", "head", "codec")]
     try:
-        model.backbone(
-            graphs[0], lm, _scaled(model.backbone_heads(lm, config.backbone), scales), linear
-        )
-        model.flow_head(graphs[1], lm)
-        model.codec(graphs[2], lm, mimi, config.codec, linear, int8_convs)
+        graphs = model.cpu_graphs(folder, weights, config, precision)
         tables = model.tables(lm) | {"opening": voices.opening(lm)}
         if model.has_encoder(mimi):
             graphs.append(builder.Graph(folder / "encoder.source"))
@@ -138,63 +106,11 @@ def _write_graphs(
 
     for name, table in tables.items():
         cache.save_array(folder / f"{name}.npy", table)
-    for graph in graphs:
-        graph.path.write_bytes(graph.serialize())
-        try:
-            sessions.compile_graph(graph.path, graph.path.with_suffix(".onnx"))
-        except ModelError as error:
-            raise _unserved(files, str(error)) from None
-        graph.path.unlink()
-        graph.weights.path.unlink(missing_ok=True)
-
-
-def _resident(
-    files: PocketFiles,
-    plain: PreparedModel,
-    device: Device,
-    applied: frozenset[str],
-    scales: Path | None,
-) -> PreparedModel:
-    prepared = msgspec.convert(plain.settings, Settings)
-    lengths = (np.load(voice, mmap_mode="r").shape[3] for voice in prepared.voices)
-    longest_voice = max(RESIDENT_VOICE_POSITIONS, *lengths)
-
-    def write(folder: Path) -> None:
-        log.info("converting pocket/%s to f16 graphs; this happens once", files.name)
-        weights = Tensors.open(files.weights)
-        heads = model.backbone_heads(weights / "flow_lm", files.config.backbone, longest_voice)
-        with np.errstate(over="raise"):
-            try:
-                graphs = resident_model.graphs(
-                    folder, weights, files.config, _scaled(heads, scales), prepared.flow_steps
-                )
-            except FloatingPointError:
-                raise _unserved(files, "a weight is too large for half precision") from None
+    try:
         for graph in graphs:
-            graph.path.write_bytes(graph.serialize())
-
-    key = cache.digest(plain.card.fingerprint, scales, resident_layers, resident_model)
-    folder = cache.entry(f"pocket-f16-{key}", write)
-    card = msgspec.structs.replace(
-        plain.card,
-        precision="f16",
-        device=device,
-        perf_options=tuple(sorted(applied)),
-        fingerprint=cache.digest(key, device),
-    )
-    return PreparedModel("pocket", card, plain.settings | {"resident": str(folder)})
-
-
-def _cached_scales(plain: PreparedModel) -> Path:
-    folder = cache.entry(
-        f"pocket-scales-{cache.digest(plain.card.fingerprint, calibration)}",
-        lambda folder: cache.save_array(folder / "scales.npy", calibration.cache_scales(plain)),
-    )
-    return folder / "scales.npy"
-
-
-def _scaled(heads: attention.Heads, scales: Path | None) -> attention.Heads:
-    return replace(heads, scales=np.load(scales)) if scales else heads
+            sessions.compile_built(graph)
+    except ModelError as error:
+        raise _unserved(files, str(error)) from None
 
 
 def _unserved(files: PocketFiles, why: str) -> ModelError:

@@ -5,10 +5,9 @@ from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
-from mynah_cluster.catalog import SampleKind
+from mynah_cluster.catalog import ModelCard, SampleKind
 from mynah_cluster.engines.graphs.sessions import open_session
 from mynah_cluster.engines.graphs.slots import SlotPool, SlottedSession
 from mynah_cluster.engines.pocket import cloning
@@ -22,7 +21,7 @@ from mynah_cluster.engines.pocket.settings import (
     Settings,
 )
 from mynah_cluster.engines.pocket.tensors import mapped
-from mynah_cluster.engines.seam import Floats, Learnt, Output, PreparedModel, Segment
+from mynah_cluster.engines.seam import Floats, Learnt, Output, Segment
 
 _WINDOW_SLACK = 80  # room behind the codec's window, so that its cache is compacted less often
 
@@ -41,10 +40,9 @@ class PocketRow:
 class PocketEngine:
     widest_batch = 1024
 
-    def __init__(self, model: PreparedModel, slots: int, threads: int) -> None:
-        settings = msgspec.convert(model.settings, Settings)
+    def __init__(self, card: ModelCard, settings: Settings, slots: int, threads: int) -> None:
         graphs = Path(settings.graphs)
-        self.card = model.card
+        self.card, self._settings = card, settings
         self._config, self._graphs, self._threads = settings.config, graphs, threads
         self._token_table = mapped(graphs / "tokens.npy")
         self._first_frame = mapped(graphs / "first_frame.npy")
@@ -113,6 +111,9 @@ class PocketEngine:
         self._pool.give_back(row.slot)
 
     def learn(self, kind: SampleKind, sample: bytes) -> Generator[None, None, Learnt]:
+        if self._settings.plain_graphs:
+            plain = PocketEngine(self.card, self._settings.plain, 1, self._threads)
+            return (yield from plain.learn(kind, sample))
         if kind == "export":
             like = self._prompter.voices[0].shape
             state = cloning.imported(sample, like, self._graphs, self.card.name)

@@ -1,14 +1,18 @@
 """Pocket behind the seam."""
 
+import msgspec
+
+from mynah_cluster.engines.pocket.settings import Settings
 from mynah_cluster.engines.seam import AnyEngine, PreparedModel
 
 
 def load(model: PreparedModel, slots: int, threads: int) -> AnyEngine:
+    settings = msgspec.convert(model.settings, Settings)
     # Imported here, since a CPU worker would hold the other's libraries for nothing.
     if model.card.precision == "f16":
         from mynah_cluster.engines.pocket.resident_engine import ResidentEngine
 
-        return ResidentEngine(model, slots)
+        return ResidentEngine(model.card, settings, slots)
     from mynah_cluster.engines.pocket.cpu_engine import PocketEngine
 
-    return PocketEngine(model, slots, threads)
+    return PocketEngine(model.card, settings, slots, threads)

@@ -1,6 +1,8 @@
 """Pocket's layers, its graphs for a CPU, and the tables that need no graph."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from mynah_cluster.engines.pocket.settings import (
     MAX_TOKENS,
     MAX_VOICE_POSITIONS,
     Attention,
+    Config,
 )
 from mynah_cluster.engines.pocket.tensors import Tensors
 from mynah_cluster.engines.seam import MAX_FLOW_STEPS, Floats
@@ -26,6 +29,22 @@ _HEAD_SIZE = 64
 _EPSILON = 1e-5
 _FLOW_EPSILON = 1e-6
 _FEWEST_INT8_CHANNELS = 256  # with fewer, quantising the activations costs what the matmul saves
+
+
+def cpu_graphs(
+    folder: Path,
+    weights: Tensors,
+    config: Config,
+    precision: str,
+    scales: Floats | None = None,
+    int8_convs: bool = False,
+) -> list[Graph]:
+    lm, linear = weights / "flow_lm", layers.int8_linear if precision == "int8" else layers.linear
+    graphs = [Graph(folder / f"{name}.source") for name in ("backbone", "head", "codec")]
+    backbone(graphs[0], lm, replace(backbone_heads(lm, config.backbone), scales=scales), linear)
+    flow_head(graphs[1], lm)
+    codec(graphs[2], lm, weights / "mimi", config.codec, linear, int8_convs)
+    return graphs
 
 
 def backbone(graph: Graph, lm: Tensors, heads: Heads, linear: Linear) -> None:

@@ -5,11 +5,10 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cached_property
 from pathlib import Path
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from mynah_cluster.catalog import FRAME_SECONDS, SampleKind
+from mynah_cluster.catalog import FRAME_SECONDS, ModelCard, SampleKind
 from mynah_cluster.engines.graphs import room
 from mynah_cluster.engines.graphs.resident import (
     Blueprint,
@@ -30,7 +29,7 @@ from mynah_cluster.engines.pocket.settings import (
     Settings,
     Signal,
 )
-from mynah_cluster.engines.seam import Learnt, Output, PreparedModel, Segment
+from mynah_cluster.engines.seam import Learnt, Output, Segment
 from mynah_cluster.errors import RequestError
 
 _WIDEST_PREFILL = 32
@@ -44,12 +43,10 @@ _OVERFLOW = "a value overflowed half precision; speak this text on a CPU worker"
 class ResidentEngine:
     """A row is its slot."""
 
-    def __init__(self, model: PreparedModel, slots: int) -> None:
-        settings = msgspec.convert(model.settings, Settings)
-        step, prefill = (
-            Blueprint(Path(settings.resident, f"{n}.onnx")) for n in ("step", "prefill")
-        )
-        self.card, self.widest_batch, self._model = model.card, slots, model
+    def __init__(self, card: ModelCard, settings: Settings, slots: int) -> None:
+        folder = Path(settings.graphs)
+        step, prefill = Blueprint(folder / "step.onnx"), Blueprint(folder / "prefill.onnx")
+        self.card, self.widest_batch, self._settings = card, slots, settings
         (latent_size,) = step.states["latent"].shape[1:]
         self._prompter = Prompter(settings, latent_size)
         self._pool = SlotPool(slots)
@@ -64,7 +61,7 @@ class ResidentEngine:
         replays = "cuda_graphs" in self.card.perf_options
         needs = room.Needs(
             # The voices, and as much again for the caches that a prefill makes of them.
-            fixed=Path(settings.resident, "resident.weights").stat().st_size
+            fixed=(folder / "resident.weights").stat().st_size
             + (2 * widest * caches + 8 * widest) * cache.size,
             a_slot=sum(port.size for port in step.states.values()) + _WORKSPACE_A_ROW,
         )
@@ -178,7 +175,9 @@ class ResidentEngine:
         return ThreadPoolExecutor(1, "learn")
 
     def _learnt_on_the_cpu(self, kind: SampleKind, sample: bytes) -> Learnt:
-        lesson = PocketEngine(self._model, slots=1, threads=1).learn(kind, sample)
+        lesson = PocketEngine(self.card, self._settings.plain, slots=1, threads=1).learn(
+            kind, sample
+        )
         try:
             while True:
                 next(lesson)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import numpy as np
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from mynah_cluster.engines.pocket.prompt import TextRules
 
@@ -63,4 +64,10 @@ class Settings(Struct, frozen=True):
     voices: list[str]
     flow_steps: int
     scales: str | None = None  # of the backbone's cache, where that is in int8
-    resident: str = ""  # the graphs for a GPU, beside which `graphs` only learn voices
+    plain_graphs: str | None = None  # these learn voices, where `graphs` are for a GPU or an option
+
+    @property
+    def plain(self) -> "Settings":
+        return replace(
+            self, graphs=self.plain_graphs or self.graphs, scales=None, plain_graphs=None
+        )
