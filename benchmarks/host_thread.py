@@ -6,6 +6,7 @@ The engine, the replica and the socket are the real ones. Another process plays 
 every report, returns credit, and sends a new request from the text bank for each one that ends.
 """
 
+import gc
 import multiprocessing
 import statistics
 import sys
@@ -85,6 +86,7 @@ def main(rows=1024):
             link.keep_alive()
 
         turns = []
+        gc.freeze()  # as a worker does
         with patch.object(Program, "run", no_op(rows)):
             for _ in range(WARM_STEPS + STEPS):
                 time.sleep(0.02)  # where the GPU would work

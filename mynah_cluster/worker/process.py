@@ -1,5 +1,6 @@
 """A worker's process: load, warm, then step between messages."""
 
+import gc
 import os
 import signal
 import socket
@@ -50,6 +51,7 @@ class WorkerSettings(Struct, frozen=True):
 def run(settings: WorkerSettings, parent: children.Parent) -> None:
     engine = registry.load(settings.model, slots=settings.slots, threads=len(settings.cpus))
     warm(engine)
+    gc.freeze()  # or every full collection would walk all that was imported, in mid-step
     replica = Replica(engine, settings.max_batch, park_after=settings.park_after)
     where = os.getpid(), socket.gethostname(), settings.cpus
     hello = Hello(

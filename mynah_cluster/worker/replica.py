@@ -3,11 +3,11 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from mynah_cluster.engines.seam import AnyEngine, Clone
 from mynah_cluster.errors import first_line
-from mynah_cluster.wire.messages import End, Learn, Reason, Report, Speak, StatePart, Step
+from mynah_cluster.wire.messages import Chunk, End, Learn, Reason, Report, Speak, StatePart, Step
 from mynah_cluster.worker import scheduler
 from mynah_cluster.worker.clones import CloneCache
 from mynah_cluster.worker.lessons import Lessons
@@ -37,6 +37,9 @@ class Replica:
         self._logs_failures = logs_failures
         self._park_after = park_after
         self._streams: dict[str, Speaking] = {}
+        self._voiced: dict[scheduler.Listener, Speaking] = {}  # those that have their voice
+        self._suspects: list[Speaking] = []
+        self._chunks: list[Chunk] = []
         self._lessons = Lessons(engine, clock, logs_failures)
         self._on_trial: Speaking | None = None
         self._report = Report()
@@ -50,13 +53,18 @@ class Replica:
     def has_work(self) -> bool:
         if not self._report.is_empty or self._lessons or self._on_trial:
             return True
-        return any(listener.credit > 0 or s.is_suspect for listener, s in self._listeners())
+        return any(listener.credit > 0 for listener in self._voiced) or bool(self._next_suspect())
 
     def add(self, speak: Speak) -> None:
         """The caller keeps to the engine's slots. A stream that is already here is left alone."""
-        clone = self.clones.get(speak.clone) if speak.clone else None
-        stream = Speaking(speak, self._engine, clone, self._clock())
-        if not self._streams.setdefault(speak.stream, stream).has_voice:
+        if (stream := self._streams.get(speak.stream)) is None:
+            clone = self.clones.get(speak.clone) if speak.clone else None
+            stream = Speaking(speak, self._engine, clone, self._chunks, self._clock())
+            self._streams[speak.stream] = stream
+            self._suspects += [stream] * stream.is_suspect
+        if stream.has_voice:
+            self._voiced[stream.listener] = stream
+        else:
             self._report.needs.append(speak.stream)
 
     def learn(self, order: Learn) -> None:
@@ -70,6 +78,7 @@ class Replica:
         if len(stream.arriving) == part.size and (key := stream.speak.clone):
             stream.clone = self.clones.keep(Clone(key, bytes(stream.arriving)))
             stream.arriving.clear()
+            self._voiced[stream.listener] = stream
 
     def credit(self, name: str, seconds: float) -> None:
         if stream := self._streams.get(name):
@@ -90,7 +99,7 @@ class Replica:
     def step(self) -> Report:
         # A cancel or a need is reported ahead of the next step, as somebody waits for it.
         if self._report.is_empty:
-            suspect = next((stream for _, stream in self._listeners() if stream.is_suspect), None)
+            suspect = self._next_suspect()
             if suspect is not self._on_trial:
                 # So is a trial: should we die, the router must know what alone was running.
                 self._on_trial = suspect
@@ -100,26 +109,28 @@ class Replica:
             else:
                 self._step_everyone()
         report, self._report = self._report, Report()
+        report.chunks.extend(self._chunks)
+        self._chunks.clear()
         return report
 
     def _step_everyone(self) -> None:
         # Ahead of the step, so that the audio which a step makes leaves at once.
         if self._lessons:
-            listeners = (listener for listener, _ in self._listeners())
-            self._lessons.advance(self._report, scheduler.has_slack(listeners, self._clock()))
+            self._lessons.advance(self._report, scheduler.has_slack(self._voiced, self._clock()))
         now = self._clock()
-        for listener, stream in self._listeners():
+        for listener, stream in self._voiced.items():
             if listener.credit <= 0 and now - listener.served_at > self._park_after:
                 listener.credit, stream.is_parking = math.inf, True
-        self._advance(scheduler.pick(self._listeners(), self._width, now, self._brisk_width))
+        self._advance(scheduler.pick(self._voiced, self._width, now, self._brisk_width))
 
-    def _listeners(self) -> Iterator[tuple[scheduler.Listener, Speaking]]:
-        return ((stream.listener, stream) for stream in self._streams.values() if stream.has_voice)
+    def _next_suspect(self) -> Speaking | None:
+        return next((each for each in self._suspects if each.is_suspect and each.has_voice), None)
 
     def _advance(self, picked: list[Speaking]) -> None:
         start = self._clock()
         for stream in picked:
-            self._prepare(stream, until=start + _PREFILL_SECONDS)
+            if not stream.is_prefilled:
+                self._prepare(stream, until=start + _PREFILL_SECONDS)
         if batch := [stream for stream in picked if stream.is_prefilled]:
             cap_hits = self._run(batch)
             self._report.steps.append(Step(len(batch), self._clock() - start, cap_hits))
@@ -131,7 +142,8 @@ class Replica:
         except Exception as error:
             self._fail([stream], error)
         else:
-            self._collect(stream)
+            if stream.end:
+                self._end(stream, stream.end)
 
     def _run(self, batch: list[Speaking]) -> int:
         """The number of segments that hit the length cap."""
@@ -142,7 +154,7 @@ class Replica:
             self._fail(batch, error)
             return 0
         now = self._clock()
-        if samples := max(len(output.audio) for output in outputs):
+        if samples := max([len(output.audio) for output in outputs]):
             pace = (now - start) * self._engine.card.sample_rate / samples
             self._brisk_width = scheduler.brisk_width_after(self._brisk_width, len(batch), pace)
         for stream, output in zip(batch, outputs, strict=True):
@@ -153,14 +165,9 @@ class Replica:
             except Exception as error:
                 self._fail([stream], error)
             else:
-                self._collect(stream)
-        return sum(output.capped for output in outputs)
-
-    def _collect(self, stream: Speaking) -> None:
-        self._report.chunks.extend(stream.chunks)
-        stream.chunks.clear()
-        if stream.end:
-            self._end(stream, stream.end)
+                if stream.end:
+                    self._end(stream, stream.end)
+        return len([output for output in outputs if output.capped])
 
     def _fail(self, streams: list[Speaking], error: Exception) -> None:
         if self._logs_failures:
@@ -174,4 +181,7 @@ class Replica:
     def _end(self, stream: Speaking, reason: Reason, detail: str = "") -> None:
         stream.close_row()
         del self._streams[stream.speak.stream]
+        self._voiced.pop(stream.listener, None)
+        if stream in self._suspects:
+            self._suspects.remove(stream)
         self._report.ends.append(End(stream.speak.stream, reason, detail, stream.progress))

@@ -1,8 +1,10 @@
 """Which streams take the next step: those whose listeners are nearest to silence."""
 
 import math
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import TypeVar
 
 # A newcomer waits this long for first audio before it counts as being in silence.
@@ -14,9 +16,10 @@ _LONGEST_WAIT_SECONDS = 2.0
 # as far as it stays brisk: a wider step is more efficient, but slower.
 _URGENT_SECONDS, _COMFORTABLE_SECONDS = 0.4, 1.2
 _BRISK_PACE = 0.8  # a step's time over the audio that it gives each row
+_DUE = attrgetter("due")
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Listener:
     live: bool
     credit: float  # seconds of audio that the front door will still accept
@@ -41,30 +44,34 @@ class Listener:
         self.replaying = seconds
 
     def served(self, seconds: float, now: float) -> None:
-        repeated = min(seconds, self.replaying)
-        self.replaying -= repeated
-        self.credit -= seconds - repeated
+        """This runs for every row of every step, so it spells `min` and `max` out."""
         self.served_at = now
-        if not seconds or (self.live and seconds == repeated):
+        if not seconds:
             return
-        seconds -= repeated
+        if self.replaying:
+            repeated = min(seconds, self.replaying)
+            self.replaying, seconds = self.replaying - repeated, seconds - repeated
+            if self.live and not seconds:
+                return
+        self.credit -= seconds
         # A player starts with its first audio, and after a stall it goes on where it stopped.
-        self.runs_dry = max(self.runs_dry or now, now) + seconds
-        self.due = min(self.runs_dry if self.live else math.inf, now + _LONGEST_WAIT_SECONDS)
+        dry, latest = self.runs_dry or now, now + _LONGEST_WAIT_SECONDS
+        self.runs_dry = dry = (dry if dry > now else now) + seconds
+        self.due = dry if self.live and dry < latest else latest
 
 
 Stream = TypeVar("Stream")
 
 
 def pick(
-    streams: Iterable[tuple[Listener, Stream]], width: int, now: float, brisk_width: int = 1
+    streams: Mapping[Listener, Stream], width: int, now: float, brisk_width: int = 1
 ) -> list[Stream]:
     """Up to `width` streams, the most urgent first. Only a lack of credit leaves a worker idle."""
-    ready = sorted((pair for pair in streams if pair[0].credit > 0), key=lambda pair: pair[0].due)
-    if ready and ready[0][0].due < now + _URGENT_SECONDS:
-        needy = sum(listener.due < now + _COMFORTABLE_SECONDS for listener, _ in ready)
+    ready = sorted([listener for listener in streams if listener.credit > 0], key=_DUE)
+    if ready and ready[0].due < now + _URGENT_SECONDS:
+        needy = bisect_left(ready, now + _COMFORTABLE_SECONDS, key=_DUE)
         width = min(width, max(needy, brisk_width))
-    return [stream for _, stream in ready[:width]]
+    return [streams[listener] for listener in ready[:width]]
 
 
 def has_slack(listeners: Iterable[Listener], now: float) -> bool:
@@ -77,4 +84,5 @@ def brisk_width_after(brisk_width: int, rows: int, pace: float) -> int:
     if pace > _BRISK_PACE:
         return max(1, min(brisk_width, rows - 1))
     # One more row adds about half of a row's share, since the weights are read once for all.
-    return max(brisk_width, rows + (pace * (rows + 0.5) / rows <= _BRISK_PACE))
+    more = max(1, rows // 16)  # or a GPU would take a thousand steps to reach its width
+    return max(brisk_width, rows + more * (pace * (rows + more / 2) / rows <= _BRISK_PACE))

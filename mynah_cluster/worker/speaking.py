@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from mynah_cluster.audio import timing
-from mynah_cluster.audio.pcm import SAMPLE_BYTES, duration, to_pcm
+from mynah_cluster.audio.pcm import SAMPLE_BYTES, to_pcm
 from mynah_cluster.catalog import FRAME_SECONDS
 from mynah_cluster.engines.seam import AnyEngine, Clone, Output, Segment, WordTimer
 from mynah_cluster.wire.messages import Chunk, Progress, Reason, Resume, Speak, Word
@@ -13,7 +13,9 @@ from mynah_cluster.worker.scheduler import Listener
 
 
 class Speaking:
-    def __init__(self, speak: Speak, engine: AnyEngine, clone: Clone | None, now: float) -> None:
+    def __init__(
+        self, speak: Speak, engine: AnyEngine, clone: Clone | None, outbox: list[Chunk], now: float
+    ) -> None:
         resume, after = speak.resume or Resume(), speak.after or Progress()
         self._engine, self._rate = engine, engine.card.sample_rate
         self.speak = speak
@@ -29,7 +31,7 @@ class Speaking:
         self.is_prefilled = False
         self.is_suspect = resume.alone  # until its segment ends
         self.is_parking = False
-        self.chunks: list[Chunk] = []  # for the replica to collect
+        self._outbox = outbox
         self.end: Reason | None = None
         self.progress: Progress | None = None  # once an open order has said all its text
         self._script = script.lines(speak, engine.split)
@@ -70,6 +72,8 @@ class Speaking:
 
     def update(self, output: Output, now: float) -> None:
         self._emit(to_pcm(output.audio), now)
+        if not output.finished and self._bytes_left:
+            return
         self._capped |= output.capped
         if output.finished:
             self.close_row()
@@ -142,15 +146,16 @@ class Speaking:
         self._untimed_from = None
 
     def _emit(self, pcm: bytes, now: float) -> None:
-        pcm = pcm[: self._bytes_left]
-        self._bytes_left -= len(pcm)
-        self.listener.served(duration(pcm, self._rate), now)
-        if pcm:
+        if (size := len(pcm)) > self._bytes_left:
+            size, pcm = self._bytes_left, pcm[: self._bytes_left]
+        self._bytes_left -= size
+        self.listener.served(size / (SAMPLE_BYTES * self._rate), now)
+        if size:
             self._send(pcm)
 
     def _send(self, pcm: bytes, words: tuple[Word, ...] = ()) -> None:
         chunk = Chunk(self.speak.stream, self._number, pcm, self._capped, self._fingerprint, words)
-        self.chunks.append(chunk)
+        self._outbox.append(chunk)
         self._fingerprint = None
 
     def _bytes_in(self, seconds: float) -> int:

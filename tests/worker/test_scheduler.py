@@ -6,7 +6,7 @@ def holding(seconds, credit=5):
 
 
 def picked(width=8, now=0, **listeners):
-    return pick(((listener, name) for name, listener in listeners.items()), width, now)
+    return pick({listener: name for name, listener in listeners.items()}, width, now)
 
 
 def test_the_listener_nearest_to_silence_goes_first():
@@ -26,7 +26,7 @@ def test_the_comfortable_sit_out_while_someone_is_near_silence():
 
 
 def test_the_comfortable_join_as_far_as_the_step_stays_brisk():
-    listeners = [(holding(seconds), seconds) for seconds in (0.1, 1.5, 1.6, 1.7)]
+    listeners = {holding(seconds): seconds for seconds in (0.1, 1.5, 1.6, 1.7)}
     assert pick(listeners, width=8, now=0, brisk_width=3) == [0.1, 1.5, 1.6]
 
 
@@ -37,6 +37,7 @@ def test_the_brisk_width_follows_the_measured_pace():
     assert brisk_width_after(4, rows=8, pace=1.5) == 4
     assert brisk_width_after(4, rows=3, pace=0.9) == 2
     assert brisk_width_after(1, rows=1, pace=5) == 1
+    assert brisk_width_after(320, rows=320, pace=0.2) == 340
 
 
 def test_a_whole_file_job_uses_the_slack_but_does_not_starve():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ from mynah_cluster.engines.pocket.tensors import mapped
 from mynah_cluster.engines.pocket.tokenizer import load_tokenizer
 from mynah_cluster.engines.seam import Floats, Segment
 from mynah_cluster.text.segments import Segmenter
+
+_RECENT_SEGMENTS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +30,9 @@ class Prompter:
         self.voices = [mapped(Path(path)) for path in settings.voices]
         self._config, self._latent_size = settings.config, latent_size
         self._tokenizer = load_tokenizer(Path(settings.tokenizer))
+        # A segment is measured when it is cut, and opened a step later.
+        self.tokens = lru_cache(_RECENT_SEGMENTS)(self._tokens)
         self._segmenter = Segmenter(lambda text: len(self.tokens(text)), MAX_TOKENS)
-
-    def tokens(self, text: str) -> list[int]:
-        return self._tokenizer.encode(self._config.rules.prompt(text))
 
     def split(self, text: str) -> Iterator[str]:
         return self._segmenter.split(text)
@@ -45,6 +47,9 @@ class Prompter:
         noise = segment.rng().standard_normal(shape, np.float32) * np.float32(deviation)
         after_stop = self._config.rules.frames_after_stop(segment.text)
         return Opening(tokens, *self._voice_of(segment), noise, after_stop)
+
+    def _tokens(self, text: str) -> list[int]:
+        return self._tokenizer.encode(self._config.rules.prompt(text))
 
     def _voice_of(self, segment: Segment) -> tuple[int | str, Floats]:
         if segment.clone is None:
