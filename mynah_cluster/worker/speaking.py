@@ -71,9 +71,14 @@ class Speaking:
                 self._send_words(spans)
 
     def update(self, output: Output, now: float) -> None:
-        self._emit(to_pcm(output.audio), now)
-        if not output.finished and self._bytes_left:
+        pcm = to_pcm(output.audio)
+        if not (output.finished or self._fingerprint) and 0 < (size := len(pcm)) < self._bytes_left:
+            # What `_emit` comes to in mid-segment, where nearly all of a step's thousand rows are.
+            self._bytes_left -= size
+            self.listener.served(size / (SAMPLE_BYTES * self._rate), now)
+            self._outbox.append(Chunk(self.speak.stream, self._number, pcm, self._capped))
             return
+        self._emit(pcm, now)
         self._capped |= output.capped
         if output.finished:
             self.close_row()

@@ -49,8 +49,8 @@ class PocketEngine:
         self._times = mapped(graphs / "times.npy")[settings.flow_steps - 1, : settings.flow_steps]
 
         self._head = open_session(graphs / "head.onnx", threads)
-        latent_size = next(i.shape[1] for i in self._head.get_inputs() if i.name == "start")
-        self._prompter = Prompter(settings, latent_size)
+        self._latent_size = next(i.shape[1] for i in self._head.get_inputs() if i.name == "start")
+        self._prompter = Prompter(settings)
 
         self._pool = SlotPool(slots)
         self._voice_in_slot: dict[int, int | str | None] = {}
@@ -89,9 +89,9 @@ class PocketEngine:
             self._voice_in_slot[slot] = opening.voice_key
         self.backbone.reset(slot, positions)
         self.codec.reset(slot)
-        return PocketRow(
-            slot, opening.tokens, opening.noise, self._first_frame, opening.frames_after_stop
-        )
+        shape = (opening.cap, self._latent_size)
+        noise = opening.rng.standard_normal(shape, np.float32) * opening.deviation
+        return PocketRow(slot, opening.tokens, noise, self._first_frame, opening.frames_after_stop)
 
     def prefill(self, row: PocketRow) -> bool:
         tokens, row.unread = row.unread[: self._slice_tokens], row.unread[self._slice_tokens :]

@@ -38,9 +38,8 @@ class TextRules(Struct, frozen=True, kw_only=True):
         return 5 if _is_short(self.prompt(text)) else 3
 
     def _replaced(self, text: str) -> str:
-        if self.replace_characters:
-            text = "".join([self.replace_characters.get(each, each) for each in text])
-        text = " ".join(text.split())
+        table = {ord(old): new for old, new in self.replace_characters.items() if len(old) == 1}
+        text = " ".join(text.translate(table).split())
         if self.replace_characters:  # without its quotes, `"Hi?", she said` has a stray comma
             text = _CLAUSE_MARK_AFTER_SENTENCE_MARK.sub("", text)
         return text.replace(";", ",") if self.remove_semicolons else text

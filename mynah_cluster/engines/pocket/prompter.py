@@ -1,11 +1,11 @@
 """From a segment to all that a row starts with, on any device."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+from msgspec import Struct
 
 from mynah_cluster.engines.pocket.settings import MAX_TOKENS, Settings, frame_cap
 from mynah_cluster.engines.pocket.tensors import mapped
@@ -16,19 +16,23 @@ from mynah_cluster.text.segments import Segmenter
 _RECENT_SEGMENTS = 100
 
 
-@dataclass(frozen=True, eq=False)
-class Opening:
+class Opening(Struct, frozen=True, eq=False):
     tokens: list[int]
     voice_key: int | str
     voice: Floats  # the backbone's cache: [layers, keys and values, heads, positions, head size]
-    noise: Floats  # drawn ahead, for every frame up to the length cap
+    rng: np.random.Generator
+    deviation: np.float32  # of the noise
     frames_after_stop: int
+
+    @property
+    def cap(self) -> int:
+        return frame_cap(len(self.tokens))
 
 
 class Prompter:
-    def __init__(self, settings: Settings, latent_size: int) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.voices = [mapped(Path(path)) for path in settings.voices]
-        self._config, self._latent_size = settings.config, latent_size
+        self._config = settings.config
         self._tokenizer = load_tokenizer(Path(settings.tokenizer))
         # A segment is measured when it is cut, and opened a step later.
         self.tokens = lru_cache(_RECENT_SEGMENTS)(self._tokens)
@@ -43,10 +47,10 @@ class Prompter:
             raise ValueError(f"a segment has 1 to {MAX_TOKENS} tokens, not {len(tokens)}")
         temperature = segment.temperature
         deviation = (self._config.temperature if temperature is None else temperature) ** 0.5
-        shape = (frame_cap(len(tokens)), self._latent_size)
-        noise = segment.rng().standard_normal(shape, np.float32) * np.float32(deviation)
         after_stop = self._config.rules.frames_after_stop(segment.text)
-        return Opening(tokens, *self._voice_of(segment), noise, after_stop)
+        return Opening(
+            tokens, *self._voice_of(segment), segment.rng(), np.float32(deviation), after_stop
+        )
 
     def _tokens(self, text: str) -> list[int]:
         return self._tokenizer.encode(self._config.rules.prompt(text))

@@ -33,6 +33,7 @@ from mynah_cluster.engines.seam import Learnt, Output, Segment
 from mynah_cluster.errors import RequestError
 
 _WIDEST_PREFILL = 32
+_NOISE_FRAMES = 25  # drawn at a time: few rows come near their cap, and a draw is not free
 _NO_END = MAX_FRAMES + 1000
 _DOWNLOAD = Port((FRAME_SAMPLES + 1,), np.dtype(np.int16))
 _WORKSPACE_A_ROW = 4 << 20  # the codec's activations at their widest, as measured, with a margin
@@ -48,10 +49,12 @@ class ResidentEngine:
         step, prefill = Blueprint(folder / "step.onnx"), Blueprint(folder / "prefill.onnx")
         self.card, self.widest_batch, self._settings = card, slots, settings
         (latent_size,) = step.states["latent"].shape[1:]
-        self._prompter = Prompter(settings, latent_size)
+        self._prompter = Prompter(settings)
         self._pool = SlotPool(slots)
         self._unread: dict[int, Opening] = {}  # rows that await prefill
-        self._noise = np.zeros((slots, MAX_FRAMES, latent_size), np.float32)
+        self._noise = np.zeros((slots, _NOISE_FRAMES, latent_size), np.float32)
+        self._rngs: dict[int, np.random.Generator] = {}
+        self._deviation = np.zeros((slots, 1), np.float32)
         self._counters = np.zeros((5, slots), np.int32)
         self._prompt, self._frame, self._end, self._cap, self._after_stop = self._counters
 
@@ -84,10 +87,10 @@ class ResidentEngine:
     def open(self, segment: Segment) -> int:
         opening = self._prompter.opening(segment)
         self._check_length(positions := opening.voice.shape[3])
-        slot, cap = self._pool.take(), len(opening.noise)
-        self._unread[slot], self._noise[slot, :cap] = opening, opening.noise
+        self._unread[slot := self._pool.take()] = opening
+        self._rngs[slot], self._deviation[slot] = opening.rng, opening.deviation
         prompt = positions + len(opening.tokens)
-        self._counters[:, slot] = prompt, 0, _NO_END, cap, opening.frames_after_stop
+        self._counters[:, slot] = prompt, 0, _NO_END, opening.cap, opening.frames_after_stop
         return slot
 
     def prefill(self, row: int) -> bool:
@@ -98,6 +101,8 @@ class ResidentEngine:
         while self._unread:
             self._begin([self._unread.popitem() for _ in range(_WIDEST_PREFILL) if self._unread])
         slots = np.array(rows)
+        for slot in slots[self._frame[slots] % _NOISE_FRAMES == 0].tolist():
+            self._rngs[slot].standard_normal(dtype=np.float32, out=self._noise[slot])
         download = self._step.run(self._upload(slots))
         signals = download[slots, -1]
         silent, finished, capped = self._advance(slots, signals == Signal.STOP)
@@ -139,7 +144,8 @@ class ResidentEngine:
         upload[slots, 0] = 1
         upload[:, 1] = self._prompt[:width] + self._frame[:width]
         upload[:, 2] = self._frame[:width]
-        upload[slots, 3:] = self._noise[slots, self._frame[slots]]
+        upload[slots, 3:] = self._noise[slots, self._frame[slots] % _NOISE_FRAMES]
+        upload[:, 3:] *= self._deviation[:width]
         return upload
 
     def _advance(
