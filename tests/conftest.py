@@ -4,7 +4,13 @@ import pytest
 
 from mynah_cluster.engines import hub, registry
 from mynah_cluster.engines.seam import ModelOptions
-from tests.support import stand_in
+from tests.support import devices, stand_in
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and (why := devices.why_no_gpu()):
+            item.add_marker(pytest.mark.skip(reason=why))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -9,9 +9,9 @@ from typing import TypedDict, Unpack
 from mynah_cluster.api.audio import Audio
 from mynah_cluster.api.speech import Speech
 from mynah_cluster.api.turns import Turns
-from mynah_cluster.catalog import PRECISIONS, ModelCard, Precision
-from mynah_cluster.engines import registry
-from mynah_cluster.engines.seam import Clone, ModelOptions
+from mynah_cluster.catalog import Device, ModelCard, Precision
+from mynah_cluster.engines import perf, registry
+from mynah_cluster.engines.seam import Clone, ModelOptions, wrong_choices
 from mynah_cluster.errors import Problems, quoted
 from mynah_cluster.frontdoor import request
 from mynah_cluster.frontdoor.dictation import Dictation
@@ -102,7 +102,9 @@ class Model:
 def load(
     model: _Path | None = None,
     *,
+    device: Device | None = None,
     precision: Precision | None = None,
+    perf_mode: perf.Mode | None = None,
     threads: int | None = None,
     slots: int = 4,
     data_dir: _Path | None = None,
@@ -112,11 +114,11 @@ def load(
     """Download and convert a model if need be, and load it into this process.
 
     `model` is a name from `mynah models`, a Pocket folder or a Piper .onnx. `slots` is how many
-    streams may be in the middle of a sentence at once. `precision` overrides that of `options`.
+    streams may be in the middle of a sentence at once. `options` can name single performance
+    options, and `device`, `precision` and `perf_mode` override what it says.
     """
     problems = Problems()
-    if precision not in (None, *PRECISIONS):
-        problems.add(f"precision must be {' or '.join(PRECISIONS)}, not {quoted(precision)}")
+    problems.add(*wrong_choices({"device": device, "precision": precision, "perf_mode": perf_mode}))
     threads = min(_MOST_USEFUL_THREADS, len(cpus.detect().usable)) if threads is None else threads
     for name, count in (("threads", threads), ("slots", slots)):
         if not isinstance(count, int) or count < 1:
@@ -126,7 +128,12 @@ def load(
     problems.raise_all()
 
     options = options or ModelOptions()
-    options = replace(options, precision=precision or options.precision)
+    options = replace(
+        options,
+        device=device or options.device,
+        precision=precision or options.precision,
+        perf=perf.chosen(perf_mode, {}) if perf_mode else options.perf,
+    )
     prepared = registry.prepare(None if model is None else os.fspath(model), options)
     turns = Turns(registry.load(prepared, slots=slots, threads=threads), slots)
     store = VoiceStore(data_folder(None if data_dir is None else os.fspath(data_dir)))

@@ -4,82 +4,166 @@ import json
 import shlex
 import statistics
 from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from mynah_cluster.cli.options import MODEL_HELP, add_model_options, model_options
+from mynah_cluster.cli.options import (
+    MODEL_HELP,
+    add_model_options,
+    model_options,
+    perf_overrides,
+    require_at_least,
+)
+from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.errors import ConfigError
-from mynah_cluster.host import cpus
+from mynah_cluster.host import cpus, gpus
 from mynah_cluster.table import print_table
 
 if TYPE_CHECKING:
     from mynah_cluster.qualify.bench import Result
+    from mynah_cluster.qualify.compare import Side
+
+_ROWS = {"cpu": [1, 4, 8], "cuda": [1, 64, 256]}
+_FEWEST_OUTPUTS = 32
+_Columns = dict[str, dict[str, str]]
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--model", help=MODEL_HELP)
-    add_model_options(parser)
-    add(
-        "--rows", type=int, nargs="+", default=[1, 4, 8], metavar="N", help="streams a core (1 4 8)"
-    )
+    text = "streams a core (1 4 8), or on a GPU (1 64 256); for --compare, the middle one"
+    add("--rows", type=int, nargs="+", metavar="N", help=text)
     add("--cores", type=int, metavar="N", help="(all that this process has)")
     add("--seconds", type=float, default=5, help="of each round (%(default)s)")
     add("--rounds", type=int, default=3, metavar="N", help="(%(default)s)")
-    add("--peer", metavar="COMMAND", help="another program to time in the same rounds")
+    rival = parser.add_mutually_exclusive_group().add_argument
+    rival("--peer", metavar="COMMAND", help="another program to time in the same rounds")
+    text = "set the performance options that are named, or else all, beside having none"
+    rival("--compare", action="store_true", help=text)
+    text = f"texts that --compare checks ({_FEWEST_OUTPUTS}, or one a row)"
+    add("--outputs", type=int, metavar="N", help=text)
     add("--json", action="store_true", help="print every round's figure as JSON")
+    add_model_options(parser)
 
 
 def run(arguments: Namespace) -> None:
     from mynah_cluster.engines import registry
+
+    if arguments.compare and not (arguments.perf_mode or any(perf_overrides(arguments).values())):
+        arguments.perf_mode = "fast"
+    require_at_least(arguments, outputs=1)
+    options = model_options(arguments)
+    rows = list(dict.fromkeys(arguments.rows or _ROWS[options.device]))
+    if not all(value > 0 for value in (*rows, arguments.seconds, arguments.rounds)):
+        raise ConfigError("--rows, --seconds and --rounds must be above 0")
+    cores = _cores(arguments.cores, options)
+    model = registry.prepare(arguments.model, options)
+    if arguments.compare:
+        rows = rows if arguments.rows else rows[1:2]
+        results, columns = _compare(arguments, model, options, rows, cores)
+    else:
+        results, columns = _race(arguments, model, rows, cores)
+
+    card = model.card
+    if arguments.json:
+        about = {"model": card.name, "weights": card.weights, "precision": card.precision}
+        more = {"cores": len(cores), "device": card.device, "perf_options": card.perf_options}
+        print(json.dumps({**about, **more, "results": msgspec.to_builtins(results)}, indent=2))
+        return
+    where = gpus.own() if card.device == "cuda" else f"{len(cores)} core(s)"
+    print(
+        card.name, f"{card.weights} weights", card.precision, *card.perf_options, sep=", ", end=""
+    )
+    print(f", on {where}")
+    labels = dict.fromkeys(label for column in columns.values() for label in column)
+    print_table(
+        ["", *columns],
+        [[label, *(column.get(label, "") for column in columns.values())] for label in labels],
+    )
+
+
+def _cores(wanted: int | None, options: ModelOptions) -> Sequence[int]:
+    host = cpus.detect()
+    if options.device == "cuda":
+        if wanted not in (None, 1):
+            raise ConfigError("one core drives a GPU; leave --cores out")
+        return host.usable[:1]
+    if wanted is not None and not 1 <= wanted <= len(host.usable):
+        raise ConfigError(f"--cores is {wanted}, but this process has {host}")
+    return host.usable[:wanted]
+
+
+def _race(
+    arguments: Namespace, model: PreparedModel, rows: Sequence[int], cores: Sequence[int]
+) -> tuple[Mapping[str, Any], _Columns]:
     from mynah_cluster.qualify import bench
 
-    host = cpus.detect()
-    cores = len(host.usable) if arguments.cores is None else arguments.cores
-    if not 1 <= cores <= len(host.usable):
-        raise ConfigError(f"--cores is {cores}, but this process has {host}")
-    if not all(value > 0 for value in (*arguments.rows, arguments.seconds, arguments.rounds)):
-        raise ConfigError("--rows, --seconds and --rounds must be above 0")
-    model = registry.prepare(arguments.model, model_options(arguments))
-    contenders = [bench.ours(model, rows) for rows in dict.fromkeys(arguments.rows)]
+    contenders = [bench.ours(model, each) for each in rows]
     if arguments.peer:
         try:
             contenders.append(bench.peer(shlex.split(arguments.peer)))
         except ValueError as error:
             raise ConfigError(f"--peer is not a command line: {error}") from None
-    results = bench.race(contenders, host.usable[:cores], arguments.seconds, arguments.rounds)
-
-    card = model.card
-    if arguments.json:
-        about = {"model": card.name, "weights": card.weights, "precision": card.precision}
-        print(
-            json.dumps(about | {"cores": cores, "results": msgspec.to_builtins(results)}, indent=2)
-        )
-        return
-    print(f"{card.name}, {card.weights} weights, {card.precision}, on {cores} core(s)")
+    results = bench.race(contenders, cores, arguments.seconds, arguments.rounds)
     peer = results.get(bench.PEER)
-    columns = [_column(result, peer) for result in results.values()]
-    labels = dict.fromkeys(label for column in columns for label in column)
-    print_table(
-        ["", *results],
-        [[label, *(column.get(label, "") for column in columns)] for label in labels],
-    )
+    return results, {name: _race_column(result, peer) for name, result in results.items()}
 
 
-def _column(result: "Result", peer: "Result | None") -> dict[str, str]:
-    rates, rate = result.rates, statistics.median(result.rates)
+def _compare(
+    arguments: Namespace,
+    model: PreparedModel,
+    options: ModelOptions,
+    rows: Sequence[int],
+    cores: Sequence[int],
+) -> tuple[Mapping[str, Any], _Columns]:
+    from mynah_cluster.engines import registry
+    from mynah_cluster.qualify.compare import compare
+
+    if not model.card.perf_options:
+        raise ConfigError(f"no performance option is on for {model.card.name}: nothing to compare")
+    plain = registry.prepare(arguments.model, replace(options, perf=frozenset()))
+    results, columns = {}, {}
+    for each in rows:
+        outputs = arguments.outputs or max(_FEWEST_OUTPUTS, each)
+        sides = compare(plain, model, each, cores, arguments.seconds, arguments.rounds, outputs)
+        for state, side in sides.items():
+            name = f"{state}, {each} row{'s' * (each != 1)}"
+            results[name], columns[name] = side, _compare_column(side, sides["off"])
+    return results, columns
+
+
+def _speed(rates: Sequence[float], rival: str, theirs: Sequence[float] | None) -> dict[str, str]:
     column = {
-        "audio-s/s per core, median": f"{rate:.2f}",
+        "audio-s/s per core, median": f"{statistics.median(rates):.2f}",
         "  lowest to highest round": f"{min(rates):.2f}-{max(rates):.2f}",
     }
-    if peer:
-        ratios = (ours / theirs for ours, theirs in zip(rates, peer.rates, strict=True))
-        column["  against the peer"] = f"{statistics.median(ratios):.2f}x"
+    if theirs:
+        ratios = (ours / other for ours, other in zip(rates, theirs, strict=True))
+        column[f"  against {rival}"] = f"{statistics.median(ratios):.2f}x"
+    return column
+
+
+def _race_column(result: "Result", peer: "Result | None") -> dict[str, str]:
+    column = _speed(result.rates, "the peer", peer.rates if peer else None)
+    rate = statistics.median(result.rates)
     if costs := result.costs:
-        column["  share of the matmul limit"] = f"{rate / costs.matmul_limit:.0%}"
-        column["  with int8 at its own limit"] = f"{rate / costs.mixed_matmul_limit:.0%}"
+        if costs.matmul_limit and costs.mixed_matmul_limit:
+            column["  share of the matmul limit"] = f"{rate / costs.matmul_limit:.0%}"
+            column["  with int8 at its own limit"] = f"{rate / costs.mixed_matmul_limit:.0%}"
         for stage, ms in costs.ms_an_audio_second.items():
-            column[f"{stage}, ms an audio second"] = f"{ms:.1f}"
+            column[f"{stage}, ms an audio second"] = f"{ms:.1f}" if ms >= 1 else f"{ms:.3f}"
         column["memory, MB: private / PSS"] = f"{costs.private_mb:.0f} / {costs.pss_mb:.0f}"
+    return column
+
+
+def _compare_column(side: "Side", off: "Side") -> dict[str, str]:
+    column = _speed(side.rates, "off", off.rates)
+    column["peak memory, MB"] = f"{side.peak_mb:.0f} ({side.peak_mb / off.peak_mb:.1%})"
+    if side.peak_gpu_mb and off.peak_gpu_mb:
+        share = side.peak_gpu_mb / off.peak_gpu_mb
+        column["peak GPU memory, MB"] = f"{side.peak_gpu_mb:.0f} ({share:.1%})"
+    column["outputs that are byte-identical"] = f"{side.identical} of {side.outputs}"
     return column

@@ -5,8 +5,8 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace, _ActionsC
 
 from mynah_cluster.catalog import DEVICES, PRECISIONS
 from mynah_cluster.engines import perf
-from mynah_cluster.engines.seam import MAX_FLOW_STEPS, ModelOptions
-from mynah_cluster.errors import ConfigError, Problems, quoted
+from mynah_cluster.engines.seam import MAX_FLOW_STEPS, ModelOptions, wrong_choices
+from mynah_cluster.errors import ConfigError, Problems
 from mynah_cluster.host import cpus, gpus
 from mynah_cluster.paths import expanded
 
@@ -28,14 +28,7 @@ def add_model_options(parser: ArgumentParser) -> None:
 def model_options(arguments: Namespace, runs: bool = True) -> ModelOptions:
     """If the command `runs` the model, its device must be there."""
     problems, flow_steps = Problems(), 1 if arguments.flow_steps is None else arguments.flow_steps
-    for name, choices in {
-        "device": DEVICES,
-        "precision": PRECISIONS,
-        "perf_mode": perf.MODES,
-    }.items():
-        if (value := getattr(arguments, name)) not in (None, *choices):
-            listed = f"{', '.join(choices[:-1])} or {choices[-1]}"
-            problems.add(f"{flag_name(name)} must be {listed}, not {quoted(value)}")
+    problems.add(*wrong_choices(vars(arguments), flag_name))
     if not 1 <= flow_steps <= MAX_FLOW_STEPS:
         problems.add(f"--flow-steps must be from 1 to {MAX_FLOW_STEPS}, not {flow_steps}")
     if runs and arguments.device == "cuda":

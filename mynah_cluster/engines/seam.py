@@ -5,7 +5,7 @@ with whichever other rows are due, and closed. A row's audio must depend on its 
 never on its neighbours, its slot or the clock.
 """
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
@@ -13,7 +13,9 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from mynah_cluster.catalog import Device, ModelCard, Precision, SampleKind
+from mynah_cluster.catalog import DEVICES, PRECISIONS, Device, ModelCard, Precision, SampleKind
+from mynah_cluster.engines.perf import MODES
+from mynah_cluster.errors import quoted
 
 Floats = NDArray[np.float32]
 Row = TypeVar("Row")
@@ -107,6 +109,14 @@ class ModelOptions:
     flow_steps: int = 1
     device: Device = "cpu"
     perf: frozenset[str] = frozenset()  # from `perf.OPTIONS`
+
+
+def wrong_choices(given: Mapping[str, object], spell: Callable[[str], str] = str) -> Iterator[str]:
+    """Of `device`, `precision` and `perf_mode`, each spelt as its user knows it."""
+    for name, choices in {"device": DEVICES, "precision": PRECISIONS, "perf_mode": MODES}.items():
+        if given[name] not in (None, *choices):
+            listed = f"{', '.join(choices[:-1])} or {choices[-1]}"
+            yield f"{spell(name)} must be {listed}, not {quoted(given[name])}"
 
 
 class PreparedModel(Struct, frozen=True):

@@ -18,12 +18,13 @@ from typing import Any
 import msgspec
 
 from mynah_cluster.engines.seam import PreparedModel
-from mynah_cluster.errors import MynahError
+from mynah_cluster.errors import ConfigError, MynahError
 from mynah_cluster.host.children import ONE_THREAD
 from mynah_cluster.host.cpus import pin
 from mynah_cluster.qualify import bank
 
 PEER = "peer"
+REFUSAL = "refused: "  # how ours begin the line that says why they cannot start
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,10 @@ class Contender:
     job: dict[str, Any] = field(default_factory=dict)
 
 
-def ours(model: PreparedModel, rows: int) -> Contender:
+def ours(model: PreparedModel, rows: int, name: str | None = None) -> Contender:
     command = [sys.executable, "-P", "-m", f"{__package__}.contender"]
     job = {"model": msgspec.to_builtins(model), "rows": rows}
-    return Contender(f"{rows} row{'s' * (rows != 1)}", command, job)
+    return Contender(name or f"{rows} row{'s' * (rows != 1)}", command, job)
 
 
 def peer(command: Sequence[str]) -> Contender:
@@ -48,9 +49,9 @@ class Costs(msgspec.Struct):
 
     ms_an_audio_second: dict[str, float]  # by stage
     # The audio seconds a second that its multiply-adds alone would allow: all at this core's best
-    # rate for f32, and then with the int8 ones at their own, higher, best.
-    matmul_limit: float
-    mixed_matmul_limit: float
+    # rate for f32, and then with the int8 ones at their own, higher, best. None for a GPU's graphs.
+    matmul_limit: float | None
+    mixed_matmul_limit: float | None
     private_mb: float
     pss_mb: float
 
@@ -62,33 +63,37 @@ class Result:
 
 
 def race(
-    contenders: Sequence[Contender], cpus: Sequence[int], seconds: float, rounds: int
+    contenders: Sequence[Contender],
+    cpus: Sequence[int],
+    seconds: float,
+    rounds: int,
+    with_costs: bool = True,
 ) -> dict[str, Result]:
     """Taking turns shares the host's noise out among the contenders."""
     with ExitStack() as stack:
         teams = {}
         for each in contenders:
-            teams[each.name] = [stack.enter_context(_pinned(each.command, cpu)) for cpu in cpus]
-            _ask(each.name, teams[each.name], json.dumps(each.job | {"texts": bank.TEXTS}))
+            teams[each.name] = [stack.enter_context(pinned(each.command, cpu)) for cpu in cpus]
+            brief(each, teams[each.name])
         results = {name: Result() for name in teams}
         for _ in range(rounds):
             for name, team in teams.items():
-                answers = _ask(name, team, str(seconds))
+                answers = ask(name, team, str(seconds))
                 try:
                     results[name].rates.append(sum(map(float, answers)) / len(team))
                 except ValueError as error:
                     raise MynahError(f"the contender {name!r} printed no rate: {error}") from None
                 if not results[name].rates[-1] > 0:
                     raise MynahError(f"the contender {name!r} made no audio")
-        for name in (name for name in teams if name != PEER):
+        for name in (name for name in teams if name != PEER and with_costs):
             results[name].costs = msgspec.json.decode(
-                _ask(name, teams[name], "costs")[0], type=Costs
+                ask(name, teams[name], "costs")[0], type=Costs
             )
         return results
 
 
 @contextmanager
-def _pinned(command: Sequence[str], cpu: int) -> Iterator[subprocess.Popen[str]]:
+def pinned(command: Sequence[str], cpu: int) -> Iterator[subprocess.Popen[str]]:
     try:
         process = subprocess.Popen(
             command,
@@ -108,11 +113,18 @@ def _pinned(command: Sequence[str], cpu: int) -> Iterator[subprocess.Popen[str]]
         process.communicate()
 
 
-def _ask(name: str, team: Sequence[subprocess.Popen[str]], line: str) -> list[str]:
+def brief(contender: Contender, team: Sequence[subprocess.Popen[str]]) -> None:
+    """Returns once they are ready."""
+    ask(contender.name, team, json.dumps(contender.job | {"texts": bank.TEXTS}))
+
+
+def ask(name: str, team: Sequence[subprocess.Popen[str]], line: str) -> list[str]:
     for process in team:
         with suppress(BrokenPipeError):
             print(line, file=process.stdin, flush=True)
     answers = [process.stdout.readline() if process.stdout else "" for process in team]
     if not all(answers):
         raise MynahError(f"the contender {name!r} exited early")
+    if answers[0].startswith(REFUSAL):
+        raise ConfigError(answers[0].removeprefix(REFUSAL).strip())
     return answers

@@ -1,12 +1,13 @@
 """Our own contender for `bench`: a worker's replica, kept at a fixed number of streams."""
 
 import gc
+import json
 import math
 import sys
 import tempfile
 import time
-from collections import Counter
-from contextlib import suppress
+from collections import Counter, defaultdict
+from hashlib import sha256
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,10 @@ from mynah_cluster.audio.pcm import duration
 from mynah_cluster.engines import registry
 from mynah_cluster.engines.graphs import meter, sessions
 from mynah_cluster.engines.seam import AnyEngine, PreparedModel
-from mynah_cluster.qualify.bench import Costs
-from mynah_cluster.wire.messages import Speak
+from mynah_cluster.errors import ConfigError
+from mynah_cluster.qualify.bench import REFUSAL, Costs
+from mynah_cluster.text.spoken import normalize
+from mynah_cluster.wire.messages import Report, Speak
 from mynah_cluster.worker.alone import warm
 from mynah_cluster.worker.replica import Replica
 
@@ -30,6 +33,10 @@ class _Job(msgspec.Struct):
     model: PreparedModel
     rows: int
     texts: list[str]
+
+    def order(self, number: int) -> Speak:
+        card, text = self.model.card, self.texts[number % len(self.texts)]
+        return Speak(str(number), card.name, text, card.default_voice, number, math.inf, False)
 
 
 class _PrefillApart:
@@ -60,25 +67,52 @@ class _ClosedLoop:
     def step(self) -> None:
         report = self._replica.step()
         self.audio += sum(duration(c.pcm, self._job.model.card.sample_rate) for c in report.chunks)
-        for end in report.ends:
-            if not end.reason.is_complete:
-                sys.exit(end.detail)
+        _require_complete(report)
+        for _ in report.ends:
             self._add_stream()
 
     def _add_stream(self) -> None:
-        n, card, texts = next(self._numbers), self._job.model.card, self._job.texts
-        text = texts[n % len(texts)]
-        self._replica.add(Speak(str(n), card.name, text, card.default_voice, n, math.inf, False))
+        self._replica.add(self._job.order(next(self._numbers)))
+
+
+def _digests(job: _Job, engine: AnyEngine, outputs: int) -> list[str]:
+    """The clock stands still, so that every run makes the same batches."""
+    replica, digests = Replica(engine, job.rows, clock=lambda: 0.0), defaultdict[str, Any](sha256)
+    waiting = [job.order(number) for number in reversed(range(outputs))]
+    room = job.rows
+    while waiting or not replica.is_empty:
+        while waiting and room:
+            replica.add(waiting.pop())
+            room -= 1
+        report = replica.step()
+        for chunk in report.chunks:
+            digests[chunk.stream].update(chunk.pcm)
+        _require_complete(report)
+        room += len(report.ends)
+    return [digests[str(number)].hexdigest() for number in range(outputs)]
+
+
+def _require_complete(report: Report) -> None:
+    for end in report.ends:
+        if not end.reason.is_complete:
+            sys.exit(end.detail)
 
 
 def main() -> None:
     job = msgspec.json.decode(input(), type=_Job)
+    for number, text in enumerate(job.texts):  # as a front door would
+        passages = normalize(text, job.model.card.locale(None))
+        job.texts[number] = "\n\n".join(passage.text for passage in passages)
     engine = registry.load(job.model, slots=job.rows, threads=1)
     warm(engine)
+    gc.freeze()
     sessions.seconds_in.clear()
     loop, busy = _ClosedLoop(job, _PrefillApart(engine)), 0.0
     print("ready", flush=True)
     while (line := input()) != "costs":
+        if line.startswith("digests "):
+            print(json.dumps(_digests(job, engine, int(line.split()[1]))), flush=True)
+            continue
         start, before = time.monotonic(), loop.audio
         while (elapsed := time.monotonic() - start) < float(line) or loop.audio == before:
             loop.step()
@@ -89,7 +123,8 @@ def main() -> None:
     stages = {stage: 1000 * each / loop.audio for stage, each in seconds.items()}
     memory = psutil.Process().memory_full_info()
     megabytes = memory.uss / 2**20, getattr(memory, "pss", memory.rss) / 2**20
-    costs = Costs(stages, *_matmul_limits(job), *megabytes)
+    plain, mixed = (None, None) if job.model.card.precision == "f16" else _matmul_limits(job)
+    costs = Costs(stages, plain, mixed, *megabytes)
     print(msgspec.json.encode(costs).decode(), flush=True)
 
 
@@ -108,5 +143,9 @@ def _matmul_limits(job: _Job) -> tuple[float, float]:
 
 
 if __name__ == "__main__":
-    with suppress(EOFError):  # the bench is gone
+    try:
         main()
+    except ConfigError as error:
+        print(REFUSAL + " ".join(error.problems), flush=True)
+    except EOFError:
+        pass  # the bench is gone

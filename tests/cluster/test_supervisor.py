@@ -22,9 +22,9 @@ class FakeChild:
 
 
 class Scene:
-    def __init__(self):
+    def __init__(self, leaves_first=False):
         self.now, self.children = 1000.0, {"a": [], "b": []}
-        posts = [Post(name, "worker", self._starter(name)) for name in self.children]
+        posts = [Post(name, "worker", self._starter(name), leaves_first) for name in self.children]
         self.supervisor = Supervisor(posts, frozen_seconds=5)
         self.wait()
         self.ready("a")
@@ -102,3 +102,21 @@ def test_workers_are_replaced_one_at_a_time_and_only_by_one_that_is_ready(scene)
     scene.ready("b")
     scene.wait(31)
     assert (scene.counts(), old_b.is_killed, scene.supervisor.is_changing) == ([2, 2], True, False)
+
+
+@pytest.mark.parametrize("successor_starts", [True, False])
+def test_on_a_gpu_a_worker_leaves_before_its_successor_starts(successor_starts):
+    scene = Scene(leaves_first=True)
+    scene.supervisor.replace_workers()
+    scene.wait(2)
+    assert (scene.children["a"][0].was_asked, scene.counts()) == (True, [1, 1])
+    scene.children["a"][0].exit_code = 0
+    scene.wait(0.25)
+    assert scene.counts() == [2, 1]
+    if successor_starts:
+        scene.ready("a")
+    else:
+        scene.children["a"][1].exit_code = 1
+        scene.wait(0.25)
+    assert scene.counts() == [2 if successor_starts else 3, 1]
+    assert scene.children["b"][0].was_asked == successor_starts

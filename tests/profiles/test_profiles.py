@@ -52,7 +52,7 @@ def test_without_cpu_sets_workers_take_the_nodes_unreserved_cpus():
         ("[[3], [2], [1]]", "[[3], [3], [0]]", r"overlap on \[0, 3\]"),
         ("[[3], [2], [1]]", "[[3], [2], [9]]", r"CPUs \[9\] are outside"),
         ("threads = 1", "numa_node = 7", "no NUMA node 7"),
-        ("threads = 1", "gpus = [0]", "no GPU workers"),
+        ("threads = 1", "gpus = [0]", "another GPU for each of 3 worker"),
         ("seconds = 1800", "seconds = 120", "qualified, but its soak lasted 120 s"),
         ('verdict = "GOOD"', 'verdict = "MARGINAL"', "its soak was MARGINAL"),
         ("rtf_p95 = 0.75", "rtf_p95 = 0.85", "over the gate of 0.8"),

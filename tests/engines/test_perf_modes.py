@@ -1,0 +1,117 @@
+"""With the mode off nothing changes, and what an option does change is reported."""
+
+import json
+from argparse import ArgumentParser
+
+import numpy as np
+import pytest
+
+from mynah_cluster.cli import hosting
+from mynah_cluster.cli.options import model_options
+from mynah_cluster.engines import perf, registry
+from mynah_cluster.engines.seam import ModelOptions, Segment
+from mynah_cluster.errors import ConfigError
+from mynah_cluster.profiles import checks, files
+from mynah_cluster.qualify.compare import peak_of
+from tests.support import stand_in
+from tests.support.cluster import eventually, mynah, one_error
+from tests.support.parity import SENTENCE, recording_of_a_voice
+from tests.support.speech import learn, load, run_segment, snr
+
+ALL = set(perf.OPTIONS)
+PROFILE = """
+format = 1
+[model]
+name = "pocket/english"
+precision = "int8"
+[shape]
+workers = 1
+max_batch = 8
+slots = 8
+perf_mode = "fast"
+perf_options = { int8_convs = false }
+"""
+
+
+def chosen(*flags):
+    parser = ArgumentParser()
+    hosting.add_worker_arguments(parser)
+    hosting.shape(arguments := parser.parse_args(map(str, flags)))
+    return model_options(arguments).perf
+
+
+def test_the_mode_is_a_preset_that_an_option_overrides(monkeypatch):
+    assert chosen() == chosen("--perf-mode", "off") == set()
+    assert chosen("--perf-mode", "fast") == ALL
+    assert chosen("--no-int8-kv", "--perf-mode", "fast") == ALL - {"int8_kv"}
+    assert chosen("--perf-mode", "off", "--int8-kv") == {"int8_kv"}
+    monkeypatch.setenv("MYNAH_PERF_MODE", "fast")
+    monkeypatch.setenv("MYNAH_INT8_KV", "Off")
+    assert chosen() == ALL - {"int8_kv"}
+    with pytest.raises(ConfigError, match="--perf-mode must be off or fast, not 'quick'"):
+        chosen("--perf-mode", "quick")
+
+
+def test_a_profile_fixes_its_options(tmp_path):
+    (path := tmp_path / "fast.toml").write_text(PROFILE)
+    assert chosen("--profile", path) == ALL - {"int8_convs"}
+    assert chosen(*checks.serve_arguments(files.read(path))) == ALL - {"int8_convs"}
+    with pytest.raises(ConfigError, match="--int8-convs is True, but the profile says False"):
+        chosen("--profile", path, "--int8-convs")
+    path.write_text(PROFILE.replace("int8_convs", "int4"))
+    with pytest.raises(ConfigError, match="perf_options has no 'int4'"):
+        chosen("--profile", path)
+
+
+def test_an_option_that_does_not_apply_says_so_and_changes_nothing(
+    pocket_folder, piper_graph, caplog
+):
+    caplog.set_level("INFO")
+    for model, options in [(pocket_folder, {"cuda_graphs"}), (piper_graph, ALL)]:
+        asked = registry.prepare(str(model), ModelOptions(perf=frozenset(options)))
+        assert asked == registry.prepare(str(model), ModelOptions())
+        for name in options:
+            assert f"{name} does not apply to {asked.card.name}" in caplog.text
+
+
+@pytest.fixture(scope="module")
+def wide_codec(tmp_path_factory):
+    """The small stand-in's convolutions are all too narrow for int8."""
+    size = stand_in.Size(**vars(stand_in.SMALL) | {"filters": 32})
+    return stand_in.write(tmp_path_factory.mktemp("models") / "wide", size)
+
+
+@pytest.mark.parametrize("option", ["int8_kv", "int8_convs"])
+def test_a_cpu_option_stays_close_and_depends_on_no_neighbour(wide_codec, option):
+    plain, engine = load(wide_codec, "f32"), load(wide_codec, "f32", perf=[option])
+    segment, clip = Segment(SENTENCE, 0, seed=1), recording_of_a_voice()
+    alone = run_segment(engine, segment)
+    assert 30 < snr(alone, run_segment(plain, segment)) < 100
+    assert engine.card.fingerprint != plain.card.fingerprint
+    assert learn(engine, clip) == learn(plain, clip)
+    if option == "int8_kv":
+        assert engine.backbone.cache.nbytes * 4 == plain.backbone.cache.nbytes
+
+    rows = [engine.open(Segment(SENTENCE, 1, seed=2)), engine.open(segment)]
+    for row in rows:
+        while not engine.prefill(row):
+            pass
+    batched = np.concatenate([engine.step(rows)[1].audio for _ in range(8)])
+    assert batched.tobytes() == alone[: len(batched)].tobytes()
+
+
+def test_compare_reports_speed_memory_and_identity(pocket_folder):
+    flags = "--model", pocket_folder, "--cores", 1, "--rounds", 1, "--seconds", 0.1, "--compare"
+    result = mynah("bench", *flags, "--outputs", 3, "--int8-kv", "--json", check=True)
+    off, on = json.loads(result.stdout)["results"].values()
+    assert (off["identical"], on["identical"], on["outputs"]) == (3, 0, 3)
+    assert min(*off["rates"], *on["rates"]) > 0
+    assert 30 < min(off["peak_mb"], on["peak_mb"]) < 1000
+    assert "nothing to compare" in one_error(mynah("bench", *flags, "--cuda-graphs"), 78)
+
+
+def test_a_peak_is_kept_after_it_has_passed():
+    readings = [0, 9, 2]
+    with peak_of(lambda: readings.pop() if readings else 1) as peak:
+        eventually(lambda: not readings)
+    assert peak == [9]

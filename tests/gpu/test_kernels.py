@@ -1,0 +1,54 @@
+"""Every node of the GPU's graphs against the CUDA kernels of the release that we pin."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from mynah_cluster.engines import registry
+from mynah_cluster.engines.graphs import cuda, resident
+from mynah_cluster.engines.seam import ModelOptions
+from mynah_cluster.errors import ConfigError
+from tests.support import cuda_kernels
+from tests.support.cuda_kernels import one_node
+
+
+def test_the_record_is_of_the_installed_release():
+    assert cuda_kernels.recorded()[0].split(".")[:2] == onnxruntime.__version__.split(".")[:2]
+
+
+@pytest.mark.gpu
+def test_the_record_is_the_registry():
+    assert cuda_kernels.live().split("\n")[1:] == cuda_kernels.RECORD.read_text().split("\n")[1:]
+
+
+@pytest.mark.parametrize("perf", [(), ("int8_kv",)], ids=["off", "int8_kv"])
+def test_every_node_has_a_kernel(pocket_folder, perf):
+    model = registry.prepare(str(pocket_folder), ModelOptions(device="cuda", perf=frozenset(perf)))
+    graphs = [resident.Blueprint(p).model for p in Path(model.settings["graphs"]).glob("*.onnx")]
+    graphs.append(onnx.load_from_string(resident.padding_graph().serialize()))
+    assert len(graphs) == 3
+    assert [why for graph in graphs for why in cuda_kernels.objections(graph)] == []
+
+
+@pytest.mark.parametrize(
+    ("graph", "why"),
+    [
+        (one_node("Det"), "Det has no kernel"),
+        (one_node("Elu", np.int32), "Elu has no kernel for {'T': {'int32'}}"),
+        (one_node("Elu", beta=1.0), "Elu has no attribute beta"),
+    ],
+    ids=["operator", "type", "attribute"],
+)
+def test_the_check_notices(graph, why):
+    (objection,) = cuda_kernels.objections(onnx.load_from_string(graph))
+    assert objection.startswith(why)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("replays", [False, True])
+def test_a_node_that_would_run_on_the_cpu_is_refused_by_name(replays):
+    with pytest.raises(ConfigError, match="Det would run on the CPU"):
+        cuda.open_session(one_node("Det"), replays)

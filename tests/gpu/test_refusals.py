@@ -1,0 +1,85 @@
+"""A host that lacks something hears what, and the remedy, with exit 78."""
+
+import os
+
+import pytest
+
+from mynah_cluster.engines.graphs import cuda, room
+from mynah_cluster.errors import ConfigError
+from mynah_cluster.host import gpus
+from mynah_cluster.qualify.doctor import gpu_advice
+from tests.support.cluster import mynah, one_error
+from tests.support.cuda_kernels import one_node
+from tests.support.devices import gpu
+
+GIB = 2**30
+
+
+@pytest.mark.parametrize("command", [["serve", "--port", 0], ["say", "Hello.", "-o", "-"]])
+def test_without_a_gpu(pocket_folder, command):
+    result = mynah(*command, "--device", "cuda", "--model", pocket_folder, env={gpus.VISIBLE: "-1"})
+    message = one_error(result, 78)
+    assert "install driver 580" in message or "hides every GPU" in message
+    assert cuda.has_provider() or "pip install 'onnxruntime-gpu" in message
+
+
+def test_a_provider_that_does_not_load_is_no_reason_to_use_the_cpu(monkeypatch):
+    if cuda.has_provider():
+        monkeypatch.setattr(cuda, "PROVIDER", "AbsentExecutionProvider")
+    with pytest.raises(ConfigError, match=r"CUDA provider cannot start.*onnxruntime-gpu"):
+        cuda.open_session(one_node("Relu"), replays=False)
+
+
+def test_only_pocket_has_a_gpu_form(piper_graph, pocket_folder):
+    assert "runs on a CPU only" in one_error(mynah("pull", piper_graph, "--device", "cuda"), 78)
+    result = mynah("pull", pocket_folder, "--device", "cuda", "--precision", "int8")
+    assert "a GPU runs in f16, not int8" in one_error(result, 78)
+
+
+def test_the_slots_that_it_advises_do_fit():
+    needs, card = room.Needs(fixed=GIB, a_slot=GIB // 50), gpu(free_gib=12)
+    assert "1024 slots need 22.5 GiB, and GPU 0 (NVIDIA L4) has 12.0" in needs.shortfall(1024, card)
+    assert "lower --slots to 500," in needs.shortfall(501, card)
+    assert needs.shortfall(500, card) is None
+    assert "--slots" not in needs.shortfall(1, gpu(free_gib=1))
+
+
+def test_memory_that_runs_out_while_loading_is_explained(monkeypatch):
+    monkeypatch.setattr(gpus, "own", gpu)
+    monkeypatch.setattr(cuda, "require_provider", lambda: None)
+    refusal = pytest.raises(ConfigError, match="ran out of memory for 8 slots")
+    with refusal, room.for_slots(8, room.Needs(0, 0), "cuda"):
+        raise RuntimeError("CUDA failure 2: out of memory ; GPU=0")
+
+
+@pytest.mark.parametrize(
+    ("card", "why"),
+    [(gpu(driver="550.54"), "install 580 or newer"), (gpu(capability=(7, 5)), "capability 7.5")],
+)
+def test_a_gpu_that_is_too_old(card, why):
+    assert why in card.problem
+    assert gpu().problem is None
+
+
+@pytest.mark.parametrize(
+    ("setting", "indices"),
+    [(None, [0, 1, 2]), ("2, 0", [2, 0]), ("GPU-1a", [1]), ("0,7,1", [0]), ("", []), ("GPU-", [])],
+)
+def test_cuda_visible_devices(setting, indices):
+    assert [each.index for each in gpus.visible([gpu(n) for n in range(3)], setting)] == indices
+
+
+def test_the_doctor_speaks_of_gpus_only_where_one_is_meant():
+    assert list(gpu_advice([], "no driver", {"onnxruntime"}, False)) == []
+    assert list(gpu_advice([gpu()], "", {"onnxruntime-gpu"}, True)) == []
+    assert "no CUDA provider" in "".join(gpu_advice([gpu()], "", {"onnxruntime"}, False))
+    assert "no driver" in "".join(gpu_advice([], "no driver", {"onnxruntime-gpu"}, True))
+
+
+def test_the_doctor_spots_the_clash_of_wheels(tmp_path):
+    for wheel in cuda.WHEELS:
+        folder = tmp_path / f"{wheel.replace('-', '_')}-1.32.0.dist-info"
+        folder.mkdir()
+        (folder / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {wheel}\nVersion: 1.32.0\n")
+    path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    assert b"are both installed" in mynah("doctor", env={"PYTHONPATH": path}, check=True).stdout

@@ -1,0 +1,203 @@
+"""The very code that steps a GPU, held to the CPU's f32 engine."""
+
+import random
+import shutil
+from collections import defaultdict
+
+import numpy as np
+import onnx
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from mynah_cluster.audio.pcm import FULL_SCALE
+from mynah_cluster.engines.graphs import resident, sessions
+from mynah_cluster.engines.pocket.settings import RESIDENT_VOICE_POSITIONS
+from mynah_cluster.engines.seam import Clone, Segment
+from mynah_cluster.errors import MynahError, RequestError
+from mynah_cluster.wire.messages import Reason
+from mynah_cluster.worker.replica import Replica
+from tests.support import stand_in
+from tests.support.cuda_kernels import element_types
+from tests.support.devices import BOTH
+from tests.support.parity import SENTENCE, recording_of_a_voice
+from tests.support.speech import learn, load, run_segment, say, snr, speak
+
+# Half precision has 11 bits, so that one rounding is 66 dB down. An int8 cache has 7.
+LEAST_DB = {(): 50, ("cuda_graphs",): 50, ("int8_kv",): 35}
+SEGMENTS = [Segment(SENTENCE[: 20 + 9 * n], n % 2, seed=n, number=n) for n in range(9)]
+
+
+@pytest.fixture(scope="module", params=BOTH)
+def device(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def exact(pocket_folder):
+    return load(pocket_folder, "f32")
+
+
+@pytest.fixture(scope="module")
+def expected(exact):
+    return [run_segment(exact, segment) for segment in SEGMENTS]
+
+
+def test_each_frame_is_close_to_f32_under_teacher_forcing(pocket_folder, exact, device):
+    figures = teacher_forced(exact, load(pocket_folder, "f16", slots=1, device=device))
+    assert min(figures.values()) >= LEAST_DB[()], figures
+
+
+def teacher_forced(exact, engine, segment=Segment(SENTENCE, 0, seed=3)):  # noqa: B008
+    """The worst frame's SNR, when every step starts from the f32 engine's last latent."""
+    latents, sample = [], exact.sample
+    exact.sample = lambda *inputs: latents.append(result := sample(*inputs)) or result
+    try:
+        frames = run_segment(exact, segment).reshape(len(latents), -1)
+    finally:
+        del exact.sample
+    assert len(frames) > 16  # so that the codec's window has begun to slide
+    row, state = engine.open(segment), engine.residence.states["latent"].memory
+    worst = {"latent": np.inf, "audio": np.inf}
+    for (latent, *_), frame in zip(latents, frames, strict=True):
+        (output,) = engine.step([row])
+        assert output.failure is None
+        worst["latent"] = min(worst["latent"], snr(state.numpy()[0], latent))
+        worst["audio"] = min(worst["audio"], snr(output.audio / FULL_SCALE, frame.clip(-1, 1)))
+        state.update_inplace(latent[None])
+    engine.close(row)
+    return worst
+
+
+@pytest.mark.parametrize("perf", LEAST_DB, ids=lambda perf: "".join(perf) or "off")
+def test_rows_that_join_pause_and_leave_keep_their_own_speech(
+    pocket_folder, expected, device, perf
+):
+    """Five slots are reused, run at widths of 1, 2, 4 and 5, and pad with idle and free ones."""
+    engine, rng = load(pocket_folder, "f16", slots=5, device=device, perf=perf), random.Random(1)
+    waiting, rows, heard = list(range(len(SEGMENTS))), {}, defaultdict(list)
+    while waiting or rows:
+        while waiting and len(rows) < 5 and rng.random() < 0.6:
+            if rng.random() < 0.3:  # one that is cancelled, before its prefill or after
+                quitter = engine.open(SEGMENTS[-1])
+                for _ in range(rng.randrange(3)):
+                    engine.step([quitter])
+                engine.close(quitter)
+            rows[waiting[0]] = engine.open(SEGMENTS[waiting.pop(0)])
+        stepping = rng.sample(list(rows), rng.randint(len(rows) // 2, len(rows)))
+        outputs = engine.step([rows[n] for n in stepping]) if stepping else []
+        for number, output in zip(stepping, outputs, strict=True):
+            heard[number].append(output.audio / FULL_SCALE)
+            if output.finished:
+                engine.close(rows.pop(number))
+    figures = [snr(np.concatenate(heard[n]), audio) for n, audio in enumerate(expected)]
+    assert min(figures) >= LEAST_DB[perf], figures
+
+
+def test_solver_steps_and_the_cap_are_the_cpus(pocket_folder, tmp_path, device):
+    endless = shutil.copytree(pocket_folder, tmp_path / "endless")
+    edit_weights(endless, "flow_lm.out_eos.bias", lambda bias: bias - 100)
+    segment = Segment("No.", 1, seed=0)
+    engine = load(endless, "f16", slots=1, flow_steps=3, device=device)
+    wanted = run_segment(load(endless, "f32", flow_steps=3), segment)
+    assert snr(run_segment(engine, segment) / FULL_SCALE, wanted) >= LEAST_DB[()]
+    row = engine.open(segment)
+    outputs = [engine.step([row])[0] for _ in range(len(wanted) // 1920)]
+    assert [(each.finished, each.capped) for each in outputs[-2:]] == [(False, False), (True, True)]
+
+
+def test_no_half_precision_value_comes_near_overflow(pocket_folder, monkeypatch):
+    """The CPU provider computes much of a half graph in float, which would hide an overflow."""
+    peaks = []
+
+    class Watched(sessions.Session):
+        def __init__(self, graph, *more):
+            model = onnx.load_from_string(graph)
+            results = {name for node in model.graph.node for name in node.output}
+            results -= {each.name for each in model.graph.output}
+            self.watched = [n for n, t in element_types(model).items() if t == "float16"]
+            self.watched = [name for name in self.watched if name in results]
+            model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in self.watched)
+            super().__init__(model.SerializeToString(), *more)
+
+        def run_with_iobinding(self, binding, *more):
+            for name in self.watched:
+                binding.bind_output(name)
+            super().run_with_iobinding(binding, *more)
+            outputs = binding.get_outputs()[::-1][: len(self.watched)]
+            peaks.extend(np.abs(each.numpy()).max() for each in outputs)
+
+    load(pocket_folder, "f16")
+    monkeypatch.setattr(sessions, "Session", Watched)
+    run_segment(load(pocket_folder, "f16", slots=1), SEGMENTS[0])
+    assert len(peaks) > 1000
+    assert 1 < np.max(peaks) < np.finfo(np.float16).max / 100
+
+
+def edit_weights(folder, name, edit):
+    weights = load_file(folder / "model.safetensors")
+    weights[name] = edit(weights[name].astype(np.float32)).astype(weights[name].dtype)
+    save_file(weights, folder / "model.safetensors")
+
+
+def test_an_overflow_fails_its_row_alone_and_leaves_the_slot_clean(pocket_folder, expected, device):
+    engine = load(pocket_folder, "f16", slots=2, device=device)
+    layers, _, heads, _, size = engine._prompter.voices[0].shape
+    huge = Clone("huge", np.full((layers, 2, heads, 20, size), 1e6, np.float32).tobytes())
+    replica = Replica(engine, 2, logs_failures=False)
+    replica.clones.keep(huge)
+    replica.add(speak("This one breaks.", "broken", clone="huge"))
+    replica.add(speak("This one does not.", "sound"))
+    ends = {}
+    while not replica.is_empty:
+        ends |= {end.stream: end for end in replica.step().ends}
+    assert (ends["broken"].reason, ends["sound"].reason) == (Reason.FAILED, Reason.DONE)
+    assert "overflowed" in ends["broken"].detail
+    assert snr(run_segment(engine, SEGMENTS[0]) / FULL_SCALE, expected[0]) >= LEAST_DB[()]
+
+
+def test_a_weight_that_half_precision_cannot_hold_is_refused(tmp_path):
+    folder = stand_in.write(tmp_path / "loud")
+    edit_weights(folder, "flow_lm.transformer.layers.1.linear2.weight", lambda w: w * 1e7)
+    with pytest.raises(MynahError, match="too large for f16"):
+        load(folder, "f16")
+
+
+def test_a_cloned_voice_is_a_cpu_workers_and_more_voices_than_fit_take_turns(
+    pocket_folder, exact, device
+):
+    engine, plain = load(pocket_folder, "f16", slots=1, device=device), load(pocket_folder)
+    clone = learn(engine, recording_of_a_voice())
+    assert (engine.card.state_key, clone) == (
+        plain.card.state_key,
+        learn(plain, recording_of_a_voice()),
+    )
+    for voice, cloned in [(0, clone), (1, None), (0, clone), (0, None)]:
+        segment = Segment("Hello there.", voice, seed=1, clone=cloned)
+        assert snr(run_segment(engine, segment) / FULL_SCALE, run_segment(exact, segment)) >= 50
+
+
+def test_a_voice_that_is_too_long_for_a_slot_is_refused(pocket_folder):
+    engine = load(pocket_folder, "f16", slots=1)
+    layers, _, heads, _, size = engine._prompter.voices[0].shape
+    state = np.zeros((layers, 2, heads, RESIDENT_VOICE_POSITIONS + 1, size), np.float32)
+    with pytest.raises(RequestError, match="has room for 31 s"):
+        engine.open(Segment("Hello.", 0, 0, clone=Clone("long", state.tobytes())))
+    assert say(engine, speak("Hello."))
+
+
+def test_a_frame_is_one_upload_and_one_download_and_binds_nothing(
+    pocket_folder, device, monkeypatch
+):
+    engine, calls = load(pocket_folder, "f16", slots=3, device=device), []
+    rows = [engine.open(segment) for segment in SEGMENTS[:3]]
+    engine.step(rows)
+    for kind, names in {
+        resident.OrtValue: ["update_inplace", "numpy", "__init__"],
+        resident.IOBinding: ["bind_input", "bind_output", "bind_cpu_input"],
+        sessions.Session: ["run", "run_with_iobinding"],
+    }.items():
+        for name in names:
+            real = getattr(kind, name)
+            monkeypatch.setattr(kind, name, lambda *a, f=real, n=name: calls.append(n) or f(*a))
+    engine.step(rows[1:])
+    assert calls == ["update_inplace", "run_with_iobinding", "numpy"]

@@ -1,0 +1,83 @@
+"""The GPU's engine in a real cluster."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from mynah_cluster.audio.pcm import from_pcm
+from mynah_cluster.host import gpus
+from tests.support.cluster import BOOK, eventually, mynah, one_error, serve
+from tests.support.devices import BOTH
+from tests.support.speech import load, say, snr, speak
+
+TEXT = "The next train leaves from the second platform."
+
+
+@pytest.mark.parametrize("device", BOTH)
+def test_streams_side_by_side_are_close_to_f32(pocket_folder, device):
+    flags = "--device", device, "--precision", "f16", "--workers", 1, "--slots", 6
+    exact = load(pocket_folder, "f32")
+    with serve("--model", pocket_folder, *flags, "--perf-mode", "fast") as cluster:
+        with ThreadPoolExecutor(8) as pool:
+            heard = list(pool.map(lambda seed: cluster.pcm(TEXT, seed=seed), range(8)))
+        (worker,) = cluster.health()["workers"]
+        assert (worker["device"], worker["precision"]) == (device, "f16")
+        assert f"int8_convs does not apply to pocket/stand-in in f16 on {device}" in cluster.log
+    for seed, pcm in enumerate(heard):
+        assert snr(from_pcm(pcm), from_pcm(say(exact, speak(TEXT, seed=seed)))) > 35
+
+
+@pytest.mark.gpu
+def test_a_gpu_worker_beside_a_cpu_worker(pocket_folder):
+    flags = "--device", "cuda", "--workers", 1, "--slots", 6, "--cpu-workers", 1, "--cpu-slots", 2
+    with serve("--model", pocket_folder, *flags) as cluster:
+        workers = {each["device"]: each for each in cluster.health()["workers"]}
+        on_gpu = psutil.Process(workers["cuda"]["pid"])
+        assert on_gpu.environ()[gpus.VISIBLE] == gpus.own().uuid
+        assert on_gpu.cpu_affinity() == sorted(workers["cuda"]["cpus"])
+        with cluster.connect(input=BOOK), cluster.connect(input=BOOK):
+            eventually(lambda: cluster.active() == [1, 1])
+        eventually(lambda: cluster.active() == [0, 0])
+
+        for replace in (on_gpu.kill, lambda: os.kill(cluster.process.pid, signal.SIGHUP)):
+            before = {each["pid"] for each in cluster.health()["workers"]}
+            replace()
+            eventually(
+                lambda before=before: any(
+                    each["device"] == "cuda" and each["pid"] not in before
+                    for each in cluster.health()["workers"]
+                )
+            )
+            assert cluster.pcm(TEXT)
+
+
+@pytest.mark.gpu
+def test_more_slots_than_fit_are_refused(pocket_folder):
+    hold = (
+        "from mynah_cluster.host import gpus; import onnxruntime as o;"
+        "size = gpus.own().free_bytes - (2 << 30); o.preload_dlls(cudnn=False);"
+        "held = o.OrtValue.ortvalue_from_shape_and_type([size], 2, 'cuda'); print(); input()"
+    )
+    command = [sys.executable, "-u", "-c", hold]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        try:
+            assert other.stdout.readline()
+            flags = "--device", "cuda", "--workers", 1, "--slots", 1024, "--port", 0
+            assert "GiB free; " in one_error(mynah("serve", "--model", pocket_folder, *flags), 78)
+        finally:
+            other.kill()
+
+
+@pytest.mark.gpu
+def test_cuda_graphs_change_no_byte(pocket_folder):
+    flags = "--device", "cuda", "--compare", "--cuda-graphs", "--rows", 20, "--seconds", 0.2
+    result = mynah("bench", "--model", pocket_folder, *flags, "--json", check=True)
+    on = json.loads(result.stdout)["results"]["on, 20 rows"]
+    assert (on["identical"], on["outputs"]) == (32, 32)
+    assert on["peak_gpu_mb"] > 100
