@@ -25,7 +25,6 @@ from mynah_cluster.wire.messages import Learn
 
 log = logging.getLogger(__name__)
 
-_MOST_USEFUL_THREADS = 4
 _Path = str | os.PathLike[str]
 
 
@@ -119,7 +118,7 @@ def load(
     """
     problems = Problems()
     problems.add(*wrong_choices({"device": device, "precision": precision, "perf_mode": perf_mode}))
-    threads = min(_MOST_USEFUL_THREADS, len(cpus.detect().usable)) if threads is None else threads
+    threads = cpus.lone_threads() if threads is None else threads
     for name, count in (("threads", threads), ("slots", slots)):
         if not isinstance(count, int) or count < 1:
             problems.add(f"{name} must be a whole number of at least 1, not {quoted(count)}")

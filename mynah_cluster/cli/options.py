@@ -7,7 +7,7 @@ from mynah_cluster.catalog import DEVICES, PRECISIONS
 from mynah_cluster.engines import perf
 from mynah_cluster.engines.seam import MAX_FLOW_STEPS, ModelOptions, wrong_choices
 from mynah_cluster.errors import ConfigError, Problems
-from mynah_cluster.host import cpus, gpus
+from mynah_cluster.host import gpus
 from mynah_cluster.paths import expanded
 
 MODEL_HELP = "a name from `mynah models`, a Pocket folder or a Piper .onnx (pocket/english)"
@@ -79,8 +79,3 @@ def require_at_least(arguments: Namespace, **lowest: float) -> None:
         if (value := getattr(arguments, name)) is not None and not value >= low
     ]:
         raise ConfigError(*problems)
-
-
-def lone_threads() -> int:
-    """For a model that has the host to itself. One stream gains nothing from more than four."""
-    return min(4, len(cpus.detect().usable))

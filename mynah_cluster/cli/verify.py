@@ -3,9 +3,10 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
-from mynah_cluster.cli.options import MODEL_HELP, add_model_options, lone_threads, model_options
+from mynah_cluster.cli.options import MODEL_HELP, add_model_options, model_options
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.errors import MynahError
+from mynah_cluster.host.cpus import lone_threads
 from mynah_cluster.table import print_table
 
 

@@ -11,10 +11,10 @@ from mynah_cluster.cli.options import (
     MODEL_HELP,
     add_data_dir,
     add_model_options,
-    lone_threads,
     model_options,
 )
 from mynah_cluster.errors import ConfigError, MynahError, quoted
+from mynah_cluster.host.cpus import lone_threads
 from mynah_cluster.table import print_table
 from mynah_cluster.voices import casting, names, samples
 from mynah_cluster.voices.store import DEFAULT_MAX_VOICES, VoiceStore, data_folder

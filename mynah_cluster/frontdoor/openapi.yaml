@@ -305,7 +305,7 @@ components:
         owned_by: {type: string}
         languages: *strings
         sample_rate: {type: integer}
-        precision: {enum: [f32, int8]}
+        precision: {enum: [f32, int8, f16]}
         weights: {enum: [released, local, stand-in]}
         parameters: *strings
         default_voice: {type: string}
@@ -332,6 +332,9 @@ components:
               model: {type: string}
               slots: {type: integer}
               active: {type: integer}
+              device: {enum: [cpu, cuda]}
+              precision: {enum: [f32, int8, f16]}
+              perf_options: {type: array, items: {type: string}}
 
     Routes:
       type: object

@@ -32,6 +32,11 @@ def detect() -> Cpus:
     return Cpus(cores_first(allowed), cgroup_quota())
 
 
+def lone_threads() -> int:
+    """For a model that has the host to itself. One stream gains nothing from more than four."""
+    return min(4, len(detect().usable))
+
+
 def pin(pid: int, cpus: Sequence[int]) -> None:
     """Pin a process's first thread, and so those that it starts. macOS has no affinity."""
     if hasattr(os, "sched_setaffinity"):

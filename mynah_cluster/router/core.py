@@ -333,7 +333,10 @@ class RouterCore:
 
     def _status(self, query: int) -> Status:
         workers = [
-            WorkerStatus(h.pid, h.host, h.cpus, h.card.name, h.slots, len(worker.streams))
+            WorkerStatus(
+                *(h.pid, h.host, h.cpus, h.card.name, h.slots, len(worker.streams)),
+                *(h.card.device, h.card.precision, h.card.perf_options),
+            )
             for worker in self._roster.workers.values()
             for h in [worker.hello]
         ]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from mynah_cluster.catalog import ModelCard, SampleKind
+from mynah_cluster.catalog import Device, ModelCard, Precision, SampleKind
 
 PROTOCOL = 1
 
@@ -250,6 +250,9 @@ class WorkerStatus(Struct, frozen=True):
     model: str
     slots: int
     active: int
+    device: Device
+    precision: Precision
+    perf_options: tuple[str, ...]
 
 
 class Status(_Message, frozen=True):
