@@ -16,8 +16,8 @@ from mynah_cluster.engines.pocket.settings import (
     SAMPLE_RATE,
     Attention,
 )
-from mynah_cluster.engines.pocket.tensors import Tensors, mapped
 from mynah_cluster.engines.seam import Floats
+from mynah_cluster.engines.tensors import Tensors, mapped
 from mynah_cluster.errors import ModelError, RequestError
 
 _BLOCK = SAMPLE_RATE // 50

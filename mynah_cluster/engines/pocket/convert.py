@@ -19,9 +19,9 @@ from mynah_cluster.engines.pocket.settings import (
     Config,
     Settings,
 )
-from mynah_cluster.engines.pocket.tensors import Tensors
 from mynah_cluster.engines.pocket.tokenizer import load_tokenizer
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel
+from mynah_cluster.engines.tensors import Tensors
 from mynah_cluster.errors import ModelError, first_line
 
 # Weights that cannot clone leave these unread. Any other unread tensor means another architecture.

@@ -20,8 +20,8 @@ from mynah_cluster.engines.pocket.settings import (
     MAX_TOKENS,
     Settings,
 )
-from mynah_cluster.engines.pocket.tensors import mapped
 from mynah_cluster.engines.seam import Floats, Learnt, Output, Segment
+from mynah_cluster.engines.tensors import mapped
 
 _WINDOW_SLACK = 80  # room behind the codec's window, so that its cache is compacted less often
 

@@ -20,8 +20,8 @@ from mynah_cluster.engines.pocket.settings import (
     Attention,
     Config,
 )
-from mynah_cluster.engines.pocket.tensors import Tensors
 from mynah_cluster.engines.seam import MAX_FLOW_STEPS, Floats
+from mynah_cluster.engines.tensors import Tensors
 
 Attend = Callable[[Value, int], Value]  # from a layer's queries, keys and values, and its number
 

@@ -8,9 +8,9 @@ import numpy as np
 from msgspec import Struct
 
 from mynah_cluster.engines.pocket.settings import MAX_TOKENS, Settings, frame_cap
-from mynah_cluster.engines.pocket.tensors import mapped
 from mynah_cluster.engines.pocket.tokenizer import load_tokenizer
 from mynah_cluster.engines.seam import Floats, Segment
+from mynah_cluster.engines.tensors import mapped
 from mynah_cluster.text.segments import Segmenter
 
 _RECENT_SEGMENTS = 100

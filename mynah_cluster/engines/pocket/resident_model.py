@@ -27,7 +27,7 @@ from mynah_cluster.engines.pocket.settings import (
     Config,
     Signal,
 )
-from mynah_cluster.engines.pocket.tensors import Tensors
+from mynah_cluster.engines.tensors import Tensors
 
 
 def graphs(

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from mynah_cluster.engines.pocket.settings import MAX_VOICE_POSITIONS
-from mynah_cluster.engines.pocket.tensors import Tensors
 from mynah_cluster.engines.seam import Floats
+from mynah_cluster.engines.tensors import Tensors
 from mynah_cluster.errors import ModelError
 
 _LARGEST_MISMATCH = 0.25  # rounding the weights to bfloat16 explains about 0.01

@@ -1,8 +1,8 @@
-"""Read a safetensors file one tensor at a time, with errors that name the file."""
+"""Read a model's weights one tensor at a time, with errors that name the file."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,10 @@ _TYPES = {"F32": "<f4", "F16": "<f2", "BF16": ml_dtypes.bfloat16, "I64": "<i8", 
 
 @dataclass(frozen=True)
 class Tensors:
-    """The tensors under a prefix. `tensors / "a"` goes down a level, `tensors["b"]` reads one."""
+    """The tensors under a prefix. `tensors / "a"` goes down a level, `tensors["b"]` reads one.
+
+    What is read is float32, and may be a read-only view of the file.
+    """
 
     path: Path | str
     _get: Callable[[str], Any]
@@ -28,7 +31,12 @@ class Tensors:
     _read: set[str] = field(default_factory=set)
 
     @classmethod
+    def of(cls, path: Path | str, arrays: Mapping[str, Any]) -> Tensors:
+        return cls(path, arrays.__getitem__, frozenset(arrays))
+
+    @classmethod
     def open(cls, path: Path) -> Tensors:
+        """A safetensors file."""
         try:
             file: Any = safe_open(path, "numpy")
         except (SafetensorError, OSError) as error:
@@ -67,13 +75,13 @@ class Tensors:
         return tensor
 
     def unchecked(self, name: str) -> Floats:
-        name = self._prefix + name
-        if name not in self._names:
-            raise ModelError(
-                f"{self.path} is not a Pocket TTS file that we serve: it has no {name}"
-            )
-        self._read.add(name)
-        return np.asarray(self._get(name), np.float32)
+        tensor = np.asarray(self._stored(name), np.float32)
+        self._read.add(self._prefix + name)
+        return tensor
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        """Asking does not count as reading."""
+        return tuple(self._stored(name).shape)
 
     def numbered(self) -> list[Tensors]:
         """The levels below this one that are named by numbers, in order."""
@@ -83,6 +91,11 @@ class Tensors:
 
     def unread(self) -> list[str]:
         return sorted(filter(self._holds, self._names - self._read))
+
+    def _stored(self, name: str) -> Any:
+        if (name := self._prefix + name) not in self._names:
+            raise ModelError(f"{self.path} is not a file that we serve: it has no {name}")
+        return self._get(name)
 
     def _holds(self, name: str) -> bool:
         return name.startswith(self._prefix)
