@@ -20,6 +20,7 @@ from mynah_cluster.wire.messages import Word
 
 _TAG = re.compile(r"</?[a-zA-Z][^<>]{0,200}>")
 _WRITTEN_WORD = re.compile(rf"(?:{_TAG.pattern}|\S)+")  # the spaces in a tag divide no words
+_SILENT_MARKS = ".,;:!?…«»"  # which stand alone in French, and after a tag
 
 
 class _Written(NamedTuple):
@@ -72,7 +73,11 @@ def _placed(passages: Sequence[Passage]) -> Iterator[_Written]:
         said = list(filter(None, map(letters, cleaned(passage.text).split())))
         places = list(accumulate(map(len, said), initial=offset))
         written = [word for word in _WRITTEN_WORD.findall(passage.written) if _TAG.sub("", word)]
-        spans = aligned([letters(_TAG.sub("", word)) for word in written], said)
-        in_letters = np.interp(np.array(spans), range(len(places)), places).tolist()
-        yield from (_Written(word, *span) for word, span in zip(written, in_letters, strict=True))
+        sounding = [word for word in written if word.strip(_SILENT_MARKS)]
+        spans = aligned([letters(_TAG.sub("", word)) for word in sounding], said)
+        in_letters = iter(np.interp(np.array(spans), range(len(places)), places).tolist())
+        last = offset
+        for word in written:
+            first, last = next(in_letters) if word.strip(_SILENT_MARKS) else (last, last)
+            yield _Written(word, first, last)
         offset = places[-1]

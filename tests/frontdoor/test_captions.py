@@ -33,3 +33,11 @@ def test_words_with_no_sound_keep_their_place_and_take_no_time():
     assert captions.timed(said("Hot oven")) + captions.rest() == [
         *(Word("Hot", 0, 1), Word("🔥", 1, 1), Word("oven", 1, 2), Word("👍", 2, 2))
     ]
+
+
+def test_a_lone_mark_takes_none_of_the_time_of_a_rewritten_word():
+    captions = expecting(("vingt deux ?", "22 ?"))
+    assert captions.timed(said("vingt deux ?")) + captions.rest() == [
+        Word("22", 0, 2),
+        Word("?", 2, 2),
+    ]
