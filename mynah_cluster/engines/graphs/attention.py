@@ -1,4 +1,4 @@
-"""Causal self-attention with rotary positions, over a key-value cache that is updated in place."""
+"""Causal self-attention over a key-value cache that is updated in place."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -17,7 +17,7 @@ class Heads:
     count: int
     size: int
     positions: int  # the furthest that a row reaches
-    max_period: float
+    max_period: float | None = None  # of rotary positions, in a model that has them
     window: int | None = None
     # For an int8 cache: the worth of one level, as [layers, keys and values, heads, 1, head size].
     scales: Floats | None = field(default=None, repr=False)
@@ -33,13 +33,10 @@ class Attention:
         self.heads = heads
         self.cache_type = np.dtype(dtype if heads.scales is None else np.int8)
         self._lengths, self._new_tokens = (last_index, bound), new_tokens
-        # In single precision, as models are trained: the angle's rounding shows at far positions.
-        exponents = np.arange(heads.size // 2, dtype=np.float32)
-        frequencies = np.exp(exponents * np.float32(-2 * np.log(heads.max_period) / heads.size))
-        angles = np.arange(heads.positions, dtype=np.float32)[:, None] * frequencies
-        self._rotation = [
-            last_index.graph.constant(f(angles).astype(dtype)) for f in (np.cos, np.sin)
-        ]
+        self._rotation: Sequence[Operand] = [None, None]
+        if heads.max_period:
+            angles, graph = _angles(heads, heads.max_period), last_index.graph
+            self._rotation = [graph.constant(f(angles).astype(dtype)) for f in (np.cos, np.sin)]
 
     def cache_inputs(self, prefix: str, layer: int, capacity: int | str) -> list[Value]:
         shape: list[int | str] = ["slots", self.heads.count, capacity, self.heads.size]
@@ -65,7 +62,7 @@ class Attention:
             outputs=3,
             num_heads=heads.count,
             kv_num_heads=heads.count,
-            do_rotary=1,
+            do_rotary=int(bool(heads.max_period)),
             rotary_interleaved=1,
             local_window_size=heads.window or -1,
             **more,
@@ -83,7 +80,9 @@ class CachedAttention:
     def __init__(self, graph: Graph, heads: Heads) -> None:
         self._to_slots = graph.input("to_slots", ["slots", "steps"], np.int64)
         self._from_slots = graph.input("from_slots", ["tokens"], np.int64)
-        self._positions = graph.input("positions", ["slots", "steps"], np.int64)
+        self._positions = None
+        if heads.max_period:
+            self._positions = graph.input("positions", ["slots", "steps"], np.int64)
         self._attention = Attention(
             heads,
             graph.input("last_index", ["slots"], np.int32),
@@ -100,3 +99,10 @@ class CachedAttention:
         for state, following in zip(past, present, strict=True):
             qkv.graph.carry(state, following)
         return heard.take(self._from_slots)
+
+
+def _angles(heads: Heads, max_period: float) -> Floats:
+    """In single precision, as models are trained: their rounding shows at far positions."""
+    exponents = np.arange(heads.size // 2, dtype=np.float32)
+    frequencies: Floats = np.exp(exponents * np.float32(-2 * np.log(max_period) / heads.size))
+    return np.arange(heads.positions, dtype=np.float32)[:, None] * frequencies

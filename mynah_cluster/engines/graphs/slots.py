@@ -14,6 +14,8 @@ from mynah_cluster.engines.graphs.attention import KINDS
 from mynah_cluster.engines.graphs.sessions import Session
 from mynah_cluster.engines.seam import Floats
 
+Inputs = Mapping[str, NDArray[Any]]
+
 
 class SlotPool:
     """Hands out the lowest free slot, so that a light load touches little memory."""
@@ -29,7 +31,7 @@ class SlotPool:
 
 
 class SlottedSession:
-    """A graph with `CachedAttention` and `with_history` layers, and its state for every slot.
+    """A graph with `CachedAttention`, `with_history` layers or both, and every slot's state.
 
     The attention operator updates the key-value cache in place, and skips slots that sit a step
     out. The histories are small, and are copied in and out.
@@ -40,21 +42,22 @@ class SlottedSession:
         session: Session,
         *,
         slots: int,
-        capacity: int,
-        output: str,
+        output: str | Sequence[str],
+        capacity: int = 0,
         window: int | None = None,
         scales: Floats | None = None,
     ) -> None:
-        """With the attention's `window`, a row may outgrow `capacity`. `scales` are its too."""
+        """The last three are the attention's. With a `window`, a row may outgrow `capacity`."""
         self._scales = scales
         self._session = session
-        self._output = output
+        self._outputs = [output] if isinstance(output, str) else output
+        self._inputs = {each.name for each in session.get_inputs()}
         self._capacity = capacity
         self._window = window
         carried = {out.name.removesuffix(".next") for out in session.get_outputs()}
         shapes = {each.name: each.shape for each in session.get_inputs() if each.name in carried}
         layers = sum(name.startswith("keys.") for name in shapes)
-        _, heads, _, head_size = shapes["keys.0"]
+        _, heads, _, head_size = shapes.get("keys.0", (0, 0, 0, 0))
         self.cache = _lazy_zeros(
             (layers, 2, slots, heads, capacity, head_size),
             np.float32 if scales is None else np.int8,
@@ -62,7 +65,7 @@ class SlottedSession:
         self.lengths = np.zeros(slots, np.int32)
         self._evicted = np.zeros(slots, np.int32)
         self._histories = {
-            name: np.zeros((slots, *shape[1:]), np.float32)
+            name: _lazy_zeros((slots, *shape[1:]), np.float32)
             for name, shape in shapes.items()
             if shape[0] == "rows"
         }
@@ -95,28 +98,33 @@ class SlottedSession:
         self._bound_slots = slice(0)
         self._binding = self._session.io_binding()
 
-    def run(self, slots: Sequence[int], steps: int, inputs: Mapping[str, Floats]) -> Floats:
+    def run(self, slots: Sequence[int], steps: int, inputs: Inputs) -> Floats:
         """Advance each of `slots` by `steps` tokens. Inputs and result hold the rows in turn."""
+        return self.run_all(slots, steps, inputs)[0]
+
+    def run_all(self, slots: Sequence[int], steps: int, inputs: Inputs) -> list[Floats]:
+        """The same, for a session with several outputs."""
         rows = np.array(slots)
         if self._window:
             for slot in rows[self.lengths[rows] + steps > self._capacity]:
                 self._evict(slot, keep=self._window - 1)
         span = slice(min(slots), max(slots) + 1)
         binding = self._bind_cache(span)
-        feed = {**inputs, **self._layout(span, rows, steps)}
+        layout = self._layout(span, rows, steps)
+        feed = {**inputs, **{name: layout[name] for name in self._inputs & layout.keys()}}
         feed.update((name, history[rows]) for name, history in self._histories.items())
         for name, array in feed.items():
             binding.bind_cpu_input(name, array)
-        for name in (self._output, *(f"{name}.next" for name in self._histories)):
+        for name in (*self._outputs, *(f"{name}.next" for name in self._histories)):
             binding.bind_output(name)
         self._session.run_with_iobinding(binding)
 
-        results = binding.get_outputs()[-1 - len(self._histories) :]
-        for history, result in zip(self._histories.values(), results[1:], strict=True):
+        count = len(self._outputs)
+        results = binding.get_outputs()[-count - len(self._histories) :]
+        for history, result in zip(self._histories.values(), results[count:], strict=True):
             history[rows] = result.numpy()
         self.lengths[rows] += steps
-        output: Floats = results[0].numpy()
-        return output
+        return [result.numpy() for result in results[:count]]
 
     def _evict(self, slot: int, keep: int) -> None:
         """Move what the window still needs to the front of the slot's cache.
@@ -159,5 +167,6 @@ class SlottedSession:
 
 def _lazy_zeros(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
     """Memory that counts only once written. NumPy's own asks for huge pages, which fill at once."""
-    memory = mmap.mmap(-1, np.dtype(dtype).itemsize * math.prod(shape), flags=mmap.MAP_PRIVATE)
-    return np.frombuffer(memory, dtype).reshape(shape)
+    if not (size := np.dtype(dtype).itemsize * math.prod(shape)):
+        return np.zeros(shape, dtype)
+    return np.frombuffer(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE), dtype).reshape(shape)
