@@ -7,7 +7,7 @@ from tests.clients.network import loopback_only
 from tests.clients.scene import KEY, SECOND_VOICE
 from tests.support.cluster import serve
 
-_CLIENT_SETTINGS = ("OPENAI_", "LIVEKIT_", "OTEL_")
+_CLIENT_SETTINGS = ("OPENAI_", "CARTESIA_", "LIVEKIT_", "OTEL_")
 
 
 @pytest.fixture(scope="session")
@@ -17,7 +17,7 @@ def ears():
 
 @pytest.fixture(scope="session")
 def piper(piper_model):
-    with serve("--model", piper_model.card.name, "--workers", 1) as cluster:
+    with serve("--model", piper_model.card.name, "--workers", 1, "--wyoming-port", 0) as cluster:
         yield cluster
 
 
@@ -26,7 +26,7 @@ def keyed(piper_model):
     """Needs KEY, and `nova` is a man's voice where the default is a woman's."""
     models = "--model", piper_model.card.name, "--model", f"piper/{SECOND_VOICE}"
     alias = "--voice-alias", f"nova={SECOND_VOICE}"
-    with serve(*models, *alias, env={"MYNAH_API_KEY": KEY}) as cluster:
+    with serve(*models, *alias, "--wyoming-port", 0, env={"MYNAH_API_KEY": KEY}) as cluster:
         yield cluster
 
 
