@@ -90,13 +90,13 @@ class Weights:
         self.path = path
         self._offsets: dict[bytes, int] = {}
 
-    def add(self, name: str, array: NDArray[Any]) -> onnx.TensorProto:
+    def add(self, array: NDArray[Any]) -> onnx.TensorProto:
         data = array.tobytes()
         if (digest := hashlib.sha256(data).digest()) not in self._offsets:
             with self.path.open("ab") as file:
                 self._offsets[digest] = file.tell()
                 file.write(data)
-        tensor = onnx.TensorProto(name=name, data_type=_element(array.dtype), dims=array.shape)
+        tensor = onnx.TensorProto(data_type=_element(array.dtype), dims=array.shape)
         tensor.data_location = onnx.TensorProto.EXTERNAL
         place = {"location": self.path.name, "offset": self._offsets[digest], "length": len(data)}
         for key, value in place.items():
@@ -110,6 +110,7 @@ class Graph:
         self.weights = weights or Weights(path.with_suffix(".weights"))
         self._graph = onnx.GraphProto(name=path.stem)
         self._numbers = count()
+        self._stored: dict[bytes, str] = {}
 
     def input(self, name: str, shape: Sequence[int | str], dtype: DTypeLike = FLOAT) -> Value:
         self._graph.input.append(helper.make_tensor_value_info(name, _element(dtype), shape))
@@ -128,12 +129,16 @@ class Graph:
         self.output(f"{state.name}.next", following)
 
     def constant(self, array: NDArray[Any]) -> Value:
+        """A weight that is used again is the same value, so the runtime packs and holds it once."""
         name = f"constant_{next(self._numbers)}"
         if array.nbytes <= _LARGEST_INLINE_BYTES:
             self._graph.initializer.append(numpy_helper.from_array(array, name))
-        else:
-            self._graph.initializer.append(self.weights.add(name, array))
-        return Value(self, name, array.dtype)
+            return Value(self, name, array.dtype)
+        tensor = self.weights.add(array)
+        if (identity := tensor.SerializeToString()) not in self._stored:
+            self._stored[identity] = tensor.name = name
+            self._graph.initializer.append(tensor)
+        return Value(self, self._stored[identity], array.dtype)
 
     def node(
         self, kind: str, inputs: Sequence[Operand], outputs: int = 1, **attributes: Any
