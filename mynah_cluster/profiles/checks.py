@@ -89,7 +89,8 @@ def inconsistencies(profile: Profile) -> Iterator[str]:
     if threads > hardware.cpus:
         yield f"the shape needs {threads} CPUs, but hardware.cpus is {hardware.cpus}"
     sizes = list(map(len, shape.cpu_sets))
-    if sizes and sizes != [shape.threads] * shape.workers + [1] * shape.cpu_workers:
+    wanted = [shape.threads if n < shape.workers else 1 for n in range(len(sizes))]
+    if sizes and (sizes != wanted or len(sizes) != shape.workers + shape.cpu_workers):
         more = f", then {shape.cpu_workers} of one" if shape.cpu_workers else ""
         yield f"shape.cpu_sets must be {shape.workers} set(s) of {shape.threads} CPU(s){more}"
     uses = Counter(cpu for cpus in (*shape.cpu_sets, shape.reserved_cpus) for cpu in cpus)
@@ -160,6 +161,6 @@ def for_this_host(machine: Machine, model: schema.Model, shape: schema.Shape) ->
         memory_gib=min(memory, math.floor(machine.memory_gib * 10) / 10),
         open_files=min(machine.open_files, max(1024, _FILES_A_STREAM * streams)),
         gpu=", ".join(dict.fromkeys(gpu.name for gpu in gpus)),
-        gpu_memory_gib=min((gpu.total_bytes // 2**30 for gpu in gpus), default=0),
+        gpu_memory_gib=float(min((gpu.total_bytes // 2**30 for gpu in gpus), default=0)),
     )
     return Profile(format=FORMAT, hardware=hardware, model=model, shape=shape)

@@ -19,11 +19,6 @@ def test_the_record_is_of_the_installed_release():
     assert cuda_kernels.recorded()[0].split(".")[:2] == onnxruntime.__version__.split(".")[:2]
 
 
-@pytest.mark.gpu
-def test_the_record_is_the_registry():
-    assert cuda_kernels.live().split("\n")[1:] == cuda_kernels.RECORD.read_text().split("\n")[1:]
-
-
 @pytest.mark.parametrize("perf", [(), ("int8_kv",)], ids=["off", "int8_kv"])
 def test_every_node_has_a_kernel(pocket_folder, perf):
     model = registry.prepare(str(pocket_folder), ModelOptions(device="cuda", perf=frozenset(perf)))

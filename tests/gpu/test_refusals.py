@@ -23,6 +23,7 @@ def test_without_a_gpu(pocket_folder, command):
     assert cuda.has_provider() or "pip install 'onnxruntime-gpu" in message
 
 
+@pytest.mark.filterwarnings("ignore:Specified provider")
 def test_a_provider_that_does_not_load_is_no_reason_to_use_the_cpu(monkeypatch):
     if cuda.has_provider():
         monkeypatch.setattr(cuda, "PROVIDER", "AbsentExecutionProvider")

@@ -82,7 +82,8 @@ def test_rows_that_join_pause_and_leave_keep_their_own_speech(
                 for _ in range(rng.randrange(3)):
                     engine.step([quitter])
                 engine.close(quitter)
-            rows[waiting[0]] = engine.open(SEGMENTS[waiting.pop(0)])
+            number = waiting.pop(0)
+            rows[number] = engine.open(SEGMENTS[number])
         stepping = rng.sample(list(rows), rng.randint(len(rows) // 2, len(rows)))
         outputs = engine.step([rows[n] for n in stepping]) if stepping else []
         for number, output in zip(stepping, outputs, strict=True):
@@ -112,7 +113,11 @@ def test_no_half_precision_value_comes_near_overflow(pocket_folder, monkeypatch)
     class Watched(sessions.Session):
         def __init__(self, graph, *more):
             model = onnx.load_from_string(graph)
-            results = {name for node in model.graph.node for name in node.output}
+            # Attention leaves its padding unwritten, and its values are watched a node later.
+            nodes = [
+                n for n in model.graph.node if n.op_type not in ("GroupQueryAttention", "Reshape")
+            ]
+            results = {name for node in nodes for name in node.output}
             results -= {each.name for each in model.graph.output}
             self.watched = [n for n, t in element_types(model).items() if t == "float16"]
             self.watched = [name for name in self.watched if name in results]

@@ -1,7 +1,4 @@
-"""The CUDA provider's kernel registry, as recorded on a GPU host, and a graph checked against it.
-
-python -m tests.support.cuda_kernels > tests/support/cuda_kernels.txt
-"""
+"""The CUDA provider's kernel registry, as `record_cuda_kernels` left it, and a check against it."""
 
 import functools
 from collections import defaultdict
@@ -20,7 +17,6 @@ OPSETS = {"": 21, "com.microsoft": 1}
 
 def live():
     """The release, then a line for each kernel that serves our opsets: its name and its types."""
-    onnxruntime.preload_dlls(cudnn=False)
     lines = {
         " ".join([f"{k.domain}.{k.op_name}", *map(_constraint, sorted(k.type_constraints.items()))])
         for k in runtime.get_all_opkernel_def()

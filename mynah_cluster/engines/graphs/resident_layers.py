@@ -75,6 +75,8 @@ class PrefixAttention:
         shape: list[int | str] = ["caches", heads.count, heads.positions, heads.size]
         self._prefixes = prefix.graph.input("prefixes", shape, HALF)
         self._first = _counts(prefix * float(layers * len(KINDS)))
+        places = np.arange(steps, dtype=np.float32)
+        self._is_token = new_tokens.op("Greater", places, dtype=bool).reshape(-1, 1)
         self._attention = Attention(
             replace(heads, scales=None),
             *(_counts(length + new_tokens - 1.0), _counts(new_tokens)),
@@ -92,7 +94,7 @@ class PrefixAttention:
                 levels = (cache / self._scales[layer, number]).op("Round")
                 cache = levels.op("Clip", -127.0, 127.0).to(np.int8)
             self.caches[f"{self._name}.{kind}.{layer}"] = cache
-        return heard
+        return heard.where(self._is_token, 0.0)  # the operator leaves the padding unwritten
 
 
 def begin_rows(
