@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +64,9 @@ class Value:
         """Along the last axis: into so many equal parts, or into parts of these sizes."""
         if isinstance(parts, int):
             return self.graph.node("Split", [self], outputs=parts, axis=-1, num_outputs=parts)
-        return self.graph.node("Split", [self, np.array(parts)], outputs=len(parts), axis=-1)
+        # CUDA's Split uploads uneven sizes in every run, from memory that a replay would not own.
+        edges = np.cumsum([0, *parts])[:, None]
+        return [self.op("Slice", *bounds, np.array([-1])) for bounds in pairwise(edges)]
 
     def where(self, condition: Value, otherwise: Operand) -> Value:
         (chosen,) = self.graph.node("Where", [condition, self, self._alike(otherwise)])

@@ -32,8 +32,10 @@ from mynah_cluster.engines.pocket.settings import (
 from mynah_cluster.engines.seam import Learnt, Output, Segment
 from mynah_cluster.errors import RequestError
 
-_WIDEST_PREFILL = 32
+_WIDEST_PREFILL = 16
+_MOST_VOICES = 32  # on the device at once
 _NOISE_FRAMES = 25  # drawn at a time: few rows come near their cap, and a draw is not free
+_TRIAL_ROUNDS = 3  # the runtime's arena is cut up differently in its first rounds
 _NO_END = MAX_FRAMES + 1000
 _DOWNLOAD = Port((FRAME_SAMPLES + 1,), np.dtype(np.int16))
 _WORKSPACE_A_ROW = 4 << 20  # the codec's activations at their widest, as measured, with a margin
@@ -61,6 +63,7 @@ class ResidentEngine:
         cache, caches = prefill.inputs["prefixes"], 2 * len(self._prompter.voices[0])
         self._longest_voice = cache.shape[1] - MAX_TOKENS - MAX_FRAMES
         widest, device = min(slots, _WIDEST_PREFILL), self.card.device
+        voices = min(slots, _MOST_VOICES)
         replays = "cuda_graphs" in self.card.perf_options
         needs = room.Needs(
             # The voices, and as much again for the caches that a prefill makes of them.
@@ -70,7 +73,7 @@ class ResidentEngine:
         )
         with room.for_slots(slots, needs, device):
             self.residence = Residence(device, step.states, slots)
-            self._voices = PrefixBank(device, widest, caches, cache)
+            self._voices = PrefixBank(device, voices, caches, cache)
             self._prefill = Program(
                 *(prefill, self.residence, widths_up_to(widest)),
                 replays=replays,
@@ -164,10 +167,13 @@ class ResidentEngine:
         if self.card.device == "cpu":
             return
         opening = self._prompter.opening(Segment("Ready.", voice=0, seed=0))
-        for width in reversed(self._prefill.widths):
-            self._begin([(0, opening)] * width)
-        for width in reversed(self._step.widths):
-            self._step.run(self._upload(np.arange(width)))
+        *outer, _, head_size = opening.voice.shape
+        self._voices.entry(None, np.zeros((*outer, self._longest_voice, head_size), np.float32))
+        for _ in range(_TRIAL_ROUNDS):
+            for width in reversed(self._prefill.widths):
+                self._begin([(0, opening)] * width)
+            for width in reversed(self._step.widths):
+                self._step.run(self._upload(np.arange(width)))
 
     def _check_length(self, positions: int) -> None:
         if positions > self._longest_voice:
