@@ -46,8 +46,7 @@ def require_provider() -> None:
 def open_session(graph: bytes, replays: bool) -> sessions.Session:
     """With `replays`, each width's first runs are recorded as a CUDA graph."""
     options = sessions.as_built(threads=1)
-    # The first would keep a block for every width, and the second holds tensors for later layers.
-    options.enable_mem_pattern = options.enable_mem_reuse = False
+    options.enable_mem_pattern = False  # it would keep a block of memory for every width
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     settings = {
         "enable_cuda_graph": int(replays),

@@ -38,7 +38,8 @@ _NOISE_FRAMES = 25  # drawn at a time: few rows come near their cap, and a draw 
 _TRIAL_ROUNDS = 3  # the runtime's arena is cut up differently in its first rounds
 _NO_END = MAX_FRAMES + 1000
 _DOWNLOAD = Port((FRAME_SAMPLES + 1,), np.dtype(np.int16))
-_WORKSPACE_A_ROW = 4 << 20  # the codec's activations at their widest, as measured, with a margin
+# What the runtime's arenas come to hold, as measured on the released shapes.
+_WORKSPACE_A_ROW, _CACHES_A_PREFILLING_ROW = 10 << 20, 28
 _LEARNER_PATIENCE_SECONDS = 0.001
 _OVERFLOW = "a value overflowed half precision; speak this text on a CPU worker"
 
@@ -65,10 +66,9 @@ class ResidentEngine:
         widest, device = min(slots, _WIDEST_PREFILL), self.card.device
         voices = min(slots, _MOST_VOICES)
         replays = "cuda_graphs" in self.card.perf_options
+        weights = (folder / "resident.weights").stat().st_size
         needs = room.Needs(
-            # The voices, and as much again for the caches that a prefill makes of them.
-            fixed=(folder / "resident.weights").stat().st_size
-            + (2 * widest * caches + 8 * widest) * cache.size,
+            fixed=weights + (voices * caches + widest * _CACHES_A_PREFILLING_ROW) * cache.size,
             a_slot=sum(port.size for port in step.states.values()) + _WORKSPACE_A_ROW,
         )
         with room.for_slots(slots, needs, device):
