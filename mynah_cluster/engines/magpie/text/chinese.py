@@ -1,0 +1,118 @@
+"""Mandarin: words by jieba, syllables by pypinyin, and their sounds from the archive."""
+
+import io
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from mynah_cluster.engines.magpie.text.extras import CHINESE
+from mynah_cluster.engines.magpie.text.recipe import (
+    PUNCTUATION,
+    RESERVED,
+    SPACE,
+    Case,
+    ReadFile,
+    Recipe,
+    Transcribe,
+    ascii_letters,
+    cased,
+    nemo_class,
+)
+from mynah_cluster.engines.magpie.text.tables import Shelf, Table
+from mynah_cluster.errors import quoted
+
+_PUNCTUATION = "，。？！；：、‘’“”（）【】「」《》" + PUNCTUATION
+_TONES = "12345"
+_TOTAL = ""  # the key, among the words' counts, of their sum
+
+
+class _G2p(Struct, frozen=True):
+    phoneme_dict: str
+    word_segmenter: Literal["jieba"]
+    phoneme_prefix: str | None = "#"
+    phoneme_case: Case = "upper"
+    tone_prefix: str | None = "#"
+    ascii_letter_prefix: str | None = ""
+    ascii_letter_case: Case = "lower"
+
+    def tones(self) -> dict[str, str]:
+        return _prefixed(self.tone_prefix, _TONES)
+
+    def letters(self) -> dict[str, str]:
+        return _prefixed(self.ascii_letter_prefix, ascii_letters(self.ascii_letter_case))
+
+
+class Chinese(Recipe, frozen=True, kw_only=True, tag=nemo_class("ChinesePhonemesTokenizer")):
+    extra = CHINESE
+
+    g2p: _G2p
+
+    def files(self) -> list[str]:
+        return [self.g2p.phoneme_dict]
+
+    def compile(self, read: ReadFile, shelf: Shelf) -> list[str]:
+        g2p = self.g2p
+        syllables = dict(_syllables(read(g2p.phoneme_dict), g2p))
+        shelf.put("syllables", syllables)
+        if CHINESE.versions():
+            segmenter = _bare_segmenter()
+            counts, total = segmenter.gen_pfdict(segmenter.get_dict_file())
+            shelf.put("words", counts | {_TOTAL: total})
+        sounds = sorted({sound for each in syllables.values() for sound in each.split()})
+        others = [*g2p.tones().values(), *g2p.letters().values(), *self.marks(_PUNCTUATION)]
+        return [SPACE, *sounds, *others, *RESERVED]
+
+    def transcriber(self, shelf: Shelf) -> Transcribe:
+        in_pinyin, syllables = _romanizer(shelf.table("words")), shelf.table("syllables")
+        tones, letters = self.g2p.tones(), self.g2p.letters()
+
+        def transcribe(text: str) -> Iterator[str]:
+            for item in in_pinyin(cased(text, self.g2p.ascii_letter_case)):
+                if item[-1] not in tones:
+                    yield letters.get(item[-1], item)
+                elif sounds := syllables.get(item[:-1]):
+                    yield from (*sounds.split(), tones[item[-1]])
+
+        return transcribe
+
+
+def _prefixed(prefix: str | None, symbols: Iterable[str]) -> dict[str, str]:
+    return {symbol: (prefix or "") + symbol for symbol in symbols}
+
+
+def _syllables(dictionary: str, g2p: _G2p) -> Iterator[tuple[str, str]]:
+    for line in io.StringIO(dictionary, newline=None):
+        if line.strip() and not line.startswith(";;;"):
+            syllable, *columns = line.split("\t")
+            if not columns:
+                raise ValueError(f"its dictionary has no pronunciation for {quoted(line.strip())}")
+            sounds = cased(columns[0], g2p.phoneme_case).split()
+            yield syllable.lower(), " ".join((g2p.phoneme_prefix or "") + each for each in sounds)
+
+
+def _bare_segmenter() -> Any:
+    with warnings.catch_warnings(action="ignore"):  # about its age
+        import jieba
+    return jieba.Tokenizer()
+
+
+def _romanizer(counts: Table) -> Callable[[str], Iterator[str]]:
+    """Gives each Chinese character as a syllable such as "zhong1", and any other as it is."""
+    from pypinyin import Style, lazy_pinyin
+    from pypinyin_dict.pinyin_data import cc_cedict
+
+    cc_cedict.load()
+    # Left to itself, jieba builds these counts in every process, by way of a file in /tmp.
+    segmenter = _bare_segmenter()
+    segmenter.FREQ, segmenter.total, segmenter.initialized = counts, counts[_TOTAL], True
+    one_by_one: Any = list  # pypinyin's types do not say that it takes a list from this
+
+    def in_pinyin(text: str) -> Iterator[str]:
+        for word in segmenter.cut(text):
+            yield from lazy_pinyin(
+                word, Style.TONE3, errors=one_by_one, neutral_tone_with_five=True
+            )
+
+    return in_pinyin

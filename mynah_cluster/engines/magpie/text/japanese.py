@@ -1,0 +1,94 @@
+"""Japanese: Open JTalk's reading in katakana, with a low or high pitch before each mora."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from mynah_cluster.engines.magpie.text.extras import JAPANESE
+from mynah_cluster.engines.magpie.text.recipe import (
+    PUNCTUATION,
+    RESERVED,
+    SPACE,
+    Case,
+    ReadFile,
+    Recipe,
+    Transcribe,
+    ascii_letters,
+    cased,
+    nemo_class,
+)
+from mynah_cluster.engines.magpie.text.tables import Shelf
+
+Word = Mapping[str, Any]  # as Open JTalk describes it
+
+_LOW, _HIGH = "0", "1"
+_KATAKANA = [kana for kana in map(chr, range(ord("ァ"), ord("ヶ") + 1)) if kana not in "ヰヱ"]
+_PUNCTUATION = sorted(
+    [
+        *PUNCTUATION,
+        *"«»‹›【】…‥「」『』〜。、ー〃〔〕｟｠〈〉《》〖〗〘〙〚〛•◦﹅﹆※＊〽〓〒！？・",
+        "・・・",
+    ]
+)
+_MORA = re.compile("[ア-ンヴ][ャュョァィゥェォヮ]?|[ァヵヶー]")
+_SYMBOL, _FILLER, _ALPHABET = ("記号", "補助記号"), "フィラー", "アルファベット"
+_WARM_UP = "何人の方が来ますか。"  # has readings that only a second dictionary settles
+
+
+class _G2p(Struct, frozen=True):
+    ascii_letter_case: Case = "lower"
+    phoneme_dict: None = None  # only NeMo's other Japanese front end has one
+
+
+class Japanese(Recipe, frozen=True, kw_only=True, tag=nemo_class("JapanesePhonemeTokenizer")):
+    extra = JAPANESE
+
+    g2p: _G2p
+
+    def compile(self, read: ReadFile, shelf: Shelf) -> list[str]:
+        sounds, letters = [_LOW, _HIGH, *_KATAKANA, "ー"], ascii_letters(self.g2p.ascii_letter_case)
+        return [SPACE, *sounds, *letters, *self.marks(_PUNCTUATION), *RESERVED]
+
+    def transcriber(self, shelf: Shelf) -> Transcribe:
+        from pyopenjtalk import run_frontend
+
+        run_frontend(_WARM_UP)
+        case = self.g2p.ascii_letter_case
+        return lambda text: symbols(run_frontend(cased(text.lower(), case)), ascii_letters(case))
+
+
+def symbols(words: Sequence[Word], letters: str) -> Iterator[str]:
+    phrase: list[Word] = []  # the words that share one accent
+    for index, word in enumerate(words):
+        written = unicodedata.normalize("NFKC", word["string"])
+        is_spelt = word["pos"] == _FILLER and written and set(written) <= set(letters)
+        if is_spelt or (word["pos"] in _SYMBOL and word["pos_group1"] != _ALPHABET):
+            yield from _accented(phrase)
+            yield from written if is_spelt else [written if written in _PUNCTUATION else SPACE]
+            phrase = []
+        elif word["pron"] and word["mora_size"]:
+            phrase.append(word)
+            if not any(map(_is_chained, words[index + 1 : index + 2])):
+                yield from _accented(phrase)
+                phrase = []
+        elif written.strip():
+            yield SPACE
+    yield from _accented(phrase)
+
+
+def _is_chained(word: Word) -> bool:
+    return bool(word["chain_flag"] == 1)
+
+
+def _accented(phrase: Sequence[Word]) -> Iterator[str]:
+    """The pitch rises after the first mora, and falls after the accented one, if there is one."""
+    if not phrase:
+        return
+    accent = next((word for word in phrase if not _is_chained(word)), phrase[0])["acc"]
+    moras = (mora for word in phrase for mora in _MORA.findall(word["pron"]))
+    for place, mora in enumerate(moras, 1):
+        is_high = accent == 1 if place == 1 else accent == 0 or place <= accent
+        yield from (_HIGH if is_high else _LOW, *mora)
