@@ -131,14 +131,11 @@ class Graph:
         self.output(f"{state.name}.next", following)
 
     def constant(self, array: NDArray[Any]) -> Value:
-        """A weight that is used again is the same value, so the runtime packs and holds it once."""
-        name = f"constant_{next(self._numbers)}"
-        if array.nbytes <= _LARGEST_INLINE_BYTES:
-            self._graph.initializer.append(numpy_helper.from_array(array, name))
-            return Value(self, name, array.dtype)
-        tensor = self.weights.add(array)
+        """Equal arrays are one value, so the runtime holds a weight once however often it is used."""
+        is_inline = array.nbytes <= _LARGEST_INLINE_BYTES
+        tensor = numpy_helper.from_array(array) if is_inline else self.weights.add(array)
         if (identity := tensor.SerializeToString()) not in self._stored:
-            self._stored[identity] = tensor.name = name
+            self._stored[identity] = tensor.name = f"constant_{next(self._numbers)}"
             self._graph.initializer.append(tensor)
         return Value(self, self._stored[identity], array.dtype)
 

@@ -4,6 +4,7 @@ A graph is optimised once, and saved with its weights already packed for this CP
 worker then maps that file instead of packing a private copy.
 """
 
+import ctypes
 import os
 import time
 from collections import defaultdict
@@ -38,6 +39,7 @@ class Session(onnxruntime.InferenceSession):  # type: ignore[misc]
             options.enable_profiling = True
             options.profile_file_prefix = str(_profile_folders[-1] / self._name)
         super().__init__(source, options, [provider], enable_fallback=False)
+        _release_freed_memory()
 
     def run(self, *arguments: Any) -> Any:
         with self._timed():
@@ -74,10 +76,13 @@ def runtime_identity() -> str:
     return f"{onnxruntime.__version__} {instruction_set()}"
 
 
-def compile_graph(source: Path, target: Path) -> None:
-    """Optimise and pack the graph at `source`. Raises OSError when the disk refuses the result."""
+def compile_graph(source: Path, target: Path, optimise: bool = True) -> None:
+    """Optimise and pack the graph at `source`. Raises OSError when the disk refuses the result.
+
+    Graphs that must agree to the bit go unoptimised, as the same layer may be fused in only one.
+    """
     packed = target.with_suffix(".packed")
-    options = _options(threads=1)
+    options = _options(threads=1) if optimise else as_built(threads=1)
     options.optimized_model_filepath = str(target)
     for key, value in {
         "optimized_model_external_initializers_file_name": packed.name,
@@ -93,10 +98,10 @@ def compile_graph(source: Path, target: Path) -> None:
         raise ModelError(f"ONNX Runtime rejects the model: {first_line(error)}") from None
 
 
-def compile_built(graph: "Graph") -> None:
+def compile_built(graph: "Graph", optimise: bool = True) -> None:
     """To an .onnx file beside its own, which is then of no more use."""
     graph.path.write_bytes(graph.serialize())
-    compile_graph(graph.path, graph.path.with_suffix(".onnx"))
+    compile_graph(graph.path, graph.path.with_suffix(".onnx"), optimise)
     graph.path.unlink()
     graph.weights.path.unlink(missing_ok=True)
 
@@ -120,6 +125,12 @@ def _options(threads: int) -> onnxruntime.SessionOptions:
     # A worker's sessions take turns on its cores, so none may spin between calls.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return options
+
+
+def _release_freed_memory() -> None:
+    """Loading packs each weight again, only to look up the mapped copy. glibc would keep those."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _raise_if_unwritable(path: Path) -> None:
