@@ -2,10 +2,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 REFERENCE_VENV ?= .venv-reference
+NEMO_VENV ?= .venv-nemo
 CLIENTS_VENV ?= .venv-clients
 STAND_IN := build/stand-in
+MAGPIE_STAND_IN := build/magpie-stand-in
 
-.PHONY: serve test lint test-reference test-clients test-faults bench clean
+.PHONY: serve test lint test-reference test-reference-pocket test-reference-magpie test-clients \
+	test-faults bench bench-magpie clean
 
 serve: $(VENV)/.has-core
 	@exec $(VENV)/bin/mynah serve $(ARGS)
@@ -19,8 +22,14 @@ lint: $(VENV)/.has-lint
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 
-test-reference: $(REFERENCE_VENV)/.has-reference
-	$(REFERENCE_VENV)/bin/python -m pytest tests/reference $(ARGS)
+test-reference: test-reference-pocket test-reference-magpie
+
+# Pocket and Piper.
+test-reference-pocket: $(REFERENCE_VENV)/.has-reference
+	$(REFERENCE_VENV)/bin/python -m pytest tests/reference --ignore tests/reference/magpie $(ARGS)
+
+test-reference-magpie: $(NEMO_VENV)/.has-nemo
+	$(NEMO_VENV)/bin/python -m pytest tests/reference/magpie $(ARGS)
 
 test-clients: $(CLIENTS_VENV)/.has-clients
 	@command -v chromium >/dev/null || command -v google-chrome >/dev/null || { \
@@ -40,9 +49,9 @@ bench: $(VENV)/.has-test $(REFERENCE_VENV)/.has-reference
 		--peer "$(REFERENCE_VENV)/bin/python benchmarks/reference.py peer $(STAND_IN)"
 
 clean:
-	rm -rf $(VENV) $(REFERENCE_VENV) $(CLIENTS_VENV) build dist
+	rm -rf $(VENV) $(REFERENCE_VENV) $(NEMO_VENV) $(CLIENTS_VENV) build dist
 
-$(VENV)/bin/pip $(REFERENCE_VENV)/bin/pip $(CLIENTS_VENV)/bin/pip:
+$(VENV)/bin/pip $(REFERENCE_VENV)/bin/pip $(NEMO_VENV)/bin/pip $(CLIENTS_VENV)/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 		"mynah needs Python 3.11 or newer; name one, as in: make serve PYTHON=python3.12")'
 	$(PYTHON) -m venv $(@:/bin/pip=)
@@ -57,6 +66,10 @@ $(VENV)/.has-%: pyproject.toml | $(VENV)/bin/pip
 
 $(REFERENCE_VENV)/.has-reference: pyproject.toml | $(REFERENCE_VENV)/bin/pip
 	$(REFERENCE_VENV)/bin/pip install --quiet --editable '.[test,reference]'
+	@touch $@
+
+$(NEMO_VENV)/.has-nemo: pyproject.toml | $(NEMO_VENV)/bin/pip
+	$(NEMO_VENV)/bin/pip install --quiet --editable '.[test,nemo]'
 	@touch $@
 
 $(CLIENTS_VENV)/.has-clients: pyproject.toml | $(CLIENTS_VENV)/bin/pip
