@@ -1,7 +1,7 @@
 """Numbers in every language but English.
 
-What could be misread keeps its digits, which espeak then reads by its own rules. Pocket reads
-none, so its languages have a vocabulary, and spell everything.
+What could be misread keeps its digits, which espeak then reads by its own rules. Pocket and
+Magpie read none, so their languages have a vocabulary or a phrasebook, and spell everything.
 """
 
 import re
@@ -10,6 +10,7 @@ from functools import partial
 from mynah_cluster.text.agreement import with_agreement
 from mynah_cluster.text.arithmetic import with_operators
 from mynah_cluster.text.numerals import CARDINAL, YEAR, Locale, spelled
+from mynah_cluster.text.phrasebooks import MEASURE, PHRASEBOOKS, SCALE, Phrasebook
 from mynah_cluster.text.vocabularies import GERMAN_MONTH, VOCABULARIES, Vocabulary
 
 _DECIMAL_POINT = re.compile(
@@ -59,9 +60,19 @@ _TELEPHONE = re.compile(
 _SHORTEST_TELEPHONE = 7  # digits; "05/2024" is a month
 _SIGN = re.compile(r"°[CF]\b|[+×=%&°@€$£]")
 _SCALES = {"°C": " Celsius", "°F": " Fahrenheit"}
+_SPAN = re.compile(rf"{_START}({_FIGURE}%?)(?:[-–]| ?[~〜] ?)(?=[1-9][\d.,]{{0,9}}+(?![\d/:-]))")
+_CLOCK = re.compile(rf"{_TIME.pattern}(?: बजे| giờ)?")  # its template has that word already
+_UNSPACED_MINUS = re.compile(r"(?<![0-9A-Za-z])(?<!\d )-(?=\d)")
+_AMOUNT = rf"{_FIGURE}(?:{SCALE})?"
+_MEASURED = re.compile(rf"{_START}({_AMOUNT}) ?({MEASURE})|({MEASURE})(?: ?({_AMOUNT}))?")
+_FRACTION = re.compile(rf"{_START}([1-9]\d?)/([1-9]\d{{0,2}})(?![.,/]?\d)")
+_JOINING_SIGN = re.compile("[+×÷=&@]")
+_ARABIC_SIGNS = str.maketrans("٪٫", "%.")
 
 
 def in_words(line: str, locale: Locale) -> str:
+    if book := PHRASEBOOKS.get(locale.language):
+        return _by_phrasebook(line, locale, book)
     vocabulary = VOCABULARIES.get(locale.language)
     if vocabulary:
         minus, over = vocabulary.signs["-"], vocabulary.signs["/"]
@@ -70,7 +81,7 @@ def in_words(line: str, locale: Locale) -> str:
         line = _TELEPHONE.sub(partial(_telephone, locale), line)
         if vocabulary:
             line = _with_phrases(line, locale, vocabulary)
-        line = _NUMBER.sub(partial(_number, locale, vocabulary), line)
+        line = _NUMBER.sub(partial(_number, locale, vocabulary.signs if vocabulary else None), line)
     if vocabulary:
         signs = vocabulary.signs | {sign: many for sign, (_, many) in vocabulary.currencies.items()}
         line = _SIGN.sub(lambda sign: f" {signs[sign[0][0]]}{_SCALES.get(sign[0], '')} ", line)
@@ -136,6 +147,34 @@ def _with_phrases(line: str, locale: Locale, vocabulary: Vocabulary) -> str:
     return with_agreement(line, locale, vocabulary)
 
 
+def _by_phrasebook(line: str, locale: Locale, book: Phrasebook) -> str:
+    gap = "" if locale.language in ("ja", "zh") else " "
+
+    def date(match: re.Match[str]) -> str:
+        month = int(match["month"])
+        name = book.months.split()[month - 1] if book.months else month
+        return book.date.format(day=int(match["day"]), month=name, year=match["year"])
+
+    def time(match: re.Match[str]) -> str:
+        hour, minute = int(match[1]), int(match[2])
+        return book.times[minute > 0].format(hour=book.hours.get(hour, hour), minute=minute)
+
+    def measured(match: re.Match[str]) -> str:
+        return book.measures[match[2] or match[3]].format(match[1] or match[4] or "")
+
+    def said(sign: str) -> str:
+        return f"{gap}{book.signs[sign]}{gap}"
+
+    line = _TELEPHONE.sub(partial(_telephone, locale), line.translate(_ARABIC_SIGNS))
+    for pattern in _DATES:
+        line = pattern.sub(date, line)
+    line = _SPAN.sub(rf"\1{said('~')}", _CLOCK.sub(time, line))
+    line = _MEASURED.sub(measured, (_MINUS if gap else _UNSPACED_MINUS).sub(said("-"), line))
+    line = _FRACTION.sub(book.fraction.format(above=r"\g<1>", below=r"\g<2>"), line)
+    line = _JOINING_SIGN.sub(lambda sign: said(sign[0]), line)
+    return _NUMBER.sub(lambda match: _number(locale, book.signs, match).replace(" ", gap), line)
+
+
 def _telephone(locale: Locale, match: re.Match[str]) -> str:
     groups = re.findall(r"\d+", match[0])
     said = [_digits(group, locale) or "" for group in groups]
@@ -157,16 +196,17 @@ def _german_ordinal(locale: Locale, match: re.Match[str]) -> str:
     return f"{lead or ''} {spelled(int(match['number']), locale, f'spellout-ordinal{ending}')} "
 
 
-def _number(locale: Locale, vocabulary: Vocabulary | None, match: re.Match[str]) -> str:
+def _number(locale: Locale, signs: dict[str, str] | None, match: re.Match[str]) -> str:
+    """With words for the signs within a figure, every digit is spelled."""
     figure, line = match[0], match.string
     before, after = line[match.start() - 1 : match.start()], line[match.end() : match.end() + 3]
-    if vocabulary:
-        joint = f" {vocabulary.signs['/']} " if figure.count("/") == 1 else " "
-        words = joint.join(_figure(each, locale, vocabulary) for each in re.split("[:/-]", figure))
+    if after[:1] == "年" and len(figure) == 4 and figure.isdigit() and locale.language != "ja":
+        words = (_digits(figure, locale) or figure).replace(" ", "")  # a year, in Chinese
+    elif signs:
+        joint = f" {signs['/']} " if figure.count("/") == 1 and "/" in signs else " "
+        words = joint.join(_figure(each, locale, signs) for each in re.split("[:/-]", figure))
     elif _is_ordinal_or_inflected(after, locale):
         return figure
-    elif after[:1] == "年" and len(figure) == 4 and figure.isdigit() and locale.language != "ja":
-        words = (_digits(figure, locale) or figure).replace(" ", "")  # a year, in Chinese
     else:
         words = _whole(figure, locale) or figure
     if _UNSPACED.fullmatch(locale.language) or words == figure:
@@ -180,19 +220,16 @@ def _is_ordinal_or_inflected(after: str, locale: Locale) -> bool:
     return bool(_INFLECTED.match(after) or (dotted and not after[-1].isupper()))
 
 
-def _figure(figure: str, locale: Locale, vocabulary: Vocabulary) -> str:
+def _figure(figure: str, locale: Locale, signs: dict[str, str]) -> str:
     """A whole number, a decimal, or failing those the digits with their separators named."""
     if words := _whole(figure, locale):
         return words
     mark = _decimal_mark(locale)
     whole, _, decimals = figure.rpartition(mark)
     if decimals.isdigit() and (words := _whole(whole, locale)):
-        return f"{words} {vocabulary.signs[mark]} {_digits(decimals, locale)}"
+        return f"{words} {signs[mark]} {_digits(decimals, locale)}"
     parts = re.findall(r"\d+|[.,]", figure)
-    said = (
-        vocabulary.signs.get(part) or _whole(part, locale) or _digits(part, locale)
-        for part in parts
-    )
+    said = (signs.get(part) or _whole(part, locale) or _digits(part, locale) for part in parts)
     return " ".join(filter(None, said))
 
 

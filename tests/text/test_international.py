@@ -1,3 +1,6 @@
+import random
+import re
+
 import pytest
 
 from mynah_cluster.text.spoken import Passage, normalize
@@ -46,10 +49,30 @@ from mynah_cluster.text.spoken import Passage, normalize
         ("fr", "06 12 34", "zéro six douze trente-quatre"),
         ("de", "| SSO | ❌ | ✔️ |", "SSO, nein, ja"),
         ("hi", "१२ और 1,00,000", "बारह और एक लाख"),
+        ("hi", "₹5 लाख पर 2.5% ब्याज", "पाँच लाख रुपये पर दो दशमलव पाँच प्रतिशत ब्याज"),
+        ("hi", "15/03/2024, 10:30", "पन्द्रह मार्च दो हज़ार चौबीस, दस बजकर तीस मिनट"),
+        ("hi", "9:00 बजे", "नौ बजे"),
+        ("zh", "涨了3.5%，约¥2万。", "涨了百分之三点五，约二万元。"),
+        ("zh", "2024-03-15的2:00是-3°C", "二零二四年三月十五日的两点是负三摄氏度"),
+        ("zh", "3-5天用完1/4", "三到五天用完四分之一"),
+        ("ja", "10:30に$1.5を払う", "十時三十分に一点五ドルを払う"),
+        ("ko", "2024-06-01 3:15", "이천이십사년 유월 일일 세 시 십오 분"),
+        ("vi", "1.500₫ và 2,5%", "một nghìn năm trăm đồng và hai phẩy năm phần trăm"),
+        ("ar-SA", "نسبة ٣٫٥٪", "نسبة ثلاثة فاصلة خمسة بالمئة"),
     ],
 )
 def test_numbers_are_spelled_in_the_language(language, written, spoken):
     assert normalize(written, language) == [Passage(spoken)]
+
+
+@pytest.mark.parametrize("language", ["ar", "hi", "ja", "ko", "vi", "zh", "de", "es", "pt-BR"])
+def test_no_digit_or_sign_is_left_for_a_model_that_would_drop_it(language):
+    rng = random.Random(language)
+    parts = [*"0123456789" * 2, *".,:/-%$€°+= x年", "2024", "000", "٣", "५", "７"]
+    for _ in range(150):
+        written = "".join(rng.choices(parts, k=rng.randint(1, 24)))
+        spoken = " ".join(passage.text for passage in normalize(written, language))
+        assert not re.search(r"[\d%€°+=]", spoken), written
 
 
 def test_a_german_number_that_is_no_ordinal_ends_its_sentence():
@@ -64,7 +87,7 @@ def test_a_german_number_that_is_no_ordinal_ends_its_sentence():
         ("", "12"),
         ("ru", "5-й дом, 3,5"),
         ("pl", "3. maja"),
-        ("zh", "3.5"),
+        ("th", "3.5"),
         ("lt", "100000"),
         ("fa", "می\u200cخواهم"),
     ],
