@@ -5,6 +5,7 @@ passed as torch stores them.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from mynah_cluster.engines.seam import Floats
 
 Linear = Callable[[Value, Floats], Value]
 _MIDDLE = np.array(128, np.uint8)
+_TOKENS_IN_A_RUN = 32  # a broadcast pays for every repeat of its shorter operand
 _TINY = 1e-12  # keeps an all-zero row from dividing by zero
 
 
@@ -87,21 +89,31 @@ def elu(x: Value) -> Value:
     return (x.op("Exp") + -1.0).op("Min", x.op("Relu"))
 
 
-def with_history(x: Value, name: str, steps: int, channels: int, kernel: int) -> Value:
+def per_channel(x: Value, kind: str, operand: Floats, steps: int) -> Value:
+    """An element-wise operator with one operand a channel, at full speed however few they are."""
+    together = math.gcd(steps, _TOKENS_IN_A_RUN)
+    runs = x.reshape(-1, together * len(operand))
+    return runs.op(kind, np.tile(operand, together)).reshape(-1, len(operand))
+
+
+def with_history(
+    x: Value, name: str, steps: int, channels: int, kernel: int, dilation: int = 1
+) -> Value:
     """Each row's `steps` tokens, each joined to the `kernel - 1` before it, oldest first.
 
     What came before this call is the graph's input `name`, and the output `name`.next replaces it.
     """
-    windows = np.arange(steps)[:, None] + np.arange(kernel)
-    joined = _after_history(x, name, steps, channels, kernel)
+    windows = np.arange(steps)[:, None] + np.arange(kernel) * dilation
+    joined = after_history(x, name, steps, channels, (kernel - 1) * dilation)
     return joined.take(windows, axis=1).reshape(-1, kernel * channels)
 
 
-def _after_history(x: Value, name: str, steps: int, channels: int, kernel: int) -> Value:
+def after_history(x: Value, name: str, steps: int, channels: int, length: int) -> Value:
+    """The last `length` tokens of earlier calls and then these, as [rows, tokens, channels]."""
     graph = x.graph
-    history = graph.input(name, ["rows", kernel - 1, channels], x.dtype)
+    history = graph.input(name, ["rows", length, channels], x.dtype)
     joined = history.op("Concat", x.reshape(-1, steps, channels), axis=1)
-    graph.carry(history, joined.take(np.arange(steps, steps + kernel - 1), axis=1))
+    graph.carry(history, joined.take(np.arange(steps, steps + length), axis=1))
     return joined
 
 
@@ -116,7 +128,7 @@ def causal_conv(
         return linear(taps, np.eye(kernel, dtype=np.float32).reshape(1, -1), bias)
     # A GPU is bound by its memory here, so that Winograd's extra passes would only cost.
     if kernel in (2, 3) and steps % 2 == 0 and x.dtype != HALF and not int8:
-        return _winograd(_after_history(x, name, steps, channels, kernel), steps, weight, bias)
+        return _winograd(after_history(x, name, steps, channels, kernel - 1), steps, weight, bias)
     if kernel > 1:
         x = with_history(x, name, steps, channels, kernel)
     matrix = weight.transpose(0, 2, 1).reshape(outputs, -1)
@@ -155,6 +167,23 @@ def causal_upsample(
     taps = weight.reshape(channels, outputs, 2, stride)[:, :, ::-1]
     as_conv = taps.transpose(3, 1, 0, 2).reshape(stride * outputs, channels, 2)
     return causal_conv(x, name, steps, as_conv, np.tile(bias, stride), int8).reshape(-1, outputs)
+
+
+def grouped_upsample(x: Value, name: str, steps: int, weight: Floats, bias: Floats) -> Value:
+    """The same, where each output channel hears only its own few neighbouring inputs."""
+    channels, _, kernel = weight.shape
+    outputs, stride = len(bias), kernel // 2
+    group = channels // outputs
+    taps = weight.reshape(outputs, group, 2, stride)[:, :, ::-1].transpose(2, 1, 3, 0)
+    windows = with_history(x, name, steps, channels, 2).reshape(-1, 2, outputs, group)
+    sources = windows.op("Transpose", perm=[0, 1, 3, 2]).reshape(-1, 1, 2 * channels)
+    first, *rest = (
+        source * tap
+        for source, tap in zip(
+            sources.split(2 * group), taps.reshape(-1, stride, outputs), strict=True
+        )
+    )
+    return per_channel(first.op("Sum", *rest), "Add", bias, steps * stride)
 
 
 def causal_downsample(x: Value, name: str, steps: int, weight: Floats, bias: Floats) -> Value:
