@@ -131,7 +131,7 @@ class Graph:
         self.output(f"{state.name}.next", following)
 
     def constant(self, array: NDArray[Any]) -> Value:
-        """Equal arrays are one value, so the runtime holds a weight once however often it is used."""
+        """Equal arrays are one value, so a weight is held once however often it is used."""
         is_inline = array.nbytes <= _LARGEST_INLINE_BYTES
         tensor = numpy_helper.from_array(array) if is_inline else self.weights.add(array)
         if (identity := tensor.SerializeToString()) not in self._stored:

@@ -1,0 +1,85 @@
+"""Top-k sampling with a temperature, on the host or inside a graph, with the same result.
+
+The argmax of logits / T plus Gumbel noise is a draw from softmax(logits / T). So the randomness is
+an input, and the rest is a few operations that IEEE 754 rounds alike wherever they run.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mynah_cluster.engines.graphs.builder import Graph, Value
+from mynah_cluster.engines.seam import Floats
+
+Tokens = NDArray[np.int64]
+_COLDEST = 1e-6  # anything colder is greedy, since logits / T could overflow into a tie
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """One row's wishes."""
+
+    temperature: float
+    top_k: int
+    rng: np.random.Generator
+
+    @property
+    def is_greedy(self) -> bool:
+        return self.temperature < _COLDEST
+
+    def noise(self, shape: tuple[int, int]) -> Floats:
+        if self.is_greedy:
+            return np.zeros(shape, np.float32)
+        # Several times as fast as `rng.gumbel`, which works in double precision.
+        waits = self.rng.standard_exponential(shape, np.float32)
+        return np.negative(np.log(np.maximum(waits, np.finfo(np.float32).tiny)))
+
+
+@dataclass(frozen=True)
+class Draws:
+    """All but the logits, for a run of draws by each row of a batch."""
+
+    noise: Floats  # [draws, rows, vocabulary]
+    banned: Floats  # [rows, vocabulary]: minus infinity, or else 0
+    temperature: Floats  # [rows, 1]
+    top_k: Tokens  # [rows, 1]
+
+    @classmethod
+    def of(cls, rows: Sequence[Sampling], banned: Floats, draws: int) -> "Draws":
+        vocabulary = banned.shape[1]
+        return cls(
+            np.stack([row.noise((draws, vocabulary)) for row in rows], axis=1),
+            banned,
+            np.array([[1 if row.is_greedy else row.temperature] for row in rows], np.float32),
+            np.array([[1 if row.is_greedy else min(row.top_k, vocabulary)] for row in rows]),
+        )
+
+    def sample(self, logits: Floats, draw: int) -> Tokens:
+        """Whatever ties with the k-th best stays in. Of equal scores, the first wins."""
+        logits = logits + self.banned
+        kth_best = np.take_along_axis(np.sort(logits), -self.top_k, axis=1)
+        scores = np.where(logits < kth_best, -np.inf, logits / self.temperature + self.noise[draw])
+        tokens: Tokens = scores.argmax(axis=1)
+        return tokens
+
+
+class GraphSampler:
+    """`Draws.sample` as nodes. The graph takes the fields of `Draws` as inputs, by their names."""
+
+    def __init__(self, graph: Graph, draws: int, vocabulary: int) -> None:
+        self._noise = graph.input("noise", [draws, "rows", vocabulary])
+        self._banned = graph.input("banned", ["rows", vocabulary])
+        self._temperature = graph.input("temperature", ["rows", 1])
+        top_k = graph.input("top_k", ["rows", 1], np.int64)
+        self._widest_k, self._kth = top_k.op("ReduceMax").reshape(1), top_k - np.array(1)
+        self._never = graph.constant(np.array(-np.inf, np.float32))
+
+    def sample(self, logits: Value, draw: int) -> Value:
+        """The tokens, as [rows, 1]."""
+        logits = logits + self._banned
+        best, _ = logits.graph.node("TopK", [logits, self._widest_k], outputs=2)
+        is_out = logits.op("Less", best.op("GatherElements", self._kth, axis=1), dtype=bool)
+        scores = logits / self._temperature + self._noise.take(np.array(draw))
+        return self._never.where(is_out, scores).op("ArgMax", axis=1, dtype=np.int64)

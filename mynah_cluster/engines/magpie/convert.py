@@ -1,0 +1,109 @@
+"""From NVIDIA's two archives to the cached graphs and tables that workers map."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from mynah_cluster import __version__
+from mynah_cluster.catalog import ModelCard, Precision, Voice
+from mynah_cluster.engines import cache
+from mynah_cluster.engines.graphs import attention, builder, fourier, layers, sampling, sessions
+from mynah_cluster.engines.magpie import codec as nanocodec
+from mynah_cluster.engines.magpie import decoder, settings, text
+from mynah_cluster.engines.magpie import model as generator
+from mynah_cluster.engines.magpie.archive import Archive
+from mynah_cluster.engines.magpie.model import Generator
+from mynah_cluster.engines.magpie.settings import SAMPLE_RATE, STEP_FRAMES, Config, Settings
+from mynah_cluster.engines.seam import ModelOptions, PreparedModel
+from mynah_cluster.errors import ModelError, first_line
+
+_CODEC_RECIPE = (builder, layers, sessions, settings, fourier, nanocodec)
+_GENERATOR_RECIPE = (builder, layers, sessions, settings, attention, sampling, decoder, generator)
+
+log = logging.getLogger(__name__)
+
+
+def convert(
+    name: str, model: Archive, codec: Archive, options: ModelOptions, stand_in: bool
+) -> PreparedModel:
+    if options.precision == "f16":
+        raise ModelError(f"magpie/{name} has no f16 form, so it runs on a CPU only; serve Pocket")
+    precision: Precision = options.precision or "int8"
+    with _understanding(model):
+        config = msgspec.convert(model.config, Config)
+    linear = layers.int8_linear if precision == "int8" else layers.linear
+    network, front_end = Generator(model.tensors, config, linear), text.prepare(model)
+
+    runtime = sessions.runtime_identity()
+    codec_key = cache.digest(codec.path, *_CODEC_RECIPE, runtime)
+    key = cache.digest(model.path, precision, text.MAX_TOKENS, *_GENERATOR_RECIPE, runtime)
+    codec_folder = cache.entry(f"magpie-codec-{codec_key}", partial(_write_codec, codec))
+    graphs = cache.entry(f"magpie-{precision}-{key}", partial(_write_generator, network, model))
+    fused_depth = None
+    if "fused_depth" in options.perf:
+        write = partial(_write_fused_depth, network)
+        fused_depth = str(cache.entry(f"magpie-fused-{key}", write) / "depth.onnx")
+
+    card = ModelCard(
+        name=f"magpie/{name}",
+        sample_rate=SAMPLE_RATE,
+        languages=front_end.languages,
+        voices=tuple(map(Voice, model.speakers)),
+        default_voice=0,
+        parameters=("temperature", "top_k"),
+        precision=precision,
+        weights="stand-in" if stand_in else "local",
+        # Without the option, since it changes no audio: a stream may resume on either kind.
+        fingerprint=cache.digest(__version__, key, codec_key, front_end.key),
+        perf_options=("fused_depth",) if fused_depth else (),
+    )
+    paths = str(graphs), str(codec_folder / "codec.onnx"), fused_depth
+    prepared = Settings(config.decoding, front_end, *paths)
+    return PreparedModel("magpie", card, msgspec.to_builtins(prepared))
+
+
+def _write_codec(codec: Archive, folder: Path) -> None:
+    log.info("converting %s; this happens once", codec.path.name)
+    with _understanding(codec):
+        graph = builder.Graph(folder / "codec.source")
+        nanocodec.decoder(graph, codec.tensors, codec.config, STEP_FRAMES)
+        sessions.compile_built(graph)
+
+
+def _write_generator(network: Generator, model: Archive, folder: Path) -> None:
+    """A graph at a time, so that only one's weights are ever in memory."""
+    log.info("converting %s; this happens once for each precision", model.path.name)
+    with _understanding(model):
+        for name, table in generator.tables(model.tensors).items():
+            cache.save_array(folder / f"{name}.npy", table)
+        _compile(network.encoder, folder / "encoder.source")
+        _compile(network.decoder, folder / "decoder.source")
+        _compile(network.parallel_head, folder / "parallel_head.source")
+        _compile(network.depth_step, folder / "depth.source", optimise=False)
+        if unread := [name for name in model.tensors.unread() if not name.endswith("causal_mask")]:
+            raise ValueError(f"it has a layer that we do not know, {unread[0]}")
+    prefix = decoder.Decoder(folder, network.config.decoding, 1, threads=1).unconditional_prefix()
+    cache.save_array(folder / decoder.UNCONDITIONAL, prefix)
+
+
+def _write_fused_depth(network: Generator, folder: Path) -> None:
+    log.info("fusing its depth graph; this happens once")
+    _compile(network.fused_depth, folder / "depth.source", optimise=False)
+
+
+def _compile(build: Callable[[builder.Graph], None], path: Path, optimise: bool = True) -> None:
+    build(graph := builder.Graph(path))
+    sessions.compile_built(graph, optimise)
+
+
+@contextmanager
+def _understanding(archive: Archive) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, LookupError, msgspec.ValidationError) as error:
+        why = first_line(error)
+        raise ModelError(f"{archive.path} is not an architecture that we serve: {why}") from None

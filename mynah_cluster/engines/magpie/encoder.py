@@ -1,0 +1,36 @@
+"""Run the text encoder. It is causal, so a text can go through it a slice at a time."""
+
+from collections.abc import Generator
+from pathlib import Path
+
+import numpy as np
+
+from mynah_cluster.engines.graphs.sessions import open_session
+from mynah_cluster.engines.graphs.slots import SlottedSession
+from mynah_cluster.engines.magpie.settings import SLICE_TOKENS
+from mynah_cluster.engines.magpie.text import MAX_TOKENS
+from mynah_cluster.engines.seam import Floats
+from mynah_cluster.engines.tensors import mapped
+
+
+class Encoder:
+    def __init__(self, graphs: Path, slots: int, threads: int) -> None:
+        self._tokens = mapped(graphs / "tokens.npy")
+        self._positions = mapped(graphs / "encoder_positions.npy")
+        self._session = SlottedSession(
+            open_session(graphs / "encoder.onnx", threads),
+            slots=slots,
+            capacity=MAX_TOKENS + SLICE_TOKENS,
+            output="memory",
+        )
+
+    def encode(self, slot: int, tokens: list[int]) -> Generator[None, None, Floats]:
+        """Yields after each slice. For each token, every decoder layer's key and value in turn."""
+        embedded = self._tokens[tokens] + self._positions[: len(tokens)]
+        embedded = np.pad(embedded, [(0, -len(tokens) % SLICE_TOKENS), (0, 0)])
+        self._session.reset(slot)
+        memory = []
+        for part in np.split(embedded, len(embedded) // SLICE_TOKENS):
+            memory.append(self._session.run([slot], SLICE_TOKENS, {"embedded": part}))
+            yield
+        return np.concatenate(memory)[: len(tokens)]

@@ -1,0 +1,136 @@
+"""Magpie behind the seam: two frames a step, which is 93 ms of audio."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from mynah_cluster.catalog import ModelCard
+from mynah_cluster.engines.graphs.sampling import Draws, Sampling, Tokens
+from mynah_cluster.engines.graphs.sessions import open_session
+from mynah_cluster.engines.graphs.slots import SlotPool, SlottedSession
+from mynah_cluster.engines.magpie import stopping
+from mynah_cluster.engines.magpie.decoder import Decoder, Reading
+from mynah_cluster.engines.magpie.depth import FusedDepth, StepwiseDepth
+from mynah_cluster.engines.magpie.encoder import Encoder
+from mynah_cluster.engines.magpie.settings import (
+    CODEBOOKS,
+    FRAME_SAMPLES,
+    SPECIAL_TOKENS,
+    START,
+    STEP_CODES,
+    STEP_FRAMES,
+    Settings,
+)
+from mynah_cluster.engines.magpie.text import MAX_TOKENS, FrontEnd
+from mynah_cluster.engines.seam import Floats, Output, PreparedModel, Segment
+from mynah_cluster.engines.tensors import mapped
+
+# The codec's work grows with every row, and a step must stay far inside a worker's heartbeat.
+_ROWS_A_THREAD, _MOST_ROWS = 8, 32
+
+
+def load(model: PreparedModel, slots: int, threads: int) -> "MagpieEngine":
+    return MagpieEngine(model.card, msgspec.convert(model.settings, Settings), slots, threads)
+
+
+@dataclass(eq=False)
+class MagpieRow:
+    slot: int
+    sampling: Sampling
+    codes: Tokens  # of the last step
+    frames: int = 0
+    prefilling: Iterator[None] = field(init=False)
+    reading: Reading = field(init=False)  # once the text is encoded
+
+
+class MagpieEngine:
+    def __init__(self, card: ModelCard, settings: Settings, slots: int, threads: int) -> None:
+        graphs = Path(settings.graphs)
+        self.card, self._decoding = card, settings.decoding
+        self.widest_batch = min(_ROWS_A_THREAD * threads, _MOST_ROWS)
+        self._front_end = FrontEnd(settings.text)
+        self.embeddings = mapped(graphs / "codes.npy")
+        self._vocabulary = self.embeddings.shape[1]
+        self._pool = SlotPool(slots)
+
+        self.encoder = Encoder(graphs, slots, threads)
+        self.decoder = Decoder(graphs, settings.decoding, slots, threads)
+        self.depth = (
+            FusedDepth(Path(settings.fused_depth), self.embeddings, threads)
+            if settings.fused_depth
+            else StepwiseDepth(graphs, self.embeddings, slots, threads)
+        )
+        self._parallel_head = open_session(graphs / "parallel_head.onnx", threads)
+        codec = open_session(Path(settings.codec), threads)
+        self._codec = SlottedSession(codec, slots=slots, output="audio")
+
+    def tokens(self, text: str, language: str | None = None) -> list[int]:
+        return self._front_end.tokens(text, language)
+
+    def split(self, text: str, language: str | None = None) -> Iterator[str]:
+        return self._front_end.split(text, language)
+
+    def open(self, segment: Segment) -> MagpieRow:
+        tokens = self.tokens(segment.text, segment.language)
+        if len(tokens) > MAX_TOKENS:
+            raise ValueError(f"a segment has up to {MAX_TOKENS} tokens, not {len(tokens)}")
+        temperature = segment.temperature
+        sampling = Sampling(
+            self._decoding.temperature if temperature is None else temperature,
+            segment.top_k or self._decoding.top_k,
+            segment.rng(),
+        )
+        row = MagpieRow(self._pool.take(), sampling, np.full(STEP_CODES, self._vocabulary + START))
+        row.prefilling = self._prefill(row, tokens, segment.voice)
+        return row
+
+    def prefill(self, row: MagpieRow) -> bool:
+        return next(row.prefilling, True) is True
+
+    def step(self, rows: Sequence[MagpieRow]) -> list[Output]:
+        embedded = self.embed(np.array([row.codes for row in rows]))
+        hidden, alignment = self.decoder.step([row.reading for row in rows], embedded)
+        may_stop = [row.frames >= self._decoding.fewest_frames for row in rows]
+        banned = stopping.banned(may_stop, self._vocabulary)
+        codes = self.depth.sample(hidden, Draws.of([r.sampling for r in rows], banned, STEP_CODES))
+        likeliest = (self.parallel_logits(hidden) + banned[:, None]).argmax(axis=2)
+        frames = stopping.frames_before_stop(codes, likeliest, self._vocabulary)
+        for row, own_codes, attention in zip(rows, codes, alignment, strict=True):
+            row.codes = own_codes
+            row.reading.prior.follow(attention)
+        audio = self._decode([row.slot for row in rows], codes)
+        return [self._advance(*each) for each in zip(rows, audio, frames, strict=True)]
+
+    def close(self, row: MagpieRow) -> None:
+        del row.prefilling  # if unfinished it holds the row, and so the text's megabytes
+        self._pool.give_back(row.slot)
+
+    def embed(self, codes: Tokens) -> Floats:
+        """The decoder's input: for each row, the mean of the embeddings of a step's codes."""
+        embedded: Floats = self.embeddings[np.arange(STEP_CODES), codes].mean(axis=1)
+        return embedded
+
+    def parallel_logits(self, hidden: Floats) -> Floats:
+        logits: Floats = self._parallel_head.run(None, {"hidden": hidden})[0]
+        return logits
+
+    def _prefill(self, row: MagpieRow, tokens: list[int], voice: int) -> Iterator[None]:
+        memory = yield from self.encoder.encode(row.slot, tokens)
+        row.reading = self.decoder.begin(row.slot, memory)
+        yield from self.decoder.prefill(row.reading, voice)
+        self._codec.reset(row.slot)
+
+    def _decode(self, slots: list[int], codes: Tokens) -> Floats:
+        # The codec has no entry for a stop. Any other will do, as that frame is dropped.
+        known = np.minimum(codes, self._vocabulary - SPECIAL_TOKENS - 1)
+        frames = known.reshape(len(slots), STEP_FRAMES, CODEBOOKS)
+        return self._codec.run(slots, STEP_FRAMES, {"codes": frames})
+
+    def _advance(self, row: MagpieRow, audio: Floats, frames: int) -> Output:
+        row.frames += frames
+        stopped = frames < STEP_FRAMES
+        capped = not stopped and row.frames + STEP_FRAMES > self._decoding.most_frames
+        return Output(audio[: frames * FRAME_SAMPLES], finished=stopped or capped, capped=capped)

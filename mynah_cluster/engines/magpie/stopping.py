@@ -1,0 +1,22 @@
+"""When a segment ends: at the first frame in which either head has a stop in any codebook."""
+
+import numpy as np
+
+from mynah_cluster.engines.graphs.sampling import Tokens
+from mynah_cluster.engines.magpie.settings import SPECIAL_TOKENS, STEP_FRAMES, STOP
+from mynah_cluster.engines.seam import Floats
+
+
+def banned(may_stop: list[bool], vocabulary: int) -> Floats:
+    """To add to each row's logits. The stop is the only special token that is ever chosen."""
+    penalties = np.zeros((len(may_stop), vocabulary), np.float32)
+    penalties[:, -SPECIAL_TOKENS:] = -np.inf
+    penalties[may_stop, STOP] = 0
+    return penalties
+
+
+def frames_before_stop(sampled: Tokens, likeliest: Tokens, vocabulary: int) -> list[int]:
+    """For each row, from a step's codes as [rows, codes]. The frame with the stop is not heard."""
+    is_stop = (sampled == vocabulary + STOP) | (likeliest == vocabulary + STOP)
+    frames = is_stop.reshape(len(sampled), STEP_FRAMES, -1).any(axis=2)
+    return [row.index(True) if any(row) else STEP_FRAMES for row in frames.tolist()]

@@ -1,0 +1,61 @@
+"""The sampler, on the host and in a graph."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from mynah_cluster.engines.graphs import sessions
+from mynah_cluster.engines.graphs.builder import Graph
+from mynah_cluster.engines.graphs.sampling import Draws, GraphSampler, Sampling
+
+LOGITS = np.array([1.0, 3.0, 9.0, 2.0, 2.0, 0.5, 3.0, -1.0], np.float32)
+BANNED = np.where(np.arange(8) == 2, -np.inf, 0).astype(np.float32)
+
+
+def in_a_graph(draws, logits, draw):
+    graph = Graph(Path("sampler"))
+    sampler = GraphSampler(graph, len(draws.noise), logits.shape[1])
+    graph.output("tokens", sampler.sample(graph.input("logits", logits.shape), draw))
+    session = sessions.open_session(graph.serialize(), threads=1)
+    return session.run(None, {"logits": logits, **vars(draws)})[0][:, 0]
+
+
+def draws_for(wishes, seed=0):
+    rng = np.random.default_rng(seed)
+    rows = [Sampling(temperature, top_k, rng) for temperature, top_k in wishes]
+    return Draws.of(rows, np.tile(BANNED, (len(rows), 1)), draws=2)
+
+
+@pytest.mark.parametrize("sample", [Draws.sample, in_a_graph])
+@pytest.mark.parametrize(
+    ("temperature", "top_k", "kept"),
+    [
+        (0.6, 1, [1, 6]),  # a tie for the first place
+        (0.6, 3, [1, 3, 4, 6]),  # and for the last
+        (2.0, 5, [0, 1, 3, 4, 6]),
+        (1.5, 100_000, [0, 1, 3, 4, 5, 6, 7]),
+    ],
+)
+def test_draws_follow_the_softmax_of_the_best(sample, temperature, top_k, kept):
+    count = 10_000
+    tokens = sample(draws_for([(temperature, top_k)] * count), np.tile(LOGITS, (count, 1)), 1)
+    assert np.unique(tokens).tolist() == kept
+    expected = np.exp(LOGITS[kept] / temperature)
+    expected *= count / expected.sum()
+    assert (np.abs(np.bincount(tokens)[kept] - expected) < 4 * np.sqrt(expected)).all()
+
+
+@pytest.mark.parametrize("sample", [Draws.sample, in_a_graph])
+@pytest.mark.parametrize("temperature", [0, 1e-45])
+def test_greedy_takes_the_first_of_the_best(sample, temperature):
+    tokens = sample(draws_for([(temperature, 80)] * 50), np.tile(LOGITS, (50, 1)), 0)
+    assert set(tokens) == {1}
+
+
+def test_the_graph_and_the_host_agree_on_rows_with_their_own_wishes_and_many_ties():
+    wishes = [(t, k) for t in (0, 0.1, 0.6, 2) for k in (1, 2, 3, 7, 8, 9)] * 40
+    logits = np.random.default_rng(1).integers(-2, 3, (len(wishes), 8)).astype(np.float32)
+    draws = draws_for(wishes)
+    assert np.array_equal(in_a_graph(draws, logits, 1), draws.sample(logits, 1))
+    assert not np.array_equal(draws.sample(logits, 0), draws.sample(logits, 1))
