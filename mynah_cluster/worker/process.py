@@ -34,6 +34,7 @@ from mynah_cluster.worker.alone import warm
 from mynah_cluster.worker.replica import Replica
 
 DRAIN_SECONDS = 20  # what is still open after that is resumed elsewhere
+_HAND_OVER_AFTER_SECONDS = 12  # a GPU cannot repeat half a segment to the bit, so none is left
 _FLUSH_SECONDS = 0.05  # ZeroMQ sends from a thread of its own, which a crash would take with it
 
 
@@ -80,6 +81,8 @@ def run(settings: WorkerSettings, parent: children.Parent) -> None:
             if (was_idle and replica.is_empty) or now > told_to_stop[0] + DRAIN_SECONDS:
                 return
             link.send(Retire())
+            if now > told_to_stop[0] + _HAND_OVER_AFTER_SECONDS:
+                replica.hand_over()
             was_idle = replica.is_empty
 
 

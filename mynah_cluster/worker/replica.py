@@ -90,6 +90,11 @@ class Replica:
         elif self._lessons.drop(name):
             self._report.ends.append(End(name, Reason.CANCELLED))
 
+    def hand_over(self) -> None:
+        """Have each stream leave after its segment, where another worker need repeat nothing."""
+        for listener, stream in self._voiced.items():
+            listener.credit, stream.is_parking = math.inf, True
+
     def clear(self) -> None:
         """Drop every stream without a report, as nobody is left to read one."""
         for name in [*self._streams, *self._lessons]:

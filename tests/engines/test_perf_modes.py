@@ -1,8 +1,11 @@
 """With the mode off nothing changes, and what an option does change is reported."""
 
 import json
+import subprocess
+import sys
 from argparse import ArgumentParser
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -115,3 +118,16 @@ def test_a_peak_is_kept_after_it_has_passed():
     with peak_of(lambda: readings.pop() if readings else 1) as peak:
         eventually(lambda: not readings)
     assert peak == [9]
+
+
+def test_with_the_mode_off_a_worker_holds_no_library_of_the_builder_or_a_gpu(pocket_folder):
+    worker = """
+import sys, msgspec
+from mynah_cluster.worker.process import PreparedModel, registry, warm
+warm(registry.load(msgspec.json.decode(input(), type=PreparedModel), slots=1, threads=1))
+print(sorted({"onnx", "onnxruntime", "pynvml"} & set(sys.modules)))
+"""
+    model = msgspec.json.encode(registry.prepare(str(pocket_folder), ModelOptions()))
+    assert (
+        subprocess.check_output([sys.executable, "-c", worker], input=model) == b"['onnxruntime']\n"
+    )

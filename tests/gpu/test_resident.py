@@ -5,7 +5,6 @@ import shutil
 from collections import defaultdict
 
 import numpy as np
-import onnx
 import pytest
 from safetensors.numpy import load_file, save_file
 
@@ -17,8 +16,8 @@ from mynah_cluster.errors import MynahError, RequestError
 from mynah_cluster.wire.messages import Reason
 from mynah_cluster.worker.replica import Replica
 from tests.support import stand_in
-from tests.support.cuda_kernels import element_types
 from tests.support.devices import BOTH
+from tests.support.half import half_peaks, teacher_forced
 from tests.support.parity import SENTENCE, recording_of_a_voice
 from tests.support.speech import learn, load, run_segment, say, snr, speak
 
@@ -45,27 +44,6 @@ def expected(exact):
 def test_each_frame_is_close_to_f32_under_teacher_forcing(pocket_folder, exact, device):
     figures = teacher_forced(exact, load(pocket_folder, "f16", slots=1, device=device))
     assert min(figures.values()) >= LEAST_DB[()], figures
-
-
-def teacher_forced(exact, engine, segment=Segment(SENTENCE, 0, seed=3)):  # noqa: B008
-    """The worst frame's SNR, when every step starts from the f32 engine's last latent."""
-    latents, sample = [], exact.sample
-    exact.sample = lambda *inputs: latents.append(result := sample(*inputs)) or result
-    try:
-        frames = run_segment(exact, segment).reshape(len(latents), -1)
-    finally:
-        del exact.sample
-    assert len(frames) > 16  # so that the codec's window has begun to slide
-    row, state = engine.open(segment), engine.residence.states["latent"].memory
-    worst = {"latent": np.inf, "audio": np.inf}
-    for (latent, *_), frame in zip(latents, frames, strict=True):
-        (output,) = engine.step([row])
-        assert output.failure is None
-        worst["latent"] = min(worst["latent"], snr(state.numpy()[0], latent))
-        worst["audio"] = min(worst["audio"], snr(output.audio / FULL_SCALE, frame.clip(-1, 1)))
-        state.update_inplace(latent[None])
-    engine.close(row)
-    return worst
 
 
 @pytest.mark.parametrize("perf", LEAST_DB, ids=lambda perf: "".join(perf) or "off")
@@ -107,33 +85,7 @@ def test_solver_steps_and_the_cap_are_the_cpus(pocket_folder, tmp_path, device):
 
 
 def test_no_half_precision_value_comes_near_overflow(pocket_folder, monkeypatch):
-    """The CPU provider computes much of a half graph in float, which would hide an overflow."""
-    peaks = []
-
-    class Watched(sessions.Session):
-        def __init__(self, graph, *more):
-            model = onnx.load_from_string(graph)
-            # Attention leaves its padding unwritten, and its values are watched a node later.
-            nodes = [
-                n for n in model.graph.node if n.op_type not in ("GroupQueryAttention", "Reshape")
-            ]
-            results = {name for node in nodes for name in node.output}
-            results -= {each.name for each in model.graph.output}
-            self.watched = [n for n, t in element_types(model).items() if t == "float16"]
-            self.watched = [name for name in self.watched if name in results]
-            model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in self.watched)
-            super().__init__(model.SerializeToString(), *more)
-
-        def run_with_iobinding(self, binding, *more):
-            for name in self.watched:
-                binding.bind_output(name)
-            super().run_with_iobinding(binding, *more)
-            outputs = binding.get_outputs()[::-1][: len(self.watched)]
-            peaks.extend(np.abs(each.numpy()).max() for each in outputs)
-
-    load(pocket_folder, "f16")
-    monkeypatch.setattr(sessions, "Session", Watched)
-    run_segment(load(pocket_folder, "f16", slots=1), SEGMENTS[0])
+    peaks = half_peaks(pocket_folder, SEGMENTS[0], monkeypatch)
     assert len(peaks) > 1000
     assert 1 < np.max(peaks) < np.finfo(np.float16).max / 100
 

@@ -106,3 +106,15 @@ def test_an_engine_failure_ends_its_stream_and_the_replica_goes_on(replica, engi
         "other": Reason.DONE,
     }
     assert engine.open_rows == []
+
+
+def test_a_hand_over_comes_between_two_segments():
+    replica = Replica(FakeEngine(), 4)
+    replica.add(speak("one two three. four five.", credit=0.05))
+    chunks = replica.step().chunks
+    replica.hand_over()
+    while not (report := replica.step()).ends:
+        chunks += report.chunks
+    chunks += report.chunks
+    assert [(chunk.segment, len(chunk.pcm)) for chunk in chunks] == [*[(0, 200)] * 3, (1, 0)]
+    assert [end.reason for end in report.ends] == [Reason.PARKED]

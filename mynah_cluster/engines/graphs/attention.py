@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from mynah_cluster.engines.graphs.builder import Graph, Operand, Value
+from mynah_cluster.engines.graphs.slots import KINDS
 from mynah_cluster.engines.seam import Floats
-
-KINDS = ("keys", "values")
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from mynah_cluster.engines.graphs.attention import KINDS, Attention, Heads
+from mynah_cluster.engines.graphs.attention import Attention, Heads
 from mynah_cluster.engines.graphs.builder import FLOAT, HALF, Graph, Value, Weights
+from mynah_cluster.engines.graphs.slots import KINDS
 
 
 class StepGraph(Graph):

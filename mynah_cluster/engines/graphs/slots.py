@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from onnxruntime import IOBinding, OrtValue
 
-from mynah_cluster.engines.graphs.attention import KINDS
 from mynah_cluster.engines.graphs.sessions import Session
 from mynah_cluster.engines.seam import Floats
 
 Inputs = Mapping[str, NDArray[Any]]
+
+KINDS = ("keys", "values")
 
 
 class SlotPool:

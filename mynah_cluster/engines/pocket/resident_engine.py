@@ -120,6 +120,7 @@ class ResidentEngine:
 
     def close(self, row: int) -> None:
         self._unread.pop(row, None)
+        self._counters[:, row] = 0  # it is padding now, whose positions must stay in range
         self._pool.give_back(row)
 
     def learn(self, kind: SampleKind, sample: bytes) -> Generator[None, None, Learnt]:
