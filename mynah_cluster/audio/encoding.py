@@ -84,10 +84,14 @@ class Encoder:
 
     def _open(self) -> list[_Stage]:
         stages: list[_Stage] = []
-        if self._speed != 1:
+        # The resampler goes where the speech is slowest. What it holds back while a text waits for
+        # its writer is then a sentence's closing silence, and not the end of its last word.
+        if self._speed < 1:
             stages.append(Tempo(self._source_rate, self._speed))
         if self._source_rate != self._sample_rate:
             stages.append(_Resampler(self._source_rate, self._sample_rate))
+        if self._speed > 1:
+            stages.append(Tempo(self._sample_rate, self._speed))
         if compressor := self._open_compressor():
             stages.append(compressor)
         return stages

@@ -250,3 +250,11 @@ for _ in range(50):
     Encoder("opus", 24000, 24000).header()
 assert psutil.Process().memory_info().rss - memory < 40 << 20
 """)
+
+
+@pytest.mark.parametrize("speed", [0.5, 1, 1.4, 2])
+def test_what_waits_for_more_input_is_less_than_pipers_closing_silence(speed):
+    encoder, made = Encoder("pcm", 22_050, 24_000, speed), 0
+    for hundredths in range(1, 200):
+        made += len(encoder.encode(bytes(2 * 220)))
+        assert hundredths * 220 / 22_050 - made / 48_000 * speed < 0.085
