@@ -12,7 +12,8 @@ from mynah_cluster.audio.pcm import from_pcm
 from mynah_cluster.engines import registry
 from mynah_cluster.engines.seam import Floats, PreparedModel
 from mynah_cluster.errors import MynahError, first_line
-from mynah_cluster.wire.messages import Reason, Speak
+from mynah_cluster.frontdoor import request
+from mynah_cluster.wire.messages import Reason
 from mynah_cluster.worker.alone import reports_alone
 
 SENTENCES = {
@@ -95,7 +96,8 @@ def examine(model: PreparedModel, voice: int, threads: int, listener: Listener |
     texts = SENTENCES.get(language, SENTENCES["en"])
     clips, stopped = [], 0
     for seed, text in enumerate(texts):
-        reports = list(reports_alone(engine, Speak("verify", card.name, text, voice, seed, 0)))
+        wanted = request.parse({"input": text, "seed": seed}, stream=False)
+        reports = list(reports_alone(engine, wanted.speak(card, voice)))
         clips.append(from_pcm(b"".join(c.pcm for report in reports for c in report.chunks)))
         stopped += reports[-1].ends[0].reason is Reason.DONE
     paces = [len(t) * card.sample_rate / max(1, len(c)) for t, c in zip(texts, clips, strict=True)]

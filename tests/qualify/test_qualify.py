@@ -4,7 +4,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from mynah_cluster import load
 from mynah_cluster.cli.main import main
+from mynah_cluster.engines import registry
+from mynah_cluster.engines.seam import ModelOptions
 from mynah_cluster.profiles import files
 from mynah_cluster.qualify import report, soak, verify
 from mynah_cluster.qualify.search import Trial, candidate_shapes, search
@@ -91,6 +94,15 @@ def test_verify_passes_real_speech(piper_graph):
 def test_verify_fails_a_stand_in_in_both_precisions(pocket_folder):
     message = one_error(mynah("verify", pocket_folder, "--no-listen"), 1)
     assert all(f"in {each} it has no quiet pauses" in message for each in ("int8", "f32"))
+
+
+def test_verify_hears_what_a_server_would_say(pocket_folder, monkeypatch):
+    text, heard = "Dr. Oak has 2. Go on then.", []
+    monkeypatch.setitem(verify.SENTENCES, "en", (text,))
+    monkeypatch.setattr(verify.soxr, "resample", lambda clip, *_: clip)
+    model = registry.prepare(str(pocket_folder), ModelOptions())
+    verify.examine(model, 0, 1, lambda clip, _: heard.append(clip) or "")
+    assert np.array_equal(heard[0], load(pocket_folder).synthesize(text, seed=0, voice=0).samples)
 
 
 def test_the_floor_and_the_word_error_rate():
