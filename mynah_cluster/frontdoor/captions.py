@@ -15,7 +15,7 @@ import numpy as np
 
 from mynah_cluster.audio.timing import aligned, letters
 from mynah_cluster.text.clean import cleaned
-from mynah_cluster.text.spoken import Passage
+from mynah_cluster.text.reader import Passage
 from mynah_cluster.wire.messages import Word
 
 _TAG = re.compile(r"</?[a-zA-Z][^<>]{0,200}>")

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from http import HTTPStatus
 from typing import Any
 
 from mynah_cluster.catalog import folded
@@ -11,6 +12,7 @@ from mynah_cluster.frontdoor import request
 from mynah_cluster.frontdoor.fields import Fields
 from mynah_cluster.frontdoor.policy import Policy
 from mynah_cluster.frontdoor.request import SpeechRequest
+from mynah_cluster.text.pieces import STOPS
 from mynah_cluster.wire.messages import Reason, Word
 
 Reply = dict[str, Any]
@@ -31,8 +33,13 @@ class Writing:
 
     text: str
     continues: bool
-    flushes: bool
     awaits_flush: bool
+    is_unbuffered: bool
+
+    @property
+    def may_end_falsely(self) -> bool:
+        """Pipecat cuts right after a mark, even within a link or after "approx." or "2."."""
+        return self.text.endswith(tuple(STOPS))
 
 
 def context_id(document: Mapping[str, Any]) -> str | None:
@@ -51,7 +58,7 @@ def writing(document: Mapping[str, Any]) -> Writing:
         raise RequestError("transcript is missing: give the text to speak", param="transcript")
     # Both plugins send 0 with whole sentences. Any other delay would make audio depend on timing.
     is_unbuffered = fields.number("max_buffer_delay_ms", 0, 60_000) == 0 and continues
-    return Writing(text or "", bool(continues), awaits_flush or bool(is_unbuffered), awaits_flush)
+    return Writing(text or "", bool(continues), awaits_flush, bool(is_unbuffered))
 
 
 def settings(document: Mapping[str, Any], policy: Policy) -> SpeechRequest:
@@ -85,21 +92,22 @@ def check_unchanged(fixed: Mapping[str, Any], document: Mapping[str, Any]) -> No
             raise RequestError(message, param=name)
 
 
-def chunk(context: str, data: bytes) -> Reply:
-    return _reply("chunk", context) | {"data": base64.b64encode(data).decode()}
+def chunk(context: str, data: bytes, flush_id: int) -> Reply:
+    about = {"data": base64.b64encode(data).decode(), "flush_id": flush_id}
+    return _reply("chunk", context) | about
 
 
-def timestamps(context: str, words: Sequence[Word]) -> Reply:
+def timestamps(context: str, words: Sequence[Word], flush_id: int) -> Reply:
     times = {
         "words": [word.text for word in words],
         "start": [round(word.start, 3) for word in words],
         "end": [round(word.end, 3) for word in words],
     }
-    return _reply("timestamps", context) | {"word_timestamps": times}
+    return _reply("timestamps", context) | {"word_timestamps": times, "flush_id": flush_id}
 
 
-def flush_done(context: str, number: int) -> Reply:
-    return _reply("flush_done", context) | {"flush_done": True, "flush_id": number}
+def flush_done(context: str, flush_id: int) -> Reply:
+    return _reply("flush_done", context) | {"flush_done": True, "flush_id": flush_id}
 
 
 def done(context: str, reason: Reason) -> Reply:
@@ -110,6 +118,7 @@ def done(context: str, reason: Reason) -> Reply:
 def failure(context: str | None, error: RequestError) -> Reply:
     """Its `done` is false, or LiveKit would take it for a normal end."""
     about = {"error": str(error), "error_code": error.code, "param": error.param}
+    about |= {"title": HTTPStatus(error.status).phrase, "message": str(error)}  # the SDK's fields
     return _reply("error", context, error.status) | about
 
 

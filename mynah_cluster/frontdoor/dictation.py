@@ -16,8 +16,7 @@ from enum import Enum, auto
 from msgspec.structs import replace
 
 from mynah_cluster.errors import RequestError
-from mynah_cluster.text.reader import Reader
-from mynah_cluster.text.spoken import Passage
+from mynah_cluster.text.reader import Passage, Reader
 from mynah_cluster.wire.messages import End, Progress, Reason, Speak
 
 MAX_CHARACTERS = 100_000  # of one request, and of what a dictation has yet to speak
@@ -28,6 +27,7 @@ _BETWEEN_PASSAGES = "\n\n"  # which every engine takes for the end of a segment
 
 class _Sign(Enum):
     FLUSH = auto()
+    SUGGESTED_END = auto()
     MARK = auto()
     CLOSE = auto()
 
@@ -78,6 +78,10 @@ class Dictation:
         """Speak all that has been pushed, though its last sentence may be unfinished."""
         self._sign(_Sign.FLUSH)
 
+    def suggest_end(self) -> None:
+        """A flush that leaves an abbreviation, a link or an item's number to be completed."""
+        self._sign(_Sign.SUGGESTED_END)
+
     def mark(self) -> None:
         """No order spans this place, and `marks_passed` grows when speech has reached it."""
         self._sign(_Sign.MARK)
@@ -105,6 +109,9 @@ class Dictation:
             case _Sign.FLUSH:
                 self._signs -= 1
                 self._release(self._reader.flush())
+            case _Sign.SUGGESTED_END:
+                self._signs -= 1
+                self._release(self._reader.suggest_end())
             case _Sign.CLOSE:
                 self._release(self._reader.close())
                 self._is_all_read = True

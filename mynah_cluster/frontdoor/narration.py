@@ -81,9 +81,11 @@ class Narration:
     def flush(self, answer: bool) -> None:
         """With `answer`, the audience is told when it has all the audio up to here."""
         self._dictation.flush()
-        self._dictation.mark()
-        self._flushes.append(answer)
-        self._written.set()
+        self._mark(answer)
+
+    def suggest_end(self) -> None:
+        self._dictation.suggest_end()
+        self._mark(answer=False)
 
     def close(self) -> None:
         self._dictation.close()
@@ -121,6 +123,11 @@ class Narration:
         self.facts.update(outcome="aborted" if is_ours else "refused", code=error.code)
         self.facts.update(error=str(error) if is_ours else None)
         return error
+
+    def _mark(self, answer: bool) -> None:
+        self._dictation.mark()
+        self._flushes.append(answer)
+        self._written.set()
 
     async def _narrate(self) -> Reason:
         dictation, state = self._dictation, await self._studio.state(self._speaker)

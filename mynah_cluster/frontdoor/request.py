@@ -9,7 +9,7 @@ from typing import Any
 from mynah_cluster.audio.encoding import CONTENT_TYPES, SAMPLE_RATES, Encoder, output_rate
 from mynah_cluster.catalog import OPENAI_MODELS, ModelCard, folded
 from mynah_cluster.errors import RequestError
-from mynah_cluster.frontdoor.dictation import MAX_CHARACTERS, Dictation, saying
+from mynah_cluster.frontdoor.dictation import MAX_CHARACTERS, saying
 from mynah_cluster.frontdoor.fields import Fields
 from mynah_cluster.text.pronunciations import Pronunciations
 from mynah_cluster.text.reader import Reader
@@ -47,12 +47,6 @@ class SpeechRequest:
         """This normalises the text, so its time grows with the text's length."""
         reader = self.reader(card, pronunciations)
         return saying(self.blank_order(card, voice), [*reader.push(self.text), *reader.close()])
-
-    def dictation(
-        self, card: ModelCard, voice: int, pronunciations: Pronunciations | None = None
-    ) -> Dictation:
-        """For a text that has yet to be written. This request's own is not pushed."""
-        return Dictation(self.blank_order(card, voice), self.reader(card, pronunciations))
 
     def reader(self, card: ModelCard, pronunciations: Pronunciations | None = None) -> Reader:
         return Reader(card.locale(self.language), pronunciations, normalize=self.normalize)

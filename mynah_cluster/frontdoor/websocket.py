@@ -62,17 +62,17 @@ class WebSockets:
 class _Audience:
     context: str
     send: Callable[[Reply], Awaitable[None]]
-    flushes: int = 0
+    flush_id: int = 1  # of the next flush, which what we send comes before
 
     async def audio(self, data: bytes) -> None:
-        await self.send(cartesia.chunk(self.context, data))
+        await self.send(cartesia.chunk(self.context, data, self.flush_id))
 
     async def words(self, words: Sequence[Word]) -> None:
-        await self.send(cartesia.timestamps(self.context, words))
+        await self.send(cartesia.timestamps(self.context, words, self.flush_id))
 
     async def flushed(self) -> None:
-        self.flushes += 1
-        await self.send(cartesia.flush_done(self.context, self.flushes))
+        await self.send(cartesia.flush_done(self.context, self.flush_id))
+        self.flush_id += 1
 
 
 @dataclass
@@ -130,10 +130,11 @@ class _Connection:
             else:
                 await self._take(name, document)
         except RequestError as error:
-            if context := self._contexts.get(name or ""):
-                context.narration.blame(error)
-                context.task.cancel()
-                self._forget(name or "", is_cut_short=document.get("continue") is True)
+            if name:
+                if context := self._contexts.get(name):
+                    context.narration.blame(error)
+                    context.task.cancel()
+                self._forget(name, is_cut_short=document.get("continue") is True)
             await self._notify(cartesia.failure(name, error))
 
     async def _cancel(self, name: str | None) -> None:
@@ -200,8 +201,8 @@ class _Connection:
         await self._send(reply)
 
     def _forget(self, name: str, is_cut_short: bool) -> None:
-        del self._contexts[name]
-        if is_cut_short:
+        self._contexts.pop(name, None)
+        if is_cut_short and name not in self._cut_short:
             self._cut_short.append(name)
 
     async def _notify(self, reply: Reply) -> None:
@@ -233,7 +234,11 @@ class _Connection:
 
 def _write(narration: Narration, writing: Writing) -> None:
     narration.push(writing.text)
-    if writing.flushes:
-        narration.flush(answer=writing.awaits_flush)
+    if writing.awaits_flush:
+        narration.flush(answer=True)
+    elif writing.is_unbuffered and writing.may_end_falsely:
+        narration.suggest_end()
+    elif writing.is_unbuffered:
+        narration.flush(answer=False)
     if not writing.continues:
         narration.close()

@@ -65,6 +65,13 @@ class Reader:
         """All that is held, now. More text may follow."""
         return self._all_that_is_held(ends_line=False)
 
+    def suggest_end(self) -> list[Passage]:
+        """The writer takes the last mark for the end of a sentence, and may be wrong.
+
+        A sentence that plainly ends is given now, however short. One in doubt waits as ever.
+        """
+        return [*self.push(" "), *self._lone_fragment()]
+
     def close(self) -> list[Passage]:
         self._is_closed = True
         return self._all_that_is_held(ends_line=True)

@@ -116,6 +116,15 @@ def test_a_reply_is_heard_and_reaches_the_history_as_it_was_written(piper, ears,
     assert call.history == [text]
 
 
+def test_sentences_that_it_cuts_wrongly_are_spoken_whole(piper, ears):
+    text = "The box weighs approx. 3.5 kg. Read [the note. It helps](https://example.org/a) today."
+    call = converse(piper, replying(text))
+    said = "The box weighs approximately 3.5 kilograms. Read the note. It helps today."
+    assert len(call.samples) == pytest.approx(len(directly(piper, text)), abs=0.1 * RATE)
+    assert words(ears.hear(call.samples)) == words(said)
+    assert call.history[0].startswith("The box weighs approx. 3.5 kg. Read [the note. It helps]")
+
+
 def test_tokens_give_the_samples_of_http(piper):
     samples, whole = converse(piper, replying(REPLY), mode="token").samples, directly(piper, REPLY)
     assert np.array_equal(samples[: len(whole)], whole)

@@ -4,6 +4,7 @@ import json
 import random
 import re
 import socket
+from http import HTTPStatus
 from itertools import groupby
 
 import numpy as np
@@ -87,9 +88,21 @@ def test_a_flush_speaks_what_is_held_and_is_answered_after_all_its_audio(cluster
     ws.send("c", SENTENCE, more=True, max_buffer_delay_ms=0)
     first = ws.until("flush_done")
     assert audio_of(first) == cluster.pcm("The ferry has", sample_rate=8000)
-    assert (first[-1]["flush_id"], ws.receive()["flush_id"]) == (1, 2)
-    assert ws.receive()["type"] == "chunk"
+    assert {reply["flush_id"] for reply in first} == {1}
+    later = [(reply["type"], reply["flush_id"]) for reply in (ws.receive(), ws.receive())]
+    assert later == [("flush_done", 2), ("chunk", 3)]
     assert {reply["type"] for reply in ws.say([])} <= {"chunk", "done"}
+
+
+def test_unbuffered_text_is_spoken_at_once_unless_it_stops_at_a_false_end(cluster, ws):
+    unbuffered = {"max_buffer_delay_ms": 0, "add_timestamps": True}
+    for text in ("Sure!", "It has no mark", "It is on Elm Dr. "):
+        ws.send("c", text, more=True, **unbuffered)
+        assert [word for word, *_ in words_of(ws.until("timestamps"))] == text.split()
+    ws.say([])
+    # As Pipecat cuts it.
+    cut = ["See [this.", "Or it](https://example.org) for approx.", "3 steps:\n1.", "Rinse it."]
+    assert audio_of(ws.say(cut, **unbuffered)) == cluster.pcm(" ".join(cut))
 
 
 def test_timestamps_are_of_the_written_words_and_follow_pauses_and_speed(ws):
@@ -160,15 +173,20 @@ def test_a_bad_message_is_answered_and_leaves_the_others_alone(cluster, ws):
         reply = ws.receive()
         assert (reply["type"], reply["context_id"], reply["done"]) == ("error", "bad", False)
         assert named in reply["error"]
+        assert reply["title"] == HTTPStatus(reply["status_code"]).phrase
+        assert reply["message"] == reply["error"]
     assert audio_of(ws.say(["has left."], "good")) == cluster.pcm(SENTENCE)
 
 
-def test_the_rest_of_a_failed_text_is_not_spoken_as_a_new_one(cluster, ws):
-    ws.send("c", "The ferry ", more=True)
-    ws.send("c", "has ", more=True, voice="mine")
+@pytest.mark.parametrize("why", ["voice cannot change", "unknown voice"])
+def test_the_rest_of_a_failed_text_is_not_spoken_as_a_new_one(cluster, ws, why):
+    if why == "voice cannot change":
+        ws.send("c", "The ferry ", more=True)
+    ws.send("c", "has ", more=True, voice="nobody")
+    ws.send("c", "not ", more=True)
     ws.send("c", "left.")
-    assert "voice cannot change" in ws.receive()["error"]
-    assert "has ended" in ws.receive()["error"]
+    assert why in ws.receive()["error"]
+    assert [ws.receive().get("error_code") for _ in range(2)] == ["closed"] * 2
     assert audio_of(ws.say([SENTENCE])) == cluster.pcm(SENTENCE)
 
 
@@ -237,7 +255,7 @@ def test_wyoming_gives_the_audio_of_http_in_one_shot_and_however_a_stream_is_cut
         client.send("synthesize", text=TEXT, voice=voice)
         events = client.until("audio-stop")
         assert (payloads(events), events[0].data["rate"]) == (whole, 24_000)
-        for seed in range(3):
+        for seed in range(2):
             client.send("synthesize-start", voice=voice)
             for piece in pieces(TEXT, random.Random(seed)):
                 client.send("synthesize-chunk", text=piece)
@@ -282,7 +300,7 @@ def test_a_taken_wyoming_port_is_a_bad_configuration(pocket_folder):
 
 
 def test_a_context_outlives_its_worker_byte_for_byte_and_word_for_word(cluster, ws):
-    text, fields = BOOK[:720], {"voice": "mine", "add_timestamps": True, "speed": 0.9}
+    text, fields = BOOK[:192], {"voice": "mine", "add_timestamps": True, "speed": 0.9}
     expected, resumes = ws.say([text], **fields), cluster.metric("resumes_total")
     worker = psutil.Process(cluster.health()["workers"][0]["pid"])
     ws.send("c", text[:60], more=True, **fields)

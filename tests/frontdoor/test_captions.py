@@ -1,5 +1,5 @@
 from mynah_cluster.frontdoor.captions import Captions
-from mynah_cluster.text.spoken import Passage
+from mynah_cluster.text.reader import Passage
 from mynah_cluster.wire.messages import Word
 
 

@@ -49,7 +49,7 @@ def test_however_a_text_is_cut_and_whenever_it_is_spoken_it_sounds_like_the_whol
     whole, end = run(wanted.speak(card(), 0))
 
     cuts = sorted(rng.choices(range(len(text)), k=rng.choice([0, 5, len(text)])))
-    spoken, audio = wanted.dictation(card(), 0), b""
+    spoken, audio = Dictation(wanted.blank_order(card(), 0), wanted.reader(card())), b""
     for start, stop in pairwise([0, *cuts, len(text)]):
         spoken.push(text[start:stop])
         if rng.random() < 0.5:
