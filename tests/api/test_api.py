@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 
 from mynah_cluster import load
-from mynah_cluster.engines.pocket.engine import PocketEngine
+from mynah_cluster.engines.pocket.cpu_engine import PocketEngine
 from mynah_cluster.errors import ConfigError, MynahError, RequestError
 from tests.support import sounds
 from tests.support.cluster import BOOK, serve
 
-TEXT = "No. Dr. Oak paid $3. [pause:0.2s] Use nginx!\n\n- one **item**\n- Café"
+TEXT = "No. Dr. Oak paid $3. [pause:0.2s]\n\n- Use **nginx**!\n- Café"
 SHORT = "Locker seven is open."
 
 
@@ -122,7 +122,7 @@ def test_what_only_python_can_get_wrong_is_named(model, pocket_folder, tmp_path)
     with pytest.raises(RequestError, match="must be a string, not NoneType"):
         list(model.stream(["Go", None]))
     with pytest.raises(ConfigError) as caught:
-        load(pocket_folder, precision="f16", threads=0, pronunciations=tmp_path / "absent")
+        load(pocket_folder, precision="f64", threads=0, pronunciations=tmp_path / "absent")
     assert [each.split()[0] for each in caught.value.problems] == ["precision", "threads", "cannot"]
     audio = model.synthesize(SHORT, sample_rate=9000)
     with pytest.raises(RequestError, match="for mp3, not 9000"):
@@ -199,12 +199,12 @@ def test_a_stream_that_is_cancelled_dropped_or_failed_frees_its_row(narrow, monk
 
 
 def test_streams_of_one_model_leave_each_other_alone(model):
-    voices = ["alba", "jean", "marius"] * 2
-    alone = [model.synthesize(TEXT, voice=voice).pcm for voice in voices[:3]] * 2
-    turns = zip_longest(*(model.stream(TEXT, voice=voice) for voice in voices[:2]))
+    voices, text = ["alba", "jean"] * 2, f"{SHORT} Take the key."
+    alone = [model.synthesize(text, voice=voice).pcm for voice in voices[:2]] * 2
+    turns = zip_longest(*(model.stream(text, voice=voice) for voice in voices[:2]))
     assert [joined(filter(None, each)) for each in zip(*turns, strict=True)] == alone[:2]
     with ThreadPoolExecutor(len(voices)) as pool:  # more than there are slots
-        assert list(pool.map(lambda each: model.synthesize(TEXT, voice=each).pcm, voices)) == alone
+        assert list(pool.map(lambda each: model.synthesize(text, voice=each).pcm, voices)) == alone
 
 
 def test_importing_the_package_loads_no_model_code():

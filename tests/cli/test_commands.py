@@ -6,9 +6,11 @@ import sys
 
 import pytest
 
+from mynah_cluster import load
 from tests.support.cluster import BOOK, MYNAH, eventually, mynah, one_error
 
-TEXT = "Café opens now.\nIt’s late.\n\nOne. Two.\n\nThree.\n\nFour.\n" * 4
+# The link, which is never said, makes it long enough for a progress bar.
+TEXT = f"Café opens\nnow.\n\nIt’s [late](https://example.org/{'a' * 200}).\n"
 
 
 @pytest.fixture
@@ -28,9 +30,10 @@ def test_an_argument_a_windows_file_and_standard_input_sound_the_same(say, tmp_p
     assert samples == (tmp_path / "b.pcm").read_bytes() == piped[44:]
 
 
-def test_standard_input_is_spoken_as_it_arrives(say, pocket_folder):
+def test_standard_input_is_spoken_as_it_arrives(pocket_folder):
     first, rest = "The gate is open. Caf", "é opens at 6:00."
-    early = say("The gate is open.", "-o", "-", "--format", "pcm").stdout
+    model = load(pocket_folder)
+    early = model.synthesize("The gate is open.").pcm
     command = [*MYNAH, "say", "--model", pocket_folder, "-o", "-", "--format", "pcm"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as run:
         run.stdin.write(first.encode() + rest.encode()[:1])
@@ -39,7 +42,7 @@ def test_standard_input_is_spoken_as_it_arrives(say, pocket_folder):
             heard += run.stdout.read(len(early)) or pytest.fail("it stopped")
         assert heard == early
         heard += run.communicate(rest.encode()[1:])[0]
-    assert heard == say(first + rest, "-o", "-", "--format", "pcm").stdout
+    assert heard == model.synthesize(first + rest).pcm
 
 
 @pytest.mark.parametrize(
