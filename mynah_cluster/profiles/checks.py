@@ -46,10 +46,10 @@ def flags(profile: Profile) -> dict[str, Any]:
 
 def serve_arguments(profile: Profile) -> list[str]:
     """The same as words, less those that change nothing."""
-    words, shape = [f"--model={profile.model.name}"], profile.shape
+    words, shape = [], profile.shape
     for name, value in flags(profile).items():
-        if name != "model" and name not in perf.OPTIONS and value not in ("cpu", "off"):
-            text = ",".join(map(str, value)) if name == "gpus" else str(value)
+        if name not in perf.OPTIONS and value not in ("cpu", "off"):
+            text = ",".join(map(str, value)) if name in ("model", "gpus") else str(value)
             words += [f"--{name.replace('_', '-')}", text]
     switches = shape.perf_options.items()
     return words + [f"--{'' if on else 'no-'}{name.replace('_', '-')}" for name, on in switches]
