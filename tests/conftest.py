@@ -4,7 +4,7 @@ import pytest
 
 from mynah_cluster.engines import hub, registry
 from mynah_cluster.engines.seam import ModelOptions
-from tests.support import devices, stand_in
+from tests.support import devices, magpie_stand_in, stand_in
 
 
 def pytest_collection_modifyitems(items):
@@ -24,6 +24,11 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def pocket_folder(tmp_path_factory):
     return stand_in.write(tmp_path_factory.mktemp("models") / "stand-in")
+
+
+@pytest.fixture(scope="session")
+def magpie_folder(tmp_path_factory):
+    return magpie_stand_in.write(tmp_path_factory.mktemp("models") / "magpie-stand-in")
 
 
 @pytest.fixture(scope="session")

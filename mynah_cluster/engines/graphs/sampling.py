@@ -4,14 +4,19 @@ The argmax of logits / T plus Gumbel noise is a draw from softmax(logits / T). S
 an input, and the rest is a few operations that IEEE 754 rounds alike wherever they run.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mynah_cluster.engines.graphs.builder import Graph, Value
 from mynah_cluster.engines.seam import Floats
+
+if TYPE_CHECKING:  # a worker samples, but builds nothing
+    from mynah_cluster.engines.graphs.builder import Graph, Value
 
 Tokens = NDArray[np.int64]
 _COLDEST = 1e-6  # anything colder is greedy, since logits / T could overflow into a tie
@@ -47,7 +52,7 @@ class Draws:
     top_k: Tokens  # [rows, 1]
 
     @classmethod
-    def of(cls, rows: Sequence[Sampling], banned: Floats, draws: int) -> "Draws":
+    def of(cls, rows: Sequence[Sampling], banned: Floats, draws: int) -> Draws:
         vocabulary = banned.shape[1]
         return cls(
             np.stack([row.noise((draws, vocabulary)) for row in rows], axis=1),

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mynah_cluster.engines.graphs.attention import KINDS
 from mynah_cluster.engines.graphs.sessions import open_session
-from mynah_cluster.engines.graphs.slots import SlottedSession
+from mynah_cluster.engines.graphs.slots import KINDS, SlottedSession
 from mynah_cluster.engines.magpie.prior import AttentionPrior
 from mynah_cluster.engines.magpie.settings import SLICE_TOKENS, Decoding
 from mynah_cluster.engines.magpie.text import MAX_TOKENS

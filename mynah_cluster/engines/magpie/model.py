@@ -166,8 +166,9 @@ class _TextAttention:
         attention = (scores + (self._prior if has_prior else self._padding)).op("Softmax")
         if _is_among(number, self._decoding.aligning_layers):
             self._aligning.append(attention)
-        heard = attention @ values
-        heard = heard.reshape(-1, size) * self._has_text
+        # As `attention @ values`, the order of its sums would follow the batch and the threads.
+        heard = values.op("com.microsoft.FusedMatMul", attention, transA=1, transB=1)
+        heard = heard.op("Transpose", perm=[0, 2, 1]).reshape(-1, size) * self._has_text
         return layers.linear(heard, layer["cross_attention.o_net.weight"])
 
     def alignment(self) -> Value:

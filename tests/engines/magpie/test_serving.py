@@ -1,0 +1,46 @@
+"""Magpie in a real cluster."""
+
+import psutil
+import pytest
+
+from tests.support import sounds
+from tests.support.cluster import eventually, refusal, serve
+from tests.support.speech import load, say, speak
+
+RATE = 22_050
+
+
+@pytest.fixture(scope="module")
+def cluster(magpie_folder):
+    flags = "--workers", 1, "--precision", "f32", "--perf-mode", "fast"
+    with serve("--model", magpie_folder, *flags) as cluster:
+        yield cluster
+
+
+def test_every_field_reaches_the_engine(cluster, magpie_folder):
+    wishes = {"language": "fr", "temperature": 1.2, "top_k": 7, "seed": 5}
+    stepwise = say(load(magpie_folder, "f32"), speak("Oui. Non.", voice=3, **wishes))
+    for more in [{"speaker": "leo"}, {"speaker": 3, "stream": True}]:
+        is_the_same = cluster.pcm("Oui. Non.", sample_rate=RATE, **wishes, **more) == stepwise
+        assert is_the_same
+    short = cluster.pcm("Oui. Non.", sample_rate=RATE, speaker=3, max_steps=2, **wishes)
+    assert short == stepwise[: 2 * round(0.16 * RATE)] != stepwise
+    assert cluster.health()["workers"][0]["perf_options"] == ["fused_depth"]
+
+
+def test_refusals(cluster):
+    assert refusal(cluster.post(input="Hej.", language="sv")) == (400, "language_not_served")
+    assert refusal(cluster.post(input="Hello.", speaker=5)) == (400, "voice_not_found")
+    cloning = cluster.upload(sounds.save(sounds.speech_like()), name="mine")
+    assert cloning.status_code == 400
+    assert "serve a Pocket model" in cloning.text
+
+
+def test_a_stream_outlives_its_worker_byte_for_byte(cluster):
+    fields = {"input": "Le bac est en retard. " * 4, "language": "fr", "stream": True}
+    expected = cluster.post(**fields).content
+    response = cluster.post(lazily=True, **fields)
+    psutil.Process(cluster.health()["workers"][0]["pid"]).kill()
+    is_the_same = response.content == expected
+    assert is_the_same
+    eventually(lambda: cluster.metric("resumes_total") == 1)
