@@ -1,4 +1,4 @@
-"""Streaming convolutions with long kernels, in a third of the multiplications.
+"""Streaming convolutions with long kernels, in as little as a third of the multiplications.
 
 Time is cut into tiles. A Fourier transform of a tile's inputs turns the convolution into one small
 matmul for each component, and the inverse transform gives the tile's outputs. Both transforms are
@@ -21,13 +21,14 @@ from mynah_cluster.engines.seam import Floats
 Matrix = NDArray[np.float64]
 
 # Costs, in multiply-adds of a large matmul. They only steer the choice between exact forms.
-_FETCH = 6  # a weight, from memory
+_FETCH = 14  # a weight, from memory
 _COPY = 12  # an activation
+_GATHER = 300  # a token, however narrow
 _TRANSFORM = 1.5  # a multiply-add in a transform, whose matrices are thin
 _LONGEST_TILE = 32
 # Up to here the runtime sums a batched matmul in one pass, so in one order on any threads, and
 # packing its weights in every run is cheaper than a node for each.
-_WIDEST_BATCHED = 64
+_WIDEST_BATCHED = 128
 
 
 def causal_conv(
@@ -37,7 +38,8 @@ def causal_conv(
     _, channels, kernel = weight.shape
     tilings = (Tiling(steps, kernel, dilation, tile) for tile in range(2, _LONGEST_TILE + 1))
     best = min(tilings, key=lambda tiling: tiling.cost(channels))
-    if best.cost(channels) < kernel * (steps * (channels + _COPY) + channels * _FETCH):
+    untiled = kernel * (steps * (channels + _COPY + _GATHER / channels) + channels * _FETCH)
+    if best.cost(channels) < untiled:
         return tiled_conv(x, name, best, weight, bias)
     windows = layers.with_history(x, name, steps, channels, kernel, dilation)
     return layers.linear(windows, weight.transpose(0, 2, 1).reshape(len(weight), -1), bias)
@@ -69,20 +71,21 @@ class Tiling:
         """[span, count], into the history and the steps. Tiles that overhang repeat the last."""
         block, phase = np.divmod(np.arange(self.count), self.dilation)
         places = (np.arange(self.span)[:, None] + block * self.length) * self.dilation + phase
-        return np.minimum(places, self.history + self.steps - 1)
+        return np.asarray(np.minimum(places, self.history + self.steps - 1))
 
     def outputs(self) -> NDArray[np.int64]:
         """Where each step is among the tiles' [length * count] results."""
         turn, phase = np.divmod(np.arange(self.steps), self.dilation)
         block, place = np.divmod(turn, self.length)
-        return place * self.count + block * self.dilation + phase
+        return np.asarray(place * self.count + block * self.dilation + phase)
 
     def cost(self, channels: int) -> float:
         """Of one row's call, for each channel."""
         products = (3 * self.span - 1) // 2
         transforms = _TRANSFORM * products * (self.span + self.length)
         copies = _COPY * (self.span + 2 * products + 2 * self.length)
-        tile = products * channels + transforms + copies
+        gathers = _GATHER * (self.span + self.length) / channels
+        tile = products * channels + transforms + copies + gathers
         return self.count * tile + products * channels * _FETCH
 
 
@@ -108,8 +111,8 @@ def _each_by_its_own(spectra: Value, kernels: Floats) -> Value:
         return spectra @ kernels
     count = len(kernels)
     parts = spectra.graph.node("Split", [spectra], outputs=count, axis=1, num_outputs=count)
-    first, *rest = (part @ kernel for part, kernel in zip(parts, kernels, strict=True))
-    return first.op("Concat", *rest, axis=1)
+    products = [part @ kernel for part, kernel in zip(parts, kernels, strict=True)]
+    return spectra.graph.node("Concat", products, axis=1)[0]
 
 
 def _transforms(tiling: Tiling) -> tuple[Matrix, Matrix, Matrix]:
