@@ -227,6 +227,8 @@ def _discriminators(w):
         for layer, (inputs, kernel) in enumerate([(2, 9), (32, 9), (32, 9), (32, 9), (32, 3)]):
             w.normed_conv(f"{net}.conv_layers.{layer}.conv", 32, inputs, 3, kernel)
         w.normed_conv(f"{net}.conv_post.conv", 1, 32, 3, 3)
+    for resolution, window in enumerate((512, 1024)):
+        w.draw(f"{spectra}.discriminators.{resolution}.window", window)
     w.draw(f"{speech}.resample.kernel", (320, 1, 459))
     w.normed_conv(f"{speech}.pre", 64, 9984, 1)
     for layer, (inputs, outputs) in enumerate(pairwise((64, 128, 256, 256))):

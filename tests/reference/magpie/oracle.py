@@ -88,7 +88,7 @@ def tokens(model, text, language="en"):
 def infer(model, ids, speaker=0):
     """`infer_batch` for one text, guided and sampled by `model.inference_parameters`."""
     batch = {"text": torch.tensor([ids]), "text_lens": torch.tensor([len(ids)])}
-    with contextlib.redirect_stdout(io.StringIO()):
+    with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
         return model.infer_batch(
             batch | {"speaker_indices": speaker},
             use_cfg=True,
@@ -108,7 +108,7 @@ def write(folder, size=magpie_stand_in.SMALL):
     """The stand-in, restored into NeMo's models and written by their `save_to`."""
     folder = Path(folder).absolute()
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
         ours = magpie_stand_in.write(scratch, size)
         load_codec(ours).save_to(str(folder / CODEC))
         model = _restore(ours)
