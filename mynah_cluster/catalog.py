@@ -47,6 +47,8 @@ class ModelCard(Struct, frozen=True, kw_only=True):
     cloning_remedy: str = "serve a Pocket model"  # what to do where it cannot clone from a clip
     device: Device = "cpu"
     perf_options: tuple[str, ...] = ()  # those that are in effect
+    licence: str | None = None  # of the weights, where using them means accepting terms
+    missing_extras: tuple[str, ...] = ()  # languages that an extra of the same name would add
 
     @property
     def short_name(self) -> str:
@@ -115,8 +117,11 @@ def _speaking(cards: Sequence[ModelCard], language: str) -> Sequence[ModelCard]:
     base = wanted.partition("-")[0]
     found = [card for card in cards if any(tag.partition("-")[0] == base for tag in card.languages)]
     if not found:
+        has_remedy = any(base in card.missing_extras for card in cards)
+        remedy = f" without an extra: {install_extra(base)}, and start again" if has_remedy else ""
         raise RequestError(
-            f"language {quoted(language)} is not served by {_listed(c.name for c in cards)}; "
+            f"language {quoted(language)} is not served by {_listed(c.name for c in cards)}"
+            f"{remedy}; "
             f"choose from: {_listed(tag for card in cards for tag in card.languages)}",
             param="language",
             code="language_not_served",
@@ -124,6 +129,10 @@ def _speaking(cards: Sequence[ModelCard], language: str) -> Sequence[ModelCard]:
     if wanted == base:
         return found
     return sorted(found, key=lambda card: wanted not in map(folded, card.languages))
+
+
+def install_extra(name: str) -> str:
+    return f"pip install 'mynah-cluster[{name}]'"
 
 
 def _by_name(card: ModelCard, voice: str | int) -> int | None:

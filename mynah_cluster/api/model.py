@@ -112,9 +112,9 @@ def load(
 ) -> Model:
     """Download and convert a model if need be, and load it into this process.
 
-    `model` is a name from `mynah models`, a Pocket folder or a Piper .onnx. `slots` is how many
-    streams may be in the middle of a sentence at once. `options` can name single performance
-    options, and `device`, `precision` and `perf_mode` override what it says.
+    `model` is a name from `mynah models`, a Pocket or Magpie folder, or a Piper .onnx. `slots` is
+    how many streams may be in the middle of a sentence at once. `options` can name single
+    performance options, and `device`, `precision` and `perf_mode` override what it says.
     """
     problems = Problems()
     problems.add(*wrong_choices({"device": device, "precision": precision, "perf_mode": perf_mode}))

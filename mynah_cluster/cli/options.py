@@ -10,7 +10,9 @@ from mynah_cluster.errors import ConfigError, Problems
 from mynah_cluster.host import gpus
 from mynah_cluster.paths import expanded
 
-MODEL_HELP = "a name from `mynah models`, a Pocket folder or a Piper .onnx (pocket/english)"
+MODEL_HELP = (
+    "a name from `mynah models`, a Pocket or Magpie folder, or a Piper .onnx (pocket/english)"
+)
 
 
 def add_model_options(parser: ArgumentParser) -> None:

@@ -4,6 +4,7 @@ import textwrap
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 
+from mynah_cluster.catalog import install_extra
 from mynah_cluster.cli.options import MODEL_HELP, add_model_options, model_options
 
 
@@ -19,6 +20,10 @@ def run(arguments: Namespace) -> None:
     for name in arguments.models or [None]:
         card = registry.prepare(name, options).card
         print(f"{card.name} is ready: {', '.join(card.languages)}, {card.precision}")
+        if card.licence:
+            print(f"  licence: {card.licence}")
+        for language in card.missing_extras:
+            print(f"  for {language} too: {install_extra(language)}")
         by_licence = defaultdict(list)
         for voice in card.voices:
             by_licence[voice.licence].append(voice.name)

@@ -15,7 +15,7 @@ from mynah_cluster.paths import expanded
 
 DEFAULT_MODEL = "pocket/english"
 FALLBACK_MODEL = "piper/en_US-ljspeech-medium"
-_ENGINES = ("pocket", "piper")
+_ENGINES = ("pocket", "magpie", "piper")
 
 log = logging.getLogger(__name__)
 
@@ -73,8 +73,8 @@ def _prepare(model: str, options: ModelOptions) -> PreparedModel:
         raise ModelError(f"name the engine too, as in pocket/english or {FALLBACK_MODEL}")
     if path.exists():
         raise ModelError(
-            f"{path} is not a model: name the folder that holds Pocket's model.safetensors, "
-            "or a Piper .onnx file beside its .json"
+            f"{path} is not a model: name the folder that holds Pocket's model.safetensors "
+            "or Magpie's two .nemo archives, or a Piper .onnx file beside its .json"
         )
     raise ModelError(
         f"no model or path named {quoted(model, 200)}; names look like {DEFAULT_MODEL} or "

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from mynah_cluster.engines.pocket.releases import GATED_REPO, RELEASES
 
 TOKEN = "hf_accepted"
+_LARGE = (".safetensors", ".nemo")  # these live on another host
 
 
 class MockHub(ThreadingHTTPServer):
@@ -63,7 +64,7 @@ class _Handler(BaseHTTPRequestHandler):
         from_storage = self.path.startswith("/storage/")
         repo, _, rest = unquote(self.path).removeprefix("/storage")[1:].partition("/resolve/")
         revision, _, path = rest.partition("/")
-        commit = {"X-Repo-Commit": hub.main if revision == "main" else revision}
+        commit = {"X-Repo-Commit": revision if len(revision) == len(hub.main) else hub.main}
         accepted = self.headers.get("Authorization") == f"Bearer {TOKEN}"
         if repo in hub.refused_repos:
             return self.reply(403, {})
@@ -73,7 +74,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self.reply(404, commit | {"X-Error-Code": "EntryNotFound"})
         body = hub.files[repo, revision, path].read_bytes()
         etag = f'"{hashlib.sha256(path.encode() + body).hexdigest()}"'
-        if path.endswith(".safetensors") and not from_storage:  # large files live on another host
+        if path.endswith(_LARGE) and not from_storage:
             location = f"http://localhost:{hub.server_port}/storage{self.path}"
             linked = {"X-Linked-Etag": etag, "X-Linked-Size": len(body), "Location": location}
             return self.reply(302, commit | linked)
