@@ -1,6 +1,7 @@
 """A worker's text front end."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from mynah_cluster.engines.magpie.text.languages import nearest, token_limit
@@ -8,6 +9,8 @@ from mynah_cluster.engines.magpie.text.settings import TextSettings, Vocabulary,
 from mynah_cluster.engines.magpie.text.tables import Shelf
 from mynah_cluster.text.clean import is_speakable
 from mynah_cluster.text.segments import Segmenter
+
+_REMEMBERED = 32  # texts; a segment is measured before it is spoken
 
 
 class FrontEnd:
@@ -29,15 +32,20 @@ class FrontEnd:
     def split(self, text: str, language: str | None = None) -> Iterator[str]:
         """Leaves out a segment that is all in another script: given no sounds, a model babbles."""
         tag = nearest(language, self._languages)
-        tokenizer = self._tokenizers[tag]
-        segmenter = Segmenter(lambda part: len(tokenizer.tokens(part)), token_limit(tag))
-        return filter(tokenizer.can_say, segmenter.split(text))
+        tokenizer, limit = self._tokenizers[tag], token_limit(tag)
+
+        def size(part: str) -> int:
+            """A character is seldom less than a token, and Japanese is slow to read in vain."""
+            return len(part) if len(part) > limit else len(tokenizer.tokens(part))
+
+        return filter(tokenizer.can_say, Segmenter(size, limit).split(text))
 
 
 class _Tokenizer:
     def __init__(self, vocabulary: Vocabulary, shelf: Shelf, end: int) -> None:
         self._recipe, self._end = vocabulary.recipe, end
         self._transcribe = vocabulary.recipe.transcriber(shelf)
+        self._known = lru_cache(_REMEMBERED)(self._known_symbols)
         # Of a symbol that is listed twice, NeMo uses the later id.
         self._ids = {each: n for n, each in enumerate(vocabulary.symbols, vocabulary.offset)}
 
@@ -47,5 +55,5 @@ class _Tokenizer:
     def can_say(self, text: str) -> bool:
         return any(map(is_speakable, self._known(text)))
 
-    def _known(self, text: str) -> list[str]:
+    def _known_symbols(self, text: str) -> list[str]:
         return [symbol for symbol in self._transcribe(text) if symbol in self._ids]

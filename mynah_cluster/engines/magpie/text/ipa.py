@@ -57,7 +57,7 @@ _ENGLISH_RUNS, _OTHER_RUNS = _runs("A-Za-z"), _runs(_LETTERS)
 class _G2p(Struct, frozen=True):
     phoneme_dict: str | list[str]
     locale: _Locale | None = "en-US"
-    heteronyms: str | list[str] | None = None  # a file, or the words themselves
+    heteronyms: str | None = None
     ignore_ambiguous_words: bool = True
     use_chars: bool = False
     use_stresses: bool | None = True
@@ -82,15 +82,14 @@ class Ipa(Recipe, frozen=True, kw_only=True, tag=nemo_class("IPATokenizer")):
     fixed_vocab: None = None
 
     def files(self) -> list[str]:
-        heteronyms = self.g2p.heteronyms
-        return [*self.g2p.dictionaries, *([heteronyms] if isinstance(heteronyms, str) else [])]
+        return [*self.g2p.dictionaries, *filter(None, [self.g2p.heteronyms])]
 
     def compile(self, read: ReadFile, shelf: Shelf) -> list[str]:
         g2p = self.g2p
         sounds, symbols = _lexicon(_entries(map(read, g2p.dictionaries)), g2p)
-        listed = _lines(read(g2p.heteronyms)) if isinstance(g2p.heteronyms, str) else g2p.heteronyms
+        heteronyms = _lines(read(g2p.heteronyms) if g2p.heteronyms else "")
         shelf.put("sounds", sounds)
-        shelf.put("heteronyms", {cased(word, g2p.grapheme_case): 1 for word in listed or ()})
+        shelf.put("heteronyms", {cased(word, g2p.grapheme_case): 1 for word in heteronyms})
 
         own = _OWN_PUNCTUATION.get(self.locale, "") if self.locale_specific_punct else ""
         return [*sorted(symbols.union(self.marks(PUNCTUATION + own))), SPACE, *RESERVED]
@@ -164,7 +163,9 @@ class _Words:
     def _run(self, run: str) -> list[str]:
         if known := self._known(run):
             return known
-        parts = (self._known(part) or self.g2p.spelt(part) for part in run.split("-"))
+        parts = (
+            self._known(part) or self.g2p.spelt(self._headword(part)) for part in run.split("-")
+        )
         return [symbol for part in parts for symbol in ("-", *part)][1:]
 
     def _known(self, word: str) -> list[str]:
@@ -173,20 +174,20 @@ class _Words:
             return list(word)
         if word in self.heteronyms:
             return self.g2p.spelt(word)  # the model has the context to tell which is meant
-        sounds = self._listed(word) if self.g2p.grapheme_case == "mixed" else self.sounds.get(word)
-        if self.g2p.locale == "en-US" and self._listed(word) is None:
+        sounds = self.sounds.get(self._headword(word))
+        if sounds is None and self.g2p.locale == "en-US":
             sounds = self._with_s(word)
         return list(sounds or "")
 
-    def _listed(self, word: str) -> str | None:
-        sounds: str | None = self.sounds.get(word)
-        return self.sounds.get(word.upper()) if sounds is None else sounds
+    def _headword(self, word: str) -> str:
+        """A dictionary in mixed case has each word in capitals too, which match any other case."""
+        return word.upper() if word not in self.sounds and word.upper() in self.sounds else word
 
     def _with_s(self, word: str) -> str | None:
         """An English possessive or plural, from its stem. Only a t makes the ending voiceless."""
         for suffix in ("'s", "s"):
             stem = word[: -len(suffix)]
-            if word.lower().endswith(suffix) and (sounds := self._listed(stem)):
+            if word.lower().endswith(suffix) and (sounds := self.sounds.get(self._headword(stem))):
                 endings = {"t": "s", "s": "ɪz" if suffix == "'s" else "z"}
-                return sounds + endings.get(stem[-1].lower(), "z")
+                return f"{sounds}{endings.get(stem[-1].lower(), 'z')}"
         return None

@@ -55,9 +55,23 @@ class Japanese(Recipe, frozen=True, kw_only=True, tag=nemo_class("JapanesePhonem
     def transcriber(self, shelf: Shelf) -> Transcribe:
         from pyopenjtalk import run_frontend
 
+        _keep_to_one_thread()
         run_frontend(_WARM_UP)
         case = self.g2p.ascii_letter_case
         return lambda text: symbols(run_frontend(cased(text.lower(), case)), ascii_letters(case))
+
+
+def _keep_to_one_thread() -> None:
+    """Its two tiny models would each hold a thread on every core of the host, in every worker."""
+    from onnxruntime import InferenceSession, SessionOptions
+    from pyopenjtalk.yomi_model import nani_predict as models
+
+    options = SessionOptions()
+    options.intra_op_num_threads = 1
+    models.enc_session, models.model_session = (
+        InferenceSession(models.MODEL_DIR / name, options, ["CPUExecutionProvider"])
+        for name in ("nani_enc.onnx", "nani_model.onnx")
+    )
 
 
 def symbols(words: Sequence[Word], letters: str) -> Iterator[str]:

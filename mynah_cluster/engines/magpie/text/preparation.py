@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from mynah_cluster.engines.magpie.archive import Archive
 
 _MODEL_TOKENS = 2  # a start mark, which is never used, and the end mark follow the vocabularies
+
+log = logging.getLogger(__name__)
 
 
 def prepare(archive: Archive) -> TextSettings:
@@ -71,6 +74,7 @@ def _languages(archive: Archive, recipes: dict[str, AnyRecipe]) -> dict[str, int
 
 
 def _compile(archive: Archive, recipes: dict[str, AnyRecipe], folder: Path) -> None:
+    log.info("indexing the dictionaries of %s; this happens once", archive.path.name)
     vocabularies, offset = [], 0
     for number, (name, recipe) in enumerate(recipes.items()):
         try:

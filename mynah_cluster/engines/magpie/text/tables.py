@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-_REMEMBERED = 4096  # a sentence is measured several times before it is spoken
+_REMEMBERED = 4096  # words
 
 
 class Table:
