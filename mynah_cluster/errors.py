@@ -44,6 +44,10 @@ class ModelError(ConfigError):
     """A model's name or files are wrong."""
 
 
+class DeviceError(MynahError):
+    """A GPU has failed. CUDA stays broken for the rest of the process."""
+
+
 class HubError(MynahError):
     """The model hub did not deliver a file."""
 

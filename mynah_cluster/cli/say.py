@@ -62,7 +62,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--encoding", help="of the text, where it is not UTF-8, UTF-16 or UTF-32")
     add("--model", help=MODEL_HELP)
     add("--voice", help="a preset's name or index, or a cloned voice")
-    add("--language", help="fail unless the model speaks this")
+    add("--language", help="of the text; the model must speak it")
     add("--seed", type=int, help="-1 draws one (42)")
     add("--temperature", type=float, help="0 turns the noise off")
     add("--speed", type=float, help="0.25 to 4, at the same pitch (1)")

@@ -143,8 +143,9 @@ class Supervisor:
         if not self._to_replace or self._leaving:
             return
         post = self._to_replace[0]
-        if self._successor is None and post.leaves_first and post.holder:
-            self._retire(post.holder, now)
+        if self._successor is None and post.leaves_first and post.start_at < math.inf:
+            if post.holder:
+                self._retire(post.holder, now)
             post.holder, post.start_at = None, math.inf
         elif self._successor is None:
             self._successor = _Tenure(post.start(post.restarts), now)
@@ -154,7 +155,7 @@ class Supervisor:
         elif self._successor.ready_at:
             if post.holder:
                 self._retire(post.holder, now)
-            post.holder, self._successor = self._successor, None
+            post.holder, post.start_at, self._successor = self._successor, now, None
             self._to_replace.popleft()
             log.info("%s is replaced", post.name)
 

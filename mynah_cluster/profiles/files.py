@@ -56,7 +56,7 @@ def parse(text: str) -> Profile:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"not valid TOML: {error}") from None
-    if (version := document.get("format", FORMAT)) != FORMAT:
+    if isinstance(version := document.get("format", FORMAT), int) and version != FORMAT:
         raise ConfigError(f"its format is {quoted(version)}, and this version reads {FORMAT}")
     if problems := list(_problems(document, Profile, "")):
         raise ConfigError(*problems)

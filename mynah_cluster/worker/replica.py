@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from mynah_cluster.engines.seam import AnyEngine, Clone
-from mynah_cluster.errors import first_line
+from mynah_cluster.errors import DeviceError, first_line
 from mynah_cluster.wire.messages import Chunk, End, Learn, Reason, Report, Speak, StatePart, Step
 from mynah_cluster.worker import scheduler
 from mynah_cluster.worker.clones import CloneCache
@@ -175,6 +175,8 @@ class Replica:
         return len([output for output in outputs if output.capped])
 
     def _fail(self, streams: list[Speaking], error: Exception) -> None:
+        if isinstance(error, DeviceError):
+            raise error  # so that a new worker takes over, instead of this one failing everybody
         if self._logs_failures:
             names = [stream.speak.stream for stream in streams]
             log.exception("the engine failed", extra={"facts": {"streams": names}})

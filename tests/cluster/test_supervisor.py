@@ -120,3 +120,15 @@ def test_on_a_gpu_a_worker_leaves_before_its_successor_starts(successor_starts):
         scene.wait(0.25)
     assert scene.counts() == [2 if successor_starts else 3, 1]
     assert scene.children["b"][0].was_asked == successor_starts
+
+
+def test_a_reload_during_a_restart_delay_starts_one_worker_on_a_gpu():
+    scene = Scene(leaves_first=True)
+    while scene.counts()[0] < 5:
+        scene.children["a"][-1].exit_code = -9
+        scene.wait()
+    scene.children["a"][-1].exit_code = -9
+    scene.wait()
+    scene.supervisor.replace_workers()
+    scene.wait(10)
+    assert scene.counts()[0] == 6

@@ -9,8 +9,8 @@ from mynah_cluster.errors import ConfigError
 from mynah_cluster.host import gpus
 from mynah_cluster.qualify.doctor import gpu_advice
 from tests.support.cluster import mynah, one_error
-from tests.support.cuda_kernels import one_node
 from tests.support.devices import gpu
+from tests.support.speech import load
 
 GIB = 2**30
 
@@ -24,11 +24,12 @@ def test_without_a_gpu(pocket_folder, command):
 
 
 @pytest.mark.filterwarnings("ignore:Specified provider")
-def test_a_provider_that_does_not_load_is_no_reason_to_use_the_cpu(monkeypatch):
-    if cuda.has_provider():
-        monkeypatch.setattr(cuda, "PROVIDER", "AbsentExecutionProvider")
+def test_a_provider_that_does_not_load_is_no_reason_to_use_the_cpu(pocket_folder, monkeypatch):
+    monkeypatch.setattr(gpus, "own", gpu)
+    monkeypatch.setattr(cuda, "has_provider", lambda: True)
+    monkeypatch.setattr(cuda, "PROVIDER", "AbsentExecutionProvider")
     with pytest.raises(ConfigError, match=r"CUDA provider cannot start.*onnxruntime-gpu"):
-        cuda.open_session(one_node("Relu"), replays=False)
+        load(pocket_folder, device="cuda")
 
 
 def test_only_pocket_has_a_gpu_form(piper_graph, pocket_folder):
@@ -48,6 +49,7 @@ def test_the_slots_that_it_advises_do_fit():
 def test_memory_that_runs_out_while_loading_is_explained(monkeypatch):
     monkeypatch.setattr(gpus, "own", gpu)
     monkeypatch.setattr(cuda, "require_provider", lambda: None)
+    monkeypatch.setattr(cuda, "start", lambda: None)
     refusal = pytest.raises(ConfigError, match="ran out of memory for 8 slots")
     with refusal, room.for_slots(8, room.Needs(0, 0), "cuda"):
         raise RuntimeError("CUDA failure 2: out of memory ; GPU=0")

@@ -3,6 +3,7 @@
 import random
 import shutil
 from collections import defaultdict
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from mynah_cluster.audio.pcm import FULL_SCALE
 from mynah_cluster.engines.graphs import resident, sessions
 from mynah_cluster.engines.pocket.settings import RESIDENT_VOICE_POSITIONS
 from mynah_cluster.engines.seam import Clone, Segment
-from mynah_cluster.errors import MynahError, RequestError
+from mynah_cluster.errors import DeviceError, MynahError, RequestError
 from mynah_cluster.wire.messages import Reason
 from mynah_cluster.worker.replica import Replica
 from tests.support import stand_in
@@ -158,3 +159,24 @@ def test_a_frame_is_one_upload_and_one_download_and_binds_nothing(
             monkeypatch.setattr(kind, name, lambda *a, f=real, n=name: calls.append(n) or f(*a))
     engine.step(rows[1:])
     assert calls == ["update_inplace", "run_with_iobinding", "numpy"]
+
+
+def test_a_failed_device_ends_the_worker_and_not_just_its_streams(pocket_folder, monkeypatch):
+    replica = Replica(load(pocket_folder, "f16", slots=2), 2)
+    replica.add(speak("Hello there."))
+    replica.step()
+    monkeypatch.setattr(
+        sessions.Session, "run_with_iobinding", Mock(side_effect=RuntimeError("700"))
+    )
+    with pytest.raises(DeviceError, match="the device failed: 700"):
+        replica.step()
+
+
+def test_a_burst_is_prefilled_within_the_budget_of_each_step(pocket_folder, monkeypatch):
+    runs, real = [], resident.Program.run
+    replica = Replica(load(pocket_folder, "f16", slots=40), 40, clock=lambda: 0.05 * len(runs))
+    monkeypatch.setattr(resident.Program, "run", lambda *a: runs.append(len(a[1])) or real(*a))
+    for number in range(40):
+        replica.add(speak("Hello there.", str(number)))
+    assert [step.width for step in replica.step().steps] == [16]
+    assert runs == [16, 16]

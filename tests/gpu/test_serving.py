@@ -61,13 +61,14 @@ def test_a_gpu_worker_beside_a_cpu_worker(pocket_folder):
 def test_more_slots_than_fit_are_refused(pocket_folder):
     hold = (
         "from mynah_cluster.host import gpus; import onnxruntime as o;"
-        "size = gpus.own().free_bytes - (2 << 30); o.preload_dlls(cudnn=False);"
-        "held = o.OrtValue.ortvalue_from_shape_and_type([size], 2, 'cuda'); print(); input()"
+        "import ctypes as c; size = gpus.own().free_bytes - (4 << 30); o.preload_dlls(cudnn=False);"
+        "print(c.CDLL('libcudart.so.13').cudaMalloc(c.byref(c.c_void_p()), c.c_size_t(size)));"
+        "input()"
     )
     command = [sys.executable, "-u", "-c", hold]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
         try:
-            assert other.stdout.readline()
+            assert other.stdout.readline() == b"0\n"
             flags = "--device", "cuda", "--workers", 1, "--slots", 1024, "--port", 0
             assert "GiB free; " in one_error(mynah("serve", "--model", pocket_folder, *flags), 78)
         finally:

@@ -5,10 +5,12 @@ import functools
 import io
 from collections.abc import Iterator
 from importlib import metadata
+from pathlib import Path
 
 import onnxruntime
 
 from mynah_cluster.engines.graphs import sessions
+from mynah_cluster.engines.graphs.builder import Graph
 from mynah_cluster.errors import ConfigError, first_line
 
 PROVIDER = "CUDAExecutionProvider"
@@ -43,6 +45,13 @@ def require_provider() -> None:
         raise ConfigError(str(wheel_problem(installed_wheels(), has_provider=False)))
 
 
+def start() -> None:
+    """Ahead of any allocation, which would find neither CUDA's libraries nor a good complaint."""
+    graph = Graph(Path("probe"))
+    graph.output("y", graph.input("x", [1]).op("Relu"))
+    open_session(graph.serialize(), replays=False)
+
+
 def open_session(graph: bytes, replays: bool) -> sessions.Session:
     """With `replays`, each width's first runs are recorded as a CUDA graph."""
     options = sessions.as_built(threads=1)
@@ -59,6 +68,8 @@ def open_session(graph: bytes, replays: bool) -> sessions.Session:
     except Exception as error:
         if is_out_of_memory(error):
             raise
+        if replays:
+            open_session(graph, replays=False)  # which can name a node that stands in the way
         raise _cannot_start(first_line(error)) from None
     if PROVIDER not in session.get_providers():
         raise _cannot_start(complaints or "ONNX Runtime fell back to the CPU")

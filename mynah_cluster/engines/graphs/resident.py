@@ -7,6 +7,7 @@ import math
 import time
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from onnxruntime import IOBinding, OrtValue, RunOptions
 from mynah_cluster.catalog import Device
 from mynah_cluster.engines.graphs import cuda, sessions
 from mynah_cluster.engines.graphs.builder import HALF, Graph
+from mynah_cluster.errors import DeviceError, first_line
 
 Array = NDArray[Any]
 
@@ -151,9 +153,10 @@ class Program:
     def run(self, upload: Array) -> Array:
         """The download, which is empty for a program without one."""
         bound, start = self._bound[len(upload)], time.perf_counter()
-        bound.upload.update_inplace(upload)
-        self._session.run_with_iobinding(bound.binding, bound.options)
-        download: Array = bound.download.numpy() if bound.download else upload[:0]
+        with _failing_for_good():
+            bound.upload.update_inplace(upload)
+            self._session.run_with_iobinding(bound.binding, bound.options)
+            download: Array = bound.download.numpy() if bound.download else upload[:0]
         sessions.seconds_in[self._name] += time.perf_counter() - start
         return download if self._device == "cuda" else download.copy()  # a CPU lends its buffer
 
@@ -201,6 +204,15 @@ class PrefixBank:
         place = self.tensor.rows(entry * self._caches, (entry + 1) * self._caches)
         place.bind(binding, "padded", as_output=True)
         self._writer.run_with_iobinding(binding)
+
+
+@contextmanager
+def _failing_for_good() -> Iterator[None]:
+    """No request can make a run fail, since shapes are fixed and memory is taken ahead."""
+    try:
+        yield
+    except Exception as error:
+        raise DeviceError(f"the device failed: {first_line(error)}") from error
 
 
 def padding_graph() -> Graph:

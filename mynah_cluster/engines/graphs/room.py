@@ -10,7 +10,7 @@ from mynah_cluster.errors import ConfigError
 from mynah_cluster.host import gpus
 
 _RUNTIME_BYTES = 1 << 30  # CUDA's context, its kernels and cuBLAS's workspaces
-_REMEDY = "stop what else uses the GPU, or turn --int8-kv on"
+_REMEDY = "stop what else uses the GPU, or try --int8-kv"
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ def for_slots(slots: int, needs: Needs, device: Device) -> Iterator[None]:
     if shortfall := needs.shortfall(slots, gpu):
         raise ConfigError(shortfall)
     try:
+        cuda.start()
         yield
     except Exception as error:
         if not cuda.is_out_of_memory(error):

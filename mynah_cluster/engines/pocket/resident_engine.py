@@ -97,12 +97,14 @@ class ResidentEngine:
         return slot
 
     def prefill(self, row: int) -> bool:
-        """The next step does it, for all new rows at once."""
+        """A full batch goes now, within the caller's budget. The next step does what is left."""
+        if len(self._unread) >= _WIDEST_PREFILL:
+            self._begin_some()
         return True
 
     def step(self, rows: Sequence[int]) -> list[Output]:
         while self._unread:
-            self._begin([self._unread.popitem() for _ in range(_WIDEST_PREFILL) if self._unread])
+            self._begin_some()
         slots = np.array(rows)
         for slot in slots[self._frame[slots] % _NOISE_FRAMES == 0].tolist():
             self._rngs[slot].standard_normal(dtype=np.float32, out=self._noise[slot])
@@ -133,6 +135,9 @@ class ResidentEngine:
             lesson.cancel()
         self._check_length(lesson.result().frames)
         return lesson.result()
+
+    def _begin_some(self) -> None:
+        self._begin([self._unread.popitem() for _ in range(_WIDEST_PREFILL) if self._unread])
 
     def _begin(self, rows: list[tuple[int, Opening]]) -> None:
         upload = np.zeros((self._prefill.width_for(len(rows)), 4 + MAX_TOKENS), np.float32)
