@@ -79,7 +79,7 @@ def teacher_forced(engine, trace):
     parallel = engine.parallel_logits(np.concatenate(trace["hidden"]))
     local = np.array(local)[..., SOME_LOGITS]
     return {
-        "encoder": snr(reading.memory[-2:, :tokens], trace["memory"]),
+        "encoder": snr(engine.decoder.texts[-2:, row.slot, :tokens], trace["memory"]),
         "prefix": snr(prefixes[0], trace["prefixes"][0]),
         "unconditional prefix": snr(prefixes[1], trace["prefixes"][1]),
         "decoder": snr(hidden, trace["hidden"]),

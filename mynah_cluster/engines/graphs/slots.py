@@ -59,14 +59,14 @@ class SlottedSession:
         shapes = {each.name: each.shape for each in session.get_inputs() if each.name in carried}
         layers = sum(name.startswith("keys.") for name in shapes)
         _, heads, _, head_size = shapes.get("keys.0", (0, 0, 0, 0))
-        self.cache = _lazy_zeros(
+        self.cache = lazy_zeros(
             (layers, 2, slots, heads, capacity, head_size),
             np.float32 if scales is None else np.int8,
         )
         self.lengths = np.zeros(slots, np.int32)
         self._evicted = np.zeros(slots, np.int32)
         self._histories = {
-            name: _lazy_zeros((slots, *shape[1:]), np.float32)
+            name: lazy_zeros((slots, *shape[1:]), np.float32)
             for name, shape in shapes.items()
             if shape[0] == "rows"
         }
@@ -93,7 +93,7 @@ class SlottedSession:
         if capacity <= self._capacity:
             return
         old, self._capacity = self.cache, capacity
-        self.cache = _lazy_zeros((*old.shape[:4], capacity, old.shape[5]), old.dtype)
+        self.cache = lazy_zeros((*old.shape[:4], capacity, old.shape[5]), old.dtype)
         for slot, length in enumerate(self.lengths):
             self.cache[:, :, slot, :, :length] = old[:, :, slot, :, :length]
         self._bound_slots = slice(0)
@@ -166,7 +166,7 @@ class SlottedSession:
         return self._binding
 
 
-def _lazy_zeros(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
+def lazy_zeros(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
     """Memory that counts only once written. NumPy's own asks for huge pages, which fill at once."""
     if not (size := np.dtype(dtype).itemsize * math.prod(shape)):
         return np.zeros(shape, dtype)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mynah_cluster.engines.graphs.sessions import open_session
-from mynah_cluster.engines.graphs.slots import KINDS, SlottedSession
+from mynah_cluster.engines.graphs.slots import KINDS, Inputs, SlottedSession, lazy_zeros
 from mynah_cluster.engines.magpie.prior import AttentionPrior
 from mynah_cluster.engines.magpie.settings import SLICE_TOKENS, Decoding
 from mynah_cluster.engines.magpie.text import MAX_TOKENS
@@ -19,10 +19,9 @@ UNCONDITIONAL = "unconditional.npy"
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """A request's text, and how far the decoder has come in it."""
+    """Where a request's text is, and how far the decoder has come in it."""
 
     slot: int
-    memory: Floats  # [layers x keys and values, MAX_TOKENS, head size]
     prior: AttentionPrior
 
 
@@ -39,8 +38,11 @@ class Decoder:
             output=("hidden", "alignment"),
         )
         layers = range(len(self.session.cache))
-        self._memory_names = [f"text_{kind}.{layer}" for layer in layers for kind in KINDS]
-        self._head_size = next(i.shape[2] for i in session.get_inputs() if i.name == "text_keys.0")
+        names = [f"text_{kind}.{layer}" for layer in layers for kind in KINDS]
+        head_size = next(i.shape[2] for i in session.get_inputs() if i.name == names[0])
+        self.texts = lazy_zeros((len(names), slots, MAX_TOKENS, head_size), np.float32)
+        self._text_inputs = dict(zip(names, self.texts, strict=True))
+        self._text_lengths = [0] * slots
         self._primed: set[int] = set()
 
     def begin(self, slot: int, memory: Floats) -> Reading:
@@ -50,16 +52,22 @@ class Decoder:
             self.session.write(2 * slot + 1, mapped(self._graphs / UNCONDITIONAL))
             self._primed.add(slot)
         self.session.reset(2 * slot + 1, self._prefixes.shape[1])
-        return self._reading(slot, memory)
+        text, tokens = self.texts[:, slot], len(memory)
+        text[:, :tokens] = memory.reshape(tokens, len(text), -1).swapaxes(0, 1)
+        text[:, tokens : self._text_lengths[slot]] = 0
+        self._text_lengths[slot] = tokens
+        return self._reading(slot, tokens)
 
     def prefill(self, reading: Reading, voice: int) -> Iterator[None]:
         """Yields after each slice. The prefix attends to the text, so no voice's can be kept."""
         return self._prefill(reading, self._prefixes[voice])
 
     def unconditional_prefix(self) -> Floats:
-        """The cache after a prefix of zeros, with a text of zeros: the same for every request."""
-        no_text = np.zeros((1, len(self._memory_names) * self._head_size), np.float32)
-        for _ in self._prefill(self._reading(0, no_text), np.zeros_like(self._prefixes[0])):
+        """The cache after a prefix of zeros, with a text of zeros: the same for every request.
+
+        Conversion asks for it, of a decoder that has had no text yet.
+        """
+        for _ in self._prefill(self._reading(0, tokens=1), np.zeros_like(self._prefixes[0])):
             pass
         return self.session.read(0)
 
@@ -68,30 +76,27 @@ class Decoder:
         slots = [2 * reading.slot + row for reading in readings for row in (0, 1)]
         x = embedded.repeat(2, axis=0) + self._positions[self.session.lengths[slots]]
         has_text = np.tile(np.array([[1], [0]], np.float32), (len(readings), 1))
-        feed = self._texts(readings) | {"embedded": x, "has_text": has_text}
+        feed = {"embedded": x, "has_text": has_text, **self._text_feed(readings)}
         hidden, alignment = self.session.run_all(slots, 1, feed)
         return hidden, alignment[:, 0]
 
-    def _reading(self, slot: int, memory: Floats) -> Reading:
-        tokens = len(memory)
-        padded = np.zeros((len(self._memory_names), MAX_TOKENS, self._head_size), np.float32)
-        padded[:, :tokens] = memory.reshape(tokens, -1, self._head_size).swapaxes(0, 1)
+    def _reading(self, slot: int, tokens: int) -> Reading:
         prior = AttentionPrior(tokens, self._decoding.prior_floor, self._decoding.lookahead)
-        return Reading(slot, padded, prior)
+        return Reading(slot, prior)
 
     def _prefill(self, reading: Reading, prefix: Floats) -> Iterator[None]:
         self.session.reset(2 * reading.slot)
-        embedded, text = prefix + self._positions[: len(prefix)], self._texts([reading])
+        embedded, text = prefix + self._positions[: len(prefix)], self._text_feed([reading])
         for start in range(0, len(embedded), SLICE_TOKENS):
             x = embedded[start : start + SLICE_TOKENS]
-            feed = text | {"embedded": x, "has_text": np.ones((len(x), 1), np.float32)}
+            feed = {"embedded": x, "has_text": np.ones((len(x), 1), np.float32), **text}
             self.session.run([2 * reading.slot], len(x), feed)
             yield
 
-    def _texts(self, readings: Sequence[Reading]) -> dict[str, Floats]:
+    def _text_feed(self, readings: Sequence[Reading]) -> Inputs:
         padding, prior = np.full((2, len(readings), 1, MAX_TOKENS), -np.inf, np.float32)
         for row, reading in enumerate(readings):
             weights = reading.prior.weights
             padding[row, 0, : len(weights)], prior[row, 0, : len(weights)] = 0, np.log(weights)
-        memory = np.stack([reading.memory for reading in readings], axis=1)
-        return dict(zip(self._memory_names, memory, strict=True), padding=padding, prior=prior)
+        slots = np.array([reading.slot for reading in readings])
+        return {**self._text_inputs, "texts": slots, "padding": padding, "prior": prior}

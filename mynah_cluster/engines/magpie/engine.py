@@ -105,7 +105,7 @@ class MagpieEngine:
         return [self._advance(*each) for each in zip(rows, audio, frames, strict=True)]
 
     def close(self, row: MagpieRow) -> None:
-        del row.prefilling  # if unfinished it holds the row, and so the text's megabytes
+        del row.prefilling  # if unfinished, it and the row would keep each other alive
         self._pool.give_back(row.slot)
 
     def embed(self, codes: Tokens) -> Floats:

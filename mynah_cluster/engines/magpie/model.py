@@ -145,18 +145,19 @@ class _TextAttention:
 
     def __init__(self, graph: Graph, decoding: Decoding) -> None:
         self._decoding = decoding
+        self._texts = graph.input("texts", ["rows"], np.int64)
         # Logarithms of weights, with minus infinity for the padding.
         self._padding = graph.input("padding", ["rows", 1, MAX_TOKENS])
         self._prior = graph.input("prior", ["rows", 1, MAX_TOKENS])
         # An unconditional row's text is zeros, and with no bias anywhere so is what it hears.
         self._has_text = graph.input("has_text", ["tokens", 1])
-        self._rows = self._prior.op("Shape", end=1, dtype=np.int64)
+        self._rows = self._texts.op("Shape")
         self._aligning: list[Value] = []
 
     def __call__(self, x: Value, layer: Tensors, number: int) -> Value:
         size = layer.shape("cross_attention.q_net.weight")[0]
         keys, values = (
-            x.graph.input(f"text_{kind}.{number}", ["rows", MAX_TOKENS, size])
+            x.graph.input(f"text_{kind}.{number}", ["texts", MAX_TOKENS, size]).take(self._texts)
             for kind in ("keys", "values")
         )
         queries = layers.linear(x, layer["cross_attention.q_net.weight"])
