@@ -19,6 +19,8 @@ _LONG_RULE = re.compile(r"([\W_]{8})[\W_]+([\W_]{8})")
 
 def cleaned(text: str) -> str:
     """Composed text without invisible characters, singly spaced."""
+    if text.isascii() and text.replace("\n", "").isprintable() and "  " not in text:
+        return text  # as nearly all is by the time that a worker has it
     text = _INVISIBLE.sub("", _TERMINAL_COLOUR.sub("", text))
     text = unicodedata.normalize("NFC", _LONG_STACK.sub(r"\1\2", text))
     return _GAP.sub(" ", _PAGE_BREAK.sub("\n\n", _LINE_END.sub("\n", text)))
