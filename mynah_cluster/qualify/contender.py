@@ -27,6 +27,8 @@ from mynah_cluster.worker.alone import warm
 from mynah_cluster.worker.replica import Replica
 
 _COUNTED_AUDIO_SECONDS = 40  # enough sentences for prefill to have its usual share
+# A slow model stops short of that, or its profile would take gigabytes and overflow the profiler.
+_LONGEST_COUNT_SECONDS = 30
 
 
 class _Job(msgspec.Struct):
@@ -132,7 +134,10 @@ def _matmul_limits(job: _Job) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as scratch:
         with sessions.profiling(Path(scratch)):
             loop = _ClosedLoop(job, registry.load(job.model, slots=job.rows, threads=1))
+        deadline = time.monotonic() + _LONGEST_COUNT_SECONDS
         while (audio := loop.audio) < _COUNTED_AUDIO_SECONDS:
+            if audio and time.monotonic() > deadline:
+                break
             loop.step()
         del loop
         gc.collect()
