@@ -48,6 +48,12 @@ bench: $(VENV)/.has-test $(REFERENCE_VENV)/.has-reference
 	$(VENV)/bin/mynah bench --model $(STAND_IN) --rounds 5 --seconds 8 $(ARGS) \
 		--peer "$(REFERENCE_VENV)/bin/python benchmarks/reference.py peer $(STAND_IN)"
 
+# Long rounds, as NeMo may take minutes over one sentence.
+bench-magpie: $(VENV)/.has-test $(NEMO_VENV)/.has-nemo
+	$(VENV)/bin/python -m tests.support.magpie_stand_in $(MAGPIE_STAND_IN)
+	$(VENV)/bin/mynah bench --model $(MAGPIE_STAND_IN) --rows 1 4 --rounds 3 --seconds 45 $(ARGS) \
+		--peer "$(NEMO_VENV)/bin/python -m benchmarks.magpie_reference peer $(MAGPIE_STAND_IN)"
+
 clean:
 	rm -rf $(VENV) $(REFERENCE_VENV) $(NEMO_VENV) $(CLIENTS_VENV) build dist
 
@@ -69,7 +75,7 @@ $(REFERENCE_VENV)/.has-reference: pyproject.toml | $(REFERENCE_VENV)/bin/pip
 	@touch $@
 
 $(NEMO_VENV)/.has-nemo: pyproject.toml | $(NEMO_VENV)/bin/pip
-	$(NEMO_VENV)/bin/pip install --quiet --editable '.[test,nemo]'
+	$(NEMO_VENV)/bin/pip install --quiet --editable '.[test,zh,ja,nemo]'
 	@touch $@
 
 $(CLIENTS_VENV)/.has-clients: pyproject.toml | $(CLIENTS_VENV)/bin/pip
