@@ -3,15 +3,19 @@ PYTHON ?= python3
 VENV ?= .venv
 REFERENCE_VENV ?= .venv-reference
 NEMO_VENV ?= .venv-nemo
+GPU_VENV ?= .venv-gpu
 CLIENTS_VENV ?= .venv-clients
 STAND_IN := build/stand-in
 MAGPIE_STAND_IN := build/magpie-stand-in
 
-.PHONY: serve test lint test-reference test-reference-pocket test-reference-magpie test-clients \
-	test-faults bench bench-magpie clean
+.PHONY: serve serve-gpu test lint test-reference test-reference-pocket test-reference-magpie \
+	test-clients test-gpu test-faults bench bench-magpie clean
 
 serve: $(VENV)/.has-core
 	@exec $(VENV)/bin/mynah serve $(ARGS)
+
+serve-gpu: $(GPU_VENV)/.has-gpu
+	@exec $(GPU_VENV)/bin/mynah serve --device cuda $(ARGS)
 
 test: $(VENV)/.has-test
 	$(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
@@ -40,6 +44,9 @@ test-clients: $(CLIENTS_VENV)/.has-clients
 		exit 1; } >&2
 	$(CLIENTS_VENV)/bin/python -m pytest tests/clients $(ARGS)
 
+test-gpu: $(GPU_VENV)/.has-gpu
+	$(GPU_VENV)/bin/python -m pytest -m gpu tests/gpu tests/reference/test_pocket_half.py $(ARGS)
+
 test-faults: $(VENV)/.has-test
 	$(VENV)/bin/python -m pytest tests/faults $(ARGS)
 
@@ -55,9 +62,9 @@ bench-magpie: $(VENV)/.has-test $(NEMO_VENV)/.has-nemo
 		--peer "$(NEMO_VENV)/bin/python -m benchmarks.magpie_reference peer $(MAGPIE_STAND_IN)"
 
 clean:
-	rm -rf $(VENV) $(REFERENCE_VENV) $(NEMO_VENV) $(CLIENTS_VENV) build dist
+	rm -rf $(VENV) $(GPU_VENV) $(REFERENCE_VENV) $(NEMO_VENV) $(CLIENTS_VENV) build dist
 
-$(VENV)/bin/pip $(REFERENCE_VENV)/bin/pip $(NEMO_VENV)/bin/pip $(CLIENTS_VENV)/bin/pip:
+$(addsuffix /bin/pip,$(VENV) $(GPU_VENV) $(REFERENCE_VENV) $(NEMO_VENV) $(CLIENTS_VENV)):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 		"mynah needs Python 3.11 or newer; name one, as in: make serve PYTHON=python3.12")'
 	$(PYTHON) -m venv $(@:/bin/pip=)
@@ -69,6 +76,13 @@ $(VENV)/.has-core: pyproject.toml | $(VENV)/bin/pip
 $(VENV)/.has-%: pyproject.toml | $(VENV)/bin/pip
 	$(VENV)/bin/pip install --quiet --editable '.[$*]'
 	@touch $@ $(VENV)/.has-core
+
+# The two wheels of ONNX Runtime overwrite each other, and our dependencies bring the CPU's.
+$(GPU_VENV)/.has-gpu: pyproject.toml | $(GPU_VENV)/bin/pip
+	$(GPU_VENV)/bin/pip install --quiet --editable '.[test]'
+	$(GPU_VENV)/bin/pip uninstall --quiet --yes onnxruntime onnxruntime-gpu
+	$(GPU_VENV)/bin/pip install --quiet 'onnxruntime-gpu[cuda,cudnn]==1.32.*'
+	@touch $@
 
 $(REFERENCE_VENV)/.has-reference: pyproject.toml | $(REFERENCE_VENV)/bin/pip
 	$(REFERENCE_VENV)/bin/pip install --quiet --editable '.[test,reference]'
