@@ -140,14 +140,14 @@ def priors(attention):
 
 def assert_the_same_bits(stepwise, fused):
     """The noise cancels the stepwise logits, so that a last bit of any fused one would decide."""
-    rng = np.random.default_rng(0)
+    rng, (_, vocabulary, width) = np.random.default_rng(0), stepwise.embeddings.shape
     for rows in (1, 3):
-        wishes = [sampling.Sampling(0.6 + row, VOCABULARY, rng) for row in range(rows)]
-        draws = sampling.Draws.of(wishes, stopping.banned([True] * rows, VOCABULARY), STEP_CODES)
-        x = hidden = rng.standard_normal((2 * rows, stepwise.embeddings.shape[2]), np.float32)
+        wishes = [sampling.Sampling(0.6 + row, vocabulary, rng) for row in range(rows)]
+        draws = sampling.Draws.of(wishes, stopping.banned([True] * rows, vocabulary), STEP_CODES)
+        x = hidden = rng.standard_normal((2 * rows, width), np.float32)
         winners = 5 * np.arange(STEP_CODES) + np.arange(rows)[:, None]
         for number, codes in enumerate(winners.T):
-            is_tied = np.arange(VOCABULARY) >= codes[:, None]
+            is_tied = np.arange(vocabulary) >= codes[:, None]
             scores = stepwise.depth.logits(x, number) / draws.temperature
             draws.noise[number] = np.where(is_tied, -scores, -np.inf)
             x = stepwise.embeddings[number, codes.repeat(2)]

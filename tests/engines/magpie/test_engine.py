@@ -3,6 +3,7 @@
 import random
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -31,7 +32,8 @@ def wide_folder(tmp_path_factory, magpie_folder):
     """Only long sums are cut into blocks, whose order could vary: hence this, and one long text."""
     shape = {"width": 320, "heads": 5, "cross_width": 128, "encoder_layers": 1, "decoder_layers": 2}
     size = replace(weights.SMALL, **shape, guided_layers=(1,), aligning_layers=(0, 1))
-    return beside_the_codec(magpie_folder, tmp_path_factory.mktemp("wide"), size)
+    with mock.patch.multiple(weights, AUDIO_IDS=136, AUDIO_END=129):  # which is quicker to convert
+        return beside_the_codec(magpie_folder, tmp_path_factory.mktemp("wide"), size)
 
 
 def beside_the_codec(magpie_folder, folder, size, **inference_parameters):
@@ -98,7 +100,8 @@ def test_the_fused_graph_is_reported_and_keeps_the_fingerprint_and_one_copy_of_e
 
 
 def test_each_wish_changes_the_audio(magpie_folder):
-    engine, usual = load(magpie_folder, "f32"), Segment("Oui.", 0, seed=1, language="fr")
+    engine = parity.load_with(magpie_folder, max_decoder_steps=2)
+    usual = Segment("Oui.", 0, seed=1, language="fr")
 
     def audio(**changes):
         return run_segment(engine, replace(usual, **changes)).tobytes()

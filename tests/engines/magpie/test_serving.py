@@ -37,7 +37,9 @@ def test_refusals(cluster):
 
 
 def test_a_stream_outlives_its_worker_byte_for_byte(cluster):
-    fields = {"input": "Le bac est en retard. " * 4, "language": "fr", "stream": True}
+    """It is longer than its credit and the sockets' buffers, so it cannot end before it is read."""
+    fields = {"input": "Le bac est en retard. " * 7, "language": "fr", "max_steps": 120}
+    fields |= {"stream": True, "sample_rate": 48_000}
     expected = cluster.post(**fields).content
     response = cluster.post(lazily=True, **fields)
     psutil.Process(cluster.health()["workers"][0]["pid"]).kill()

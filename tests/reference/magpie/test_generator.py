@@ -120,7 +120,7 @@ def test_the_prior_over_long_runs_of_attention(small_model):
     assert max(most_visits) > 10  # where it was suppressed
 
 
-@pytest.mark.parametrize(("temperature", "top_k"), [(0.6, 80), (1.5, 12), (0.2, 500)])
+@pytest.mark.parametrize(("temperature", "top_k"), [(0.6, 80), (1.5, 12), (1.0, 500)])
 def test_the_distribution_of_nemos_own_dice(small_folder, small_model, traces, temperature, top_k):
     """Two samples of a step's first code, by a chi-squared test at five deviations."""
     count, hidden = 1500, traces[0]["hidden"][3]
