@@ -72,6 +72,23 @@ def no_op(rows):
     return run
 
 
+def timed_split(engine):
+    """A list that gains the time that each sentence takes to be cut out and tokenised."""
+    seconds, split = [], engine.split
+
+    def timed(*arguments):
+        segments = split(*arguments)
+        while True:
+            start, segment = time.thread_time(), next(segments, None)
+            seconds.append(time.thread_time() - start)
+            if segment is None:
+                return
+            yield segment
+
+    engine.split = timed
+    return seconds
+
+
 def main(rows=1024):
     with tempfile.TemporaryDirectory() as scratch:
         model = registry.prepare(str(stand_in.write(Path(scratch, "model"))), ModelOptions("f16"))
@@ -80,7 +97,8 @@ def main(rows=1024):
             target=play_router, args=(address, model.card, rows), daemon=True
         )
         router.start()
-        replica = Replica(registry.load(model, slots=rows, threads=1), rows)
+        engine = registry.load(model, slots=rows, threads=1)
+        replica, on_text = Replica(engine, rows), timed_split(engine)
         link = Link(Endpoint(address), Hello(model.card, rows, 0, "", (), ()))
         while not link.wait(0.25):
             link.keep_alive()
@@ -92,12 +110,15 @@ def main(rows=1024):
                 time.sleep(0.02)  # where the GPU would work
                 start = time.thread_time()
                 report = process.take_turn(replica, link)
-                turns.append((time.thread_time() - start, sum(s.width for s in report.steps)))
+                width = sum(step.width for step in report.steps)
+                turns.append((time.thread_time() - start, sum(on_text), width))
+                on_text.clear()
         router.kill()
-    times, widths = zip(*turns[WARM_STEPS:], strict=True)
+    times, texts, widths = zip(*turns[WARM_STEPS:], strict=True)
     print(
         f"{statistics.mean(widths):.0f} rows a step: mean {1000 * statistics.mean(times):.1f} ms, "
-        f"p95 {1000 * statistics.quantiles(times, n=20)[-1]:.1f} ms of the stepping thread"
+        f"p95 {1000 * statistics.quantiles(times, n=20)[-1]:.1f} ms of the stepping thread; "
+        f"{1000 * statistics.mean(texts):.1f} ms of the mean cuts and tokenises new sentences"
     )
 
 

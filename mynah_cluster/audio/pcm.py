@@ -7,9 +7,7 @@ SAMPLE_BYTES = 2
 FULL_SCALE = 32767
 
 
-def to_pcm(samples: NDArray[np.float32] | NDArray[np.int16]) -> bytes:
-    if samples.itemsize == SAMPLE_BYTES:
-        return samples.tobytes()
+def to_pcm(samples: NDArray[np.float32]) -> bytes:
     return bytes(np.rint(samples.clip(-1, 1) * FULL_SCALE).astype("<i2"))
 
 

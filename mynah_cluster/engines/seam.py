@@ -56,7 +56,7 @@ class Segment:
 class Output(Struct, frozen=True, gc=False):
     """What one step made for one row. `audio` may be empty, and may already be PCM."""
 
-    audio: Floats | NDArray[np.int16]
+    audio: Floats | bytes
     finished: bool = False
     capped: bool = False  # finished by the model's length cap, not by its own stop
     failure: str | None = None  # why this row cannot go on, though its neighbours can

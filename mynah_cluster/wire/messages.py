@@ -178,7 +178,7 @@ class Word(Struct, frozen=True):
     end: _Seconds
 
 
-class Chunk(Struct, frozen=True, omit_defaults=True):
+class Chunk(Struct, frozen=True, omit_defaults=True, gc=False):
     stream: str
     segment: (
         _Count  # within the order; a silence belongs to the segment before it, or else to the first

@@ -25,6 +25,7 @@ _DEAD_HOST_MS = 5_000
 _COMPLAINT_SECONDS = 10
 _PINGS_FOR_A_WELCOME = 4
 _PINGS_BEFORE_REDIALLING = 20
+_NO_WAIT, _HAS_MORE = int(zmq.NOBLOCK), int(zmq.RCVMORE)  # pyzmq's enums are slow
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +63,9 @@ class _Socket:
     def _drain(self) -> Iterator[tuple[bytes, Message | codec.OtherProtocolError]]:
         for _ in range(_MOST_IN_ONE_DRAIN):
             try:
-                frames = self._socket.recv_multipart(zmq.NOBLOCK)
+                frames = [self._socket.recv(_NO_WAIT)]
+                while self._socket.get(_HAS_MORE):
+                    frames.append(self._socket.recv(_NO_WAIT))
                 yield frames[0], codec.decode(frames[-1])
             except zmq.Again:
                 return

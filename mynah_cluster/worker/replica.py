@@ -4,7 +4,9 @@ import logging
 import math
 import time
 from collections.abc import Callable
+from operator import attrgetter
 
+from mynah_cluster.audio.pcm import SAMPLE_BYTES
 from mynah_cluster.engines.seam import AnyEngine, Clone
 from mynah_cluster.errors import DeviceError, first_line
 from mynah_cluster.wire.messages import Chunk, End, Learn, Reason, Report, Speak, StatePart, Step
@@ -14,6 +16,7 @@ from mynah_cluster.worker.lessons import Lessons
 from mynah_cluster.worker.speaking import Speaking
 
 _PREFILL_SECONDS = 0.04  # a step starts no further slice of prefill after this long
+_AUDIO = attrgetter("audio")
 
 log = logging.getLogger(__name__)
 
@@ -159,20 +162,20 @@ class Replica:
             self._fail(batch, error)
             return 0
         now = self._clock()
-        if samples := max([len(output.audio) for output in outputs]):
+        longest = max(map(_AUDIO, outputs), key=len)
+        if samples := len(longest) // (SAMPLE_BYTES if isinstance(longest, bytes) else 1):
             pace = (now - start) * self._engine.card.sample_rate / samples
             self._brisk_width = scheduler.brisk_width_after(self._brisk_width, len(batch), pace)
-        for stream, output in zip(batch, outputs, strict=True):
+        others = Speaking.update_most(batch, outputs, now)
+        for stream, output in others:
             try:
-                if output.failure:
-                    raise ArithmeticError(output.failure)
                 stream.update(output, now)
             except Exception as error:
                 self._fail([stream], error)
             else:
                 if stream.end:
                     self._end(stream, stream.end)
-        return len([output for output in outputs if output.capped])
+        return sum(output.capped for _, output in others)
 
     def _fail(self, streams: list[Speaking], error: Exception) -> None:
         if isinstance(error, DeviceError):

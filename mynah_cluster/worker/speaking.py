@@ -18,7 +18,8 @@ class Speaking:
     ) -> None:
         resume, after = speak.resume or Resume(), speak.after or Progress()
         self._engine, self._rate = engine, engine.card.sample_rate
-        self.speak = speak
+        self._bytes_a_second = SAMPLE_BYTES * self._rate
+        self.speak, self.name = speak, speak.stream
         self.clone = clone
         self.arriving = bytearray()  # the clone's state so far
         self.listener = (
@@ -26,7 +27,7 @@ class Speaking:
             if speak.after
             else Listener.arriving(speak.live, speak.credit, now)
         )
-        self.listener.replay(resume.repeated_bytes / SAMPLE_BYTES / self._rate)
+        self.listener.replay(resume.repeated_bytes / self._bytes_a_second)
         self.row: object = None
         self.is_prefilled = False
         self.is_suspect = resume.alone  # until its segment ends
@@ -70,15 +71,27 @@ class Speaking:
             if isinstance(self._engine, WordTimer) and (spans := self._engine.word_times(self.row)):
                 self._send_words(spans)
 
+    @staticmethod
+    def update_most(
+        batch: Sequence["Speaking"], outputs: Sequence[Output], now: float
+    ) -> list[tuple["Speaking", Output]]:
+        """What `update` comes to in mid-segment, as one loop. Returns the rows that it leaves."""
+        others = []
+        for stream, output in zip(batch, outputs, strict=True):
+            pcm = output.audio
+            is_plain = not (output.finished or stream._fingerprint)
+            if is_plain and type(pcm) is bytes and 0 < (size := len(pcm)) < stream._bytes_left:
+                stream._bytes_left -= size
+                stream.listener.served(size / stream._bytes_a_second, now)
+                stream._outbox.append(Chunk(stream.name, stream._number, pcm, stream._capped))
+            else:
+                others.append((stream, output))
+        return others
+
     def update(self, output: Output, now: float) -> None:
-        pcm = to_pcm(output.audio)
-        if not (output.finished or self._fingerprint) and 0 < (size := len(pcm)) < self._bytes_left:
-            # What `_emit` comes to in mid-segment, where nearly all of a step's thousand rows are.
-            self._bytes_left -= size
-            self.listener.served(size / (SAMPLE_BYTES * self._rate), now)
-            self._outbox.append(Chunk(self.speak.stream, self._number, pcm, self._capped))
-            return
-        self._emit(pcm, now)
+        if output.failure:
+            raise ArithmeticError(output.failure)
+        self._emit(output.audio if isinstance(output.audio, bytes) else to_pcm(output.audio), now)
         self._capped |= output.capped
         if output.finished:
             self.close_row()
@@ -139,7 +152,7 @@ class Speaking:
         """The engine's own times go ahead of the audio. An estimate must wait for its length."""
         if self._segment is None or self._untimed_from is None:
             return
-        texts, per_second = self._segment.text.split(), SAMPLE_BYTES * self._rate
+        texts, per_second = self._segment.text.split(), self._bytes_a_second
         offset, limit = self._untimed_from / per_second, self._most_bytes / per_second
         spans = spans or timing.estimated(texts, self._position / per_second - offset)
         words = tuple(
@@ -154,7 +167,7 @@ class Speaking:
         if (size := len(pcm)) > self._bytes_left:
             size, pcm = self._bytes_left, pcm[: self._bytes_left]
         self._bytes_left -= size
-        self.listener.served(size / (SAMPLE_BYTES * self._rate), now)
+        self.listener.served(size / self._bytes_a_second, now)
         if size:
             self._send(pcm)
 

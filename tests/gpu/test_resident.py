@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from mynah_cluster.audio.pcm import FULL_SCALE
 from mynah_cluster.engines.graphs import resident, sessions
 from mynah_cluster.engines.pocket.settings import RESIDENT_VOICE_POSITIONS
 from mynah_cluster.engines.seam import Clone, Segment
@@ -20,7 +19,7 @@ from tests.support import stand_in
 from tests.support.devices import BOTH
 from tests.support.half import half_peaks, teacher_forced
 from tests.support.parity import SENTENCE, recording_of_a_voice
-from tests.support.speech import learn, load, run_segment, say, snr, speak
+from tests.support.speech import learn, load, run_segment, samples, say, snr, speak
 
 # Half precision has 11 bits, so that one rounding is 66 dB down. An int8 cache has 7.
 LEAST_DB = {(): 50, ("cuda_graphs",): 50, ("int8_kv",): 35}
@@ -66,7 +65,7 @@ def test_rows_that_join_pause_and_leave_keep_their_own_speech(
         stepping = rng.sample(list(rows), rng.randint(len(rows) // 2, len(rows)))
         outputs = engine.step([rows[n] for n in stepping]) if stepping else []
         for number, output in zip(stepping, outputs, strict=True):
-            heard[number].append(output.audio / FULL_SCALE)
+            heard[number].append(samples(output))
             if output.finished:
                 engine.close(rows.pop(number))
     figures = [snr(np.concatenate(heard[n]), audio) for n, audio in enumerate(expected)]
@@ -79,7 +78,7 @@ def test_solver_steps_and_the_cap_are_the_cpus(pocket_folder, tmp_path, device):
     segment = Segment("No.", 1, seed=0)
     engine = load(endless, "f16", slots=1, flow_steps=3, device=device)
     wanted = run_segment(load(endless, "f32", flow_steps=3), segment)
-    assert snr(run_segment(engine, segment) / FULL_SCALE, wanted) >= LEAST_DB[()]
+    assert snr(run_segment(engine, segment), wanted) >= LEAST_DB[()]
     row = engine.open(segment)
     outputs = [engine.step([row])[0] for _ in range(len(wanted) // 1920)]
     assert [(each.finished, each.capped) for each in outputs[-2:]] == [(False, False), (True, True)]
@@ -110,7 +109,7 @@ def test_an_overflow_fails_its_row_alone_and_leaves_the_slot_clean(pocket_folder
         ends |= {end.stream: end for end in replica.step().ends}
     assert (ends["broken"].reason, ends["sound"].reason) == (Reason.FAILED, Reason.DONE)
     assert "overflowed" in ends["broken"].detail
-    assert snr(run_segment(engine, SEGMENTS[0]) / FULL_SCALE, expected[0]) >= LEAST_DB[()]
+    assert snr(run_segment(engine, SEGMENTS[0]), expected[0]) >= LEAST_DB[()]
 
 
 def test_a_weight_that_half_precision_cannot_hold_is_refused(tmp_path):
@@ -131,7 +130,7 @@ def test_a_cloned_voice_is_a_cpu_workers_and_more_voices_than_fit_take_turns(
     )
     for voice, cloned in [(0, clone), (1, None), (0, clone), (0, None)]:
         segment = Segment("Hello there.", voice, seed=1, clone=cloned)
-        assert snr(run_segment(engine, segment) / FULL_SCALE, run_segment(exact, segment)) >= 50
+        assert snr(run_segment(engine, segment), run_segment(exact, segment)) >= 50
 
 
 def test_a_voice_that_is_too_long_for_a_slot_is_refused(pocket_folder):

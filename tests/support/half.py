@@ -3,12 +3,11 @@
 import numpy as np
 import onnx
 
-from mynah_cluster.audio.pcm import FULL_SCALE
 from mynah_cluster.engines.graphs import sessions
 from mynah_cluster.engines.seam import Segment
 from tests.support.cuda_kernels import element_types
 from tests.support.parity import SENTENCE
-from tests.support.speech import load, run_segment, snr
+from tests.support.speech import load, run_segment, samples, snr
 
 SEGMENT = Segment(SENTENCE, 0, seed=3)
 
@@ -28,7 +27,7 @@ def teacher_forced(exact, engine, segment=SEGMENT):
         (output,) = engine.step([row])
         assert output.failure is None
         worst["latent"] = min(worst["latent"], snr(state.numpy()[0], latent))
-        worst["audio"] = min(worst["audio"], snr(output.audio / FULL_SCALE, frame.clip(-1, 1)))
+        worst["audio"] = min(worst["audio"], snr(samples(output), frame.clip(-1, 1)))
         state.update_inplace(latent[None])
     engine.close(row)
     return worst

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from mynah_cluster.audio.pcm import from_pcm
 from mynah_cluster.engines import registry
 from mynah_cluster.engines.seam import Clone, ModelOptions
 from mynah_cluster.wire.messages import Learn, Speak
@@ -32,6 +33,10 @@ def learn(engine, sample, kind="clip"):
     return Clone(hashlib.sha256(state).hexdigest(), state)
 
 
+def samples(output):
+    return from_pcm(output.audio) if isinstance(output.audio, bytes) else output.audio
+
+
 def run_segment(engine, segment):
     """The engine's own floats for one segment, before they become PCM."""
     row = engine.open(segment)
@@ -41,7 +46,7 @@ def run_segment(engine, segment):
     while not outputs[-1].finished:
         outputs += engine.step([row])
     engine.close(row)
-    return np.concatenate([output.audio for output in outputs])
+    return np.concatenate([samples(output) for output in outputs])
 
 
 def snr(actual, expected):

@@ -90,7 +90,7 @@ class PocketEngine:
         self.backbone.reset(slot, positions)
         self.codec.reset(slot)
         shape = (opening.cap, self._latent_size)
-        noise = opening.rng.standard_normal(shape, np.float32) * opening.deviation
+        noise = segment.rng().standard_normal(shape, np.float32) * opening.deviation
         return PocketRow(slot, opening.tokens, noise, self._first_frame, opening.frames_after_stop)
 
     def prefill(self, row: PocketRow) -> bool:

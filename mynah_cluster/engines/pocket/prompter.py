@@ -20,7 +20,7 @@ class Opening(Struct, frozen=True, eq=False):
     tokens: list[int]
     voice_key: int | str
     voice: Floats  # the backbone's cache: [layers, keys and values, heads, positions, head size]
-    rng: np.random.Generator
+    segment: Segment
     deviation: np.float32  # of the noise
     frames_after_stop: int
 
@@ -48,9 +48,7 @@ class Prompter:
         temperature = segment.temperature
         deviation = (self._config.temperature if temperature is None else temperature) ** 0.5
         after_stop = self._config.rules.frames_after_stop(segment.text)
-        return Opening(
-            tokens, *self._voice_of(segment), segment.rng(), np.float32(deviation), after_stop
-        )
+        return Opening(tokens, *self._voice_of(segment), segment, np.float32(deviation), after_stop)
 
     def _tokens(self, text: str) -> list[int]:
         return self._tokenizer.encode(self._config.rules.prompt(text))

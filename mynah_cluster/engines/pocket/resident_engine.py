@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from mynah_cluster.audio.pcm import SAMPLE_BYTES
 from mynah_cluster.catalog import FRAME_SECONDS, ModelCard, SampleKind
 from mynah_cluster.engines.graphs import room
 from mynah_cluster.engines.graphs.resident import (
@@ -37,6 +38,7 @@ _MOST_VOICES = 32  # on the device at once
 _NOISE_FRAMES = 25  # drawn at a time: few rows come near their cap, and a draw is not free
 _TRIAL_ROUNDS = 3  # the runtime's arena is cut up differently in its first rounds
 _NO_END = MAX_FRAMES + 1000
+_FRAME = np.dtype((np.void, SAMPLE_BYTES * FRAME_SAMPLES))
 _DOWNLOAD = Port((FRAME_SAMPLES + 1,), np.dtype(np.int16))
 # What the runtime's arenas come to hold, as measured on the released shapes.
 _WORKSPACE_A_ROW, _CACHES_A_PREFILLING_ROW = 10 << 20, 28
@@ -91,7 +93,7 @@ class ResidentEngine:
         opening = self._prompter.opening(segment)
         self._check_length(positions := opening.voice.shape[3])
         self._unread[slot := self._pool.take()] = opening
-        self._rngs[slot], self._deviation[slot] = opening.rng, opening.deviation
+        self._deviation[slot] = opening.deviation
         prompt = positions + len(opening.tokens)
         self._counters[:, slot] = prompt, 0, _NO_END, opening.cap, opening.frames_after_stop
         return slot
@@ -111,13 +113,13 @@ class ResidentEngine:
         download = self._step.run(self._upload(slots))
         signals = download[slots, -1]
         silent, finished, capped = self._advance(slots, signals == Signal.STOP)
-        audio = download[:, :-1]
-        outputs = [Output(audio[slot]) for slot in rows]
+        pcm = download[:, :-1].view(_FRAME)[:, 0].tolist()  # every row's bytes, in one call
+        outputs = list(map(Output, map(pcm.__getitem__, rows)))
         for n in np.flatnonzero(finished).tolist():
-            heard = audio[rows[n], : 0 if silent[n] else None]
+            heard = b"" if silent[n] else pcm[rows[n]]
             outputs[n] = Output(heard, finished=True, capped=bool(capped[n]))
         for n in np.flatnonzero(signals == Signal.BROKEN).tolist():
-            outputs[n] = Output(audio[rows[n], :0], failure=_OVERFLOW)
+            outputs[n] = Output(b"", failure=_OVERFLOW)
         return outputs
 
     def close(self, row: int) -> None:
@@ -140,6 +142,7 @@ class ResidentEngine:
         self._begin([self._unread.popitem() for _ in range(_WIDEST_PREFILL) if self._unread])
 
     def _begin(self, rows: list[tuple[int, Opening]]) -> None:
+        self._rngs |= {slot: opening.segment.rng() for slot, opening in rows}
         upload = np.zeros((self._prefill.width_for(len(rows)), 4 + MAX_TOKENS), np.float32)
         for line, (slot, opening) in zip(upload, rows, strict=False):
             voice, tokens = self._voices.entry(opening.voice_key, opening.voice), opening.tokens
