@@ -53,7 +53,8 @@ class _Socket:
 
     def _send(self, *route: bytes, message: Message) -> bool:
         try:
-            self._socket.send_multipart([*route, codec.encode(message)], zmq.NOBLOCK)
+            # pyzmq still copies a small frame, but a GPU's report has megabytes.
+            self._socket.send_multipart([*route, codec.encode(message)], _NO_WAIT, copy=False)
         except zmq.ZMQError as error:
             if error.errno not in (zmq.EAGAIN, zmq.EHOSTUNREACH):
                 raise
