@@ -88,7 +88,8 @@ def test_events_join_into_the_plain_stream(client, name):
 def test_leaving_a_stream_early_frees_its_row(client, cluster):
     fields = {"model": "tts-1", "voice": "ash", "input": BOOK}
     with client.audio.speech.with_streaming_response.create(**fields) as reply:
-        assert next(reply.iter_bytes())
+        chunks = reply.iter_bytes()  # kept, since dropping it would hang up already
+        assert next(chunks)
         assert sum(cluster.active()) == 1
     eventually(lambda: sum(cluster.active()) == 0)
 
