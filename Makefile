@@ -17,7 +17,9 @@ serve: $(VENV)/.has-core
 serve-gpu: $(GPU_VENV)/.has-gpu
 	@exec $(GPU_VENV)/bin/mynah serve --device cuda $(ARGS)
 
+# The tests start hundreds of processes, which may have been told to write no bytecode themselves.
 test: $(VENV)/.has-test
+	$(VENV)/bin/python -m compileall -q mynah_cluster
 	$(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.has-lint

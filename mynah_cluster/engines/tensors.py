@@ -7,14 +7,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from safetensors import SafetensorError, deserialize, safe_open
 
 from mynah_cluster.engines.seam import Floats
 from mynah_cluster.errors import ModelError, first_line
 
-_TYPES = {"F32": "<f4", "F16": "<f2", "BF16": ml_dtypes.bfloat16, "I64": "<i8", "I32": "<i4"}
+_TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "I64": "<i8", "I32": "<i4"}
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,9 @@ class Tensors:
     @classmethod
     def open(cls, path: Path) -> Tensors:
         """A safetensors file."""
+        # It teaches NumPy bfloat16, and takes most of a second, which no worker should wait.
+        import ml_dtypes  # noqa: F401
+
         try:
             file: Any = safe_open(path, "numpy")
         except (SafetensorError, OSError) as error:
@@ -57,7 +59,9 @@ class Tensors:
             tensor = stored[name]
             if tensor["dtype"] not in _TYPES:
                 raise ModelError(f"{label} holds {name} as {tensor['dtype']}, which we do not read")
-            return np.frombuffer(tensor["data"], _TYPES[tensor["dtype"]]).reshape(tensor["shape"])
+            values = np.frombuffer(tensor["data"], _TYPES[tensor["dtype"]]).reshape(tensor["shape"])
+            is_bfloat = tensor["dtype"] == "BF16"  # the upper half of a float
+            return (values.astype(np.uint32) << 16).view(np.float32) if is_bfloat else values
 
         return cls(label, get, frozenset(stored))
 

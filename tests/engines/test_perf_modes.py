@@ -125,7 +125,7 @@ def test_with_the_mode_off_a_worker_holds_no_library_of_the_builder_or_a_gpu(poc
 import sys, msgspec
 from mynah_cluster.worker.process import PreparedModel, registry, warm
 warm(registry.load(msgspec.json.decode(input(), type=PreparedModel), slots=1, threads=1))
-print(sorted({"onnx", "onnxruntime", "pynvml"} & set(sys.modules)))
+print(sorted({"ml_dtypes", "onnx", "onnxruntime", "pynvml"} & set(sys.modules)))
 """
     model = msgspec.json.encode(registry.prepare(str(pocket_folder), ModelOptions()))
     assert (
