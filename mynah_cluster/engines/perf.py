@@ -9,7 +9,6 @@ MODES = get_args(Mode)
 OPTIONS = {
     "cuda_graphs": "replay a GPU's step as a recorded CUDA graph",
     "int8_kv": "keep Pocket's attention cache in 8 bits",
-    "int8_convs": "run Pocket's widest convolutions in 8 bits on a CPU, which may add hiss",
     "fused_depth": "sample all 16 codes of Magpie's step in one graph, with the same audio",
 }
 

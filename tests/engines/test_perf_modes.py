@@ -16,7 +16,6 @@ from mynah_cluster.engines.seam import ModelOptions, Segment
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.profiles import checks, files
 from mynah_cluster.qualify.compare import peak_of
-from tests.support import stand_in
 from tests.support.cluster import eventually, mynah, one_error
 from tests.support.parity import SENTENCE, recording_of_a_voice
 from tests.support.speech import learn, load, run_segment, snr
@@ -32,7 +31,7 @@ workers = 1
 max_batch = 8
 slots = 8
 perf_mode = "fast"
-perf_options = { int8_convs = false }
+perf_options = { fused_depth = false }
 """
 
 
@@ -57,11 +56,11 @@ def test_the_mode_is_a_preset_that_an_option_overrides(monkeypatch):
 
 def test_a_profile_fixes_its_options(tmp_path):
     (path := tmp_path / "fast.toml").write_text(PROFILE)
-    assert chosen("--profile", path) == ALL - {"int8_convs"}
-    assert chosen(*checks.serve_arguments(files.read(path))) == ALL - {"int8_convs"}
-    with pytest.raises(ConfigError, match="--int8-convs is True, but the profile says False"):
-        chosen("--profile", path, "--int8-convs")
-    path.write_text(PROFILE.replace("int8_convs", "int4"))
+    assert chosen("--profile", path) == ALL - {"fused_depth"}
+    assert chosen(*checks.serve_arguments(files.read(path))) == ALL - {"fused_depth"}
+    with pytest.raises(ConfigError, match="--fused-depth is True, but the profile says False"):
+        chosen("--profile", path, "--fused-depth")
+    path.write_text(PROFILE.replace("fused_depth", "int4"))
     with pytest.raises(ConfigError, match="perf_options has no 'int4'"):
         chosen("--profile", path)
 
@@ -77,23 +76,14 @@ def test_an_option_that_does_not_apply_says_so_and_changes_nothing(
             assert f"{name} does not apply to {asked.card.name}" in caplog.text
 
 
-@pytest.fixture(scope="module")
-def wide_codec(tmp_path_factory):
-    """The small stand-in's convolutions are all too narrow for int8."""
-    size = stand_in.Size(**vars(stand_in.SMALL) | {"filters": 32})
-    return stand_in.write(tmp_path_factory.mktemp("models") / "wide", size)
-
-
-@pytest.mark.parametrize("option", ["int8_kv", "int8_convs"])
-def test_a_cpu_option_stays_close_and_depends_on_no_neighbour(wide_codec, option):
-    plain, engine = load(wide_codec, "f32"), load(wide_codec, "f32", perf=[option])
+def test_the_int8_cache_stays_close_and_depends_on_no_neighbour(pocket_folder):
+    plain, engine = load(pocket_folder, "f32"), load(pocket_folder, "f32", perf=["int8_kv"])
     segment, clip = Segment(SENTENCE, 0, seed=1), recording_of_a_voice()
     alone = run_segment(engine, segment)
     assert 30 < snr(alone, run_segment(plain, segment)) < 100
     assert engine.card.fingerprint != plain.card.fingerprint
     assert learn(engine, clip) == learn(plain, clip)
-    if option == "int8_kv":
-        assert engine.backbone.cache.nbytes * 4 == plain.backbone.cache.nbytes
+    assert engine.backbone.cache.nbytes * 4 == plain.backbone.cache.nbytes
 
     rows = [engine.open(Segment(SENTENCE, 1, seed=2)), engine.open(segment)]
     for row in rows:

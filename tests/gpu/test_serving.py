@@ -28,7 +28,7 @@ def test_streams_side_by_side_are_close_to_f32(pocket_folder, device):
             heard = list(pool.map(lambda seed: cluster.pcm(TEXT, seed=seed), range(8)))
         (worker,) = cluster.health()["workers"]
         assert (worker["device"], worker["precision"]) == (device, "f16")
-        assert f"int8_convs does not apply to pocket/stand-in in f16 on {device}" in cluster.log
+        assert f"fused_depth does not apply to pocket/stand-in in f16 on {device}" in cluster.log
     for seed, pcm in enumerate(heard):
         assert snr(from_pcm(pcm), from_pcm(say(exact, speak(TEXT, seed=seed)))) > 35
 

@@ -117,9 +117,7 @@ def after_history(x: Value, name: str, steps: int, channels: int, length: int) -
     return joined
 
 
-def causal_conv(
-    x: Value, name: str, steps: int, weight: Floats, bias: Floats, int8: bool = False
-) -> Value:
+def causal_conv(x: Value, name: str, steps: int, weight: Floats, bias: Floats) -> Value:
     """A streaming convolution as a matmul, which beats the Conv operator at these sizes."""
     outputs, channels, kernel = weight.shape
     if outputs == 1 < kernel:
@@ -127,12 +125,11 @@ def causal_conv(
         taps = with_history(x @ weight[0], name, steps, kernel, kernel)
         return linear(taps, np.eye(kernel, dtype=np.float32).reshape(1, -1), bias)
     # A GPU is bound by its memory here, so that Winograd's extra passes would only cost.
-    if kernel in (2, 3) and steps % 2 == 0 and x.dtype != HALF and not int8:
+    if kernel in (2, 3) and steps % 2 == 0 and x.dtype != HALF:
         return _winograd(after_history(x, name, steps, channels, kernel - 1), steps, weight, bias)
     if kernel > 1:
         x = with_history(x, name, steps, channels, kernel)
-    matrix = weight.transpose(0, 2, 1).reshape(outputs, -1)
-    return int8_linear(x, matrix) + bias if int8 else linear(x, matrix, bias)
+    return linear(x, weight.transpose(0, 2, 1).reshape(outputs, -1), bias)
 
 
 def _winograd(joined: Value, steps: int, weight: Floats, bias: Floats) -> Value:
@@ -154,9 +151,7 @@ def _winograd(joined: Value, steps: int, weight: Floats, bias: Floats) -> Value:
     return even.op("Concat", odd, axis=1).reshape(-1, outputs)
 
 
-def causal_upsample(
-    x: Value, name: str, steps: int, weight: Floats, bias: Floats, int8: bool = False
-) -> Value:
+def causal_upsample(x: Value, name: str, steps: int, weight: Floats, bias: Floats) -> Value:
     """A transposed convolution whose kernel is twice its stride.
 
     That equals a convolution with a kernel of two that makes `stride` tokens for each one.
@@ -166,7 +161,7 @@ def causal_upsample(
     # The earlier token reaches this output through the second half of the kernel.
     taps = weight.reshape(channels, outputs, 2, stride)[:, :, ::-1]
     as_conv = taps.transpose(3, 1, 0, 2).reshape(stride * outputs, channels, 2)
-    return causal_conv(x, name, steps, as_conv, np.tile(bias, stride), int8).reshape(-1, outputs)
+    return causal_conv(x, name, steps, as_conv, np.tile(bias, stride)).reshape(-1, outputs)
 
 
 def grouped_upsample(x: Value, name: str, steps: int, weight: Floats, bias: Floats) -> Value:

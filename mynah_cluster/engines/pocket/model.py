@@ -28,7 +28,6 @@ Attend = Callable[[Value, int], Value]  # from a layer's queries, keys and value
 _HEAD_SIZE = 64
 _EPSILON = 1e-5
 _FLOW_EPSILON = 1e-6
-_FEWEST_INT8_CHANNELS = 256  # with fewer, quantising the activations costs what the matmul saves
 
 
 def cpu_graphs(
@@ -37,13 +36,12 @@ def cpu_graphs(
     config: Config,
     precision: str,
     scales: Floats | None = None,
-    int8_convs: bool = False,
 ) -> list[Graph]:
     lm, linear = weights / "flow_lm", layers.int8_linear if precision == "int8" else layers.linear
     graphs = [Graph(folder / f"{name}.source") for name in ("backbone", "head", "codec")]
     backbone(graphs[0], lm, replace(backbone_heads(lm, config.backbone), scales=scales), linear)
     flow_head(graphs[1], lm)
-    codec(graphs[2], lm, weights / "mimi", config.codec, linear, int8_convs)
+    codec(graphs[2], lm, weights / "mimi", config.codec, linear)
     return graphs
 
 
@@ -65,13 +63,11 @@ def flow_head(graph: Graph, lm: Tensors) -> None:
     graph.output("latent", latent)
 
 
-def codec(
-    graph: Graph, lm: Tensors, mimi: Tensors, shape: Attention, linear: Linear, int8_convs: bool
-) -> None:
+def codec(graph: Graph, lm: Tensors, mimi: Tensors, shape: Attention, linear: Linear) -> None:
     """Mimi's decoder: one latent in, one frame of audio out, for each row."""
     latent = graph.input("latent", ["rows", len(lm["emb_std"])])
     x = decoder_input(latent, lm, mimi, CachedAttention(graph, codec_heads(mimi, shape)), linear)
-    graph.output("audio", waveform(x, mimi, int8_convs))
+    graph.output("audio", waveform(x, mimi))
 
 
 def encoder(graph: Graph, mimi: Tensors, shape: Attention) -> None:
@@ -139,8 +135,8 @@ def decoder_input(
     )
 
 
-def waveform(x: Value, mimi: Tensors, int8: bool = False) -> Value:
-    audio = _seanet(x, mimi / "decoder.model", CODEC_STEPS, FRAME_SAMPLES, int8=int8)
+def waveform(x: Value, mimi: Tensors) -> Value:
+    audio = _seanet(x, mimi / "decoder.model", CODEC_STEPS, FRAME_SAMPLES)
     return audio.reshape(-1, FRAME_SAMPLES)
 
 
@@ -159,15 +155,11 @@ def _transformer(x: Value, net: Tensors, attend: Attend, linear: Linear) -> Valu
     return x
 
 
-def _seanet(
-    x: Value, net: Tensors, steps: int, wanted: int, downsamples: bool = False, int8: bool = False
-) -> Value:
+def _seanet(x: Value, net: Tensors, steps: int, wanted: int, downsamples: bool = False) -> Value:
     """From `steps` tokens a row to `wanted`."""
 
     def conv(x: Value, name: str, weights: Tensors) -> Value:
-        weight = weights["conv.weight"]
-        is_int8 = int8 and weight.shape[1] >= _FEWEST_INT8_CHANNELS
-        return layers.causal_conv(x, name, steps, weight, weights["conv.bias"], is_int8)
+        return layers.causal_conv(x, name, steps, weights["conv.weight"], weights["conv.bias"])
 
     first, *rest = net.numbered()
     x = conv(x, "seanet", first)
@@ -175,8 +167,7 @@ def _seanet(
         name = f"seanet.{number}"
         if "convtr" in layer:
             weight = layer["convtr.weight"]
-            is_int8 = int8 and len(weight) >= _FEWEST_INT8_CHANNELS
-            x = layers.causal_upsample(elu(x), name, steps, weight, layer["convtr.bias"], is_int8)
+            x = layers.causal_upsample(elu(x), name, steps, weight, layer["convtr.bias"])
             steps *= weight.shape[2] // 2
         elif "block" in layer:
             inner = conv(elu(x), name, layer / "block.1")

@@ -25,20 +25,20 @@ def derive(
 ) -> tuple[ModelCard, Settings]:
     """The state key stays, since the plain model learns the voices of them all."""
     is_half = options.precision == "f16"
-    offered = {"int8_kv": True, "cuda_graphs": options.device == "cuda", "int8_convs": not is_half}
+    offered = {"int8_kv": True, "cuda_graphs": options.device == "cuda"}
     applied = tuple(name for name in sorted(options.perf) if offered.get(name))
     if not (is_half or applied):
         return card, plain
 
     scales_path = _cached_scales(card, plain) if "int8_kv" in applied else None
     scales = np.load(scales_path) if scales_path else None
-    precision, int8_convs = options.precision or card.precision, "int8_convs" in applied
+    precision = options.precision or card.precision
     if is_half:
         key = cache.digest(card.fingerprint, scales_path, resident_layers, resident_model)
         write = partial(_write_for_a_gpu, plain, weights, scales)
     else:
-        key = cache.digest(card.fingerprint, scales_path, int8_convs)
-        write = partial(_write_for_a_cpu, plain, weights, scales, precision, int8_convs)
+        key = cache.digest(card.fingerprint, scales_path)
+        write = partial(_write_for_a_cpu, plain, weights, scales, precision)
     graphs = cache.entry(f"pocket-{precision}-{key}", write)
     card = replace(card, precision=precision, device=options.device, perf_options=applied)
     settings = replace(plain, graphs=str(graphs), plain_graphs=plain.graphs)
@@ -49,15 +49,10 @@ def derive(
 
 
 def _write_for_a_cpu(
-    plain: Settings,
-    weights: Tensors,
-    scales: Floats | None,
-    precision: str,
-    int8_convs: bool,
-    folder: Path,
+    plain: Settings, weights: Tensors, scales: Floats | None, precision: str, folder: Path
 ) -> None:
-    log.info("converting it with its performance options; this happens once")
-    for graph in model.cpu_graphs(folder, weights, plain.config, precision, scales, int8_convs):
+    log.info("converting it for an int8 cache; this happens once")
+    for graph in model.cpu_graphs(folder, weights, plain.config, precision, scales):
         sessions.compile_built(graph)
     for name, table in model.tables(weights / "flow_lm").items():
         cache.save_array(folder / f"{name}.npy", table)
