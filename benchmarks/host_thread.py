@@ -21,11 +21,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from mynah_cluster.engines import registry
-from mynah_cluster.engines.graphs.resident import Program
 from mynah_cluster.engines.pocket.settings import FRAME_SAMPLES
 from mynah_cluster.engines.seam import ModelOptions
 from mynah_cluster.frontdoor import request
 from mynah_cluster.qualify.bank import TEXTS
+from mynah_cluster.runtime.onnx.resident import Program
 from mynah_cluster.wire.keys import Doorway, Endpoint
 from mynah_cluster.wire.messages import Credit, Hello, Report
 from mynah_cluster.wire.sockets import Link, Switchboard

@@ -1,8 +1,11 @@
 """A self-hosted, streaming, OpenAI-compatible text-to-speech cluster."""
 
 import os
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
+
+from mynah_cluster.moved import MovedModules
 
 if TYPE_CHECKING:
     from mynah_cluster.api import Audio, Model, Settings, Speech, load
@@ -12,6 +15,7 @@ __version__ = "0.1.0"
 
 # ONNX Runtime reports usage to its maker unless this is set before it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+sys.meta_path.insert(0, MovedModules())
 
 
 def __getattr__(name: str) -> object:

@@ -9,7 +9,8 @@ from msgspec import Meta, Struct
 
 from mynah_cluster.errors import RequestError, quoted
 
-Precision = Literal["f32", "int8", "f16"]
+# "mixed" is our own kernels': 16-bit integer products on a CPU that gains by them, else floats.
+Precision = Literal["f32", "int8", "f16", "mixed"]
 PRECISIONS = get_args(Precision)
 Device = Literal["cpu", "cuda"]
 DEVICES = get_args(Device)
@@ -30,6 +31,7 @@ _MOST_CHOICES_LISTED = 40
 class Voice(Struct, frozen=True):
     name: str
     licence: str | None = None
+    language: str | None = None  # that it speaks, unless a request names another
 
 
 class ModelCard(Struct, frozen=True, kw_only=True):
@@ -49,6 +51,8 @@ class ModelCard(Struct, frozen=True, kw_only=True):
     perf_options: tuple[str, ...] = ()  # those that are in effect
     licence: str | None = None  # of the weights, where using them means accepting terms
     missing_extras: tuple[str, ...] = ()  # languages that an extra of the same name would add
+    mixes_voices: bool = False  # whether it can speak as a weighted mean of its voices
+    own_speeds: tuple[float, float] = (1.0, 1.0)  # the slowest and fastest that it speaks itself
 
     @property
     def short_name(self) -> str:

@@ -17,9 +17,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from mynah_cluster.engines import cache
-    from mynah_cluster.engines.graphs import cuda, layers, meter, sessions
     from mynah_cluster.host import cpus, gpus, machine
     from mynah_cluster.qualify.doctor import advice, gpu_advice
+    from mynah_cluster.runtime.onnx import cuda, layers, meter, sessions
 
     host, load, limits = machine.detect(), os.getloadavg()[0], meter.matmul_limits()
     existing = next(filter(Path.exists, [cache.root(), *cache.root().parents]))

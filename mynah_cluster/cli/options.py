@@ -34,7 +34,7 @@ def model_options(arguments: Namespace, runs: bool = True) -> ModelOptions:
     if not 1 <= flow_steps <= MAX_FLOW_STEPS:
         problems.add(f"--flow-steps must be from 1 to {MAX_FLOW_STEPS}, not {flow_steps}")
     if runs and arguments.device == "cuda":
-        from mynah_cluster.engines.graphs import cuda
+        from mynah_cluster.runtime.onnx import cuda
 
         for check in (gpus.detect, cuda.require_provider):
             with problems:

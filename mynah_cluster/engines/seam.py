@@ -11,13 +11,12 @@ from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
 
 from mynah_cluster.catalog import DEVICES, PRECISIONS, Device, ModelCard, Precision, SampleKind
 from mynah_cluster.engines.perf import MODES
 from mynah_cluster.errors import quoted
+from mynah_cluster.runtime.arrays import Floats as Floats
 
-Floats = NDArray[np.float32]
 Row = TypeVar("Row")
 
 MAX_FLOW_STEPS = 32
@@ -47,6 +46,8 @@ class Segment:
     temperature: float | None = None
     top_k: int | None = None
     clone: Clone | None = None  # speaks instead of `voice`
+    mix: tuple[tuple[int, float], ...] = ()  # voices and weights that sum to 1; replaces `voice`
+    speed: float = 1.0  # within the card's `own_speeds`
 
     def rng(self) -> np.random.Generator:
         """The segment's own randomness, so that it can be spoken again without those before it."""
@@ -87,6 +88,14 @@ class Learner(Protocol):
 
     def learn(self, kind: SampleKind, sample: bytes) -> Generator[None, None, Learnt]:
         """Yields after each bounded slice, and holds one slot. A bad sample is a RequestError."""
+
+
+@runtime_checkable
+class RampedSplitter(Protocol):
+    """An engine that makes a segment's audio all at once, so a text's first ones must be short."""
+
+    def split_ramped(self, text: str, language: str | None, earlier: int) -> Iterator[str]:
+        """Used instead of `split`. The request has had `earlier` segments before this text."""
 
 
 @runtime_checkable

@@ -17,10 +17,10 @@ import psutil
 
 from mynah_cluster.audio.pcm import duration
 from mynah_cluster.engines import registry
-from mynah_cluster.engines.graphs import meter, sessions
 from mynah_cluster.engines.seam import AnyEngine, PreparedModel
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.qualify.bench import REFUSAL, Costs
+from mynah_cluster.runtime.onnx import meter, sessions
 from mynah_cluster.text.spoken import normalize
 from mynah_cluster.wire.messages import Report, Speak
 from mynah_cluster.worker.alone import warm

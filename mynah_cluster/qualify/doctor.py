@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from mynah_cluster.engines.graphs import cuda
 from mynah_cluster.host.gpus import Gpu
 from mynah_cluster.host.machine import Machine
+from mynah_cluster.runtime.onnx import cuda
 
 _FEWEST_OPEN_FILES = 4096
 _LEAST_CACHE_GIB = 2

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from mynah_cluster.engines.graphs import fourier, sessions
-from mynah_cluster.engines.graphs.builder import Graph
-from mynah_cluster.engines.graphs.fourier import Tiling
-from mynah_cluster.engines.graphs.slots import SlottedSession
+from mynah_cluster.runtime.onnx import fourier, sessions
+from mynah_cluster.runtime.onnx.builder import Graph
+from mynah_cluster.runtime.onnx.fourier import Tiling
+from mynah_cluster.runtime.onnx.slots import SlottedSession
 from tests.support.speech import snr
 
 ROWS, CALLS = 3, 4

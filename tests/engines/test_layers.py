@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from mynah_cluster.engines.graphs import layers, sessions
-from mynah_cluster.engines.graphs.builder import Graph
+from mynah_cluster.runtime.onnx import layers, sessions
+from mynah_cluster.runtime.onnx.builder import Graph
 from tests.support.speech import snr
 
 RNG = np.random.default_rng(0)

@@ -8,9 +8,9 @@ import onnxruntime
 import pytest
 
 from mynah_cluster.engines import registry
-from mynah_cluster.engines.graphs import cuda, resident
 from mynah_cluster.engines.seam import ModelOptions
 from mynah_cluster.errors import ConfigError
+from mynah_cluster.runtime.onnx import cuda, resident
 from tests.support import cuda_kernels
 from tests.support.cuda_kernels import one_node
 

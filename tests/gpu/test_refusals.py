@@ -4,10 +4,10 @@ import os
 
 import pytest
 
-from mynah_cluster.engines.graphs import cuda, room
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.host import gpus
 from mynah_cluster.qualify.doctor import gpu_advice
+from mynah_cluster.runtime.onnx import cuda, room
 from tests.support.cluster import mynah, one_error
 from tests.support.devices import gpu
 from tests.support.speech import load

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from mynah_cluster.engines.graphs import resident, sessions
 from mynah_cluster.engines.pocket.settings import RESIDENT_VOICE_POSITIONS
 from mynah_cluster.engines.seam import Clone, Segment
 from mynah_cluster.errors import DeviceError, MynahError, RequestError
+from mynah_cluster.runtime.onnx import resident, sessions
 from mynah_cluster.wire.messages import Reason
 from mynah_cluster.worker.replica import Replica
 from tests.support import stand_in

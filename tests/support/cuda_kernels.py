@@ -8,8 +8,8 @@ import onnx
 import onnxruntime
 from onnxruntime.capi import _pybind_state as runtime
 
-from mynah_cluster.engines.graphs import cuda
-from mynah_cluster.engines.graphs.builder import Graph
+from mynah_cluster.runtime.onnx import cuda
+from mynah_cluster.runtime.onnx.builder import Graph
 
 RECORD = Path(__file__).with_name("cuda_kernels.txt")
 OPSETS = {"": 21, "com.microsoft": 1}

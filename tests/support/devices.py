@@ -4,10 +4,10 @@ import functools
 
 import pytest
 
-from mynah_cluster.engines.graphs import cuda
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.host import gpus
 from mynah_cluster.host.gpus import Gpu
+from mynah_cluster.runtime.onnx import cuda
 
 BOTH = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 

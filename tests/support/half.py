@@ -3,8 +3,8 @@
 import numpy as np
 import onnx
 
-from mynah_cluster.engines.graphs import sessions
 from mynah_cluster.engines.seam import Segment
+from mynah_cluster.runtime.onnx import sessions
 from tests.support.cuda_kernels import element_types
 from tests.support.parity import SENTENCE
 from tests.support.speech import load, run_segment, samples, snr

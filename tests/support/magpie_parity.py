@@ -10,10 +10,10 @@ import msgspec
 import numpy as np
 
 from mynah_cluster.engines import registry
-from mynah_cluster.engines.graphs import layers, sampling
 from mynah_cluster.engines.magpie import decoder, model, prior, stopping
 from mynah_cluster.engines.magpie.settings import START, STEP_CODES
 from mynah_cluster.engines.seam import ModelOptions, Segment
+from mynah_cluster.runtime.onnx import layers, sampling
 from tests.support.speech import snr
 
 RECORDING = Path(__file__).with_name("small_magpie_trace.npz")

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mynah_cluster.engines.graphs import layers, sessions
-from mynah_cluster.engines.graphs.builder import Graph
-from mynah_cluster.engines.graphs.slots import SlottedSession
 from mynah_cluster.engines.magpie import codec
+from mynah_cluster.runtime.onnx import layers, sessions
+from mynah_cluster.runtime.onnx.builder import Graph
+from mynah_cluster.runtime.onnx.slots import SlottedSession
 
 RECORDING = Path(__file__).with_name("small_nanocodec_audio.npy")
 RECORDED_FRAMES = 10  # enough to fill the longest history, of 50 tokens at 8 a frame

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mynah_cluster.engines.graphs import layers
 from mynah_cluster.engines.pocket import cloning, cpu_engine, model
 from mynah_cluster.engines.seam import Segment
+from mynah_cluster.runtime.onnx import layers
 from tests.support.speech import learn, run_segment, snr
 
 RECORDING = Path(__file__).with_name("small_stand_in_trace.npz")

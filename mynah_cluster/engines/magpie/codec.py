@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mynah_cluster.engines.graphs import fourier, layers
-from mynah_cluster.engines.graphs.builder import Graph, Value
 from mynah_cluster.engines.seam import Floats
 from mynah_cluster.engines.tensors import Tensors
 from mynah_cluster.errors import ModelError
+from mynah_cluster.runtime.onnx import fourier, layers
+from mynah_cluster.runtime.onnx.builder import Graph, Value
 
 _LEAK = 0.01
 _SNAKE_EPSILON = 1e-9

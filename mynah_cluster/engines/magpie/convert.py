@@ -11,7 +11,6 @@ import msgspec
 from mynah_cluster import __version__
 from mynah_cluster.catalog import ModelCard, Precision, Voice
 from mynah_cluster.engines import cache
-from mynah_cluster.engines.graphs import attention, builder, fourier, layers, sampling, sessions
 from mynah_cluster.engines.magpie import codec as nanocodec
 from mynah_cluster.engines.magpie import decoder, settings, text
 from mynah_cluster.engines.magpie import model as generator
@@ -20,6 +19,7 @@ from mynah_cluster.engines.magpie.model import Generator
 from mynah_cluster.engines.magpie.settings import SAMPLE_RATE, STEP_FRAMES, Config, Settings
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.errors import ModelError, first_line
+from mynah_cluster.runtime.onnx import attention, builder, fourier, layers, sampling, sessions
 
 _CODEC_RECIPE = (builder, layers, sessions, settings, fourier, nanocodec)
 _GENERATOR_RECIPE = (builder, layers, sessions, settings, attention, sampling, decoder, generator)

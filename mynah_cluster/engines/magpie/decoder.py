@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from mynah_cluster.engines.graphs.sessions import open_session
-from mynah_cluster.engines.graphs.slots import KINDS, Inputs, SlottedSession, lazy_zeros
 from mynah_cluster.engines.magpie.prior import AttentionPrior
 from mynah_cluster.engines.magpie.settings import SLICE_TOKENS, Decoding
 from mynah_cluster.engines.magpie.text import MAX_TOKENS
 from mynah_cluster.engines.seam import Floats
 from mynah_cluster.engines.tensors import mapped
+from mynah_cluster.runtime.onnx.sessions import open_session
+from mynah_cluster.runtime.onnx.slots import KINDS, Inputs, SlottedSession, lazy_zeros
 
 UNCONDITIONAL = "unconditional.npy"
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from mynah_cluster.engines.graphs.sampling import Draws, Tokens
-from mynah_cluster.engines.graphs.sessions import Session, as_built, open_session
-from mynah_cluster.engines.graphs.slots import SlottedSession
 from mynah_cluster.engines.magpie.settings import STEP_CODES
 from mynah_cluster.engines.seam import Floats
 from mynah_cluster.engines.tensors import mapped
+from mynah_cluster.runtime.onnx.sampling import Draws, Tokens
+from mynah_cluster.runtime.onnx.sessions import Session, as_built, open_session
+from mynah_cluster.runtime.onnx.slots import SlottedSession
 
 
 class StepwiseDepth:

@@ -8,9 +8,6 @@ import msgspec
 import numpy as np
 
 from mynah_cluster.catalog import ModelCard
-from mynah_cluster.engines.graphs.sampling import Draws, Sampling, Tokens
-from mynah_cluster.engines.graphs.sessions import open_session
-from mynah_cluster.engines.graphs.slots import SlotPool, SlottedSession
 from mynah_cluster.engines.magpie import stopping
 from mynah_cluster.engines.magpie.decoder import Decoder, Reading
 from mynah_cluster.engines.magpie.depth import FusedDepth, StepwiseDepth
@@ -27,6 +24,9 @@ from mynah_cluster.engines.magpie.settings import (
 from mynah_cluster.engines.magpie.text import MAX_TOKENS, FrontEnd
 from mynah_cluster.engines.seam import Floats, Output, PreparedModel, Segment
 from mynah_cluster.engines.tensors import mapped
+from mynah_cluster.runtime.onnx.sampling import Draws, Sampling, Tokens
+from mynah_cluster.runtime.onnx.sessions import open_session
+from mynah_cluster.runtime.onnx.slots import SlotPool, SlottedSession
 
 # The codec's work grows with every row, and a step must stay far inside a worker's heartbeat.
 _ROWS_A_THREAD, _MOST_ROWS = 8, 32

@@ -10,15 +10,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mynah_cluster.engines.graphs import layers
-from mynah_cluster.engines.graphs.attention import Attention, CachedAttention, Heads
-from mynah_cluster.engines.graphs.builder import Graph, Value
-from mynah_cluster.engines.graphs.layers import Linear
-from mynah_cluster.engines.graphs.sampling import GraphSampler
 from mynah_cluster.engines.magpie.settings import SLICE_TOKENS, STEP_CODES, Config, Decoding
 from mynah_cluster.engines.magpie.text import MAX_TOKENS
 from mynah_cluster.engines.seam import Floats
 from mynah_cluster.engines.tensors import Tensors
+from mynah_cluster.runtime.onnx import layers
+from mynah_cluster.runtime.onnx.attention import Attention, CachedAttention, Heads
+from mynah_cluster.runtime.onnx.builder import Graph, Value
+from mynah_cluster.runtime.onnx.layers import Linear
+from mynah_cluster.runtime.onnx.sampling import GraphSampler
 
 Attend = Callable[[Value, int], Value]  # from a layer's queries, keys and values, and its number
 

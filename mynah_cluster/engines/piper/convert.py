@@ -14,12 +14,12 @@ from msgspec import Meta, Struct
 from mynah_cluster import __version__
 from mynah_cluster.catalog import ModelCard, Voice
 from mynah_cluster.engines import cache
-from mynah_cluster.engines.graphs import sessions
 from mynah_cluster.engines.piper import planar, settings, surgery
 from mynah_cluster.engines.piper.phonemes import Phonemizer
 from mynah_cluster.engines.piper.settings import Layout, Scales, Settings
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.errors import ModelError, first_line
+from mynah_cluster.runtime.onnx import sessions
 
 _LAYOUT = "layout.json"
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from mynah_cluster.engines.graphs.sessions import Session, open_session
 from mynah_cluster.engines.piper import windows
 from mynah_cluster.engines.piper.phonemes import Phonemizer
 from mynah_cluster.engines.piper.settings import DURATION_NOISE, ENCODER, Settings
 from mynah_cluster.engines.seam import Floats, Output, PreparedModel, Segment
+from mynah_cluster.runtime.onnx.sessions import Session, open_session
 from mynah_cluster.text.segments import Segmenter
 
 MAX_PHONEMES = 250  # the encoder cannot be sliced, and its cost grows faster than the text

@@ -6,8 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from mynah_cluster.engines.graphs.sessions import open_session
-from mynah_cluster.engines.graphs.slots import SlottedSession
 from mynah_cluster.engines.pocket import voices
 from mynah_cluster.engines.pocket.settings import (
     CODEC_STEPS,
@@ -19,6 +17,8 @@ from mynah_cluster.engines.pocket.settings import (
 from mynah_cluster.engines.seam import Floats
 from mynah_cluster.engines.tensors import Tensors, mapped
 from mynah_cluster.errors import ModelError, RequestError
+from mynah_cluster.runtime.onnx.sessions import open_session
+from mynah_cluster.runtime.onnx.slots import SlottedSession
 
 _BLOCK = SAMPLE_RATE // 50
 _SILENT_BELOW_LOUDEST = 10 ** (-35 / 20)

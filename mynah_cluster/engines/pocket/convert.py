@@ -11,7 +11,6 @@ import numpy as np
 from mynah_cluster import __version__
 from mynah_cluster.catalog import ModelCard, Precision, Voice
 from mynah_cluster.engines import cache
-from mynah_cluster.engines.graphs import attention, builder, layers, sessions
 from mynah_cluster.engines.pocket import model, settings, variants, voices
 from mynah_cluster.engines.pocket.releases import GATED_REPO, VOICE_LICENCES, Language
 from mynah_cluster.engines.pocket.settings import (
@@ -23,6 +22,7 @@ from mynah_cluster.engines.pocket.tokenizer import load_tokenizer
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.engines.tensors import Tensors
 from mynah_cluster.errors import ModelError, first_line
+from mynah_cluster.runtime.onnx import attention, builder, layers, sessions
 
 # Weights that cannot clone leave these unread. Any other unread tensor means another architecture.
 _CLONING_TENSORS = (

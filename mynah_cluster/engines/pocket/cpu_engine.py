@@ -8,8 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from mynah_cluster.catalog import ModelCard, SampleKind
-from mynah_cluster.engines.graphs.sessions import open_session
-from mynah_cluster.engines.graphs.slots import SlotPool, SlottedSession
 from mynah_cluster.engines.pocket import cloning
 from mynah_cluster.engines.pocket.prompter import Prompter
 from mynah_cluster.engines.pocket.settings import (
@@ -22,6 +20,8 @@ from mynah_cluster.engines.pocket.settings import (
 )
 from mynah_cluster.engines.seam import Floats, Learnt, Output, Segment
 from mynah_cluster.engines.tensors import mapped
+from mynah_cluster.runtime.onnx.sessions import open_session
+from mynah_cluster.runtime.onnx.slots import SlotPool, SlottedSession
 
 _WINDOW_SLACK = 80  # room behind the codec's window, so that its cache is compacted less often
 

@@ -6,10 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from mynah_cluster.engines.graphs import layers
-from mynah_cluster.engines.graphs.attention import CachedAttention, Heads
-from mynah_cluster.engines.graphs.builder import Graph, Value
-from mynah_cluster.engines.graphs.layers import Linear, elu, silu
 from mynah_cluster.engines.pocket.settings import (
     CODEC_STEPS,
     ENCODER_FRAMES,
@@ -22,6 +18,10 @@ from mynah_cluster.engines.pocket.settings import (
 )
 from mynah_cluster.engines.seam import MAX_FLOW_STEPS, Floats
 from mynah_cluster.engines.tensors import Tensors
+from mynah_cluster.runtime.onnx import layers
+from mynah_cluster.runtime.onnx.attention import CachedAttention, Heads
+from mynah_cluster.runtime.onnx.builder import Graph, Value
+from mynah_cluster.runtime.onnx.layers import Linear, elu, silu
 
 Attend = Callable[[Value, int], Value]  # from a layer's queries, keys and values, and its number
 

@@ -10,16 +10,6 @@ from numpy.typing import NDArray
 
 from mynah_cluster.audio.pcm import SAMPLE_BYTES
 from mynah_cluster.catalog import FRAME_SECONDS, ModelCard, SampleKind
-from mynah_cluster.engines.graphs import room
-from mynah_cluster.engines.graphs.resident import (
-    Blueprint,
-    Port,
-    PrefixBank,
-    Program,
-    Residence,
-    widths_up_to,
-)
-from mynah_cluster.engines.graphs.slots import SlotPool
 from mynah_cluster.engines.pocket.cpu_engine import PocketEngine
 from mynah_cluster.engines.pocket.prompter import Opening, Prompter
 from mynah_cluster.engines.pocket.settings import (
@@ -32,6 +22,16 @@ from mynah_cluster.engines.pocket.settings import (
 )
 from mynah_cluster.engines.seam import Learnt, Output, Segment
 from mynah_cluster.errors import RequestError
+from mynah_cluster.runtime.onnx import room
+from mynah_cluster.runtime.onnx.resident import (
+    Blueprint,
+    Port,
+    PrefixBank,
+    Program,
+    Residence,
+    widths_up_to,
+)
+from mynah_cluster.runtime.onnx.slots import SlotPool
 
 _WIDEST_PREFILL = 16
 _MOST_VOICES = 32  # on the device at once

@@ -9,15 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from mynah_cluster.audio.pcm import FULL_SCALE
-from mynah_cluster.engines.graphs import layers
-from mynah_cluster.engines.graphs.attention import Heads
-from mynah_cluster.engines.graphs.builder import HALF, Graph, Value, Weights
-from mynah_cluster.engines.graphs.resident_layers import (
-    PrefixAttention,
-    StepAttention,
-    StepGraph,
-    begin_rows,
-)
 from mynah_cluster.engines.pocket import model
 from mynah_cluster.engines.pocket.settings import (
     CODEC_STEPS,
@@ -28,6 +19,15 @@ from mynah_cluster.engines.pocket.settings import (
     Signal,
 )
 from mynah_cluster.engines.tensors import Tensors
+from mynah_cluster.runtime.onnx import layers
+from mynah_cluster.runtime.onnx.attention import Heads
+from mynah_cluster.runtime.onnx.builder import HALF, Graph, Value, Weights
+from mynah_cluster.runtime.onnx.resident_layers import (
+    PrefixAttention,
+    StepAttention,
+    StepGraph,
+    begin_rows,
+)
 
 
 def graphs(

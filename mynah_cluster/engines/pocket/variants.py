@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from mynah_cluster.catalog import ModelCard
 from mynah_cluster.engines import cache
-from mynah_cluster.engines.graphs import resident_layers, sessions
 from mynah_cluster.engines.pocket import calibration, model, resident_model
 from mynah_cluster.engines.pocket.settings import RESIDENT_VOICE_POSITIONS, Settings
 from mynah_cluster.engines.seam import Floats, ModelOptions
 from mynah_cluster.engines.tensors import Tensors
 from mynah_cluster.errors import ModelError
+from mynah_cluster.runtime.onnx import resident_layers, sessions
 
 log = logging.getLogger(__name__)
 

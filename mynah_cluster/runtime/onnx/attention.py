@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mynah_cluster.engines.graphs.builder import Graph, Operand, Value
-from mynah_cluster.engines.graphs.slots import KINDS
-from mynah_cluster.engines.seam import Floats
+from mynah_cluster.runtime.arrays import Floats
+from mynah_cluster.runtime.onnx.builder import Graph, Operand, Value
+from mynah_cluster.runtime.onnx.slots import KINDS
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from mynah_cluster.catalog import Device
-from mynah_cluster.engines.graphs import cuda
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.host import gpus
+from mynah_cluster.runtime.onnx import cuda
 
 _RUNTIME_BYTES = 1 << 30  # CUDA's context, its kernels and cuBLAS's workspaces
 _REMEDY = "stop what else uses the GPU, or try --int8-kv"

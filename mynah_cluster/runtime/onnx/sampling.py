@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from mynah_cluster.engines.seam import Floats
+from mynah_cluster.runtime.arrays import Floats
 
 if TYPE_CHECKING:  # a worker samples, but builds nothing
-    from mynah_cluster.engines.graphs.builder import Graph, Value
+    from mynah_cluster.runtime.onnx.builder import Graph, Value
 
 Tokens = NDArray[np.int64]
 _COLDEST = 1e-6  # anything colder is greedy, since logits / T could overflow into a tie

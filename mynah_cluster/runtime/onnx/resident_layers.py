@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from mynah_cluster.engines.graphs.attention import Attention, Heads
-from mynah_cluster.engines.graphs.builder import FLOAT, HALF, Graph, Value, Weights
-from mynah_cluster.engines.graphs.slots import KINDS
+from mynah_cluster.runtime.onnx.attention import Attention, Heads
+from mynah_cluster.runtime.onnx.builder import FLOAT, HALF, Graph, Value, Weights
+from mynah_cluster.runtime.onnx.slots import KINDS
 
 
 class StepGraph(Graph):

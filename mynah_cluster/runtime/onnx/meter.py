@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mynah_cluster.engines.graphs import layers, sessions
-from mynah_cluster.engines.graphs.builder import Graph
+from mynah_cluster.runtime.onnx import layers, sessions
+from mynah_cluster.runtime.onnx.builder import Graph
 
 _MATMULS = {"MatMul": "f32", "Gemm": "f32", "FusedGemm": "f32", "MatMulIntegerToFloat": "int8"}
 

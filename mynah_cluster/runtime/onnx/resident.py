@@ -20,9 +20,9 @@ from onnx.helper import make_tensor_value_info, tensor_dtype_to_np_dtype
 from onnxruntime import IOBinding, OrtValue, RunOptions
 
 from mynah_cluster.catalog import Device
-from mynah_cluster.engines.graphs import cuda, sessions
-from mynah_cluster.engines.graphs.builder import HALF, Graph
 from mynah_cluster.errors import DeviceError, first_line
+from mynah_cluster.runtime.onnx import cuda, sessions
+from mynah_cluster.runtime.onnx.builder import HALF, Graph
 
 Array = NDArray[Any]
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mynah_cluster.engines.graphs import sessions
-from mynah_cluster.engines.graphs.builder import HALF, Graph, Value
-from mynah_cluster.engines.seam import Floats
+from mynah_cluster.runtime.arrays import Floats
+from mynah_cluster.runtime.onnx import sessions
+from mynah_cluster.runtime.onnx.builder import HALF, Graph, Value
 
 Linear = Callable[[Value, Floats], Value]
 _MIDDLE = np.array(128, np.uint8)

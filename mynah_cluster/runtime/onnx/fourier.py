@@ -14,9 +14,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mynah_cluster.engines.graphs import layers
-from mynah_cluster.engines.graphs.builder import Value
-from mynah_cluster.engines.seam import Floats
+from mynah_cluster.runtime.arrays import Floats
+from mynah_cluster.runtime.onnx import layers
+from mynah_cluster.runtime.onnx.builder import Value
 
 Matrix = NDArray[np.float64]
 

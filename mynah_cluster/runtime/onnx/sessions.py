@@ -19,7 +19,7 @@ from mynah_cluster.errors import ModelError, first_line
 from mynah_cluster.host.cpus import instruction_set
 
 if TYPE_CHECKING:
-    from mynah_cluster.engines.graphs.builder import Graph
+    from mynah_cluster.runtime.onnx.builder import Graph
 
 _CPU = "CPUExecutionProvider"
 _FATAL_ONLY = 4  # its errors reach us as exceptions

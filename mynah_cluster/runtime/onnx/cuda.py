@@ -9,9 +9,9 @@ from pathlib import Path
 
 import onnxruntime
 
-from mynah_cluster.engines.graphs import sessions
-from mynah_cluster.engines.graphs.builder import Graph
 from mynah_cluster.errors import ConfigError, first_line
+from mynah_cluster.runtime.onnx import sessions
+from mynah_cluster.runtime.onnx.builder import Graph
 
 PROVIDER = "CUDAExecutionProvider"
 WHEELS = ("onnxruntime", "onnxruntime-gpu")

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from onnxruntime import IOBinding, OrtValue
 
-from mynah_cluster.engines.graphs.sessions import Session
-from mynah_cluster.engines.seam import Floats
+from mynah_cluster.runtime.arrays import Floats
+from mynah_cluster.runtime.onnx.sessions import Session
 
 Inputs = Mapping[str, NDArray[Any]]
 

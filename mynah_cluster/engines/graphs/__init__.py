@@ -1,1 +1,0 @@
-"""Building and running ONNX graphs, for every engine."""

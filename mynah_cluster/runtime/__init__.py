@@ -1,0 +1,1 @@
+"""The layers that models are written in, and the back ends that run them."""
