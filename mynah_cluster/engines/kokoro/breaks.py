@@ -1,0 +1,133 @@
+"""The places at which a sentence may be cut, and how natural a pause is at each."""
+
+import re
+from collections.abc import Iterator
+from enum import Enum, auto
+from itertools import pairwise
+from typing import NamedTuple
+
+from mynah_cluster.text.clean import is_speakable
+from mynah_cluster.text.numerals import Locale
+
+# A cut leaves this many words on each side, except that fewer may come before punctuation.
+FEWEST_WORDS = 3
+FEWEST_WORDS_AFTER_PUNCTUATION = 2
+
+
+class Strength(Enum):
+    """The kinds of place, best first."""
+
+    SENTENCE = auto()  # after a sentence mark that the reader passed over, as inside quotes
+    CLAUSE = auto()  # at a semicolon, colon, dash or bracket
+    COMMA = auto()
+    CONJUNCTION = auto()  # before one, or before a relative pronoun
+    PREPOSITION = auto()  # before one
+    WORD = auto()
+
+
+class _Words(NamedTuple):
+    """A language's function words."""
+
+    conjunctions: frozenset[str]
+    prepositions: frozenset[str]
+    leaning: frozenset[str]  # others that belong with the next word, so that no cut follows them
+
+
+def _words(*lists: str) -> _Words:
+    return _Words(*(frozenset(each.split()) for each in lists))
+
+
+_NUMBERS = "hundred thousand million billion"
+# "Of" and its like are not among the prepositions, since they continue a phrase.
+_WORDS = {
+    "en": _words(
+        "and but or because although though while whereas unless until if when whenever where "
+        "which who whom whose that so since whether",
+        "after before during without within between through throughout against from with for in "
+        "at on by into about across near under towards toward",
+        "a an the my your his our their its of to as not no is are was were be been am has have "
+        f"had will would can could should may might must even only just such than {_NUMBERS}",
+    ),
+    "es": _words(
+        "y e pero o u porque aunque mientras si cuando donde que quien cuyo cuya pues sino",
+        "para por con sin desde hasta durante entre sobre hacia según en antes después",
+        "el la los las un una unos unas lo de del a al mi tu su no es son ya así treinta "
+        "cuarenta cincuenta sesenta setenta ochenta noventa",
+    ),
+    "fr": _words(
+        "et mais ou car parce puisque lorsque quand si où qui que dont donc tandis alors",
+        "pour par avec sans depuis pendant entre sur sous vers dans chez avant après",
+        "le la les un une des de du à au aux ce mon ton son votre notre ne est sont bien afin dès "
+        "vingt trente quarante cinquante soixante",
+    ),
+    "it": _words(
+        "e ed ma o oppure perché poiché mentre se quando dove che quindi però sebbene",
+        "per con senza durante tra fra verso dopo prima in nel nella nei nelle sul sulla",
+        "il lo la i gli le un uno una di del della a al alla da non è sono anche",
+    ),
+    "pt": _words(
+        "e mas ou porque embora enquanto se quando onde que quem cujo cuja pois porém",
+        "para por com sem desde até durante entre sobre em no na nos nas antes depois",
+        "o a os as um uma de do da dos das ao à seu sua não é são já assim vinte trinta quarenta "
+        "cinquenta sessenta setenta oitenta noventa cento mil",
+    ),
+    # Hindi has postpositions, which end a phrase.
+    "hi": _words("और लेकिन या क्योंकि कि जो जब अगर यदि तो परंतु मगर इसलिए ताकि जबकि", "", "एक"),
+}
+_NO_WORDS = _words("", "", "")
+
+_CLOSERS = "\"'”’»)\\]」』）】》"
+# A word with the marks that follow it. In Chinese and Japanese, each character counts as a word.
+_UNSPACED = "\u3041-\u30ff\u3400-\u9fff"
+_WIDE_MARKS = "。！？，、；："
+_WORD = re.compile(
+    rf"(?:[^ —{_WIDE_MARKS}{_UNSPACED}]++|[{_UNSPACED}])?"
+    rf"(?:[^\w ]*[—{_WIDE_MARKS}][{_CLOSERS}]*+|(?<=[{_UNSPACED}])[.,;:!?{_CLOSERS}]++)?"
+)
+_ENDINGS = (
+    (Strength.SENTENCE, re.compile(rf"(?:[!?…。！？।]|(?<!\b\w)\.)[{_CLOSERS}]*$")),
+    (Strength.CLAUSE, re.compile(rf"(?:[;:—–；：)）]|^-)[{_CLOSERS}]*$")),
+    (Strength.COMMA, re.compile(rf"[,，、][{_CLOSERS}]*$")),
+)
+_ABBREVIATION = re.compile(r"[A-Z][a-z]{1,3}\.")  # "Dr." and "Mrs.", in text not normalised
+# Japanese particles end a phrase, where a word in another script follows.
+_PARTICLE = re.compile("[はがをにでともてば][\u30a1-\u30fa\u3400-\u9fff]")
+_BOUND_KANA = re.compile("[\u3041-\u309fァィゥェォッャュョー]")
+
+
+def breaks(text: str, language: str) -> Iterator[tuple[int, Strength]]:
+    """Each offset at which `text` may be cut, in order, with its kind."""
+    lists = _WORDS.get(Locale.parse(language).language, _NO_WORDS)
+    words = [match for match in _WORD.finditer(text) if match[0]]
+    total = sum(is_speakable(word[0]) for word in words)
+    before = 0
+    for word, following in pairwise(words):
+        before += is_speakable(word[0])
+        after = total - before
+        strength = _after_punctuation(word[0], following[0])
+        if strength is not None:
+            if before and after >= FEWEST_WORDS_AFTER_PUNCTUATION:
+                yield word.end(), strength
+        elif min(before, after) >= FEWEST_WORDS and following[0][0].isalnum():
+            if word.end() < following.start():
+                yield word.end(), _between(word[0].lower(), following[0].lower(), lists)
+            elif not _BOUND_KANA.match(following[0]):
+                is_phrase = _PARTICLE.match(text, word.end() - 1)
+                if not is_phrase or min(before, after) >= 2 * FEWEST_WORDS:
+                    yield word.end(), Strength.PREPOSITION if is_phrase else Strength.WORD
+
+
+def _after_punctuation(word: str, following: str) -> Strength | None:
+    if following[0] in "(（":
+        return Strength.CLAUSE
+    if _ABBREVIATION.fullmatch(word) or not (is_speakable(following) or following in '«“"「'):
+        return None
+    return next((strength for strength, mark in _ENDINGS if mark.search(word[-8:])), None)
+
+
+def _between(word: str, following: str, lists: _Words) -> Strength:
+    if any(word in each for each in lists):
+        return Strength.WORD
+    if following in lists.conjunctions:
+        return Strength.CONJUNCTION
+    return Strength.PREPOSITION if following in lists.prepositions else Strength.WORD

@@ -1,0 +1,11 @@
+"""Text to the phonemes that Kokoro was trained on, which are those of its makers' `misaki`."""
+
+from mynah_cluster.engines.kokoro.phonemes.languages import LANGUAGES, missing_extras
+from mynah_cluster.engines.kokoro.phonemes.phonemizer import (
+    Encoded,
+    Phonemizer,
+    identity,
+    write_tables,
+)
+
+__all__ = ["LANGUAGES", "Encoded", "Phonemizer", "identity", "missing_extras", "write_tables"]

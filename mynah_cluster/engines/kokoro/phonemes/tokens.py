@@ -1,0 +1,101 @@
+"""Cut any text into words, numbers, symbols and the punctuation that Kokoro has ids for.
+
+Every other character is dropped here, so none reaches espeak, SQLite or Open JTalk.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["word", "initials", "number", "symbol", "mark"]
+
+# espeak keeps a word in a buffer of fixed size.
+LONGEST_WORD = 40
+
+_SPELLINGS = str.maketrans(
+    dict.fromkeys("‘’‚‛ʼ´`", "'")
+    | dict.fromkeys("„‟«‹「『《〈【", "“")
+    | dict.fromkeys("»›」』》〉】", "”")
+    | dict.fromkeys("[{", "(")
+    | dict.fromkeys("]}", ")")
+    | dict.fromkeys("‐‑‒−", "-")
+    | dict.fromkeys("–―〜", "—")
+    | dict.fromkeys("。।॥", ".")
+    | {"、": ",", "،": ",", "؟": "?", "¿": "", "¡": "", "\u200c": "", "\u200d": "", "\u00ad": ""}
+)
+# `\w` lacks combining marks, and Devanagari writes its vowels with them.
+_LETTER = r"(?:[^\W\d_]|[\u0300-\u036f\u0900-\u0903\u093a-\u094f\u0951-\u0957\u0962\u0963])"
+_TOKEN = re.compile(
+    r"(?P<initials>(?:[A-Za-z]\.){1,12}[A-Za-z](?!\w)(?:\.?'s\b)?)"
+    r"|(?P<number>[0-9]{1,15}(?:[.,:][0-9]{1,15}){0,4}(?:(?:st|nd|rd|th)\b)?)"
+    rf"|(?P<word>{_LETTER}+(?:['-]{_LETTER}+)*)"
+    r"|(?P<symbol>[%&+@=$€£¥°×÷]|(?<=\w)\.(?=[a-z])|^-(?=[0-9]))"
+    r"""|(?P<mark>\.{1,3}|[;:,!?—"“”()]|--+|^-$|^'(?=\w)|(?<=[\w.,!?])'(?!\w))"""
+)
+_FOREIGN_DIGIT = re.compile(r"[^\D0-9]")
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    """A run of text that is read as a unit, or a punctuation mark in Kokoro's spelling."""
+
+    text: str
+    kind: Kind
+    word: int  # its place in `text.split()`
+    spaced: bool  # whether a space comes before its phonemes
+
+
+def tokenize(text: str) -> list[Token]:
+    tokens: list[Token] = []
+    is_quoting = False  # inside 'single quotes', where a last apostrophe is the closing one
+    for index, word in enumerate(text.split()):
+        for written, kind, start in _parts(word):
+            last = tokens[-1] if tokens else None
+            is_first = last is None or last.word != index
+            if kind == "mark":
+                if written == "'":
+                    if start and not is_quoting:
+                        continue
+                    is_quoting = not start
+                opens = is_first or (last is not None and last.text in ("(", "“", "—"))
+                written = _mark(written, opens)
+                if last and last.text == written and not is_first:
+                    continue
+            # Words with only a dropped character between them are still two words.
+            follows_speech = last is not None and last.kind != "mark" and kind != "mark"
+            follows_pause = last is not None and last.text in (",", ";", ":", "!", "?", ".")
+            spaced = is_first or follows_speech or (follows_pause and kind != "mark")
+            tokens.append(Token(written, kind, index, spaced))
+    return _without_dots_of_initials(tokens)
+
+
+def _parts(word: str) -> Iterator[tuple[str, Kind, int]]:
+    if not word.isascii():
+        # Before NFKC, which would make "´" a space and an accent.
+        word = unicodedata.normalize("NFKC", word.translate(_SPELLINGS))
+        word = _FOREIGN_DIGIT.sub(lambda digit: str(int(digit[0])), word)
+    for match in _TOKEN.finditer(word.translate(_SPELLINGS)):
+        kind: Kind = match.lastgroup  # type: ignore[assignment]
+        step = LONGEST_WORD if kind == "word" else len(match[0])
+        for start in range(0, len(match[0]), step):
+            yield match[0][start : start + step], kind, match.start() + start
+
+
+def _mark(written: str, opens: bool) -> str:
+    if written in ('"', "'"):
+        return "“" if opens else "”"
+    return "—" if written[0] == "-" else written
+
+
+def _without_dots_of_initials(tokens: list[Token]) -> list[Token]:
+    """In "the U.S. economy" the last dot is no pause, unless it ends the text."""
+    return [
+        token
+        for place, token in enumerate(tokens)
+        if token.text != "."
+        or token.kind != "mark"
+        or not (0 < place < len(tokens) - 1 and tokens[place - 1].kind == "initials")
+        or tokens[place + 1].text in ("”", ")")
+    ]
