@@ -53,6 +53,7 @@ class ModelCard(Struct, frozen=True, kw_only=True):
     missing_extras: tuple[str, ...] = ()  # languages that an extra of the same name would add
     mixes_voices: bool = False  # whether it can speak as a weighted mean of its voices
     own_speeds: tuple[float, float] = (1.0, 1.0)  # the slowest and fastest that it speaks itself
+    sentence_pause: float = 0.0  # seconds of silence that its audio lacks between two sentences
 
     @property
     def short_name(self) -> str:

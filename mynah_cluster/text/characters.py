@@ -29,6 +29,8 @@ _FOREIGN_DIGIT = re.compile(r"[^\D0-9]")
 _EMOJI_RUN = re.compile(f"(?: ?{EMOJI})++")
 _EMOTICON = re.compile(r"(?<!\S)(?:[:;]-?[()DP]|<3|\^_\^)(?=[.,!?]?(?: |$))")
 _SEPARATOR = re.compile(r"[|•·‣▪●◦→←↔]+| [-=]+> ")
+# Square brackets around a part of a sentence, not those of "a[0]" or around all of it.
+_ASIDE = re.compile(r"(?<!\S)(?!^\[[^\[\]]*+\]\W*+$)\[([^\[\]]++)\](?!\w)")
 _UNUSUAL = re.compile(r"""[^\w .,;:!?'"()\-]|_""")
 _UNSAID_PUNCTUATION = frozenset("#%&*/@[\\]{}_§¶†‡′″‰※")
 _DASHES = re.compile(r"-{2,}|[–—]{2,}")
@@ -67,7 +69,7 @@ def _in_place_of_emoji(match: re.Match[str]) -> str:
 
 def sayable(line: str, keep: str = "") -> str:
     """Only words, punctuation and the symbols in `keep`, with the gaps closed up."""
-    line = _SEPARATOR.sub(", ", line)
+    line = _SEPARATOR.sub(", ", _ASIDE.sub(r"(\1)", line))
     line = _UNUSUAL.sub(lambda match: match[0] if match[0] in keep else _kept(match), line)
     line = _REPEATED_MARK.sub(r"\1\2", _DASHES.sub("—", _EMPTY_PAIR.sub(" ", line)))
     line = _SPARE_COMMA.sub("", _GAP.sub("", " ".join(line.split())))

@@ -87,6 +87,7 @@ class Progress(Struct, frozen=True):
     capped: bool = False  # whether any segment was
     fingerprint: str | None = None  # of the worker that got this far
     place: str = ""  # the last order's name, under which the router keeps a place for the next
+    sentence_pause: _Silence = 0.0  # the model's own, also owed before the next segment
 
 
 class Speak(_Message, frozen=True):

@@ -1,10 +1,18 @@
 """What an order does, in turn: speak a segment, or keep silent for some seconds."""
 
+import re
 from collections.abc import Callable, Generator, Iterator
 
+from mynah_cluster.text.pieces import STOPS, UNSPACED_STOPS
 from mynah_cluster.wire.messages import Progress, Speak
 
 _NOTHING_TO_SAY_SECONDS = 0.2
+_SENTENCE_END = re.compile(rf"[{STOPS}{UNSPACED_STOPS}]\W{{0,8}}$")
+
+
+def ends_sentence(segment: str) -> bool:
+    """False for one that was cut in mid-sentence, to fit the model or by a flush."""
+    return bool(_SENTENCE_END.search(segment))
 
 
 def lines(

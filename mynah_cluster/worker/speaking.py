@@ -38,6 +38,7 @@ class Speaking:
         self._script = script.lines(speak, engine.split)
         self._segment: Segment | None = None
         self._earlier_segments = after.segments
+        self._sentence_pause = after.sentence_pause  # owed, should another segment follow
         self._number = resume.segment  # within this order
         self._to_skip = resume.segment  # segments, and with them their silences
         self._is_skipping = resume.segment > 0
@@ -126,6 +127,9 @@ class Speaking:
         elif self._to_skip:
             self._to_skip -= 1
         else:
+            if self._sentence_pause and not self._is_skipping:
+                self._emit(bytes(self._bytes_in(self._sentence_pause)), now)
+            self._sentence_pause = self._engine.card.sentence_pause * script.ends_sentence(line)
             self._is_skipping = False
             self._number += self._segment is not None
             self._segment = Segment(
@@ -145,7 +149,13 @@ class Speaking:
             segments = self._earlier_segments + self._number + (self._segment is not None)
             fingerprint = self._engine.card.fingerprint
             self.progress = Progress(
-                segments, self._position, owed_pause, self._capped, fingerprint, self.speak.stream
+                segments,
+                self._position,
+                owed_pause,
+                self._capped,
+                fingerprint,
+                self.speak.stream,
+                self._sentence_pause,
             )
 
     def _send_words(self, spans: Sequence[timing.Span] | None = None) -> None:

@@ -11,7 +11,7 @@ from mynah_cluster.frontdoor.request import parse
 from mynah_cluster.text.reader import Reader
 from mynah_cluster.wire.messages import End, Reason
 from mynah_cluster.worker.alone import reports_alone
-from tests.support.fake_engine import Distinct, card
+from tests.support.fake_engine import Distinct, Pausing, card
 from tests.support.speech import speak
 
 PARTS = [
@@ -20,15 +20,15 @@ PARTS = [
 ]
 
 
-def run(order):
-    reports = list(reports_alone(Distinct(), order))
+def run(order, engine=Distinct):
+    reports = list(reports_alone(engine(), order))
     return b"".join(chunk.pcm for each in reports for chunk in each.chunks), reports[-1].ends[0]
 
 
-def drain(dictation, orders=None):
+def drain(dictation, orders=None, engine=Distinct):
     audio = b""
     while order := dictation.next_order():
-        pcm, end = run(order)
+        pcm, end = run(order, engine)
         dictation.ended(end)
         audio += pcm
         if orders is not None:
@@ -40,22 +40,23 @@ def dictation(**options):
     return Dictation(speak(""), Reader("en"), **options)
 
 
+@pytest.mark.parametrize("engine", [Distinct, Pausing])
 @pytest.mark.parametrize("seed", range(150))
-def test_however_a_text_is_cut_and_whenever_it_is_spoken_it_sounds_like_the_whole(seed):
+def test_however_a_text_is_cut_and_whenever_it_is_spoken_it_sounds_like_the_whole(seed, engine):
     rng = random.Random(seed)
     text = "".join(rng.choices(PARTS, k=rng.choice([1, 3, 12, 120]))) + "."
     fields = {"segment_pause": rng.choice([0, 0.4]), "max_steps": rng.choice([None, None, 30])}
     wanted = parse({"input": text, "normalize": rng.random() < 0.8} | fields, stream=True)
-    whole, end = run(wanted.speak(card(), 0))
+    whole, end = run(wanted.speak(card(), 0), engine)
 
     cuts = sorted(rng.choices(range(len(text)), k=rng.choice([0, 5, len(text)])))
     spoken, audio = Dictation(wanted.blank_order(card(), 0), wanted.reader(card())), b""
     for start, stop in pairwise([0, *cuts, len(text)]):
         spoken.push(text[start:stop])
         if rng.random() < 0.5:
-            audio += drain(spoken)
+            audio += drain(spoken, engine=engine)
     spoken.close()
-    assert (audio + drain(spoken), spoken.reason) == (whole, end.reason)
+    assert (audio + drain(spoken, engine=engine), spoken.reason) == (whole, end.reason)
 
 
 def test_it_holds_an_unfinished_sentence_until_a_flush():

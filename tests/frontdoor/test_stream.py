@@ -11,16 +11,16 @@ from mynah_cluster.frontdoor.playback import Playback
 from mynah_cluster.frontdoor.stream import Stream
 from mynah_cluster.wire.messages import Credit, End, Reason, Speak
 from mynah_cluster.worker.replica import Replica
-from tests.support.fake_engine import Distinct
+from tests.support.fake_engine import Distinct, Pausing
 from tests.support.speech import speak
 
 
 class Wire:
     """`fate` is asked before each step, and may say that the "worker" or the "router" is lost."""
 
-    def __init__(self, fate=lambda: None):
+    def __init__(self, fate=lambda: None, engine=Distinct):
         self.streams, self.orders, self._fate = {}, [], fate
-        self.engine = Distinct()
+        self.engine = engine()
         self._replica = Replica(self.engine, 1, clock=lambda: self.engine.now, park_after=5)
         self.ends = []
 
@@ -76,8 +76,9 @@ def heard(order, wire, after_each_read=lambda: None, words=None):
     return asyncio.run(asyncio.wait_for(read_all(), 60))
 
 
+@pytest.mark.parametrize("engine", [Distinct, Pausing])
 @pytest.mark.parametrize("seed", range(60))
-def test_whatever_is_lost_or_parked_the_reader_gets_the_same_audio_and_end(seed):
+def test_whatever_is_lost_or_parked_the_reader_gets_the_same_audio_and_end(seed, engine):
     rng = random.Random(seed)
     text = " ".join(rng.choices(["a", "b", "c.", "d.", "capped."], [9, 9, 4, 4, 1], k=40))
     order = speak(
@@ -90,8 +91,9 @@ def test_whatever_is_lost_or_parked_the_reader_gets_the_same_audio_and_end(seed)
     fates = [rng.choice(["worker", "router"]) for _ in range(8)] + [None] * 40
     rng.shuffle(fates)
     fates.insert(-rng.randint(1, 3), "worker")  # soon enough for the shortest text
-    wire = Wire(lambda: fates.pop() if fates else None)
-    assert heard(order, wire, lambda: rng.random() < 0.1 and wire.idle()) == heard(order, Wire())
+    wire = Wire(lambda: fates.pop() if fates else None, engine)
+    expected = heard(order, Wire(engine=engine))
+    assert heard(order, wire, lambda: rng.random() < 0.1 and wire.idle()) == expected
     assert len(wire.orders) > 1
     assert wire.engine.open_rows == []
 

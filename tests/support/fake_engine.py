@@ -1,5 +1,6 @@
 """An engine for testing the replica: a word lasts one 100 ms step, and the clock is ours."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -98,3 +99,12 @@ class Distinct(FakeEngine):
     def _sound(self, row):
         rng = np.random.default_rng([row.segment.number, len(row.words), self.offset])
         return rng.uniform(-1, 1, 100).astype(np.float32)
+
+
+class Pausing(Distinct):
+    """Declares a pause between sentences, so its segments keep their full stops."""
+
+    card = card(sentence_pause=0.3)
+
+    def split(self, text, language=None):
+        return filter(None, map(str.strip, re.split(r"(?<=\.)|\n\n", text)))

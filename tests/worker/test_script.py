@@ -19,3 +19,11 @@ from tests.support.speech import speak
 )
 def test_segments_and_silences(text, fields, expected):
     assert list(script.lines(speak(text, **fields), FakeEngine().split)) == expected
+
+
+@pytest.mark.parametrize(
+    ("segment", "expected"),
+    [("Go.", True), ('He said "go!")', True), ("好。", True), ("Go,", False), ("3.5 km", False)],
+)
+def test_only_a_sentences_end_gets_the_models_pause(segment, expected):
+    assert script.ends_sentence(segment) is expected

@@ -14,7 +14,7 @@ from msgspec import Meta, Struct
 from mynah_cluster import __version__
 from mynah_cluster.catalog import ModelCard, Voice
 from mynah_cluster.engines import cache
-from mynah_cluster.engines.piper import planar, settings, surgery
+from mynah_cluster.engines.piper import planar, punctuation, settings, surgery
 from mynah_cluster.engines.piper.phonemes import Phonemizer
 from mynah_cluster.engines.piper.settings import Layout, Scales, Settings
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel
@@ -74,7 +74,8 @@ def convert(name: str, graph: Path, config_path: Path, options: ModelOptions) ->
         default_voice=min(config.default_speaker_id, len(voices) - 1),
         parameters=("temperature",),
         precision="f32",
-        fingerprint=cache.digest(__version__, key, document),
+        fingerprint=cache.digest(__version__, key, document, punctuation),
+        sentence_pause=punctuation.SENTENCE_PAUSE,
     )
     prepared = Settings(str(graphs), layout, config.inference, document)
     return PreparedModel("piper", card, msgspec.to_builtins(prepared))

@@ -9,6 +9,7 @@ from typing import Any
 from piper import PhonemeType, PiperConfig, PiperVoice
 
 from mynah_cluster.engines import cache
+from mynah_cluster.engines.piper.punctuation import with_audible_pauses, with_firm_pauses
 from mynah_cluster.engines.piper.words import phoneme_ranges
 from mynah_cluster.errors import ModelError, first_line
 
@@ -39,6 +40,11 @@ class Phonemizer:
 
     def phonemes(self, text: str) -> list[str]:
         """One utterance, even where espeak sees a sentence end that is none, as after "Dr."."""
+        if self._voice.config.phoneme_type == PhonemeType.ESPEAK:
+            return with_firm_pauses(self._phonemized(with_audible_pauses(text)))
+        return self._phonemized(text)
+
+    def _phonemized(self, text: str) -> list[str]:
         # Piper reads [[this]] as raw phonemes, but a user's text is text.
         sentences = self._voice.phonemize(_RAW_PHONEMES.sub("[ ", text))
         return [phoneme for sentence in sentences for phoneme in (" ", *sentence)][1:]

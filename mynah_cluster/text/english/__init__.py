@@ -36,7 +36,7 @@ def ends_in_abbreviation(text: str) -> bool:
 
 def in_words(line: str, locale: Locale) -> str:
     say = Speller(locale)
-    for rule in (*web.RULES, *abbreviations.RULES):
+    for rule in (*web.RULES, *abbreviations.RULES, dates.NAMED_RANGE):
         line = rule.apply(line, say)
     line = with_operators(line, minus="minus", over="over")
     for rule in signs.DIGIT_RULES:

@@ -21,6 +21,7 @@ December"""
 _MONTHS = _CALENDAR.split()
 SHORT_MONTHS = {month[:3]: month for month in _MONTHS if month != "May"} | {"Sept": "September"}
 _MONTH = rf"(?P<month>{any_of(*_MONTHS)}\b|{any_of(*SHORT_MONTHS)}\b\.?)"
+_WEEKDAY = r"(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day"
 _DAY_NUMBER = r"(?:3[01]|[12]\d|0?[1-9])"
 _NTH = r"(?:st|nd|rd|th)?"
 _DAYS = rf"(?P<day>{_DAY_NUMBER}){_NTH}(?: ?[-–] ?(?P<last>{_DAY_NUMBER}){_NTH})?\b(?![.,:]?\d|%)"
@@ -177,6 +178,12 @@ def _short_year(match: Match, say: Speller) -> str | None:
     return say.pair(match[1]) if before(match, 4).endswith((" of ", "in ")) else None
 
 
+# The one rule here that needs no digit. Without it the dash would be read as a pause.
+NAMED_RANGE = rewrite(
+    rf"\b({_WEEKDAY}(?= ?[-–] ?{_WEEKDAY}\b)|{any_of(*_MONTHS)}(?= ?[-–] ?{any_of(*_MONTHS)}\b))"
+    r" ?[-–] ?",
+    r"\1 to ",
+)
 RULES = (
     _year_first,
     _year_last,
