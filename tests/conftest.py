@@ -4,7 +4,7 @@ import pytest
 
 from mynah_cluster.engines import hub, registry
 from mynah_cluster.engines.seam import ModelOptions
-from tests.support import devices, magpie_stand_in, stand_in
+from tests.support import devices, kokoro_folders, magpie_stand_in, stand_in
 
 
 def pytest_collection_modifyitems(items):
@@ -40,3 +40,9 @@ def piper_model(private_cache):
 def piper_graph(piper_model):
     """The real voice's .onnx, beside its .json."""
     return hub.cached_files("rhasspy/piper-voices", "**/en_US-ljspeech-medium.onnx")[0]
+
+
+@pytest.fixture(scope="session")
+def kokoro_folder(tmp_path_factory):
+    """The real graph and tokenizer, with seeded voices."""
+    return kokoro_folders.write(tmp_path_factory.mktemp("models") / "kokoro")

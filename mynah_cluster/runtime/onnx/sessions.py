@@ -6,9 +6,7 @@ worker then maps that file instead of packing a private copy.
 
 import ctypes
 import os
-import time
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +15,7 @@ import onnxruntime
 
 from mynah_cluster.errors import ModelError, first_line
 from mynah_cluster.host.cpus import instruction_set
+from mynah_cluster.runtime import usage
 
 if TYPE_CHECKING:
     from mynah_cluster.runtime.onnx.builder import Graph
@@ -25,8 +24,7 @@ _CPU = "CPUExecutionProvider"
 _FATAL_ONLY = 4  # its errors reach us as exceptions
 
 
-# The time that this process has spent in each graph, by the stem of its file.
-seconds_in: defaultdict[str, float] = defaultdict(float)
+seconds_in = usage.seconds_in
 _profile_folders: list[Path] = []
 
 
@@ -41,20 +39,19 @@ class Session(onnxruntime.InferenceSession):  # type: ignore[misc]
         super().__init__(source, options, [provider], enable_fallback=False)
         _release_freed_memory()
 
+    def compute(self, offered: Mapping[str, Any]) -> dict[str, Any]:
+        """All the outputs by name, from those of the offered values that the graph takes."""
+        feed = {each.name: offered[each.name] for each in self.get_inputs()}
+        names = [each.name for each in self.get_outputs()]
+        return dict(zip(names, self.run(None, feed), strict=True))
+
     def run(self, *arguments: Any) -> Any:
-        with self._timed():
+        with usage.timed(self._name):
             return super().run(*arguments)
 
     def run_with_iobinding(self, *arguments: Any) -> None:
-        with self._timed():
+        with usage.timed(self._name):
             super().run_with_iobinding(*arguments)
-
-    @contextmanager
-    def _timed(self) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        if self._name:
-            seconds_in[self._name] += time.perf_counter() - start
 
 
 @contextmanager
@@ -108,6 +105,15 @@ def compile_built(graph: "Graph", optimise: bool = True) -> None:
 
 def open_session(graph: Path | bytes, threads: int) -> Session:
     return Session(graph, as_built(threads))
+
+
+def open_stage(graph: Path, name: str, threads: int = 1) -> Session:
+    """One of many sessions that run in turn, timed under `name`. It keeps no memory between runs."""
+    options = as_built(threads)
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+    session = Session(graph, options)
+    session._name = name
+    return session
 
 
 def as_built(threads: int) -> onnxruntime.SessionOptions:

@@ -1,0 +1,127 @@
+"""From Kokoro's published files to the cached ones that workers map."""
+
+import json
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import numpy as np
+from msgspec import Meta, Struct
+from onnx import ModelProto
+
+from mynah_cluster import __version__
+from mynah_cluster.catalog import ModelCard, Precision
+from mynah_cluster.engines import cache
+from mynah_cluster.engines.kokoro import model, phonemes, settings, surgery
+from mynah_cluster.engines.kokoro import voices as voice_files
+from mynah_cluster.engines.kokoro.settings import DECODER, SAMPLE_RATE, STYLES, Settings
+from mynah_cluster.engines.seam import ModelOptions, PreparedModel
+from mynah_cluster.errors import ModelError
+from mynah_cluster.runtime import backend
+from mynah_cluster.runtime.onnx import sessions, subgraphs
+
+OWN_SPEEDS = (0.5, 2.0)
+SENTENCE_PAUSE = 0.22  # beyond the gap that a segment keeps
+_SYMBOLS = "symbols.txt"
+
+log = logging.getLogger(__name__)
+
+
+class _Model(Struct):
+    """The part of tokenizer.json that has the vocabulary."""
+
+    vocab: Annotated[dict[str, Annotated[int, Meta(ge=0)]], Meta(min_length=1)]
+
+
+class _Tokenizer(Struct):
+    """What we read of tokenizer.json."""
+
+    model: _Model
+
+
+def convert(
+    name: str, graph: Path, tokenizer: Path, voices: Mapping[str, Path], options: ModelOptions
+) -> PreparedModel:
+    if options.precision == "f16":
+        raise ModelError(f"kokoro/{name} has no f16 form, so it runs on a CPU only; serve Pocket")
+    if options.precision == "int8":
+        log.warning("kokoro/%s runs in mixed precision: it has no int8 form", name)
+    precision: Precision = "f32" if options.precision == "f32" else "mixed"
+    vocabulary = _read_vocabulary(tokenizer)
+
+    def cached(part: str, build: Callable[[Path], None], *depends_on: object) -> Path:
+        return cache.entry(f"kokoro-{part}-{cache.digest(*depends_on)}", build)
+
+    styles = cached("voices", partial(_write_styles, voices), voice_files, *voices.values())
+    common = cache.digest(graph, settings, surgery)
+    runtime = subgraphs, sessions, sessions.runtime_identity()
+    encoder = cached("encoder", partial(_write_encoder, graph), common, *runtime)
+    if (largest := max(vocabulary.values())) >= (symbols := int((encoder / _SYMBOLS).read_text())):
+        raise ModelError(f"{tokenizer} has ids up to {largest}, but {graph} has {symbols} symbols")
+    identity = backend.compiler(precision).identity()
+    decoder = cached(precision, partial(_write_decoder, graph, precision), common, model, identity)
+    tables = cached("phonemes", phonemes.write_tables, phonemes.identity())
+
+    described, default = voice_files.described(list(voices)), voice_files.default(list(voices))
+    spoken = dict.fromkeys(voice.language for voice in (described[default], *described))
+    missing = phonemes.missing_extras()
+    folders = encoder, decoder, styles, tables
+    code = sorted(Path(__file__).parent.glob("*.py"))
+    card = ModelCard(
+        name=f"kokoro/{name}",
+        sample_rate=SAMPLE_RATE,
+        languages=tuple(tag for tag in spoken if tag and tag not in missing) or ("en-US",),
+        voices=described,
+        default_voice=default,
+        parameters=(),
+        precision=precision,
+        fingerprint=cache.digest(__version__, vocabulary, *code, *(each.name for each in folders)),
+        missing_extras=missing,
+        mixes_voices=True,
+        own_speeds=OWN_SPEEDS,
+        sentence_pause=SENTENCE_PAUSE,
+    )
+    prepared = Settings(str(encoder), str(decoder), str(styles), str(tables), vocabulary)
+    return PreparedModel("kokoro", card, msgspec.to_builtins(prepared))
+
+
+def _read_vocabulary(path: Path) -> dict[str, int]:
+    try:
+        return msgspec.convert(json.loads(path.read_bytes()), _Tokenizer).model.vocab
+    except ValueError as error:
+        raise ModelError(f"{path} is truncated or not Kokoro's tokenizer: {error}") from None
+
+
+def _write_styles(voices: Mapping[str, Path], folder: Path) -> None:
+    cache.save_array(folder / STYLES, np.stack([voice_files.read(x) for x in voices.values()]))
+
+
+def _write_encoder(path: Path, folder: Path) -> None:
+    with _published(path) as published:
+        for name, stage in surgery.encoder_stages(published):
+            subgraphs.compile_part(stage, folder / f"{name}.onnx")
+        (folder / _SYMBOLS).write_text(str(surgery.symbol_count(published)))
+
+
+def _write_decoder(path: Path, precision: Precision, folder: Path) -> None:
+    log.info("compiling Kokoro's decoder for this CPU; this happens once")
+    with _published(path) as published:
+        graph = model.decoder(surgery.Weights.of(published))
+    backend.compiler(precision).compile_graph(graph, folder / DECODER)
+
+
+@contextmanager
+def _published(path: Path) -> Iterator[ModelProto]:
+    """The published graph. What is missing from it, or does not fit, becomes a ModelError."""
+    published = subgraphs.read(path)
+    try:
+        yield published
+    except (KeyError, ValueError) as error:
+        why = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise ModelError(
+            f"{path} is not the f32 onnx/model.onnx of onnx-community/Kokoro-82M-v1.0-ONNX: {why}"
+        ) from None

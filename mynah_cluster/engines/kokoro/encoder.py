@@ -1,0 +1,96 @@
+"""Run the published encoder and harmonic source, a stage at a time, on ONNX Runtime.
+
+They run so at every precision. The source's phase is a running sum of the pitch, and the decoder
+reads the phase of bins that hold only rounding noise. So one last bit of the pitch moves the audio
+by -25 dB, and only the very same operators give the published model's audio.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from mynah_cluster.engines.kokoro.settings import STFT_HOP, STFT_SIZE, STYLE_SIZE
+from mynah_cluster.engines.seam import Floats
+from mynah_cluster.runtime.backend import Arrays, Sliced
+from mynah_cluster.runtime.onnx import sessions
+
+# A segment's memory grows with its length, so one that would pass 40 s is spoken faster. Only
+# text that is mostly pauses, at a slow speed, comes near that.
+MOST_FRAMES = 1_600
+_ALBERT_LAYERS = 12
+_WINDOWS_A_SLICE = 4_000
+
+
+@dataclass(frozen=True)
+class Prosody:
+    """How a segment will be spoken."""
+
+    durations: NDArray[np.int64]  # of each id, in frames
+    text: Floats  # [ids, channels]
+    pitch: Floats  # these two have two values a frame
+    energy: Floats
+    style: Floats
+
+
+class Encoder:
+    """The stages that `surgery` cut out."""
+
+    def __init__(self, folder: Path, threads: int) -> None:
+        # Of these operators only the matrix product rounds alike on any number of threads.
+        self._stages = {
+            path.stem: sessions.open_stage(path, "encoder", threads if path.stem == "layer" else 1)
+            for path in folder.glob("*.onnx")
+        }
+
+    def prosody(self, ids: list[int], style: Floats, speed: float) -> Sliced[Prosody]:
+        values: dict[str, Any] = {
+            "input_ids": np.array([ids], np.int64),
+            "style": style[None],
+            "speed": np.array([speed], np.float32),
+        }
+        yield from self._run(values, "embedding")
+        for _ in range(_ALBERT_LAYERS):
+            yield from self._run(values, "layer")
+            values["hidden"] = values["last_hidden"] = values["next_hidden"]
+        yield from self._run(values, "prosody", "durations", "text")
+        while (excess := values["durations"].sum() / MOST_FRAMES) > 1:
+            values["speed"] *= excess * 1.05
+            yield from self._run(values, "durations")
+        durations = values["durations"][0].astype(np.int64)
+        values["prosody_by_frame"] = values["prosody"].repeat(durations, axis=1).swapaxes(1, 2)
+        yield from self._run(values, "shared", "pitch", "energy")
+        curves = values["pitch"].ravel(), values["energy"].ravel()
+        return Prosody(durations, values["text"][0].T, *curves, style)
+
+    def decoder_inputs(self, prosody: Prosody) -> Sliced[Arrays]:
+        values: dict[str, Any] = {"pitch": prosody.pitch[None, None]}
+        yield from self._run(values, "source")
+        return {
+            "spectrum": (yield from self._spectrum(values["source"].ravel())),
+            "text": prosody.text.repeat(prosody.durations, axis=0),
+            "pitch": prosody.pitch[:, None],
+            "energy": prosody.energy[:, None],
+            "style": prosody.style[None, :STYLE_SIZE],
+        }
+
+    def _spectrum(self, source: Floats) -> Sliced[Floats]:
+        """The source is constant where nothing is voiced, and such windows are done once."""
+        windows = sliding_window_view(source, STFT_SIZE)[::STFT_HOP]
+        changes = np.concatenate([[0], np.cumsum(source[1:] != source[:-1])])
+        span = STFT_SIZE + STFT_HOP - 1
+        is_new = np.concatenate([[True], changes[span::STFT_HOP] != changes[:-span:STFT_HOP]])
+        distinct, parts = windows[is_new], []
+        for first in range(0, len(distinct), _WINDOWS_A_SLICE):
+            values = {"source": distinct[first : first + _WINDOWS_A_SLICE].reshape(1, -1)}
+            yield from self._run(values, "spectrum")
+            parts.append(values["spectrum"][0].T)
+        return np.asarray(np.concatenate(parts)[np.cumsum(is_new) - 1])
+
+    def _run(self, values: dict[str, Any], *stages: str) -> Sliced[None]:
+        for stage in stages:
+            values |= self._stages[stage].compute(values)
+            yield

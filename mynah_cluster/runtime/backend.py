@@ -1,0 +1,120 @@
+"""The back end seam: all that a model knows of the hardware.
+
+A back end compiles a graph into files at conversion, and workers load those as a `Program`. A row
+is a `Stream`, which is fed its frames whole or in pieces. What a row gives depends only on its own
+inputs and on where they were cut: never on the batch, the threads or the clock.
+"""
+
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Protocol, TypeVar, cast
+
+from msgspec import Struct
+
+from mynah_cluster.catalog import Precision
+from mynah_cluster.runtime.arrays import Floats
+from mynah_cluster.runtime.graph import Graph
+
+Result = TypeVar("Result")
+Sliced = Generator[None, None, Result]  # work that yields after each slice of bounded time
+Arrays = Mapping[str, Floats]
+
+_PACKAGES = {"f32": "onnx", "mixed": "kernels"}
+
+
+@dataclass(eq=False)
+class Stream:
+    """One row's place in a program, and what the program keeps of its earlier frames."""
+
+    frames: int = 0
+    has_ended: bool = False
+    state: Any = field(default=None, repr=False)  # the back end's own
+
+
+@dataclass(frozen=True)
+class Feed:
+    """The next frames of a stream. Its vectors come with every feed."""
+
+    inputs: Arrays
+    stream: Stream = field(default_factory=Stream)
+    is_last: bool = True
+
+
+class Program(Protocol):
+    """A compiled graph."""
+
+    lag: int  # the frames that must follow a frame before all its outputs are given
+
+    def run(self, feeds: Sequence[Feed]) -> Sliced[list[Arrays]]:
+        """For each feed, the outputs' next positions. Runs may be interleaved, or abandoned."""
+
+    def peak_bytes(self, frames: int) -> int:
+        """About the memory that a run holds for a whole feed of this length."""
+
+
+class Compiler(Protocol):
+    """A back end's `compiler` module. Workers never import it."""
+
+    def identity(self) -> str:
+        """All that the compiled files and their results depend on, besides the graph."""
+
+    def compile_graph(self, graph: Graph, stem: Path) -> None:
+        """Write files whose names begin with `stem`."""
+
+
+class Shape(Struct, frozen=True):
+    """The size of an input or an output, as in `Tensor`."""
+
+    channels: int
+    rate: int
+    extra: int
+
+
+class Signature(Struct, frozen=True):
+    """What a program takes."""
+
+    inputs: dict[str, Shape]
+    can_stream: bool
+
+    @classmethod
+    def of(cls, graph: Graph) -> "Signature":
+        shapes = {name: Shape(x.channels, x.rate, x.extra) for name, x in graph.inputs.items()}
+        return cls(shapes, graph.can_stream)
+
+    def advance(self, feed: Feed) -> tuple[int, int]:
+        """Check a feed, and move its stream on. Returns the stream's frames before and after."""
+        stream = feed.stream
+        if stream.has_ended or not (feed.is_last or self.can_stream):
+            raise ValueError("this stream cannot take a further piece")
+        name, shape = next((name, each) for name, each in self.inputs.items() if each.rate)
+        frames = (len(feed.inputs[name]) - shape.extra * feed.is_last) // shape.rate
+        for name, shape in self.inputs.items():
+            positions = shape.rate * frames + shape.extra * (feed.is_last or not shape.rate)
+            if frames < 0 or feed.inputs[name].shape != (positions, shape.channels):
+                wanted, given = (positions, shape.channels), feed.inputs[name].shape
+                raise ValueError(f"{name} must have the shape {wanted}, not {given}")
+        if not stream.frames + frames:
+            raise ValueError("a stream's first feed needs a frame")
+        before, stream.has_ended = stream.frames, feed.is_last
+        stream.frames += frames
+        return before, stream.frames
+
+
+def compiler(precision: Precision) -> Compiler:
+    return cast(Compiler, import_module(f"{__package__}.{_PACKAGES[precision]}.compiler"))
+
+
+def load(precision: Precision, stem: Path, threads: int) -> Program:
+    module = import_module(f"{__package__}.{_PACKAGES[precision]}.program")
+    return cast(Program, module.load(stem, threads))
+
+
+def finished(work: Sliced[Result]) -> Result:
+    """Do all the slices at once."""
+    try:
+        while True:
+            next(work)
+    except StopIteration as stop:
+        return cast(Result, stop.value)

@@ -1,0 +1,191 @@
+"""A model as a graph of a few operators. `layers` builds one, and a back end compiles it.
+
+A tensor is one row's float32 values, as [positions, channels]. A graph is given some number of
+frames, and each tensor has `rate * frames + extra` positions. A tensor of rate 0 is a vector: it
+has one position, which stands for all. A tensor of one channel likewise stands for every channel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Literal
+
+import numpy as np
+
+from mynah_cluster.runtime.arrays import Floats
+
+Unary = Literal["exp", "sigmoid", "sin", "sin_squared", "sqrt", "tanh"]
+Binary = Literal["add", "sub", "mul", "div", "leaky_relu"]
+
+
+@dataclass(frozen=True)
+class Input:
+    """Values that the caller gives."""
+
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """A vector that is known at conversion."""
+
+    values: Floats
+
+
+@dataclass(frozen=True)
+class Elementwise:
+    """A function of one value from each source. The second of "leaky_relu" is the slope."""
+
+    function: Unary | Binary
+
+
+@dataclass(frozen=True)
+class Slice:
+    """Consecutive channels of the source."""
+
+    start: int
+
+
+@dataclass(frozen=True)
+class Flip:
+    """The source's channels in reverse order."""
+
+
+@dataclass(frozen=True)
+class Concat:
+    """The sources' channels, side by side."""
+
+
+@dataclass(frozen=True)
+class Reflect:
+    """The source with a copy of its second position put before its first."""
+
+
+@dataclass(frozen=True, eq=False)
+class Conv:
+    """A convolution over positions, with zeros beyond both ends."""
+
+    weight: Floats  # [outputs, inputs, taps]
+    bias: Floats
+    stride: int
+    dilation: int
+    padding: tuple[int, int]
+    precise: bool  # whether the products must be in float32
+
+
+@dataclass(frozen=True, eq=False)
+class ConvTranspose:
+    """A transposed convolution, with `padding` positions cut from the two ends of its result."""
+
+    weight: Floats  # [inputs, outputs, taps]
+    bias: Floats
+    stride: int
+    padding: tuple[int, int]
+    precise: bool
+
+
+@dataclass(frozen=True)
+class Moments:
+    """A vector of each channel's mean over all positions, followed by each one's variance."""
+
+
+@dataclass(frozen=True)
+class ChannelMean:
+    """The mean of each position's channels."""
+
+
+@dataclass(frozen=True)
+class Attention:
+    """Causal attention of queries, keys and values. A position sees the last `window`."""
+
+    heads: int
+    window: int
+
+
+Operator = (Input | Constant | Elementwise | Slice | Flip | Concat | Reflect) | (
+    Conv | ConvTranspose | Moments | ChannelMean | Attention
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """The result of an operator. Arithmetic on it makes further tensors."""
+
+    op: Operator
+    sources: tuple[Tensor, ...] = field(repr=False)
+    channels: int
+    rate: int = 0
+    extra: int = 1
+    number: int = field(default_factory=count().__next__)  # tensors are computed in this order
+
+    __array_ufunc__ = None  # so that NumPy leaves `array * tensor` to us
+
+    @property
+    def is_vector(self) -> bool:
+        return self.rate == 0
+
+    def __add__(self, other: Operand) -> Tensor:
+        return elementwise("add", self, other)
+
+    def __sub__(self, other: Operand) -> Tensor:
+        return elementwise("sub", self, other)
+
+    def __mul__(self, other: Operand) -> Tensor:
+        return elementwise("mul", self, other)
+
+    def __truediv__(self, other: Operand) -> Tensor:
+        return elementwise("div", self, other)
+
+    def __getitem__(self, channels: slice) -> Tensor:
+        start, stop, step = channels.indices(self.channels)
+        if step != 1 or start >= stop:
+            raise ValueError(f"{channels} is not a run of {self.channels} channels")
+        if stop - start == self.channels:
+            return self
+        return Tensor(Slice(start), (self,), stop - start, self.rate, self.extra)
+
+
+Operand = Tensor | Floats | float
+
+
+def elementwise(function: Unary | Binary, *operands: Operand) -> Tensor:
+    sources = tuple(each if isinstance(each, Tensor) else constant(each) for each in operands)
+    channels = max(source.channels for source in sources)
+    if any(source.channels not in (1, channels) for source in sources):
+        raise ValueError(f"{function} of {[source.channels for source in sources]} channels")
+    sequences = [source for source in sources if not source.is_vector]
+    return Tensor(Elementwise(function), sources, channels, *common_length(sequences or sources))
+
+
+def constant(values: Floats | float) -> Tensor:
+    vector = np.asarray(values, np.float32).ravel()
+    return Tensor(Constant(vector), (), len(vector))
+
+
+def common_length(tensors: Iterable[Tensor]) -> tuple[int, int]:
+    """The rate and the extra positions that these tensors share."""
+    lengths = {(tensor.rate, tensor.extra) for tensor in tensors}
+    if len(lengths) != 1:
+        raise ValueError(f"tensors of different lengths meet: {sorted(lengths)}")
+    return lengths.pop()
+
+
+class Graph:
+    """The tensors that some outputs depend on, in the order in which they were made."""
+
+    def __init__(self, **outputs: Tensor) -> None:
+        found, waiting = set(outputs.values()), list(outputs.values())
+        while waiting:
+            unseen = set(waiting.pop().sources) - found
+            found |= unseen
+            waiting += unseen
+        self.outputs = outputs
+        self.tensors = sorted(found, key=lambda tensor: tensor.number)
+        self.inputs = {each.op.name: each for each in self.tensors if isinstance(each.op, Input)}
+
+    @property
+    def can_stream(self) -> bool:
+        """Whether its frames may come in pieces."""
+        return not any(isinstance(tensor.op, Moments | Reflect) for tensor in self.tensors)

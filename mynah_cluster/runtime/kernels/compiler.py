@@ -1,0 +1,126 @@
+"""Compile a graph to three files: machine code, packed weights, and the layout that joins them."""
+
+import hashlib
+from collections.abc import Iterator, Set
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+import llvmlite
+import msgspec
+
+from mynah_cluster.runtime.backend import Shape, Signature
+from mynah_cluster.runtime.graph import Constant, Conv, Graph, Tensor
+from mynah_cluster.runtime.kernels import driver, native, tiles
+from mynah_cluster.runtime.kernels.code import Code, Module, Pointer, Value
+from mynah_cluster.runtime.kernels.context import (
+    Context,
+    External,
+    Kernel,
+    Partials,
+    Reference,
+    Table,
+)
+from mynah_cluster.runtime.kernels.fusion import fuse
+from mynah_cluster.runtime.kernels.layout import Buffer, Call, Extent, Layout, Operand, aligned
+from mynah_cluster.runtime.kernels.selection import select
+from mynah_cluster.runtime.windows import Window
+
+
+def identity() -> str:
+    here = Path(__file__).parent
+    sources = b"".join(
+        map(Path.read_bytes, sorted([*here.glob("*.py"), *here.parent.glob("*.py")]))
+    )
+    return f"{tiles.chosen()} {llvmlite.__version__} {hashlib.sha256(sources).hexdigest()}"
+
+
+def compile_graph(graph: Graph, stem: Path) -> None:
+    tile, steps, module = tiles.chosen(), fuse(graph), Module()
+    stored = {step.result for step in steps}
+    driver.define(module)
+    kernels: dict[Tensor, Kernel] = {}
+    with stem.with_suffix(".weights").open("wb") as weights:
+        weights.write(bytes(aligned(1)))  # an empty file cannot be mapped
+        linker = _Linker(list(graph.inputs), weights)
+        for step in steps:
+            kernel = kernels[step.result] = select(step, tile, stored, kernels)
+            linker.add(kernel, _define(module, kernel))
+    outputs = {
+        name: (linker.numbers[x], Shape(x.channels, x.rate, x.extra))
+        for name, x in graph.outputs.items()
+    }
+    scratch = max(kernel.scratch_bytes for kernel in kernels.values())
+    layout = Layout(Signature.of(graph), tile.name, linker.buffers, linker.calls, outputs, scratch)
+    stem.with_suffix(".layout").write_bytes(msgspec.json.encode(layout))
+    stem.with_suffix(".o").write_bytes(native.object_code(str(module.ir), tile))
+
+
+def _define(module: Module, kernel: Kernel) -> str:
+    def write(code: Code, task: Pointer, scratch: Pointer, share: Value, shares: Value) -> None:
+        kernel.write(Context(kernel, code, task), scratch, share, shares)
+
+    return module.define(type(kernel).__name__, write, *driver.KERNEL_PARAMETERS)
+
+
+@dataclass
+class _Linker:
+    """Give each kernel's operands their places, and each stored tensor its lag and history."""
+
+    inputs: list[str]
+    weights: BinaryIO
+    numbers: dict[Reference, int] = field(default_factory=dict)
+    buffers: list[Buffer] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
+
+    def add(self, kernel: Kernel, function: str) -> None:
+        anchor, result, window = kernel.step.anchor, kernel.step.result, kernel.window
+        windowed = {each for source in anchor.sources for each in _loaded(source, kernel.stored)}
+        reads = [(each, window) for each in windowed]
+        if result is not anchor:
+            reads += [(each, Window()) for each in _loaded(result, kernel.stored - {result})]
+        buffers = [(self.buffers[self.numbers[x]], way) for x, way in reads if not x.is_vector]
+        lag = max((way.lag(buffer.extent.lag) for buffer, way in buffers), default=0)
+        steps = Extent(result.rate // window.spread, result.extra // window.spread, lag)
+        for buffer, way in buffers:
+            buffer.history = max(buffer.history, way.history(lag, buffer.extent.lag))
+
+        row_bytes = 4 * result.channels
+        extent = Extent(result.rate, result.extra, lag * window.spread)
+        writes = [self._new(result, Buffer(extent, row_bytes))]
+        if kernel.step.is_measured:
+            partials = Buffer(steps, 2 * row_bytes * window.spread, positions_a_row=kernel.block)
+            writes.append(self._new(Partials(result), partials))
+        source = anchor.sources[0] if anchor.sources else anchor
+        operands = list(map(self._operand, kernel.operands))
+        kernel.operands.clear()  # the packed weights are in the file now
+        self.calls.append(
+            Call(
+                *(kernel.label, function, operands, writes),
+                *(steps, Extent(source.rate, source.extra), kernel.block, kernel.cost),
+            )
+        )
+
+    def _new(self, reference: Reference, buffer: Buffer) -> int:
+        self.numbers[reference] = len(self.buffers)
+        self.buffers.append(buffer)
+        return self.numbers[reference]
+
+    def _operand(self, reference: Reference) -> Operand:
+        match reference:
+            case External(name):
+                return Operand("input", self.inputs.index(name))
+            case Table(values) | Tensor(op=Constant(values)):
+                offset, data = self.weights.tell(), values.tobytes()
+                self.weights.write(data.ljust(aligned(len(data)), b"\0"))
+                return Operand("weights", offset)
+        return Operand("buffer", self.numbers[reference])
+
+
+def _loaded(tensor: Tensor, stored: Set[Tensor]) -> Iterator[Tensor]:
+    """The stored tensors that are read to compute this one, short of a step's own convolution."""
+    if tensor in stored:
+        yield tensor
+    elif not isinstance(tensor.op, Conv):
+        for source in tensor.sources:
+            yield from _loaded(source, stored)

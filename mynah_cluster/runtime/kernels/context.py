@@ -1,0 +1,166 @@
+"""What a kernel's code can reach: its task, its operands and its scratch memory."""
+
+from collections.abc import Callable, Iterator, Mapping, Set
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mynah_cluster.runtime.graph import Constant, Elementwise, Flip, Reflect, Slice, Tensor
+from mynah_cluster.runtime.kernels.code import (
+    ADDRESS,
+    BYTE,
+    FLOAT,
+    LONG,
+    VOID,
+    Code,
+    Index,
+    Pointer,
+    Type,
+    Value,
+)
+from mynah_cluster.runtime.kernels.functions import FUNCTIONS
+from mynah_cluster.runtime.kernels.fusion import Step
+from mynah_cluster.runtime.kernels.layout import Field, aligned
+from mynah_cluster.runtime.kernels.tiles import Tile
+from mynah_cluster.runtime.windows import Window
+
+
+@dataclass(frozen=True)
+class Partials:
+    """The moments of each block of a tensor, from which those of the whole are combined."""
+
+    of: Tensor
+
+
+@dataclass(frozen=True)
+class External:
+    """The caller's array for an input."""
+
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """An array in the weights file."""
+
+    values: NDArray[Any]
+
+
+Reference = Tensor | Partials | External | Table
+
+
+@dataclass
+class Kernel:
+    """One step's kernel. Each kind of operator has a subclass, which writes the code."""
+
+    step: Step
+    tile: Tile
+    stored: Set[Tensor]
+    window: Window = field(default_factory=Window)
+    block: int = 64  # steps that are computed together
+    cost: int = 0  # of a step, in multiply-adds
+    operands: list[Reference] = field(default_factory=list)  # filled as the code is written
+    scratch_bytes: int = 0
+
+    @property
+    def label(self) -> str:
+        return f"{type(self).__name__} {self.step.result.channels}"
+
+    def write(self, context: "Context", scratch: Pointer, share: Value, shares: Value) -> None:
+        """Compute one of `shares` equal parts of the task."""
+        raise NotImplementedError
+
+    def reserve(self, scratch: Pointer, count: int, element: Type = FLOAT) -> Pointer:
+        """Room in the thread's scratch memory for `count` values."""
+        start, size = self.scratch_bytes, 4 if element is FLOAT else element.width // 8
+        self.scratch_bytes += aligned(count * size)
+        return (scratch.to(BYTE) + start).to(element)
+
+
+class Context:
+    """The code of one of a kernel's functions, with its task."""
+
+    def __init__(self, kernel: Kernel, code: Code, task: Pointer) -> None:
+        self.kernel, self.code, self._task = kernel, code, task.to(LONG)
+
+    def field(self, name: Field) -> Value:
+        return (self._task + name).load()
+
+    def address(self, operand: Reference) -> Pointer:
+        operands = self.kernel.operands
+        if operand not in operands:
+            operands.append(operand)
+        # Loaded once, since LLVM cannot know that no store changes it.
+        with self.code.builder.goto_entry_block():
+            return (self._task + (Field.OPERANDS + operands.index(operand))).follow()
+
+    def call(self, write: Callable[..., None], *arguments: Pointer | Index) -> None:
+        """Write `write(context, *arguments)` as a function of its own, and call it here."""
+
+        def body(code: Code, task: Pointer, *given: Pointer | Value) -> None:
+            write(Context(self.kernel, code, task), *given)
+
+        kinds = (ADDRESS if isinstance(each, Pointer) else LONG for each in arguments)
+        name = self.code.module.define(write.__name__, body, ADDRESS, *kinds)
+        self.code.call(name, VOID, self._task, *arguments)
+
+    def blocks(self, share: Value, shares: Value, parts: int = 1) -> Iterator[tuple[Value, ...]]:
+        """For each block of this share: its first step, its steps, and which of its parts are due.
+
+        Blocks lie where they would for one thread, so the number of threads changes no result.
+        """
+        size, start, stop = self.kernel.block, self.field(Field.START), self.field(Field.STOP)
+        total = (stop - start + (size - 1)) // size * parts
+        begin, end = total * share // shares, total * (share + 1) // shares
+        with self.code.when(begin < end):
+            for block in self.code.range(begin // parts, (end + (parts - 1)) // parts):
+                first, done = start + block * size, block * parts
+                yield (
+                    first,
+                    (stop - first).min(size),
+                    (begin - done).max(0),
+                    (end - done).min(parts),
+                )
+
+    def read(
+        self,
+        tensor: Tensor,
+        position: Value,
+        channel: Index,
+        lanes: int,
+        known: Mapping[Tensor, Value] = {},
+    ) -> Value:
+        """Some channels of one position: loaded if the tensor is stored, and else computed."""
+        if tensor in known:
+            return known[tensor]
+        if tensor.channels == 1 < lanes:
+            return self.read(tensor, position, 0, 1).broadcast(lanes)
+        if isinstance(tensor.op, Constant):
+            if tensor.channels == 1:
+                return self.code.floats(tensor.op.values.item(), 1)
+            return (self.address(tensor) + channel).load(lanes)
+        if tensor in self.kernel.stored and tensor is not self.kernel.step.result:
+            return (self.row(tensor, position) + channel).load(lanes)
+
+        source, channel = tensor.sources[0], self.code.index(channel)
+        match tensor.op:
+            case Slice(start):
+                return self.read(source, position, channel + start, lanes)
+            case Flip():
+                values = self.read(source, position, (tensor.channels - lanes) - channel, lanes)
+                return values.shuffled(range(lanes)[::-1])
+            case Reflect():
+                return self.read(source, (position - 1).max(1 - position), channel, lanes)
+        assert isinstance(tensor.op, Elementwise)
+        operands = (self.read(each, position, channel, lanes, known) for each in tensor.sources)
+        return FUNCTIONS[tensor.op.function](*operands)
+
+    def row(self, tensor: Tensor, position: Value) -> Pointer:
+        return self.address(tensor) + (0 if tensor.is_vector else position * tensor.channels)
+
+
+def padded(array: NDArray[Any], *shape: int) -> NDArray[Any]:
+    """With zeros after its values, on every axis."""
+    return np.pad(array, [(0, new - old) for new, old in zip(shape, array.shape, strict=True)])

@@ -1,0 +1,171 @@
+"""Convolution as a sum over taps, with the operators before and after it fused in."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from mynah_cluster.runtime.kernels import moments
+from mynah_cluster.runtime.kernels.code import BYTE, INT, LONG, Pointer, Value, Variable
+from mynah_cluster.runtime.kernels.context import Context, Kernel, Table, padded
+from mynah_cluster.runtime.kernels.convolution import Convolution
+from mynah_cluster.runtime.kernels.layout import Field, aligned
+from mynah_cluster.runtime.kernels.matmul import Matmul
+
+
+class ConvKernel(Kernel):
+    """What the forms of convolution share: reading a block's input, and writing its output."""
+
+    conv: Convolution
+
+    @property
+    def label(self) -> str:
+        return f"{type(self).__name__} {self.conv.weight.shape}, dilation {self.conv.dilation}"
+
+    @property
+    def depth(self) -> int:
+        """The input channels, padded to whole vectors."""
+        return aligned(self.conv.weight.shape[2], self.tile.lanes)
+
+    @property
+    def columns(self) -> int:
+        return len(self.conv.weight)
+
+    @property
+    def panels(self) -> int:
+        return -(-self.columns // self.tile.width)
+
+    @cached_property
+    def _bias(self) -> Table:
+        return Table(self.conv.bias)
+
+    def gather(
+        self, context: Context, target: Pointer, first: Value, count: Value, end: Value
+    ) -> None:
+        """Compute `count` positions of the input. Those before 0, or from `end` on, are zeros."""
+        code, widest, (source,) = context.code, self.tile.lanes, self.step.anchor.sources
+        low = (0 - first).max(0).min(count)
+        high = (end.min(context.field(Field.LIMIT)) - first).min(count).max(low)
+        for row in code.range(low, high):
+            for channel, lanes in code.vectors(source.channels, widest):
+                values = context.read(source, first + row, channel, lanes)
+                (target + row * self.depth + channel).store(values.shuffled(range(widest)))
+        for begin, stop in ((code.index(0), low), (high, count)):
+            for place in code.range(begin * self.depth, stop * self.depth, widest):
+                (target + place).store(code.floats(0, widest))
+
+    def finish(
+        self, context: Context, sums: Pointer, unit: Pointer, first: Value, count: Value, at: Value
+    ) -> None:
+        """Turn the sums of the panel `at` into the step's result."""
+        code, step = context.code, self.step
+        scale = unit.load() if self.tile.is_integer else None
+
+        def write(column: Value, width: int) -> None:
+            for row in code.range(0, count):
+                target = context.address(step.result) + (first + row) * self.columns
+                for start in range(0, width, self.tile.lanes):
+                    lanes, channel = min(self.tile.lanes, width - start), column + start
+                    total = (sums + row * self.tile.width + start).load(lanes)
+                    bias = (context.address(self._bias) + channel).load(lanes)
+                    known = {step.anchor: total + bias if scale is None else total.fma(scale, bias)}
+                    value = context.read(step.result, first + row, channel, lanes, known)
+                    (target + channel).store(value)
+
+        self._with_width(context, at, write)
+
+    def measure(self, context: Context, first: Value, count: Value, panel: Value) -> None:
+        self._with_width(
+            context,
+            panel,
+            lambda column, width: moments.measure(context, first, count, column, width),
+        )
+
+    def _with_width(
+        self, context: Context, panel: Value, write: Callable[[Value, int], None]
+    ) -> None:
+        """Write code for a whole panel, and for the last one if that is narrower."""
+        whole, rest = divmod(self.columns, self.tile.width)
+        for condition, width in ((panel < whole, self.tile.width), (panel > whole - 1, rest)):
+            if 0 < width <= self.columns:
+                with context.code.when(condition):
+                    write(panel * self.tile.width, width)
+
+
+class DirectKernel(ConvKernel):
+    """A matrix product with an outer loop over the taps. A block's activations share one scale."""
+
+    def write(self, context: Context, scratch: Pointer, share: Value, shares: Value) -> None:
+        code, window = context.code, self.window
+        weights, first_taps = self._packed()
+        room = (
+            (aligned(self.block, self.tile.rows) - 1) * window.stride + window.span
+        ) * self.depth
+        inputs = operands = self.reserve(scratch, room)
+        if self.tile.is_integer:
+            operands = self.reserve(scratch, room, self._matmul.element)
+        sums = self.reserve(scratch, aligned(self.block, self.tile.rows) * self.tile.width)
+        unit = self.reserve(scratch, 1)
+
+        for first, count, begin, end in context.blocks(share, shares, self.panels):
+            start, rows = first * window.stride - window.before, (count - 1) * window.stride
+            rows += window.span
+            context.call(self.gather, inputs, start, rows, start + rows)
+            if self.tile.is_integer:
+                context.call(self.quantise, inputs, operands, unit, rows)
+            for at in code.range(begin, end):
+                tap = (context.address(first_taps).to(INT) + at).load().cast("sext", LONG)
+                panel = context.address(weights).to(BYTE) + at * self._matmul.panel_bytes
+                x = operands + tap * self._matmul.tap_stride
+                context.call(self._matmul.multiply, x, panel, sums, count)
+                context.call(self.finish, sums, unit, first, count, at)
+                context.call(self.measure, first, count, at)
+
+    def quantise(
+        self, context: Context, inputs: Pointer, operands: Pointer, unit: Pointer, rows: Value
+    ) -> None:
+        code, lanes, matmul = context.code, self.tile.lanes, self._matmul
+        # The largest sum of squares in each lane. Together they bound any row's, with no shuffles.
+        peaks = Variable(code.floats(0, lanes))
+        for row in code.range(0, rows):
+            squares = Variable(code.floats(0, lanes))
+            for channel, _ in code.vectors(self.depth, lanes):
+                values = (inputs + row * self.depth + channel).load(lanes)
+                squares.value = values.fma(values, squares.value)
+            peaks.value = peaks.value.max(squares.value)
+        size = matmul.unit(peaks.value.total() * matmul.taps, peaks.value.reduced(Value.max))
+        unit.store(size)
+        per_unit = 1 / size
+        for place in code.range(0, rows * self.depth, lanes):
+            rounded = matmul.operand((inputs + place).load(lanes), per_unit)
+            (operands.to(matmul.element) + place).store(rounded)
+
+    @cached_property
+    def _taps(self) -> tuple[np.ndarray, int]:
+        """The first tap that each panel needs, and how many. Upsampling leaves many at zero."""
+        is_used = padded(
+            self.conv.weight.any(axis=2), self.panels * self.tile.width, self._all_taps
+        )
+        is_used = is_used.reshape(self.panels, self.tile.width, -1).any(axis=1)
+        first, end = is_used.argmax(axis=1), self._all_taps - is_used[:, ::-1].argmax(axis=1)
+        count = int((end - first).max())
+        return np.minimum(first, self._all_taps - count), count
+
+    @property
+    def _all_taps(self) -> int:
+        return int(self.conv.weight.shape[1])
+
+    @cached_property
+    def _matmul(self) -> Matmul:
+        strides = self.window.stride * self.depth, self.conv.dilation * self.depth
+        return Matmul(self.tile, self.depth, self._taps[1], *strides, self.tile.width)
+
+    def _packed(self) -> tuple[Table, Table]:
+        (firsts, count), width = self._taps, self.tile.width
+        weight = padded(self.conv.weight, self.panels * width, self._all_taps, self.depth)
+        panels = weight.reshape(self.panels, width, self._all_taps, self.depth)
+        used = np.stack(
+            [panel[:, at : at + count] for panel, at in zip(panels, firsts, strict=True)]
+        )
+        packed = self._matmul.pack(used.reshape(self.panels, width, -1))
+        return Table(packed), Table(firsts.astype(np.int32))

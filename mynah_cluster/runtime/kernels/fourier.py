@@ -1,0 +1,131 @@
+"""Convolution with a long kernel, in tiles, in a third to a fifth of the multiplications."""
+
+from functools import cached_property
+
+import numpy as np
+
+from mynah_cluster.runtime.kernels import hartley
+from mynah_cluster.runtime.kernels.code import BYTE, Pointer, Value, Variable
+from mynah_cluster.runtime.kernels.context import Context, Table, padded
+from mynah_cluster.runtime.kernels.direct import ConvKernel
+from mynah_cluster.runtime.kernels.layout import aligned
+from mynah_cluster.runtime.kernels.matmul import Matmul
+
+# The spectra's bound is loose by the root of a tile's size, so they get more of the 31 bits.
+_SPECTRUM_NORM = 110_000
+_SKEW = 32  # between the products' matrices, so that they do not share cache sets
+
+
+class FourierKernel(ConvKernel):
+    """Transform each tile of inputs, do one matrix product for each component, and transform back.
+
+    A dilated convolution is `dilation` plain ones, interleaved. A group is one tile of each.
+    """
+
+    size: int  # the inputs of a tile
+
+    @property
+    def length(self) -> int:
+        """The outputs of a tile."""
+        return self.size - int(self.conv.weight.shape[1]) + 1
+
+    def write(self, context: Context, scratch: Pointer, share: Value, shares: Value) -> None:
+        code, matmul, width = context.code, self._matmul, self.tile.width
+        dilation, products = self.conv.dilation, hartley.product_count(self.size)
+        group, overlap = self.length * dilation, self.window.span - 1
+        weights = Table(self._packed())
+        inputs = self.reserve(scratch, (group + overlap) * self.depth)
+        spectra = self.reserve(scratch, products * self._matrix, matmul.element)
+        units = self.reserve(scratch, self._tiles)
+        sums = self.reserve(scratch, self._tiles * matmul.result_stride)
+        outputs, one = self.reserve(scratch, group * width), self.reserve(scratch, 1)
+        one.store(code.floats(1, 1))
+
+        for first, count, begin, end in context.blocks(share, shares, self.panels):
+            groups, start = (count + (group - 1)) // group, first - self.window.before
+            stop = start + count + overlap
+            context.call(self.gather, inputs, start, overlap, stop)
+            for number in code.range(0, groups):
+                fresh = inputs + overlap * self.depth
+                context.call(self.gather, fresh, start + overlap + number * group, group, stop)
+                for phase in code.range(0, dilation):
+                    tile = number * dilation + phase
+                    x = inputs + phase * self.depth
+                    context.call(self.forward, x, spectra + tile * self.depth, units + tile)
+                inputs.copy_from(inputs + group * self.depth, 4 * overlap * self.depth)
+
+            for at in code.range(begin, end):
+                for n in code.range(0, products):
+                    panel = (
+                        context.address(weights).to(BYTE) + (at * products + n) * matmul.panel_bytes
+                    )
+                    x = spectra + n * self._matrix
+                    context.call(matmul.multiply, x, panel, sums + n * width, groups * dilation)
+                for number in code.range(0, groups):
+                    for phase in code.range(0, dilation):
+                        tile = number * dilation + phase
+                        own = sums + tile * matmul.result_stride
+                        context.call(self.inverse, own, outputs + phase * width, units + tile)
+                    rows = (count - number * group).min(group)
+                    context.call(self.finish, outputs, one, first + number * group, rows, at)
+                context.call(self.measure, first, count, at)
+
+    def forward(self, context: Context, x: Pointer, spectra: Pointer, unit: Pointer) -> None:
+        code, lanes, matmul = context.code, self.tile.lanes, self._matmul
+
+        def tile_of(channel: Value) -> list[Value]:
+            stride = self.conv.dilation * self.depth
+            return [(x + channel + n * stride).load(lanes) for n in range(self.size)]
+
+        per_unit = None
+        if self.tile.is_integer:
+            total, peak = Variable(code.floats(0, lanes)), Variable(code.floats(0, lanes))
+            for channel in code.range(0, self.depth, lanes):
+                energy = _energy(tile_of(channel)) * self.size
+                total.value, peak.value = total.value + energy, peak.value.max(energy)
+            size = matmul.unit(total.value.total(), peak.value.reduced(Value.max))
+            unit.store(size)
+            per_unit = 1 / size
+        for channel in code.range(0, self.depth, lanes):
+            for n, factor in enumerate(hartley.of_inputs(tile_of(channel))):
+                place = spectra.to(matmul.element) + channel + n * self._matrix
+                place.store(matmul.operand(factor, per_unit))
+
+    def inverse(self, context: Context, sums: Pointer, outputs: Pointer, unit: Pointer) -> None:
+        lanes, width = self.tile.lanes, self.tile.width
+        for column in context.code.range(0, width, lanes):
+            count = hartley.product_count(self.size)
+            products = [(sums + column + n * width).load(lanes) for n in range(count)]
+            scale = unit.load() if self.tile.is_integer else 1
+            for n, value in enumerate(hartley.to_outputs(products, self.length)):
+                (outputs + column + n * self.conv.dilation * width).store(value * scale)
+
+    @property
+    def _tiles(self) -> int:
+        """Of a block, rounded up to what a matrix product reads."""
+        return aligned(self.block // self.length, self.tile.rows)
+
+    @property
+    def _matrix(self) -> int:
+        """The distance between two components' matrices of spectra."""
+        return self._tiles * self.depth + _SKEW
+
+    @cached_property
+    def _matmul(self) -> Matmul:
+        stride = hartley.product_count(self.size) * self.tile.width
+        return Matmul(self.tile, self.depth, 1, self.depth, 0, stride, _SPECTRUM_NORM)
+
+    def _packed(self) -> np.ndarray:
+        taps, width = self.conv.weight.shape[1], self.tile.width
+        weight = padded(self.conv.weight, self.panels * width, taps, self.depth)
+        factors = hartley.of_taps(self.size, taps).astype(np.float32) @ weight
+        panels = factors.reshape(self.panels, width, -1, self.depth).swapaxes(1, 2)
+        return self._matmul.pack(panels.reshape(-1, width, self.depth))
+
+
+def _energy(values: list[Value]) -> Value:
+    """The sum of squares, in four chains that can run at once."""
+    chains = [value * value for value in values[:4]]
+    for n, value in enumerate(values[4:]):
+        chains[n % 4] = value.fma(value, chains[n % 4])
+    return (chains[0] + chains[1]) + (chains[2] + chains[3])

@@ -1,0 +1,89 @@
+"""Elementwise functions of float vectors, as polynomials that are good to about 1e-6."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
+
+from mynah_cluster.runtime.kernels.code import INT, Value, vector_of
+
+# Adding this rounds a float to an integer, which is then in the low bits of the sum.
+ROUNDER = 1.5 * 2**23
+
+
+def _fitted(function: Callable[..., object], degree: int, low: float, high: float) -> list[float]:
+    """Coefficients, the constant first."""
+    series = Chebyshev.interpolate(function, degree, [low, high])
+    return [float(each) for each in series.convert(kind=Polynomial).coef]
+
+
+def _sine_over_angle(square: float) -> object:
+    return np.pi * np.sinc(np.sqrt(square))
+
+
+_POWER_OF_TWO = _fitted(np.exp2, 5, -0.5, 0.5)
+# These take the square of an angle, in half turns.
+_SINE = _fitted(_sine_over_angle, 4, 0, 0.25)
+_SINE_SQUARED = _fitted(lambda square: np.square(_sine_over_angle(square)), 4, 0, 0.25)  # type: ignore[call-overload]
+_SMALL_TANH = _fitted(lambda square: np.tanh(np.sqrt(square)) / np.sqrt(square), 3, 0, 0.0625)
+
+
+def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    result = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        result = result.fma(x, coefficient)
+    return result
+
+
+def bits(x: Value) -> Value:
+    return x.cast("bitcast", vector_of(INT, x.lanes))
+
+
+def _split(x: Value, unit: float) -> tuple[Value, Value]:
+    """x / unit, as the nearest integer (in the low bits) and what is left, from -1/2 to 1/2."""
+    shifted = x.fma(1 / unit, ROUNDER)
+    return bits(shifted), x.fma(1 / unit, ROUNDER - shifted)
+
+
+def exp(x: Value) -> Value:
+    whole, fraction = _split(x.max(-80).min(80), math.log(2))
+    return (bits(_polynomial(fraction, _POWER_OF_TWO)) + (whole << 23)).cast("bitcast", x.type)
+
+
+def sigmoid(x: Value) -> Value:
+    return 1 / (exp(x * -1) + 1)
+
+
+def tanh(x: Value) -> Value:
+    # Near zero the quotient would cancel, and put noise into a vocoder's silence.
+    square = x * x
+    return (square < 0.0625).select(x * _polynomial(square, _SMALL_TANH), 1 - 2 / (exp(x + x) + 1))
+
+
+def sin(x: Value) -> Value:
+    half_turns, angle = _split(x, math.pi)
+    sine = angle * _polynomial(angle * angle, _SINE)
+    return (bits(sine) ^ (half_turns << 31)).cast("bitcast", x.type)
+
+
+def sin_squared(x: Value) -> Value:
+    _, angle = _split(x, math.pi)
+    square = angle * angle
+    return square * _polynomial(square, _SINE_SQUARED)
+
+
+FUNCTIONS: dict[str, Callable[..., Value]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": operator.truediv,
+    "leaky_relu": lambda x, slope: x.max(x * slope),
+    "exp": exp,
+    "sigmoid": sigmoid,
+    "sin": sin,
+    "sin_squared": sin_squared,
+    "sqrt": lambda x: x.call("sqrt"),
+    "tanh": tanh,
+}

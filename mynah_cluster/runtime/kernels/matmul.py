@@ -1,0 +1,134 @@
+"""The matrix product at the centre of every convolution, and the packing of its weights.
+
+With an integer tile, activations and weights are scaled so that the Euclidean norms of a sum's two
+operands multiply to less than 2**31. By the Cauchy-Schwarz inequality no sum can then overflow.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mynah_cluster.runtime.arrays import Floats
+from mynah_cluster.runtime.kernels import functions
+from mynah_cluster.runtime.kernels.code import (
+    BYTE,
+    FLOAT,
+    INT,
+    SHORT,
+    Code,
+    Pointer,
+    Type,
+    Value,
+    Variable,
+    vector_of,
+)
+from mynah_cluster.runtime.kernels.context import Context
+from mynah_cluster.runtime.kernels.tiles import Tile
+
+_NORM_PRODUCT = 2.1e9  # 2% under 2**31, for what rounding adds to the norms
+_LARGEST = 32_700
+_TINY = 1e-30  # keeps silence from dividing by zero
+_CACHE_LINE = 64
+_UNROLL = 2
+
+
+@dataclass(frozen=True)
+class Matmul:
+    """Rows of activations times one panel of weights, which is `tile.width` columns wide.
+
+    Each sum runs over `taps` stretches of `depth` activations, so a convolution copies nothing.
+    """
+
+    tile: Tile
+    depth: int
+    taps: int
+    row_stride: int  # in activations
+    tap_stride: int
+    result_stride: int
+    activation_norm: float = 46_000
+
+    @property
+    def element(self) -> Type:
+        return SHORT if self.tile.is_integer else FLOAT
+
+    @property
+    def panel_bytes(self) -> int:
+        return self.tile.width * (4 + self.taps * self.depth * (2 if self.tile.is_integer else 4))
+
+    def pack(self, panels: Floats) -> NDArray[np.uint8]:
+        """From [panels, columns, taps * depth] to each panel's scales and then its weights."""
+        count, width, _ = panels.shape
+        if self.tile.is_integer:
+            by_norm = np.linalg.norm(panels, axis=2) * (self.activation_norm / _NORM_PRODUCT)
+            scales = np.maximum(np.maximum(by_norm, np.abs(panels).max(axis=2) / _LARGEST), _TINY)
+            words = np.rint(panels / scales[..., None]).astype(np.int16, order="C").view(np.int32)
+        else:
+            scales, words = np.ones((count, width), np.float32), panels.view(np.int32)
+        parts = scales.view(np.int32)[:, None], words.swapaxes(1, 2)
+        return np.ascontiguousarray(np.concatenate(parts, axis=1)).view(np.uint8)
+
+    def unit(self, squared_norm: Value, squared_peak: Value) -> Value:
+        """What one integer stands for, given bounds on the activations of any one sum."""
+        squared = (squared_norm / self.activation_norm**2).max(squared_peak / _LARGEST**2)
+        return squared.max(_TINY).call("sqrt")
+
+    def operand(self, values: Value, per_unit: Value | None) -> Value:
+        """Activations, in the form in which they are multiplied."""
+        if per_unit is None:
+            return values
+        rounded = functions.bits(values.fma(per_unit, functions.ROUNDER))
+        return rounded.cast("trunc", vector_of(SHORT, values.lanes))
+
+    def multiply(
+        self, context: Context, x: Pointer, panel: Pointer, result: Pointer, rows: Value
+    ) -> None:
+        """The rows are rounded up to whole tiles."""
+        code, tile = context.code, self.tile
+        # From here on an index counts 32-bit words: floats, or pairs of integers.
+        packed = 2 if tile.is_integer else 1
+        depth, row_stride = self.depth // packed, self.row_stride // packed
+        kind = INT if tile.is_integer else FLOAT
+        # The next panel is fetched from memory bit by bit, while this one is being used.
+        ahead = Variable(code.index(self.panel_bytes))
+        turns = (rows + (tile.rows - 1)) // tile.rows * (self.taps * depth)
+        pace = ((turns + (self.panel_bytes - 1)) // turns).min(_CACHE_LINE)
+
+        for row in code.range(0, rows, tile.rows):
+            zero = code.constant(0, vector_of(kind, tile.lanes))
+            sums = [[Variable(zero) for _ in range(tile.vectors)] for _ in range(tile.rows)]
+            for tap in code.range(0, self.taps):
+                inputs = x.to(kind) + row * row_stride + tap * (self.tap_stride // packed)
+                weights = panel.to(kind) + (tap * depth + 1) * tile.width
+                for word in code.range(0, depth, _UNROLL):
+                    for turn in range(_UNROLL):
+                        (panel.to(BYTE) + ahead.value).prefetch()
+                        ahead.value += pace
+                        line = weights + (word + turn) * tile.width
+                        self._accumulate(code, sums, inputs + word + turn, row_stride, line)
+            for column in range(tile.vectors):
+                scale = (panel + column * tile.lanes).load(tile.lanes)
+                for offset in range(tile.rows):
+                    total = sums[offset][column].value
+                    total = total.cast("sitofp", scale.type) * scale if tile.is_integer else total
+                    place = result + row * self.result_stride
+                    (place + (offset * self.result_stride + column * tile.lanes)).store(total)
+
+    def _accumulate(
+        self, code: Code, sums: list[list[Variable]], x: Pointer, stride: int, weights: Pointer
+    ) -> None:
+        tile = self.tile
+        vectors = [(weights + n * tile.lanes).load(tile.lanes) for n in range(tile.vectors)]
+        for row, totals in enumerate(sums):
+            activation = (x + row * stride).load().broadcast(tile.lanes)
+            for total, vector in zip(totals, vectors, strict=True):
+                if not tile.is_integer:
+                    total.value = activation.fma(vector, total.value)
+                    continue
+                shorts = vector_of(SHORT, 2 * tile.lanes)
+                pairs = activation.cast("bitcast", shorts), vector.cast("bitcast", shorts)
+                name = f"llvm.{tile.pair_product}"
+                if tile.accumulates:
+                    total.value = code.call(name, vector.type, total.value, *pairs)
+                else:
+                    total.value += code.call(name, vector.type, *pairs)

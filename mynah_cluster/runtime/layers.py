@@ -1,0 +1,151 @@
+"""The layers that models are written in. Weights are passed as torch stores them.
+
+A shape that does not fit raises ValueError here, so that back ends need not check it.
+"""
+
+import math
+
+import numpy as np
+
+from mynah_cluster.runtime import graph
+from mynah_cluster.runtime.arrays import Floats
+from mynah_cluster.runtime.graph import Operand, Tensor, common_length, elementwise
+
+
+def sequence(name: str, channels: int, rate: int = 1, extra: int = 0) -> Tensor:
+    """An input with `rate` positions a frame, and `extra` more at its end."""
+    return Tensor(graph.Input(name), (), channels, rate, extra)
+
+
+def vector(name: str, channels: int) -> Tensor:
+    """An input that holds for all positions, such as a speaker's embedding."""
+    return Tensor(graph.Input(name), (), channels)
+
+
+def linear(x: Tensor, weight: Floats, bias: Floats | None = None, precise: bool = False) -> Tensor:
+    return conv(x, weight[:, :, None], bias, precise=precise)
+
+
+def conv(
+    x: Tensor,
+    weight: Floats,
+    bias: Floats | None = None,
+    *,
+    stride: int = 1,
+    dilation: int = 1,
+    padding: tuple[int, int] | None = None,
+    precise: bool = False,
+) -> Tensor:
+    """Centred unless `padding` says otherwise. `precise` keeps a sensitive layer in float32."""
+    outputs, inputs, taps = weight.shape
+    reach = (taps - 1) * dilation
+    before, after = padding or (reach // 2, reach - reach // 2)
+    if inputs != x.channels or x.rate % stride or not 0 <= before <= reach >= after >= 0:
+        raise ValueError(f"a convolution of {weight.shape} does not fit {x}")
+    if x.is_vector and taps * stride > 1:
+        raise ValueError("a vector has no positions to convolve")
+    op = graph.Conv(weight, _bias(bias, outputs), stride, dilation, (before, after), precise)
+    extra = (x.extra + before + after - reach - 1) // stride + 1
+    return Tensor(op, (x,), outputs, x.rate // stride, extra)
+
+
+def causal_conv(x: Tensor, weight: Floats, bias: Floats | None = None, dilation: int = 1) -> Tensor:
+    padding = (weight.shape[2] - 1) * dilation, 0
+    return conv(x, weight, bias, dilation=dilation, padding=padding)
+
+
+def conv_transpose(
+    x: Tensor,
+    weight: Floats,
+    bias: Floats | None = None,
+    *,
+    stride: int,
+    padding: tuple[int, int] = (0, 0),
+    precise: bool = False,
+) -> Tensor:
+    """The padding must leave a multiple of `stride` positions."""
+    inputs, outputs, taps = weight.shape
+    extra = (x.extra - 1) * stride + taps - sum(padding)
+    if inputs != x.channels or x.is_vector or extra % stride or min(padding) < 0:
+        raise ValueError(f"a transposed convolution of {weight.shape} does not fit {x}")
+    op = graph.ConvTranspose(weight, _bias(bias, outputs), stride, padding, precise)
+    return Tensor(op, (x,), outputs, x.rate * stride, extra)
+
+
+def attention(queries: Tensor, keys: Tensor, values: Tensor, heads: int, window: int) -> Tensor:
+    """Causal. A stream's state is the keys and values of its last `window` positions."""
+    sources, channels = (queries, keys, values), queries.channels
+    if channels % heads or window < 1 or any(each.channels != channels for each in sources):
+        raise ValueError(f"{heads} heads over {window} positions do not fit {sources}")
+    return Tensor(graph.Attention(heads, window), sources, channels, *common_length(sources))
+
+
+def concat(*parts: Tensor) -> Tensor:
+    channels = sum(part.channels for part in parts)
+    return Tensor(graph.Concat(), parts, channels, *common_length(parts))
+
+
+def halves(x: Tensor) -> tuple[Tensor, Tensor]:
+    return x[: x.channels // 2], x[x.channels // 2 :]
+
+
+def flip(x: Tensor) -> Tensor:
+    return Tensor(graph.Flip(), (x,), x.channels, x.rate, x.extra)
+
+
+def reflect(x: Tensor) -> Tensor:
+    """Reflection padding of one position, at the start."""
+    if x.rate + x.extra < 2:
+        raise ValueError(f"{x} may have no second position to reflect")
+    return Tensor(graph.Reflect(), (x,), x.channels, x.rate, x.extra + 1)
+
+
+def instance_norm(x: Tensor, scale: Tensor, shift: Operand, epsilon: float = 1e-5) -> Tensor:
+    """Each channel over all positions, so a graph that has one cannot stream."""
+    mean, variance = halves(Tensor(graph.Moments(), (x,), 2 * x.channels))
+    gain = scale / elementwise("sqrt", variance + epsilon)
+    return x * gain + elementwise("sub", shift, mean * gain)
+
+
+def layer_norm(x: Tensor, scale: Operand, shift: Operand, epsilon: float = 1e-5) -> Tensor:
+    centred = x - _channel_mean(x)
+    deviation = elementwise("sqrt", _channel_mean(centred * centred) + epsilon)
+    return centred / deviation * scale + shift
+
+
+def leaky_relu(x: Tensor, slope: float) -> Tensor:
+    if not 0 <= slope <= 1:
+        raise ValueError(f"a leaky ReLU's slope is from 0 to 1, not {slope}")
+    return elementwise("leaky_relu", x, slope)
+
+
+def snake(x: Tensor, alpha: Floats) -> Tensor:
+    return x + elementwise("sin_squared", x * alpha) * (1 / alpha)
+
+
+def exp(x: Tensor) -> Tensor:
+    return elementwise("exp", x)
+
+
+def sigmoid(x: Tensor) -> Tensor:
+    return elementwise("sigmoid", x)
+
+
+def tanh(x: Tensor) -> Tensor:
+    return elementwise("tanh", x)
+
+
+def sin(x: Tensor) -> Tensor:
+    return elementwise("sin", x)
+
+
+def cos(x: Tensor) -> Tensor:
+    return sin(x + math.pi / 2)
+
+
+def _channel_mean(x: Tensor) -> Tensor:
+    return Tensor(graph.ChannelMean(), (x,), 1, x.rate, x.extra)
+
+
+def _bias(bias: Floats | None, outputs: int) -> Floats:
+    return np.zeros(outputs, np.float32) if bias is None else bias.reshape(outputs)

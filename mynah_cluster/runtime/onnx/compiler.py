@@ -1,0 +1,91 @@
+"""Compile a graph of layers to a chain of plain ONNX graphs, each of bounded cost."""
+
+import hashlib
+import math
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from pathlib import Path
+
+import msgspec
+
+from mynah_cluster.runtime.backend import Shape, Signature
+from mynah_cluster.runtime.graph import Constant, Conv, ConvTranspose, Graph, Input, Tensor
+from mynah_cluster.runtime.onnx import builder, sessions
+from mynah_cluster.runtime.onnx.lowering import lower
+from mynah_cluster.runtime.onnx.stages import Output, Stage, Stages
+from mynah_cluster.runtime.windows import window_of
+
+_STAGE_MACS_A_FRAME = 10_000_000
+
+
+def identity() -> str:
+    here = Path(__file__).parent
+    own = (here / f"{name}.py" for name in ("builder", "compiler", "lowering", "program", "stages"))
+    sources = b"".join(map(Path.read_bytes, sorted([*own, *here.parent.glob("*.py")])))
+    return f"{sessions.runtime_identity()} {hashlib.sha256(sources).hexdigest()}"
+
+
+def compile_graph(graph: Graph, stem: Path) -> None:
+    names = {
+        x: x.op.name if isinstance(x.op, Input) else f"t{n}" for n, x in enumerate(graph.tensors)
+    }
+    groups = list(_groups([x for x in graph.tensors if not isinstance(x.op, Input | Constant)]))
+    stages, widest, available = [], 0, set(graph.inputs.values())
+    for number, group in enumerate(groups):
+        later = {source for rest in groups[number + 1 :] for x in rest for source in x.sources}
+        available = (available | set(group)) & (later | set(graph.outputs.values()))
+        path = stem.with_name(f"{stem.name}-{number}.source")
+        sessions.compile_built(_build(path, group, available, names))
+        stages.append(Stage(path.with_suffix(".onnx").name, sorted(names[x] for x in available)))
+        widest = max(widest, sum(4 * x.channels * x.rate for x in available))
+
+    lags, contexts = _reaches(graph)
+    outputs = {
+        name: Output(names[x], Shape(x.channels, x.rate, x.extra), lags[x])
+        for name, x in graph.outputs.items()
+    }
+    context = max(contexts[x] + Fraction(lags[x], x.rate or 1) for x in graph.outputs.values())
+    program = Stages(Signature.of(graph), stages, outputs, math.ceil(context), widest)
+    stem.with_suffix(".stages").write_bytes(msgspec.json.encode(program))
+
+
+def _groups(tensors: Sequence[Tensor]) -> Iterator[Sequence[Tensor]]:
+    start = macs = 0
+    for end, tensor in enumerate(tensors, 1):
+        if isinstance(tensor.op, Conv | ConvTranspose):
+            macs += tensor.op.weight.size * min(tensor.rate, tensor.sources[0].rate)
+        if macs >= _STAGE_MACS_A_FRAME or end == len(tensors):
+            yield tensors[start:end]
+            start, macs = end, 0
+
+
+def _build(
+    path: Path, group: Sequence[Tensor], wanted: set[Tensor], names: dict[Tensor, str]
+) -> builder.Graph:
+    graph = builder.Graph(path)
+    values: dict[Tensor, builder.Value] = {}
+    for tensor in group:
+        for source in (source for source in tensor.sources if source not in values):
+            if isinstance(source.op, Constant):
+                values[source] = graph.constant(source.op.values.reshape(1, -1, 1))
+            else:
+                shape = [1, source.channels, f"positions_{source.rate}_{source.extra}"]
+                values[source] = graph.input(names[source], shape)  # type: ignore[arg-type]
+        values[tensor] = lower(tensor, [values[source] for source in tensor.sources])
+    for tensor in (tensor for tensor in group if tensor in wanted):
+        graph.output(names[tensor], values[tensor])
+    return graph
+
+
+def _reaches(graph: Graph) -> tuple[dict[Tensor, int], dict[Tensor, Fraction]]:
+    """How many positions each tensor lags, and how many frames it looks back."""
+    lags: dict[Tensor, int] = {}
+    contexts: dict[Tensor, Fraction] = {}
+    for tensor in graph.tensors:
+        window, sources = window_of(tensor.op), [x for x in tensor.sources if not x.is_vector]
+        lags[tensor] = max((window.lag(lags[x]) * window.spread for x in sources), default=0)
+        reaches = (
+            contexts[x] + Fraction(window.before + (window.spread > 1), x.rate) for x in sources
+        )
+        contexts[tensor] = max(reaches, default=Fraction(0))
+    return lags, contexts

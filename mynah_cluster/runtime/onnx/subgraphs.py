@@ -1,0 +1,80 @@
+"""Find and cut out parts of a published ONNX graph."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import onnx
+from onnx import ModelProto, NodeProto, TensorProto, helper
+
+from mynah_cluster.errors import ModelError, first_line
+from mynah_cluster.runtime.onnx import sessions
+
+
+def read(path: Path) -> ModelProto:
+    try:
+        return onnx.load(path, load_external_data=False)
+    except Exception as error:
+        raise ModelError(f"{path} is truncated or not an ONNX file: {first_line(error)}") from None
+
+
+def extract(model: ModelProto, inputs: Sequence[str], outputs: Sequence[str]) -> ModelProto:
+    """The nodes that make `outputs`, taking those of `inputs` that they read.
+
+    Known shapes are kept, since they decide which operators ONNX Runtime fuses, and so its rounding.
+    """
+    nodes = upstream(model.graph.node, outputs, stop_at=inputs)
+    used = {name for node in nodes for name in node.input} | set(outputs)
+    declared = {each.name: each for each in (*model.graph.value_info, *model.graph.input)}
+
+    def described(name: str) -> onnx.ValueInfoProto:
+        return declared.get(name) or helper.make_tensor_value_info(name, TensorProto.FLOAT, None)
+
+    graph = helper.make_graph(
+        nodes,
+        "part",
+        [described(name) for name in inputs if name in used],
+        [described(name) for name in outputs],
+        [tensor for tensor in model.graph.initializer if tensor.name in used],
+        value_info=[
+            declared[name] for name in sorted(used - {*inputs, *outputs}) if name in declared
+        ],
+    )
+    return helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
+
+
+def compile_part(part: ModelProto, target: Path) -> None:
+    source = target.with_suffix(".source")
+    source.write_bytes(part.SerializeToString())
+    sessions.compile_graph(source, target)
+    source.unlink()
+
+
+def downstream(nodes: Iterable[NodeProto], *sources: str) -> list[NodeProto]:
+    reached, found = set(sources), []
+    for node in nodes:
+        if reached.intersection(node.input):
+            reached.update(node.output)
+            found.append(node)
+    return found
+
+
+def upstream(
+    nodes: Sequence[NodeProto], outputs: Iterable[str], stop_at: Iterable[str]
+) -> list[NodeProto]:
+    given = set(stop_at)
+    needed, found = set(outputs) - given, []
+    for node in reversed(nodes):
+        if needed.intersection(node.output):
+            needed.update(set(node.input) - given)
+            found.append(node)
+    return found[::-1]
+
+
+def rename(graph: onnx.GraphProto, names: dict[str, str]) -> None:
+    """Give new names to tensors that nodes make."""
+    for info in graph.value_info:
+        info.name = names.get(info.name, info.name)
+    for node in graph.node:
+        for edges in (node.input, node.output):
+            if names.keys() & edges:
+                edges[:] = [names.get(name, name) for name in edges]
