@@ -17,6 +17,8 @@ PREFERRED = (40, 70, 110)  # for a request's first segments; later ones have LIM
 LIMIT = 200
 # A sentence this much over the preferred size is still left whole.
 TOLERANCE = 1.1
+# A cut later in its sentence than this saves too little time to be worth its pause.
+LARGEST_SHARE = 0.8
 # What a cut costs, in units of a piece that is twice the size aimed at.
 COST = {
     Strength.SENTENCE: 0.0,
@@ -70,7 +72,8 @@ def _first_piece(
     cuts = [_Cut(end, kind, total * end / len(text)) for end, kind in breaks(text, language)]
     must_cut = total > LIMIT or not is_all
     if preferred < LIMIT:
-        good = [cut for cut in cuts if cut.strength != Strength.WORD]
+        most = total * LARGEST_SHARE
+        good = [cut for cut in cuts if cut.strength != Strength.WORD and cut.size <= most]
         if end := _cheapest(text, good, preferred, measure):
             return end
     if not must_cut:

@@ -4,12 +4,9 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from mynah_cluster.audio import timing
-from mynah_cluster.engines import espeak
 from mynah_cluster.engines.kokoro.phonemes import ipa
 from mynah_cluster.engines.kokoro.phonemes.tokens import Token
 
-# The accents that the model was trained on, whatever the region asked for.
-VOICES = {"es": "es", "fr": "fr", "hi": "hi", "it": "it", "pt": "pt-br"}
 # A segment has fewer. This bounds espeak's buffers and the alignment, which is quadratic.
 _MOST_WORDS = 60
 
@@ -33,16 +30,12 @@ class Clauses:
         return sounds
 
     def _clause(self, words: list[str]) -> list[str]:
-        (together,) = self._phonemes([" ".join(words)])
+        (together,) = ipa.other([" ".join(words)], self._language)
         parts = together.split()
         # espeak joins some words and splits others, so equal counts prove little for odd words.
         if len(parts) == len(words) and all(map(_is_plain, words)):
             return parts
-        return _shared_out(together, self._phonemes(words))
-
-    def _phonemes(self, texts: list[str]) -> list[str]:
-        found = espeak.ipa(texts, VOICES[self._language])
-        return [ipa.other(each, self._language) for each in found]
+        return _shared_out(together, ipa.other(words, self._language))
 
 
 def _for_espeak(token: Token) -> str:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from mynah_cluster.engines import espeak
 from mynah_cluster.engines.kokoro.phonemes import heteronyms, ipa, stress
 from mynah_cluster.engines.kokoro.phonemes.lexicon import Lexicon, split_clitic
 from mynah_cluster.engines.kokoro.phonemes.tokens import Token
@@ -15,6 +14,8 @@ _SYMBOLS = {"%": "percent", "&": "and", "+": "plus", "@": "at", ".": "dot", "-":
 # The parts of "well-known", "iPhone" and "XMLParser".
 _PART = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[^A-Z-]+")
 _PRONOUNCEABLE = re.compile(r"(?=.{5})(?:[^AEIOUY]{0,3}[AEIOUY]+){2,}[^AEIOUY]{0,3}")
+# Any other two capitals are letters.
+_SHORT_WORDS = frozenset(["BE", "DO", "GO", "IF", "IS", "ME", "MY", "NO", "OF", "SO", "UP", "WE"])
 _TRANSPARENT_MARKS = "“”()"
 # Version 1.0 has a letter of its own for the flap, and none for the glottal stop.
 _TRAINED_AS = str.maketrans("ɾʔ", "Tt")
@@ -45,7 +46,7 @@ class English:
                 if text == "A" and _is_letter(tokens, place):
                     found = self._spelled(text)
                 else:
-                    found = _weak_form(text, following, self._is_british) or self._word(text, tags)
+                    found = _weak_form(text, following, tags) or self._word(text, tags)
             elif token.kind == "initials":
                 stem, clitic = split_clitic(token.text)
                 found = self._with(self._spelled(stem), clitic)
@@ -60,6 +61,8 @@ class English:
             return self._spelled(word)
         if word.isupper() and word.isascii() and word.isalpha():
             return self._capitals(word)
+        if word.isupper() and "'" in word and (found := self.lexicon.exact(word.lower())):
+            return stress.primary(found)
         if found := self.lexicon.find(word, tags) or self.lexicon.find(_unaccented(word), tags):
             return found if word.islower() else stress.at_least_secondary(found)
         stem, clitic = split_clitic(word)
@@ -68,6 +71,8 @@ class English:
         if clitic:
             return self._with(self._word(stem, ("NOUN",)), clitic)
         parts = _PART.findall(word) if word[0].isalpha() else []
+        if len(parts) == 2 and len(parts[0]) == 1 and "'" not in word:  # "iPhone", "X-ray"
+            return self._part(parts[0]) + stress.lowered(self._part(parts[1]))
         if len(parts) > 1 and "'" not in word[:2]:
             return stress.compound([self._part(part) for part in parts])
         return _guessed(word, self._is_british)
@@ -77,6 +82,8 @@ class English:
 
     def _capitals(self, word: str) -> str:
         """An acronym, or a word in capitals for emphasis."""
+        if word in _SHORT_WORDS:
+            return stress.primary(self._word(word.lower(), ()))
         if found := self.lexicon.exact(word, ("NOUN",)):
             return stress.primary(found)
         is_abbreviation = self.lexicon.exact(word) is not None  # "US" and "IT"
@@ -100,9 +107,10 @@ class English:
         return self.lexicon.inflected(phonemes, ending) if phonemes and ending else phonemes
 
 
-def _weak_form(word: str, following: str, is_british: bool) -> str | None:
+def _weak_form(word: str, following: str, tags: Sequence[str]) -> str | None:
     """A function word before the phoneme `following`, which is empty before a pause."""
-    before_vowel = bool(following) and following in stress.VOWELS
+    # The model learnt "to a" with the form that comes before a consonant.
+    before_vowel = following not in ("", "ɐ") and following in stress.VOWELS
     match word:
         case "a" | "A":
             return "ɐ" if following else "ˈA"
@@ -112,14 +120,14 @@ def _weak_form(word: str, following: str, is_british: bool) -> str | None:
             return "ɐm"
         case "I":
             return "ˌI"
+        case "Ms":
+            return "mˈɪz"
         case "the" | "The":
             return "ði" if before_vowel else "ðə"
         case "to" | "To" if following:
             return "tʊ" if before_vowel else "tə"
-        case "to" | "To":
-            return "tuː" if is_british else "tu"
         case "in" | "In":
-            return "ɪn" if following else "ˈɪn"
+            return "ɪn" if following and "RP" not in tags else "ˈɪn"
     return None
 
 
@@ -132,11 +140,12 @@ def _is_letter(tokens: Sequence[Token], place: int) -> bool:
 
 
 def _unaccented(word: str) -> str:
+    if word.endswith(("é", "és")):  # "résumé" is not "resume"
+        return word
     letters = unicodedata.normalize("NFD", word)
     return "".join(letter for letter in letters if not unicodedata.combining(letter))
 
 
 @lru_cache(maxsize=4096)
 def _guessed(word: str, is_british: bool) -> str:
-    (found,) = espeak.ipa([word], "en" if is_british else "en-us")
-    return ipa.english(found, is_british)
+    return ipa.english(word, is_british)

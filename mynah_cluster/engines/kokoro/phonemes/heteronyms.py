@@ -1,7 +1,7 @@
 """Guess an English word's part of speech from its neighbours, to choose among its readings.
 
-The tags are those of the lexicon: "VERB", "NOUN", "ADJ", "VBD" for a past tense, and "DT" for
-a demonstrative. With no tag, a word has its commonest reading.
+The tags are those of the lexicon: "VERB", "NOUN", "ADJ", "VBD" for a past tense, "DT" for a
+demonstrative and "RP" for a verb's particle. With no tag, a word has its commonest reading.
 """
 
 from collections.abc import Sequence
@@ -36,7 +36,14 @@ _CONJUNCTIONS = _words("and or but then so")
 _PLACES = _words("in at on near with here there alone together by for without abroad")
 # The noun is far commoner than the adjective, which has another sound.
 _RARELY_ADJECTIVES = _words("minute arithmetic arsenic learned lunged pasty inside cleanly")
+_RARELY_NOUNS = _words("closer invalid covert consist consists")
+# The lexicon's first reading of these is not the noun, though that is the commoner.
+_OFTEN_NOUNS = _words(
+    "abuse content estimate excuse import increase overflow overhead refund upgrade upload use"
+)
 _BEFORE_A_CLAUSE = _DETERMINERS | _SUBJECTS | _words("there if when")
+_AFTER_A_PARTICLE = _PREPOSITIONS | _words("to through again and now")
+_SUBORDINATORS = _words("if when after before because while since like")
 _LOOK_BACK = 4
 
 
@@ -57,9 +64,13 @@ def tags(words: Sequence[str], place: int) -> tuple[str, ...]:
         is_verb = after in ("up", "down", "around", "through") or before in _HAVE | _SUBJECTS
         return ("VBD",) if is_verb and before not in _ARTICLES else ()
     if word == "that":
-        return ("DT",) if _is_demonstrative(before, after) else ()
+        return ("DT",) if _is_demonstrative(second, before, after) else ()
+    if word == "in":
+        return ("RP",) if after in _AFTER_A_PARTICLE else ()
     if word == "bass":
         return () if before in ("sea", "striped", "caught") else ("ADJ",)
+    if word in _RARELY_NOUNS:
+        return ()
     found = _part_of_speech(word, second, before, after)
     return ("NOUN",) if word in _RARELY_ADJECTIVES and "ADJ" in found else found
 
@@ -67,13 +78,14 @@ def tags(words: Sequence[str], place: int) -> tuple[str, ...]:
 def _part_of_speech(word: str, second: str, before: str, after: str) -> tuple[str, ...]:
     takes_object = after in _DETERMINERS or after in _OBJECTS
     if before in _ARTICLES or before in _PREPOSITIONS or before in ("this", "these", "some", "any"):
-        if before == "this" and takes_object:
+        if before == "this" and (takes_object or word.endswith("s")):
             return ("VERB",)
         is_head = not after or after in _PREPOSITIONS or after in _BE
         return ("ADJ",) if word == "close" and not is_head else _nominal(is_head)
     if before in _MODALS or before in _SUBJECTS:
-        is_question = before in _SUBJECTS and second in _BE  # "is it live?"
-        return ("ADJ",) if is_question else ("VERB",)
+        is_question = before in _SUBJECTS and second in _BE  # "are we close?"
+        is_broadcast = (before, word) == ("it", "live") and second not in _MODALS
+        return ("ADJ",) if is_question or is_broadcast else ("VERB",)
     if before in _BE or before in _DEGREES:
         return ("ADJ",)
     if word in ("live", "lives") and after in _PLACES and before not in ("go", "goes", "went"):
@@ -89,7 +101,8 @@ def _part_of_speech(word: str, second: str, before: str, after: str) -> tuple[st
         return ("VERB",)
     if before in _CONJUNCTIONS:
         return ()
-    return ("NOUN",) if not word.endswith("ate") or second in _DETERMINERS else ()
+    follows_adjective = second in _ARTICLES and not word.endswith("s")
+    return ("NOUN",) if follows_adjective or word.removesuffix("s") in _OFTEN_NOUNS else ()
 
 
 def _nominal(is_head: bool) -> tuple[str, ...]:
@@ -107,8 +120,14 @@ def _is_past(words: Sequence[str], place: int, second: str, before: str) -> bool
     return False
 
 
-def _is_demonstrative(before: str, after: str) -> bool:
+def _is_demonstrative(second: str, before: str, after: str) -> bool:
     """As in "at that time" and "I like that", against "I know that it is"."""
-    if not before or not after or before in _PREPOSITIONS or before in _BE | _CONJUNCTIONS:
+    if before in _SUBORDINATORS:
+        return True
+    follows_verb = second in _MODALS or second in _HAVE or second in _SUBJECTS or before in _HAVE
+    starts_phrase = (
+        not before or before in _PREPOSITIONS or before in _BE or before in ("and", "but")
+    )
+    if follows_verb or starts_phrase or not after:
         return after not in _BEFORE_A_CLAUSE
     return after in _PREPOSITIONS or after in ("to", "one", "way", "day", "time", "again", "now")

@@ -1,7 +1,14 @@
-"""Rewrite espeak's IPA in Kokoro's alphabet, where a diphthong or an affricate is one letter."""
+"""espeak's readings in Kokoro's alphabet, where a diphthong or an affricate is one letter."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+
+from mynah_cluster.engines import espeak
+
+# The accents that the model was trained on, whatever the region asked for.
+VOICES = {"es": "es", "fr": "fr", "hi": "hi", "it": "it", "pt": "pt-br"}
+# All but Latin, Greek, Cyrillic and Devanagari. espeak would say "Chinese letter" for each.
+_OTHER_SCRIPTS = re.compile("[^ -\u024f\u0300-\u045f\u0900-\u097f\u1e00-\u1eff€]")
 
 _ONE_LETTER = {"aɪ": "I", "aʊ": "W", "eɪ": "A", "ɔɪ": "Y", "dʒ": "ʤ", "tʃ": "ʧ"}
 _SYLLABIC = "\u0329"
@@ -36,8 +43,37 @@ _BRITISH = _ENGLISH | {"əʊ": "Q", "ʲəʊ": "jQ", "eə": "ɛː", "iə": "ɪə"
 # The "l" of "little", which espeak writes as it does the "el" of "elect".
 _SYLLABIC_L = re.compile(r"(?<=[^\saeiouæɐɑɒɔəɛɜɪʊʌˈˌː])əl(?![aeiouæɐɑɒɔəɛɜɪʊʌˈˌ])")
 
-_ELSEWHERE = _ONE_LETTER | {"oʊ": "O", "əʊ": "Q", "-": ""}
-_ITALIAN = _ELSEWHERE | {"ts": "ʦ", "dz": "ʣ", "ss": "S"}
+_ELSEWHERE = _ONE_LETTER | {"oʊ": "O", "əʊ": "Q", "-": "", "ʲ": ""}
+_LETTERS = {
+    "es": _ELSEWHERE,
+    "fr": _ELSEWHERE | {"tʃ": "tʃ", "dʒ": "dʒ"},
+    "hi": _ELSEWHERE,
+    "it": _ELSEWHERE | {"ts": "ʦ", "dz": "ʣ", "ss": "S", "aʊ": "aʊ"},
+    "pt": _ELSEWHERE | {"oʊ": "ow", "ʎ": "lj"},
+}
+# `misaki` has espeak-ng 1.52, and Piper's later build spells Italian and Portuguese differently.
+_TILDE = "\u0303"
+_VOWEL = "aeiouɐɛɔɪʊæy"
+_NO_VOWEL_FOLLOWS = f"(?![ˈˌ]?[{_VOWEL}jw])"
+_AS_IN_1_52 = {
+    "it": [(f"(?<![{_VOWEL}rː])ɾ|ɾ{_NO_VOWEL_FOLLOWS}", "r")],
+    "pt": [
+        ("ʲ", ""),
+        (f"(?<=m)([ˈˌ]?)u{_TILDE}ɪ{_TILDE}", r"w\1iŋ"),
+        (f"(?<=o{_TILDE})ɪ{_TILDE}", "j"),
+        (f"(?<!ˈ)ɐ(?!{_TILDE})", "æ"),
+        (f"(?<![{_VOWEL}{_TILDE}ˈˌ])ɪ", "y"),
+        (f"(?<=[aeiɛ])w{_NO_VOWEL_FOLLOWS}", "ʊ"),
+        (f"(?<={_TILDE})n{_NO_VOWEL_FOLLOWS}", "ŋ"),
+        (f"(?:(?<=eɪ)|(?<=[iou]{_TILDE}))[mn](?=[sz]?(?: |$))", "ŋ"),
+        (f"e{_TILDE}(?=[mnŋ])", "eɪ"),
+        (f"(?<=[io]){_TILDE}(?=[mnŋ])", ""),
+        ("(?<=[pbtdkɡfv])ɾ", "r"),
+        (f"ɾ(?=$| [^ˈˌ{_VOWEL}])", "r"),
+        (f"ɾ(?! ){_NO_VOWEL_FOLLOWS}", "ɾə"),
+        (f"(?<![^ ])nɐ{_TILDE}", f"nˌɐ{_TILDE}"),
+    ],
+}
 
 
 def _rewriter(table: Mapping[str, str]) -> Callable[[str], str]:
@@ -45,16 +81,23 @@ def _rewriter(table: Mapping[str, str]) -> Callable[[str], str]:
     return lambda ipa: pattern.sub(lambda match: table[match[0]], ipa)
 
 
-_american, _british, _italian, _elsewhere = map(
-    _rewriter, (_AMERICAN, _BRITISH, _ITALIAN, _ELSEWHERE)
-)
+_american, _british = _rewriter(_AMERICAN), _rewriter(_BRITISH)
+_others = {language: _rewriter(table) for language, table in _LETTERS.items()}
 
 
-def english(ipa: str, is_british: bool) -> str:
-    """English in the phonemes of the lexicon."""
+def english(word: str, is_british: bool) -> str:
+    """An English word or number, in the phonemes of the lexicon."""
+    (ipa,) = _read([word], "en" if is_british else "en-us")
     return (_british if is_british else _american)(_SYLLABIC_L.sub("ᵊl", ipa))
 
 
-def other(ipa: str, language: str) -> str:
-    """Spanish, French, Hindi, Italian or Portuguese."""
-    return (_italian if language == "it" else _elsewhere)(ipa)
+def other(texts: Iterable[str], language: str) -> list[str]:
+    """Each text's phonemes, in one of the languages of `VOICES`."""
+    found = _read(texts, VOICES[language])
+    for pattern, replacement in _AS_IN_1_52.get(language, ()):
+        found = [re.sub(pattern, replacement, ipa) for ipa in found]
+    return list(map(_others[language], found))
+
+
+def _read(texts: Iterable[str], voice: str) -> list[str]:
+    return espeak.ipa([_OTHER_SCRIPTS.sub("", text) for text in texts], voice)

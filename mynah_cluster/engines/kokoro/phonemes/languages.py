@@ -1,6 +1,8 @@
-"""Kokoro's languages, and the optional packages that two of them need."""
+"""Kokoro's languages, and the packages that they need."""
 
 from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
 
 # By the first letter of a voice's name.
 LANGUAGES = {
@@ -24,6 +26,15 @@ def version(distribution: str) -> str | None:
         return metadata.version(distribution)
     except metadata.PackageNotFoundError:
         return None
+
+
+def misaki_file(name: str) -> Path | None:
+    """A data file of `misaki`, if it is installed. Its code, which needs spaCy, is never run."""
+    spec = find_spec("misaki")
+    if spec is None or spec.origin is None:
+        return None
+    path = Path(spec.origin).with_name("data") / name
+    return path if path.is_file() else None
 
 
 def missing_extras() -> tuple[str, ...]:

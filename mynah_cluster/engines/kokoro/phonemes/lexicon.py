@@ -1,15 +1,12 @@
-"""English words in `misaki`'s lexicon, and their regular inflections.
-
-Only the package's data is read. Its code needs spaCy and torch.
-"""
+"""English words in `misaki`'s lexicon, and their regular inflections."""
 
 import json
 import re
 from collections.abc import Iterator, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 
 from mynah_cluster.engines.kokoro.phonemes import stress, tables
+from mynah_cluster.engines.kokoro.phonemes.languages import misaki_file
 
 _DIALECTS = {False: "us", True: "gb"}
 _DOUBLED = re.compile(r"([bdgklmnprstvz])\1$|ck$")
@@ -17,26 +14,12 @@ _BEFORE_A_FLAP = "AIOWYiuæɑəɛɪɹʊʌ"
 _CLITICS = {"'ll": ("l", "əl"), "'d": ("d", "əd"), "'ve": ("v", "əv"), "'re": ("ɹ", "əɹ")}
 
 
-def sources() -> list[Path]:
-    """The lexicon's files, with each silver one before the gold that overrides it; or none."""
-    spec = find_spec("misaki")
-    if spec is None or spec.origin is None:
-        return []
-    data = Path(spec.origin).with_name("data")
-    paths = [
-        data / f"{dialect}_{grade}.json"
-        for dialect in _DIALECTS.values()
-        for grade in ("silver", "gold")
-    ]
-    return paths if all(path.is_file() for path in paths) else []
-
-
 def write(folder: Path) -> None:
-    """One table for each dialect, which is empty without `misaki`."""
+    """Write one table for each dialect, which is empty without `misaki`."""
     for dialect in _DIALECTS.values():
         entries: dict[str, str] = {}
-        for path in sources():
-            if path.name.startswith(dialect):
+        for grade in ("silver", "gold"):  # the second overrides the first
+            if path := misaki_file(f"{dialect}_{grade}.json"):
                 for word, entry in json.loads(path.read_bytes()).items():
                     entries[word] = entry if isinstance(entry, str) else json.dumps(entry)
         tables.write(folder / f"lexicon-{dialect}.sqlite", entries)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from mynah_cluster.engines import cache, espeak
-from mynah_cluster.engines.kokoro.phonemes import clauses, lexicon
+from mynah_cluster.engines.kokoro.phonemes import clauses, ipa, japanese, lexicon, mandarin
 from mynah_cluster.engines.kokoro.phonemes.english import English
 from mynah_cluster.engines.kokoro.phonemes.languages import EXTRAS, missing_extras, version
 from mynah_cluster.engines.kokoro.phonemes.tokens import Token, tokenize
@@ -37,6 +37,11 @@ class Encoded:
 def write_tables(folder: Path) -> None:
     """Write the dictionaries that a `Phonemizer` opens."""
     lexicon.write(folder)
+    missing = missing_extras()
+    if "ja" not in missing:
+        japanese.write(folder)
+    if "zh" not in missing:
+        mandarin.write(folder)
 
 
 def identity() -> str:
@@ -52,7 +57,7 @@ class Phonemizer:
         self._vocabulary = vocabulary
         self._folder = folder
         self._american, self._british = English(folder, False), English(folder, True)
-        self._readers: dict[str, Reader] = {name: clauses.Clauses(name) for name in clauses.VOICES}
+        self._readers: dict[str, Reader] = {name: clauses.Clauses(name) for name in ipa.VOICES}
         if self._american.lexicon.is_empty():
             _log.warning(
                 "Kokoro's English lexicon is absent, so espeak reads every word, less well: "
@@ -66,14 +71,11 @@ class Phonemizer:
         space = [vocabulary[" "]] if " " in vocabulary else []
         ids: list[int] = []
         sounding: dict[int, range] = {}
-        is_spaced = False
         for token, phonemes in zip(tokens, self._reader(language).read(tokens), strict=True):
-            is_spaced = is_spaced or token.spaced
             if not (found := [vocabulary[each] for each in phonemes if each in vocabulary]):
                 continue
-            if ids and is_spaced:
+            if ids and token.spaced:
                 ids += space
-            is_spaced = False
             if token.kind != "mark":
                 start = sounding[token.word].start if token.word in sounding else len(ids)
                 sounding[token.word] = range(start, len(ids) + len(found))
@@ -89,7 +91,14 @@ class Phonemizer:
         if base == "en":
             return self._british if region in _BRITISH_REGIONS else self._american
         if base not in self._readers:
+            if base not in EXTRAS:
+                raise ValueError(f"Kokoro does not speak {language!r}")
             if base in missing_extras():
                 raise ValueError(f"{base} needs more packages: pip install 'mynah-cluster[{base}]'")
-            raise ValueError(f"Kokoro does not speak {language!r}")
+            # On first use, since their dictionaries would cost every worker memory.
+            self._readers[base] = (
+                japanese.Japanese(self._folder)
+                if base == "ja"
+                else mandarin.Mandarin(self._folder, self._american)
+            )
         return self._readers[base]

@@ -5,14 +5,17 @@ Every other character is dropped here, so none reaches espeak, SQLite or Open JT
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Literal
 
 Kind = Literal["word", "initials", "number", "symbol", "mark"]
 
 # espeak keeps a word in a buffer of fixed size.
-LONGEST_WORD = 40
+_LONGEST_WORD = 40
+# So does Open JTalk, with all that it is given.
+_TOKENS_A_RUN = 12
 
 _SPELLINGS = str.maketrans(
     dict.fromkeys("‘’‚‛ʼ´`", "'")
@@ -29,11 +32,14 @@ _SPELLINGS = str.maketrans(
 _LETTER = r"(?:[^\W\d_]|[\u0300-\u036f\u0900-\u0903\u093a-\u094f\u0951-\u0957\u0962\u0963])"
 _TOKEN = re.compile(
     r"(?P<initials>(?:[A-Za-z]\.){1,12}[A-Za-z](?!\w)(?:\.?'s\b)?)"
-    r"|(?P<number>[0-9]{1,15}(?:[.,:][0-9]{1,15}){0,4}(?:(?:st|nd|rd|th)\b)?)"
+    r"|(?P<number>[0-9]{1,15}(?:[.,:][0-9]{1,15}){0,4}(?:(?:st|nd|rd|th|s)\b)?)"
     rf"|(?P<word>{_LETTER}+(?:['-]{_LETTER}+)*)"
     r"|(?P<symbol>[%&+@=$€£¥°×÷]|(?<=\w)\.(?=[a-z])|^-(?=[0-9]))"
-    r"""|(?P<mark>\.{1,3}|[;:,!?—"“”()]|--+|^-$|^'(?=\w)|(?<=[\w.,!?])'(?!\w))"""
+    r"""|(?P<mark>\.{1,3}|[;:,!?—"“”()]|--+|^-$"""
+    r"|^'(?=\w)(?!(?:em|til|tis|cause|n)\b)|(?<=[\w.,!?])'(?!\w))"
 )
+_ABBREVIATION = re.compile("[A-HJ-Z]|Mrs?|Ms|Dr|Prof|St|vs")
+_OPENERS = ("(", "“", "—")
 _FOREIGN_DIGIT = re.compile(r"[^\D0-9]")
 
 
@@ -59,26 +65,39 @@ def tokenize(text: str) -> list[Token]:
                     if start and not is_quoting:
                         continue
                     is_quoting = not start
-                opens = is_first or (last is not None and last.text in ("(", "“", "—"))
+                opens = is_first or (last is not None and last.text in _OPENERS)
                 written = _mark(written, opens)
                 if last and last.text == written and not is_first:
                     continue
-            # Words with only a dropped character between them are still two words.
-            follows_speech = last is not None and last.kind != "mark" and kind != "mark"
-            follows_pause = last is not None and last.text in (",", ";", ":", "!", "?", ".")
-            spaced = is_first or follows_speech or (follows_pause and kind != "mark")
+            # Chinese and Japanese write no spaces around marks, but their phonemes have them.
+            may_start = kind != "mark" or written in ("“", "(")
+            spaced = is_first or (may_start and last is not None and last.text not in _OPENERS)
             tokens.append(Token(written, kind, index, spaced))
-    return _without_dots_of_initials(tokens)
+    return _without_dots_of_abbreviations(tokens)
+
+
+def read_in_runs(tokens: Sequence[Token], read: Callable[[str], str]) -> list[str]:
+    """Each token's phonemes, in a language with no spaces.
+
+    What stands between marks and spaces is read as one text, and its first token gets it all.
+    """
+    sounds: list[str] = []
+    for (is_mark, _), group in groupby(tokens, lambda token: (token.kind == "mark", token.word)):
+        texts = [token.text for token in group]
+        for start in range(0, len(texts), _TOKENS_A_RUN):
+            run = texts[start : start + _TOKENS_A_RUN]
+            sounds += run if is_mark else [read("".join(run)), *[""] * (len(run) - 1)]
+    return sounds
 
 
 def _parts(word: str) -> Iterator[tuple[str, Kind, int]]:
     if not word.isascii():
-        # Before NFKC, which would make "´" a space and an accent.
+        # Before NFKC, which would turn an acute used as an apostrophe into a space.
         word = unicodedata.normalize("NFKC", word.translate(_SPELLINGS))
         word = _FOREIGN_DIGIT.sub(lambda digit: str(int(digit[0])), word)
     for match in _TOKEN.finditer(word.translate(_SPELLINGS)):
         kind: Kind = match.lastgroup  # type: ignore[assignment]
-        step = LONGEST_WORD if kind == "word" else len(match[0])
+        step = _LONGEST_WORD if kind == "word" else len(match[0])
         for start in range(0, len(match[0]), step):
             yield match[0][start : start + step], kind, match.start() + start
 
@@ -89,13 +108,17 @@ def _mark(written: str, opens: bool) -> str:
     return "—" if written[0] == "-" else written
 
 
-def _without_dots_of_initials(tokens: list[Token]) -> list[Token]:
-    """In "the U.S. economy" the last dot is no pause, unless it ends the text."""
+def _without_dots_of_abbreviations(tokens: list[Token]) -> list[Token]:
+    """In "the U.S. economy" and "Dr. J. Smith" no dot is a pause, unless it ends the text."""
     return [
         token
         for place, token in enumerate(tokens)
         if token.text != "."
         or token.kind != "mark"
-        or not (0 < place < len(tokens) - 1 and tokens[place - 1].kind == "initials")
+        or not (0 < place < len(tokens) - 1 and _is_abbreviation(tokens[place - 1]))
         or tokens[place + 1].text in ("”", ")")
     ]
+
+
+def _is_abbreviation(token: Token) -> bool:
+    return token.kind == "initials" or bool(_ABBREVIATION.fullmatch(token.text))

@@ -1,0 +1,115 @@
+"""Japanese: Open JTalk's words and readings, in IPA with no pitch accent."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from mynah_cluster.engines.kokoro.phonemes import tables
+from mynah_cluster.engines.kokoro.phonemes.languages import misaki_file
+from mynah_cluster.engines.kokoro.phonemes.tokens import Token, read_in_runs
+
+_WORDS = "words-ja.sqlite"
+_MOST_MORPHEMES = 6  # in one word
+
+_VOWELS = "aiɯeo"
+_ROWS = {
+    "": "アイウエオ",
+    "k": "カキクケコ",
+    "ɡ": "ガギグゲゴ",
+    "s": "サシスセソ",
+    "ʣ": "ザジズゼゾ",
+    "t": "タチツテト",
+    "d": "ダヂヅデド",
+    "n": "ナニヌネノ",
+    "h": "ハヒフヘホ",
+    "b": "バビブベボ",
+    "p": "パピプペポ",
+    "m": "マミムメモ",
+    "ɾ": "ラリルレロ",
+}
+_IRREGULAR = (
+    "シɕi ジʥi チʨi ヂʥi ニɲi ヒçi スsɨ ズzɨ ツʦɨ ヅzɨ フɸɯ ヤja ユjɯ ヨjo ワβa ヰi ヱe ヲo ヴvɯ "
+    "ヮβa ヵka ヶke ッʔ ーː ンɴ ァa ィi ゥɯ ェe ォo ャja ュjɯ ョjo "
+    "イェje ウィβi ウェβe ウォβo トゥtɯ ドゥdɯ"
+)
+_KANA = {
+    kana: consonant + ("ʲi" if consonant and vowel == "i" else vowel)
+    for consonant, row in _ROWS.items()
+    for kana, vowel in zip(row, _VOWELS, strict=True)
+} | dict(re.findall(r"([ァ-ー]+)(\S+)", _IRREGULAR))
+_GLIDES = {"ャ": "a", "ュ": "ɨ", "ョ": "o"}
+_PALATAL = ("ʲ", "ɕ", "ʥ", "ʨ", "ɲ", "ç")
+_MORA = re.compile("[ッーン]|[ァ-ヶ][ァィゥェォャュョ]?")
+# Within a word, ン takes the place of the consonant after it.
+_NASALS = {"m": "mpb", "ŋ": "kɡ", "ɲ": "ɲʨʥ", "n": "ntdɾz"}
+_NASAL_BEFORE = {after: nasal for nasal, afters in _NASALS.items() for after in afters}
+_NASAL = re.compile("ɴ(?=(.))")
+_INSIDE_A_WORD = re.compile(" (?=[ʔː])|(?<=ʔ) ")
+
+
+def write(folder: Path) -> None:
+    """Write `misaki`'s list of words, which says which morphemes are joined with no space."""
+    path = misaki_file("ja_words.txt")
+    words = path.read_text("utf-8").split() if path else []
+    tables.write(folder / _WORDS, dict.fromkeys(words, 1))
+
+
+class Japanese:
+    """Reads Japanese. Needs the `ja` extra."""
+
+    def __init__(self, folder: Path) -> None:
+        from pyopenjtalk import run_frontend
+
+        _use_one_thread()
+        self._analyse = run_frontend
+        self._listed = tables.Table(folder / _WORDS)
+
+    def read(self, tokens: Sequence[Token]) -> list[str]:
+        """Each token's phonemes."""
+        return read_in_runs(tokens, self._run)
+
+    def _run(self, text: str) -> str:
+        morphemes = self._analyse(text)
+        words = self._words([each["string"] for each in morphemes])
+        readings = ("".join(each["pron"] for each in morphemes[word]) for word in words)
+        return _INSIDE_A_WORD.sub("", " ".join(filter(None, map(from_kana, readings))))
+
+    def _words(self, morphemes: list[str]) -> Iterator[slice]:
+        """From each start, the most morphemes that make a listed word, or else one."""
+        start = 0
+        while start < len(morphemes):
+            ends = range(min(start + _MOST_MORPHEMES, len(morphemes)), start + 1, -1)
+            listed = (end for end in ends if "".join(morphemes[start:end]) in self._listed)
+            end = next(listed, start + 1)
+            yield slice(start, end)
+            start = end
+
+
+def _use_one_thread() -> None:
+    """Its two small models would each hold a thread for every core of the host."""
+    from onnxruntime import InferenceSession, SessionOptions
+    from pyopenjtalk.yomi_model import nani_predict
+
+    options = SessionOptions()
+    options.intra_op_num_threads = 1
+    for name, file in (("enc_session", "nani_enc.onnx"), ("model_session", "nani_model.onnx")):
+        session = InferenceSession(nani_predict.MODEL_DIR / file, options, ["CPUExecutionProvider"])
+        setattr(nani_predict, name, session)
+
+
+def from_kana(katakana: str) -> str:
+    """One word's phonemes."""
+    phonemes = "".join(map(_mora, _MORA.findall(katakana)))
+    return _NASAL.sub(lambda match: _NASAL_BEFORE.get(match[1], "ɴ"), phonemes)
+
+
+def _mora(kana: str) -> str:
+    if kana in _KANA:
+        return _KANA[kana]
+    first, small = kana[0], kana[1]
+    consonant = _KANA[first][:-1]
+    if first in "クグ" and small not in _GLIDES:
+        return f"{consonant}ᵝ{_KANA[small]}"
+    if (small in _GLIDES or small == "ィ") and not consonant.endswith(_PALATAL):
+        consonant += "ʲ" if consonant else "j"
+    return consonant + _GLIDES.get(small, _KANA[small])
