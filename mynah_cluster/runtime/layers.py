@@ -120,7 +120,7 @@ def leaky_relu(x: Tensor, slope: float) -> Tensor:
 
 
 def snake(x: Tensor, alpha: Floats) -> Tensor:
-    return x + elementwise("sin_squared", x * alpha) * (1 / alpha)
+    return x + elementwise("sin_squared", x * alpha) * np.reciprocal(alpha)
 
 
 def exp(x: Tensor) -> Tensor:

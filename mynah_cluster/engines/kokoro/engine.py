@@ -92,7 +92,7 @@ class KokoroEngine:
         return Output(chunk, finished=not len(row.audio), failure=row.failure)
 
     def _admitted(self, row: KokoroRow) -> KokoroRow:
-        """The row itself or, while there is no memory for it, the one that has held some longest."""
+        """The row itself or, while there is no memory for it, the one that began first."""
         if row not in self._decoding:
             held = sum(each.decoding_bytes for each in self._decoding)
             if held and held + row.decoding_bytes > DECODING_BYTES:

@@ -16,14 +16,14 @@ _TAIL_AFTER_A_MARK, _TAIL_IN_A_PHRASE = 6, 2
 
 
 def sounding(energy: Floats) -> NDArray[np.int64]:
-    """The frames that are not silent."""
-    return np.flatnonzero(energy.reshape(-1, 2).max(axis=1) > _SILENT)
+    """The frames that are not silent, or all of them for a voice that never rises above that."""
+    levels = energy.reshape(-1, 2).max(axis=1)
+    return np.flatnonzero((levels > _SILENT) | (not levels.max() > _SILENT))
 
 
 def kept_frames(energy: Floats, ends_at_a_mark: bool, speed: float) -> range:
     """The speech, and a natural gap after it, out of the silence that the model pads it with."""
-    if not len(frames := sounding(energy)):
-        return range(0)
+    frames = sounding(energy)
     tail = round((_TAIL_AFTER_A_MARK if ends_at_a_mark else _TAIL_IN_A_PHRASE) / speed)
     return range(max(0, frames[0] - _LEAD), min(len(energy) // 2, frames[-1] + 1 + tail))
 
@@ -33,8 +33,6 @@ def word_frames(
 ) -> list[range]:
     """Each word's frames, given the places of its ids. A pause belongs to no word."""
     frames = sounding(energy)
-    if not len(frames):
-        return [range(0)] * len(words)
     ends = np.cumsum(durations) - np.minimum(durations, round(_ANTICIPATION / speed))
     starts = np.clip([0, *ends], frames[0], frames[-1] + 1)
     spoken = [word for word in words if word]

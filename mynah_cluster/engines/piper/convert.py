@@ -8,20 +8,34 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
-import onnx
+import numpy as np
 from msgspec import Meta, Struct
 
 from mynah_cluster import __version__
 from mynah_cluster.catalog import ModelCard, Voice
 from mynah_cluster.engines import cache
-from mynah_cluster.engines.piper import planar, punctuation, settings, surgery
+from mynah_cluster.engines.piper import (
+    decoders,
+    encoder,
+    model,
+    planar,
+    punctuation,
+    settings,
+    surgery,
+    windows,
+)
+from mynah_cluster.engines.piper.decoders import StreamingDecoder, WindowedDecoder
+from mynah_cluster.engines.piper.encoder import Encoder
 from mynah_cluster.engines.piper.phonemes import Phonemizer
-from mynah_cluster.engines.piper.settings import Layout, Scales, Settings
-from mynah_cluster.engines.seam import ModelOptions, PreparedModel
-from mynah_cluster.errors import ModelError, first_line
-from mynah_cluster.runtime.onnx import sessions
+from mynah_cluster.engines.piper.settings import DECODER, Layout, Scales, Settings
+from mynah_cluster.engines.seam import ModelOptions, PreparedModel, Segment
+from mynah_cluster.errors import ModelError
+from mynah_cluster.runtime import backend
+from mynah_cluster.runtime.onnx import importer, sessions, subgraphs
 
 _LAYOUT = "layout.json"
+_NOT_COVERED = "not-covered.txt"
+_TRIAL_IDS, _MOST_TRIAL_ERROR = 32, 0.05
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +68,8 @@ def convert(name: str, graph: Path, config_path: Path, options: ModelOptions) ->
     document, config = _read_config(config_path)
     if options.precision == "int8":
         log.warning("piper/%s runs in f32: Piper voices have no int8 form", name)
-    key = cache.digest(graph, surgery, planar, settings, sessions, sessions.runtime_identity())
+    recipe = surgery, subgraphs, planar, settings, sessions, sessions.runtime_identity()
+    key = cache.digest(graph, *recipe)
     graphs = cache.entry(f"piper-{key}", partial(_write_graphs, name, graph))
     layout = msgspec.json.decode((graphs / _LAYOUT).read_bytes(), type=Layout)
 
@@ -66,6 +81,9 @@ def convert(name: str, graph: Path, config_path: Path, options: ModelOptions) ->
             f"ids up to {largest_id}, but {graph.name} has {layout.speakers} speaker(s) "
             f"and {layout.symbols} ids"
         )
+    wants_kernels = options.precision in (None, "mixed")
+    kernels = _on_kernels(name, graph, graphs, layout) if wants_kernels else None
+    code = punctuation, encoder, windows
     card = ModelCard(
         name=f"piper/{name}",
         sample_rate=config.audio.sample_rate,
@@ -73,11 +91,11 @@ def convert(name: str, graph: Path, config_path: Path, options: ModelOptions) ->
         voices=voices,
         default_voice=min(config.default_speaker_id, len(voices) - 1),
         parameters=("temperature",),
-        precision="f32",
-        fingerprint=cache.digest(__version__, key, document, punctuation),
+        precision="mixed" if kernels else "f32",
+        fingerprint=cache.digest(__version__, key, Path(kernels or "").name, document, *code),
         sentence_pause=punctuation.SENTENCE_PAUSE,
     )
-    prepared = Settings(str(graphs), layout, config.inference, document)
+    prepared = Settings(str(graphs), layout, config.inference, document, kernels)
     return PreparedModel("piper", card, msgspec.to_builtins(prepared))
 
 
@@ -96,20 +114,47 @@ def _read_config(path: Path) -> tuple[dict[str, Any], _VoiceConfig]:
 
 def _write_graphs(name: str, path: Path, folder: Path) -> None:
     log.info("converting piper/%s for streaming; this happens once", name)
+    published = subgraphs.read(path)
     try:
-        model = onnx.load(path, load_external_data=False)
-    except Exception as error:
-        raise ModelError(f"{path} is truncated or not an ONNX file: {first_line(error)}") from None
-    try:
-        layout, graphs = surgery.cut(model)
+        layout, graphs = surgery.cut(published)
+        for stage in layout.stages:
+            planar.make_planar(graphs[stage.file])
         for file, graph in graphs.items():
-            source = folder / f"{file}.source"
-            source.write_bytes(graph.SerializeToString())
-            sessions.compile_graph(source, folder / file)
-            source.unlink()
+            subgraphs.compile_part(graph, folder / file)
     except (ValueError, ModelError) as error:
         raise ModelError(f"{path} is not a Piper voice: {error}") from None
     (folder / _LAYOUT).write_bytes(msgspec.json.encode(layout))
+
+
+def _on_kernels(name: str, path: Path, graphs: Path, layout: Layout) -> str | None:
+    """The folder of the voice's decoder on our kernels, unless they do not cover its graph."""
+    identity = backend.compiler("mixed").identity()
+    key = cache.digest(graphs.name, model, decoders, importer, identity)
+    folder = cache.entry(f"piper-mixed-{key}", partial(_write_kernels, path, graphs, layout))
+    if (refusal := folder / _NOT_COVERED).exists():
+        why = refusal.read_text()
+        log.warning("piper/%s runs on ONNX Runtime, in f32: our kernels do not cover %s", name, why)
+        return None
+    return str(folder)
+
+
+def _write_kernels(path: Path, graphs: Path, layout: Layout, folder: Path) -> None:
+    log.info("compiling %s for this CPU; this happens once", path.name)
+    ids = [number % (layout.symbols or 1) for number in range(_TRIAL_IDS)]
+    example, _ = Encoder(graphs, layout, Scales()).encode(ids, Segment("", voice=0, seed=0))
+    try:
+        graph = model.decoder(layout, surgery.cut(subgraphs.read(path))[1], example)
+        backend.compiler("mixed").compile_graph(graph, folder / DECODER)
+        # The importer takes some things on trust, such as what a Shape node is for.
+        ours, published = (
+            np.concatenate([output.audio for output in decoder.steps(example)])
+            for decoder in (StreamingDecoder(folder, layout, 1), WindowedDecoder(graphs, layout))
+        )
+        error = np.linalg.norm(ours - published) if ours.shape == published.shape else math.inf
+        if not error <= _MOST_TRIAL_ERROR * np.linalg.norm(published):
+            raise importer.NotCoveredError("its graph, whose audio they did not reproduce")
+    except importer.NotCoveredError as error:
+        (folder / _NOT_COVERED).write_text(str(error))
 
 
 def _voices(name: str, config: _VoiceConfig) -> tuple[Voice, ...]:

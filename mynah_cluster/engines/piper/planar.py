@@ -21,6 +21,7 @@ def make_planar(model: ModelProto) -> None:
     if not (kinds <= _CONVOLUTIONS | _ANY_RANK and weights <= set(tensors) and others_are_flat):
         return
 
+    del graph.value_info[:]
     for name in weights:
         tensors[name].dims.insert(2, 1)
     edges = {each.name for each in (*graph.input, *graph.output)}

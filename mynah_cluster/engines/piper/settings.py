@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 ENCODER = "encoder.onnx"
+DECODER = "decoder"
 DURATION_NOISE = "duration_noise"
 PRIOR_NOISE = "prior_noise"
 
@@ -41,3 +42,4 @@ class Settings(Struct, frozen=True):
     layout: Layout
     scales: Scales
     config: dict[str, Any]  # the voice's whole .json, for the phonemiser
+    kernels: str | None = None  # the folder of its decoder on our kernels, if it runs on them

@@ -6,14 +6,13 @@ recomputes only its own context, and the costly late stages need the least.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
 import onnx
-from onnx import ModelProto, NodeProto, TensorProto, helper
+from onnx import ModelProto, NodeProto, helper
 
-from mynah_cluster.engines.piper.planar import make_planar
 from mynah_cluster.engines.piper.settings import (
     DURATION_NOISE,
     ENCODER,
@@ -21,6 +20,7 @@ from mynah_cluster.engines.piper.settings import (
     Layout,
     Stage,
 )
+from mynah_cluster.runtime.onnx.subgraphs import downstream, extract, rename, upstream
 
 _INPUTS = {"input", "input_lengths", "scales"}
 # Operators that do not mix positions in time, as VITS uses them: it slices and joins channels.
@@ -47,14 +47,14 @@ def cut(model: ModelProto) -> tuple[Layout, dict[str, ModelProto]]:
     prior = draws[1].input[0]
     # Noise comes from outside, or a seed would mean nothing.
     for draw, name in zip(draws, (DURATION_NOISE, PRIOR_NOISE), strict=True):
-        _rename(graph.node, draw.output[0], name)
         graph.node.remove(draw)
+        rename(graph, {draw.output[0]: name})
 
-    decoder = _downstream(graph.node, PRIOR_NOISE)
+    decoder = downstream(graph.node, PRIOR_NOISE)
     signals = [PRIOR_NOISE, *_cut_points(decoder), graph.output[0].name]
     # Whatever the decoder reads but does not make: the prior, the mask, the speaker's embedding.
     made = {name for node in decoder for name in node.output} | {PRIOR_NOISE}
-    per_request = _downstream(graph.node, DURATION_NOISE, *(each.name for each in graph.input))
+    per_request = downstream(graph.node, DURATION_NOISE, *(each.name for each in graph.input))
     varying = {name for node in per_request for name in node.output} | _INPUTS
     shared = sorted({name for node in decoder for name in node.input} & varying - made)
 
@@ -62,14 +62,13 @@ def cut(model: ModelProto) -> tuple[Layout, dict[str, ModelProto]]:
     # VITS rounds up once: the predicted durations, to whole frames.
     ceilings = [node.output[0] for node in per_request if node.op_type == "Ceil"]
     durations = ceilings if len(ceilings) == 1 else []
-    graphs = {ENCODER: _extract(model, sources, sorted({prior, *shared, *durations}))}
+    graphs = {ENCODER: extract(model, sources, sorted({prior, *shared, *durations}))}
     stages, rate = [], 1
     for number, signal in enumerate(signals[:-1]):
         file = f"stage{number}.onnx"
-        graphs[file] = _extract(model, [signal, *shared], [signals[number + 1]])
+        graphs[file] = extract(model, [signal, *shared], [signals[number + 1]])
         stage, rate = _measure(graphs[file], file, signal, rate)
         stages.append(stage)
-        make_planar(graphs[file])
     speakers = _table_size(graph, "sid") if "sid" in sources else 1
     symbols = _table_size(graph, "input")
     return Layout(prior, stages, symbols, speakers, next(iter(durations), None), rate), graphs
@@ -85,7 +84,7 @@ def _cut_points(decoder: Sequence[NodeProto]) -> list[str]:
     upsamplings = [node for node in decoder if node.op_type == "ConvTranspose"]
     if not upsamplings:
         raise ValueError("it has no upsampling vocoder")
-    before = _upstream(decoder, [upsamplings[0].input[0]], stop_at=())
+    before = upstream(decoder, [upsamplings[0].input[0]], stop_at=())
     convolutions = [node for node in before if node.op_type == "Conv"]
     return [node.input[0] for node in (*convolutions[-1:], *upsamplings[1:])]
 
@@ -98,7 +97,7 @@ def _measure(model: ModelProto, file: str, signal: str, rate: int) -> tuple[Stag
             shapes[node.output[0]] = shapes[node.input[0]]
     reaches = {signal: _Reach(rate, Fraction(0))}
     macs, local = 0, True
-    for node in _downstream(model.graph.node, signal):
+    for node in downstream(model.graph.node, signal):
         inputs = [reaches[name] for name in node.input if name in reaches]
         reach = max(inputs, key=lambda each: each.frames)
         if node.op_type in ("Conv", "ConvTranspose") and node.input[1] in shapes:
@@ -118,48 +117,3 @@ def _through_convolution(reach: _Reach, node: NodeProto, kernel: int) -> _Reach:
     stride = attributes.get("strides", [1])[0] if node.op_type == "ConvTranspose" else 1
     rate = reach.rate * stride
     return _Reach(rate, reach.frames + Fraction(max(before, span - before), rate))
-
-
-def _extract(model: ModelProto, inputs: Sequence[str], outputs: Sequence[str]) -> ModelProto:
-    nodes = _upstream(model.graph.node, outputs, stop_at=inputs)
-    used = {name for node in nodes for name in node.input} | set(outputs)
-    declared = {each.name: each for each in model.graph.input}
-
-    def described(name: str) -> onnx.ValueInfoProto:
-        return declared.get(name) or helper.make_tensor_value_info(name, TensorProto.FLOAT, None)
-
-    graph = helper.make_graph(
-        nodes,
-        "piper",
-        [described(name) for name in inputs if name in used],
-        [described(name) for name in outputs],
-        [tensor for tensor in model.graph.initializer if tensor.name in used],
-    )
-    return helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
-
-
-def _downstream(nodes: Iterable[NodeProto], *sources: str) -> list[NodeProto]:
-    reached, found = set(sources), []
-    for node in nodes:
-        if reached.intersection(node.input):
-            reached.update(node.output)
-            found.append(node)
-    return found
-
-
-def _upstream(
-    nodes: Sequence[NodeProto], outputs: Iterable[str], stop_at: Iterable[str]
-) -> list[NodeProto]:
-    given = set(stop_at)
-    needed, found = set(outputs) - given, []
-    for node in reversed(nodes):
-        if needed.intersection(node.output):
-            needed.update(set(node.input) - given)
-            found.append(node)
-    return found[::-1]
-
-
-def _rename(nodes: Iterable[NodeProto], old: str, new: str) -> None:
-    for node in nodes:
-        if old in node.input:
-            node.input[:] = [new if name == old else name for name in node.input]

@@ -48,3 +48,13 @@ def _longest(stage: Stage) -> int:
     affordable = _MOST_MACS // max(1, stage.macs) - 2 * context
     # A stage with a wide context gets wide windows, so that less of its work is repeated.
     return max(_FIRST_FRAMES, min(affordable, max(_USUAL_FRAMES, 12 * context)))
+
+
+def piece_ends(stages: Sequence[Stage], frames: int, lag: int) -> Iterator[int]:
+    """Where each piece ends, for a decoder that keeps state and gives audio `lag` frames late."""
+    affordable = _MOST_MACS // max(1, sum(stage.macs for stage in stages))
+    size, end = _FIRST_FRAMES, lag
+    while (end := end + size) < frames:
+        yield end
+        size = min(size * 3 // 2, max(_USUAL_FRAMES, affordable))
+    yield frames

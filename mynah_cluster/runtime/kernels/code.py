@@ -67,9 +67,8 @@ class Value:
         return self.call("fmuladd", factor, addend)
 
     def call(self, intrinsic: str, *others: Number) -> Value:
-        """One of LLVM's intrinsics whose operands and result all have this value's type."""
-        suffix = "f32" if self.is_float else f"i{getattr(self.type, 'element', self.type).width}"
-        suffix = f"v{self.lanes}{suffix}" if isinstance(self.type, ir.VectorType) else suffix
+        """One of LLVM's intrinsics on floats, whose operands and result have this value's type."""
+        suffix = f"v{self.lanes}f32" if isinstance(self.type, ir.VectorType) else "f32"
         operands = self, *map(self.like, others)
         return self.code.call(f"llvm.{intrinsic}.{suffix}", self.type, *operands)
 

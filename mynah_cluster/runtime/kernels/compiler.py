@@ -26,6 +26,9 @@ from mynah_cluster.runtime.kernels.layout import Buffer, Call, Extent, Layout, O
 from mynah_cluster.runtime.kernels.selection import select
 from mynah_cluster.runtime.windows import Window
 
+# The frames of a feed for which the forms of convolution are chosen.
+_USUAL_PIECE, _USUAL_WHOLE = 48, 100
+
 
 def identity() -> str:
     here = Path(__file__).parent
@@ -38,13 +41,14 @@ def identity() -> str:
 def compile_graph(graph: Graph, stem: Path) -> None:
     tile, steps, module = tiles.chosen(), fuse(graph), Module()
     stored = {step.result for step in steps}
+    frames = _USUAL_PIECE if graph.can_stream else _USUAL_WHOLE
     driver.define(module)
     kernels: dict[Tensor, Kernel] = {}
     with stem.with_suffix(".weights").open("wb") as weights:
         weights.write(bytes(aligned(1)))  # an empty file cannot be mapped
         linker = _Linker(list(graph.inputs), weights)
         for step in steps:
-            kernel = kernels[step.result] = select(step, tile, stored, kernels)
+            kernel = kernels[step.result] = select(step, tile, stored, kernels, frames)
             linker.add(kernel, _define(module, kernel))
     outputs = {
         name: (linker.numbers[x], Shape(x.channels, x.rate, x.extra))

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from mynah_cluster.runtime.graph import Constant, Elementwise, Flip, Reflect, Slice, Tensor
@@ -159,8 +158,3 @@ class Context:
 
     def row(self, tensor: Tensor, position: Value) -> Pointer:
         return self.address(tensor) + (0 if tensor.is_vector else position * tensor.channels)
-
-
-def padded(array: NDArray[Any], *shape: int) -> NDArray[Any]:
-    """With zeros after its values, on every axis."""
-    return np.pad(array, [(0, new - old) for new, old in zip(shape, array.shape, strict=True)])

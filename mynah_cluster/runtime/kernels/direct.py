@@ -1,18 +1,21 @@
 """Convolution as a sum over taps, with the operators before and after it fused in."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from mynah_cluster.runtime.arrays import Floats
 from mynah_cluster.runtime.kernels import moments
 from mynah_cluster.runtime.kernels.code import BYTE, INT, LONG, Pointer, Value, Variable
-from mynah_cluster.runtime.kernels.context import Context, Kernel, Table, padded
+from mynah_cluster.runtime.kernels.context import Context, Kernel, Table
 from mynah_cluster.runtime.kernels.convolution import Convolution
 from mynah_cluster.runtime.kernels.layout import Field, aligned
 from mynah_cluster.runtime.kernels.matmul import Matmul
 
 
+@dataclass(kw_only=True)
 class ConvKernel(Kernel):
     """What the forms of convolution share: reading a block's input, and writing its output."""
 
@@ -38,6 +41,12 @@ class ConvKernel(Kernel):
     @cached_property
     def _bias(self) -> Table:
         return Table(self.conv.bias)
+
+    def _by_panel(self) -> Floats:
+        """The weights, padded with zeros, as [panels, columns, taps, depth]."""
+        weight, columns = self.conv.weight, self.panels * self.tile.width
+        padding = (0, columns - self.columns), (0, 0), (0, self.depth - weight.shape[2])
+        return np.pad(weight, padding).reshape(self.panels, self.tile.width, -1, self.depth)
 
     def gather(
         self, context: Context, target: Pointer, first: Value, count: Value, end: Value
@@ -143,10 +152,7 @@ class DirectKernel(ConvKernel):
     @cached_property
     def _taps(self) -> tuple[np.ndarray, int]:
         """The first tap that each panel needs, and how many. Upsampling leaves many at zero."""
-        is_used = padded(
-            self.conv.weight.any(axis=2), self.panels * self.tile.width, self._all_taps
-        )
-        is_used = is_used.reshape(self.panels, self.tile.width, -1).any(axis=1)
+        is_used = np.abs(self._by_panel()).max(axis=(1, 3)) > 0
         first, end = is_used.argmax(axis=1), self._all_taps - is_used[:, ::-1].argmax(axis=1)
         count = int((end - first).max())
         return np.minimum(first, self._all_taps - count), count
@@ -161,11 +167,7 @@ class DirectKernel(ConvKernel):
         return Matmul(self.tile, self.depth, self._taps[1], *strides, self.tile.width)
 
     def _packed(self) -> tuple[Table, Table]:
-        (firsts, count), width = self._taps, self.tile.width
-        weight = padded(self.conv.weight, self.panels * width, self._all_taps, self.depth)
-        panels = weight.reshape(self.panels, width, self._all_taps, self.depth)
-        used = np.stack(
-            [panel[:, at : at + count] for panel, at in zip(panels, firsts, strict=True)]
-        )
-        packed = self._matmul.pack(used.reshape(self.panels, width, -1))
+        firsts, count = self._taps
+        used = [x[:, at : at + count] for x, at in zip(self._by_panel(), firsts, strict=True)]
+        packed = self._matmul.pack(np.stack(used).reshape(self.panels, self.tile.width, -1))
         return Table(packed), Table(firsts.astype(np.int32))

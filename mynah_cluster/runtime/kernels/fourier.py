@@ -1,12 +1,13 @@
 """Convolution with a long kernel, in tiles, in a third to a fifth of the multiplications."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from mynah_cluster.runtime.kernels import hartley
 from mynah_cluster.runtime.kernels.code import BYTE, Pointer, Value, Variable
-from mynah_cluster.runtime.kernels.context import Context, Table, padded
+from mynah_cluster.runtime.kernels.context import Context, Table
 from mynah_cluster.runtime.kernels.direct import ConvKernel
 from mynah_cluster.runtime.kernels.layout import aligned
 from mynah_cluster.runtime.kernels.matmul import Matmul
@@ -16,6 +17,7 @@ _SPECTRUM_NORM = 110_000
 _SKEW = 32  # between the products' matrices, so that they do not share cache sets
 
 
+@dataclass(kw_only=True)
 class FourierKernel(ConvKernel):
     """Transform each tile of inputs, do one matrix product for each component, and transform back.
 
@@ -116,11 +118,9 @@ class FourierKernel(ConvKernel):
         return Matmul(self.tile, self.depth, 1, self.depth, 0, stride, _SPECTRUM_NORM)
 
     def _packed(self) -> np.ndarray:
-        taps, width = self.conv.weight.shape[1], self.tile.width
-        weight = padded(self.conv.weight, self.panels * width, taps, self.depth)
-        factors = hartley.of_taps(self.size, taps).astype(np.float32) @ weight
-        panels = factors.reshape(self.panels, width, -1, self.depth).swapaxes(1, 2)
-        return self._matmul.pack(panels.reshape(-1, width, self.depth))
+        of_taps = hartley.of_taps(self.size, self.conv.weight.shape[1]).astype(np.float32)
+        factors = (of_taps @ self._by_panel()).swapaxes(1, 2)
+        return self._matmul.pack(factors.reshape(-1, self.tile.width, self.depth))
 
 
 def _energy(values: list[Value]) -> Value:

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
@@ -13,20 +14,20 @@ from mynah_cluster.runtime.kernels.code import INT, Value, vector_of
 ROUNDER = 1.5 * 2**23
 
 
-def _fitted(function: Callable[..., object], degree: int, low: float, high: float) -> list[float]:
+def _fitted(function: Callable[..., Any], degree: int, low: float, high: float) -> list[float]:
     """Coefficients, the constant first."""
     series = Chebyshev.interpolate(function, degree, [low, high])
     return [float(each) for each in series.convert(kind=Polynomial).coef]
 
 
-def _sine_over_angle(square: float) -> object:
+def _sine_over_angle(square: Any) -> Any:
     return np.pi * np.sinc(np.sqrt(square))
 
 
 _POWER_OF_TWO = _fitted(np.exp2, 5, -0.5, 0.5)
 # These take the square of an angle, in half turns.
 _SINE = _fitted(_sine_over_angle, 4, 0, 0.25)
-_SINE_SQUARED = _fitted(lambda square: np.square(_sine_over_angle(square)), 4, 0, 0.25)  # type: ignore[call-overload]
+_SINE_SQUARED = _fitted(lambda square: _sine_over_angle(square) ** 2, 4, 0, 0.25)
 _SMALL_TANH = _fitted(lambda square: np.tanh(np.sqrt(square)) / np.sqrt(square), 3, 0, 0.0625)
 
 

@@ -65,7 +65,7 @@ def of_taps(size: int, taps: int) -> NDArray[np.float64]:
     rows = [cos[0], cos[-1]]
     for k in range(1, size // 2):
         rows += [sin[k] - cos[k], -sin[k] - cos[k], math.sqrt(2) * cos[k]]
-    return np.array(rows) / size
+    return np.asarray(np.array(rows) / size)
 
 
 def to_outputs(products: Sequence[T], count: int) -> list[T]:

@@ -1,5 +1,7 @@
 """Means and variances over positions. Each block is measured while it is still in the cache."""
 
+from dataclasses import dataclass
+
 from mynah_cluster.runtime.kernels.code import FLOAT, Index, Pointer, Value, Variable
 from mynah_cluster.runtime.kernels.context import Context, Kernel, Partials
 from mynah_cluster.runtime.kernels.layout import Field
@@ -29,6 +31,7 @@ def measure(context: Context, first: Value, count: Value, column: Index, width: 
         (partials + start + columns).store((squares.value - sums.value * offset).max(0))
 
 
+@dataclass(kw_only=True)
 class MomentsKernel(Kernel):
     """Combine the blocks' moments, always in the same order."""
 

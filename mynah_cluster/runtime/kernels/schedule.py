@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mynah_cluster.runtime.kernels.layout import COPY, Buffer, Layout, aligned
 
 Integers = NDArray[np.int64]
-SLICE_COST = 1_000_000_000  # about 10 to 30 ms on one core
+SLICE_COST = 2_000_000_000  # about 15 ms on a core with VNNI
 
 
 class Base(IntEnum):

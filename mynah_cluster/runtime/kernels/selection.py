@@ -1,13 +1,16 @@
-"""Choose each step's kernel, and for a convolution its form and its block size."""
+"""Choose each step's kernel, and for a convolution its form and its block size.
 
-import math
-import os
+The choice rests on shapes alone. Costs are in multiply-adds of a large matrix product, and were
+fitted to the times of Kokoro's and Piper's layers.
+"""
+
 from collections.abc import Mapping, Set
 
 from mynah_cluster.runtime.graph import Attention, ChannelMean, Conv, ConvTranspose, Moments, Tensor
+from mynah_cluster.runtime.kernels import hartley
 from mynah_cluster.runtime.kernels.attention import AttentionKernel
 from mynah_cluster.runtime.kernels.context import Kernel
-from mynah_cluster.runtime.kernels.convolution import restated
+from mynah_cluster.runtime.kernels.convolution import Convolution, restated
 from mynah_cluster.runtime.kernels.direct import DirectKernel
 from mynah_cluster.runtime.kernels.fourier import FourierKernel
 from mynah_cluster.runtime.kernels.fusion import Step
@@ -16,47 +19,60 @@ from mynah_cluster.runtime.kernels.pointwise import ChannelMeanKernel, MapKernel
 from mynah_cluster.runtime.kernels.tiles import Tile
 from mynah_cluster.runtime.windows import window_of
 
-_PASS = 64
+_PASS = 45  # reading or writing a value, with the arithmetic that is fused there
+_TRANSFORM = 22  # one value of a tile, either way
+_FETCH = 25  # a weight, from memory
+_MOST_REUSES = 120  # of a weight, before it has left the cache
+_FOURIER_SIZES = (8, 12, 16, 24, 32)
+_TILES_A_BLOCK = 30
+_STEPS_A_BLOCK = 96
 
 
-def select(step: Step, tile: Tile, stored: Set[Tensor], earlier: Mapping[Tensor, Kernel]) -> Kernel:
+def select(
+    step: Step, tile: Tile, stored: Set[Tensor], earlier: Mapping[Tensor, Kernel], frames: int
+) -> Kernel:
+    """`frames` is the length of a usual feed."""
     anchor = step.anchor
-    cost = _PASS * anchor.channels
+    cost = _PASS * (anchor.channels + sum(source.channels for source in anchor.sources))
     match anchor.op:
         case Conv() | ConvTranspose():
-            return _convolution(step, tile, stored)
+            return _convolution(step, tile, stored, frames)
         case Attention(window=window):
-            return AttentionKernel(
-                step, tile, stored, window_of(anchor.op), cost=cost * window // 4
-            )
+            cost += anchor.channels * window * _PASS // 4
+            return AttentionKernel(step, tile, stored, window_of(anchor.op), cost=cost)
         case ChannelMean():
-            return ChannelMeanKernel(step, tile, stored, cost=_PASS * anchor.sources[0].channels)
+            return ChannelMeanKernel(step, tile, stored, cost=cost)
         case Moments():
-            kernel = MomentsKernel(step, tile, stored, cost=cost)
-            kernel.measured_by = earlier[anchor.sources[0]]
-            return kernel
+            measured_by = earlier[anchor.sources[0]]
+            return MomentsKernel(step, tile, stored, cost=cost, measured_by=measured_by)
     return MapKernel(step, tile, stored, cost=cost)
 
 
-def _convolution(step: Step, tile: Tile, stored: Set[Tensor]) -> Kernel:
+def _convolution(step: Step, tile: Tile, stored: Set[Tensor], frames: int) -> Kernel:
     conv = restated(step.anchor)
-    columns, taps, channels = conv.weight.shape
+    (columns, taps, channels), window = conv.weight.shape, conv.window
     tile = tile.fitted(columns, conv.precise)
-    size = int(
-        os.environ.get("SIZE", {3: 12, 5: 16, 7: 24, 11: 32}.get(taps, 0) * (step.anchor.rate >= 8))
-    )
-    kernel: DirectKernel | FourierKernel
-    if size > taps > 1 and conv.window.stride == conv.window.spread == 1:
-        tiles = int(os.environ.get("TILES", 30))
-        unit = math.lcm(conv.dilation, tile.rows)
-        tiles = max(1, round(tiles / unit)) * unit
-        kernel = FourierKernel(
-            step, tile, stored, conv.window, tiles * (size - taps + 1), 3 * columns * channels
-        )
-        kernel.size = size
-    else:
-        kernel = DirectKernel(
-            step, tile, stored, conv.window, int(os.environ.get("BLOCK", 96)), conv.weight.size
-        )
-    kernel.conv = conv
-    return kernel
+    steps = max(1, frames * step.anchor.rate // window.spread)
+    passes = _PASS * (channels * window.stride + columns)
+
+    cost = conv.weight.size * _with_fetching(steps)
+    sizes = [size for size in _FOURIER_SIZES if size > taps > 1 == window.stride == window.spread]
+    size = min(sizes, key=lambda size: _fourier_cost(conv, size, steps), default=0)
+    if not size or _fourier_cost(conv, size, steps) >= cost:
+        cost = round(cost + passes)
+        return DirectKernel(step, tile, stored, window, _STEPS_A_BLOCK, cost, conv=conv)
+    block = -(-_TILES_A_BLOCK // conv.dilation) * conv.dilation * (size - taps + 1)
+    cost = round(_fourier_cost(conv, size, steps) + passes)
+    return FourierKernel(step, tile, stored, window, block, cost, conv=conv, size=size)
+
+
+def _fourier_cost(conv: Convolution, size: int, steps: int) -> float:
+    columns, taps, channels = conv.weight.shape
+    length = size - taps + 1
+    products = hartley.product_count(size) * channels * columns * _with_fetching(steps / length)
+    return float(products + _TRANSFORM * size * (channels + columns)) / int(length)
+
+
+def _with_fetching(rows: float) -> float:
+    """The cost of a multiply-add whose weight serves this many rows."""
+    return 1 + _FETCH / min(rows, _MOST_REUSES)

@@ -32,7 +32,7 @@ def lower(tensor: Tensor, sources: Sequence[Value]) -> Value:
             return x.op("Pad", _ints(0, 0, 1, 0, 0, 0), mode="reflect")
         case graph.Conv():
             steps = {"strides": [op.stride], "dilations": [op.dilation]}
-            return x.op("Conv", op.weight, op.bias, pads=op.padding, **steps)  # type: ignore[arg-type]
+            return x.op("Conv", op.weight, op.bias, pads=op.padding, **steps)
         case graph.ConvTranspose():
             return x.op("ConvTranspose", op.weight, op.bias, pads=op.padding, strides=[op.stride])
         case graph.Moments():
@@ -50,7 +50,9 @@ def lower(tensor: Tensor, sources: Sequence[Value]) -> Value:
 def _attend(sources: Sequence[Value], op: graph.Attention, channels: int) -> Value:
     size = channels // op.heads
     queries, keys, values = (each.reshape(op.heads, size, -1) for each in sources)
-    scores = (keys.op("Transpose", perm=[0, 2, 1]) @ queries) * size**-0.5  # [heads, key, query]
+    scores = (keys.op("Transpose", perm=[0, 2, 1]) @ queries) * float(
+        size**-0.5
+    )  # [heads, key, query]
     ones = (scores.op("Shape", dtype=np.int64)).op("ConstantOfShape", dtype=FLOAT) + 1.0
     is_seen = ones.op("Trilu").op("Trilu", np.array(op.window - 1), upper=0).to(np.bool_)
     weights = scores.where(is_seen, -np.inf).op("Softmax", axis=1)

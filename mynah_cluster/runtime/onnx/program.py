@@ -52,8 +52,8 @@ class OnnxProgram:
         for name, output in program.outputs.items():
             rate = output.shape.rate
             start, stop = (max(0, rate * n - output.lag) - rate * first for n in (before, after))
-            stop = None if feed.is_last or not rate else stop  # type: ignore[assignment]
-            results[name] = values[output.tensor][0].T[start:stop].copy()
+            known = slice(start, None if feed.is_last or not rate else stop)
+            results[name] = values[output.tensor][0].T[known].copy()
         return results
 
 

@@ -108,7 +108,7 @@ def open_session(graph: Path | bytes, threads: int) -> Session:
 
 
 def open_stage(graph: Path, name: str, threads: int = 1) -> Session:
-    """One of many sessions that run in turn, timed under `name`. It keeps no memory between runs."""
+    """One of many sessions that take turns, timed as `name`. It keeps no memory between runs."""
     options = as_built(threads)
     options.enable_cpu_mem_arena = options.enable_mem_pattern = False
     session = Session(graph, options)

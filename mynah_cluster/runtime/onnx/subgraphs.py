@@ -20,7 +20,7 @@ def read(path: Path) -> ModelProto:
 def extract(model: ModelProto, inputs: Sequence[str], outputs: Sequence[str]) -> ModelProto:
     """The nodes that make `outputs`, taking those of `inputs` that they read.
 
-    Known shapes are kept, since they decide which operators ONNX Runtime fuses, and so its rounding.
+    Known shapes are kept, since they decide what ONNX Runtime fuses, and so its rounding.
     """
     nodes = upstream(model.graph.node, outputs, stop_at=inputs)
     used = {name for node in nodes for name in node.input} | set(outputs)

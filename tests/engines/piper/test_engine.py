@@ -10,6 +10,7 @@ from mynah_cluster.engines import registry
 from mynah_cluster.engines.piper.phonemes import Phonemizer
 from mynah_cluster.engines.seam import ModelOptions, Segment
 from mynah_cluster.errors import ModelError
+from mynah_cluster.qualify.verify import floor_db
 from tests.support.speech import load, run_segment, snr
 
 TEXT = "After the long winter, the harbour opened again, and the first ferry left at dawn."
@@ -27,7 +28,7 @@ def whole_pass(graph, config, **more):
 
 
 def test_the_windows_equal_the_published_graphs_whole_pass(piper_graph, config):
-    actual = run_segment(load(piper_graph), Segment(TEXT, 0, 0, temperature=0))
+    actual = run_segment(load(piper_graph, "f32"), Segment(TEXT, 0, 0, temperature=0))
     assert snr(actual, whole_pass(piper_graph, config)) > 90
 
 
@@ -52,13 +53,41 @@ def test_a_local_multi_speaker_voice_with_nameless_nodes(piper_graph, config, tm
     speakers = {"num_speakers": 3, "speaker_id_map": {"zoe": 0, "amy": 2}, "default_speaker_id": 2}
     path.with_suffix(".json").write_text(json.dumps(config | speakers), "utf-8-sig")
 
-    engine = load(tmp_path)
+    engine = load(tmp_path, "f32")
     card = engine.card
     assert (card.name, card.default_voice) == ("piper/three voices", 2)
     assert [voice.name for voice in card.voices] == ["zoe", "1", "amy"]
     zoe, amy = (run_segment(engine, Segment(TEXT, n, 0, temperature=0)) for n in (0, 2))
     assert snr(amy, whole_pass(path, config, sid=[2])) > 90
     assert snr(zoe, amy) < 30
+    on_kernels = load(tmp_path)
+    assert on_kernels.card.precision == "mixed"
+    assert snr(run_segment(on_kernels, Segment(TEXT, 2, 0, temperature=0)), amy) > 40
+
+
+@pytest.mark.parametrize("text", ["A", TEXT])
+def test_the_kernels_are_the_default_and_keep_to_the_f32_audio(piper_graph, text):
+    engine, segment = load(piper_graph), Segment(text, 0, seed=7)
+    ours, reference = run_segment(engine, segment), run_segment(load(piper_graph, "f32"), segment)
+    assert engine.card.precision == "mixed"
+    assert snr(ours, reference) > 40
+    assert floor_db(ours, 22_050) == pytest.approx(floor_db(reference, 22_050), abs=1)
+
+
+def test_a_graph_that_the_kernels_lack_runs_on_onnx_runtime_and_the_log_says_so(
+    piper_graph, config, tmp_path, caplog
+):
+    model = onnx.load(piper_graph)
+    next(node for node in model.graph.node if node.name == "/dec/Tanh").op_type = "Softsign"
+    onnx.save(model, path := tmp_path / "soft.onnx")
+    path.with_suffix(".json").write_text(json.dumps(config))
+    for _ in ("converting", "from the cache"):
+        caplog.clear()
+        engine = load(path)
+        assert engine.card.precision == "f32"
+        assert "piper/soft runs on ONNX Runtime" in caplog.text and "Softsign" in caplog.text
+    actual = run_segment(engine, Segment(TEXT, 0, 0, temperature=0))
+    assert snr(actual, whole_pass(path, config)) > 90
 
 
 def test_brackets_are_text_and_a_title_ends_no_sentence(piper_graph, config):

@@ -1,0 +1,89 @@
+"""The two ways from the encoder's outputs to audio: on our kernels, and on ONNX Runtime."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from mynah_cluster.engines.piper import windows
+from mynah_cluster.engines.piper.settings import DECODER, PRIOR_NOISE, Layout
+from mynah_cluster.engines.seam import Floats, Output
+from mynah_cluster.runtime import backend
+from mynah_cluster.runtime.backend import Arrays, Feed, Stream
+from mynah_cluster.runtime.onnx.sessions import open_session
+
+_NO_AUDIO = Output(np.zeros(0, np.float32))
+
+
+class Decoder(Protocol):
+    """The flow and the vocoder."""
+
+    def steps(self, encoded: Arrays) -> Iterator[Output]:
+        """Each is a bounded piece of work. `encoded` includes the prior's noise."""
+
+
+class StreamingDecoder:
+    """One program of layers, whose convolutions keep their last inputs from piece to piece."""
+
+    def __init__(self, folder: Path, layout: Layout, threads: int) -> None:
+        self._program = backend.load("mixed", folder / DECODER, threads)
+        self._stages = layout.stages
+
+    def steps(self, encoded: Arrays) -> Iterator[Output]:
+        frames, stream = encoded[PRIOR_NOISE].shape[-1], Stream()
+        inputs = {name: channels_last(value, frames) for name, value in encoded.items()}
+        for end in windows.piece_ends(self._stages, frames, self._program.lag):
+            piece = {
+                k: x[stream.frames : end] if len(x) == frames else x for k, x in inputs.items()
+            }
+            work = self._program.run([Feed(piece, stream, is_last=end == frames)])
+            try:
+                while True:
+                    next(work)
+                    yield _NO_AUDIO
+            except StopIteration as stop:
+                yield Output(stop.value[0]["audio"].ravel(), finished=end == frames)
+
+
+class WindowedDecoder:
+    """The published graph's stages, each run on windows with the context that it reaches."""
+
+    def __init__(self, folder: Path, layout: Layout) -> None:
+        self._stages = layout.stages
+        self._sessions = [open_session(folder / stage.file, 1) for stage in layout.stages]
+
+    def steps(self, encoded: Arrays) -> Iterator[Output]:
+        frames = encoded[PRIOR_NOISE].shape[-1]
+        # Each stage's input, from the first position that a window still needs, and that position.
+        signals = {0: (encoded[PRIOR_NOISE], 0)}
+        for window in windows.plan(self._stages, frames):
+            stage, width = self._stages[window.stage], window.right - window.left
+            signal, first = signals[window.stage]
+            signal = signal[..., window.left * stage.rate - first :]
+            signals[window.stage] = signal, window.left * stage.rate
+            feed = {
+                name: value[..., window.left : window.right] if is_in_time(value, frames) else value
+                for name, value in encoded.items()
+            }
+            feed[stage.signal] = signal[..., : width * stage.rate]
+            (result,) = self._sessions[window.stage].compute(feed).values()
+            rate = result.shape[-1] // width
+            start, end = (rate * (edge - window.left) for edge in (window.start, window.end))
+            kept = result[..., start:end]
+
+            if window.stage == len(self._stages) - 1:
+                yield Output(kept.ravel(), finished=window.end == frames)
+            else:
+                held, first = signals.get(window.stage + 1, (kept[..., :0], 0))
+                signals[window.stage + 1] = np.concatenate([held, kept], axis=-1), first
+                yield _NO_AUDIO
+
+
+def is_in_time(value: Floats, frames: int) -> bool:
+    """The prior and the mask have a column per frame. A speaker's embedding has one in all."""
+    return value.ndim == 3 and value.shape[-1] == frames
+
+
+def channels_last(value: Floats, frames: int) -> Floats:
+    return value[0].T if is_in_time(value, frames) else value.reshape(1, -1)
