@@ -2,7 +2,7 @@
 
     .venv-reference/bin/python -m benchmarks.compare MODEL throughput first-audio capacity
 
-MODEL is a Pocket folder or a Piper .onnx. `capacity` is for Pocket.
+MODEL is a Pocket folder, a Piper .onnx or a Kokoro folder. `capacity` is for Pocket.
 """
 
 import os
@@ -11,60 +11,80 @@ import statistics
 import subprocess
 import sys
 import time
-from contextlib import suppress
-from functools import partial
-from itertools import count
+from contextlib import ExitStack, suppress
+from itertools import count, pairwise
+from pathlib import Path
 
 import psutil
 import requests
 
 from benchmarks import reference
-from mynah_cluster.host import cpus
-from mynah_cluster.qualify import bench, soak
+from mynah_cluster.host import cpus, machine
+from mynah_cluster.qualify import bank, bench, soak
 from mynah_cluster.qualify.server import served
 from mynah_cluster.qualify.verdict import Verdict
 
 SECONDS = int(os.environ.get("SECONDS_A_ROUND", "30"))
+ROUNDS = int(os.environ.get("ROUNDS", "3"))
+STREAMS_A_CORE = {"pocket": 4, "piper": 2, "kokoro": 2}
+FIRST_AUDIO_TEXTS = bank.TEXTS[:24]  # the bank's mix: six short, fifteen medium and three long
 CPUS = cpus.detect().usable
 REFERENCE = [sys.executable, reference.__file__]
 
 
 def throughput(model: str, url: str, server: psutil.Process) -> None:
-    def theirs() -> float:
-        peer = bench.peer([*REFERENCE, "peer", model])
-        return bench.race([peer], CPUS, SECONDS / 2, rounds=1)[bench.PEER].rates[0] * len(CPUS)
+    """Each of our rounds lies between two of the peer's, which has a process on each core."""
+    streams = STREAMS_A_CORE[reference.engine_of(Path(model))] * len(CPUS)
+    peer = bench.peer([*REFERENCE, "peer", model])
 
     def cpu_seconds(*roles: str) -> float:
         family = server.children(recursive=True)
         chosen = (p for p in family if any(role in p.cmdline()[-1] for role in roles))
         return sum(sum(process.cpu_times()[:2]) for process in chosen)
 
-    before = theirs()
-    serving, working = -cpu_seconds("frontdoor", "router"), -cpu_seconds("worker")
-    ours = soak.run(soak.Soak(url, 4 * len(CPUS), SECONDS, warm_up=3)).figures.throughput
+    with ExitStack() as stack:
+        team = [stack.enter_context(bench.pinned(peer.command, cpu)) for cpu in CPUS]
+        bench.brief(peer, team)
+
+        def peer_round() -> float:
+            return sum(map(float, bench.ask(peer.name, team, str(SECONDS / 2))))
+
+        serving, working = -cpu_seconds("frontdoor", "router"), -cpu_seconds("worker")
+        ours, theirs = [], [peer_round()]
+        for _ in range(ROUNDS):
+            ours.append(soak.run(soak.Soak(url, streams, SECONDS, warm_up=3)).figures.throughput)
+            theirs.append(peer_round())
     serving, working = serving + cpu_seconds("frontdoor", "router"), working + cpu_seconds("worker")
-    after = theirs()
+    ratios = [2 * rate / sum(pair) for rate, pair in zip(ours, pairwise(theirs), strict=True)]
     print(
-        f"throughput: {ours:.2f} audio-s/s against {before:.2f} before and {after:.2f} after: "
-        f"{2 * ours / (before + after):.2f}x; front door and router: "
+        f"throughput at {streams} streams: {statistics.median(ours):.2f} audio-s/s against "
+        f"{statistics.median(theirs):.2f}: {statistics.median(ratios):.2f}x "
+        f"({min(ratios):.2f} to {max(ratios):.2f}); front door and router: "
         f"{serving / (serving + working):.1%} of the CPU"
     )
 
 
 def first_audio(model: str, url: str, server: psutil.Process) -> None:
-    delays = []
-    with requests.Session() as session:
-        for text in reference.FIRST_AUDIO_TEXTS:
+    """Text by text, in turn. Also how long each side's audio is, as they pause differently."""
+    ours, theirs = [], []
+    with (
+        requests.Session() as session,
+        bench.pinned([*REFERENCE, "first-audio", model], CPUS[0]) as peer,
+    ):
+        peer.stdout.readline()
+        for text in FIRST_AUDIO_TEXTS:
             start, body = time.monotonic(), {"input": text, "stream": True}
             chunks = session.post(f"{url}/v1/tts", json=body, stream=True).iter_content(None)
-            next(chunks)
-            delays.append(time.monotonic() - start)
-            sum(map(len, chunks))
-    on_one_core = partial(cpus.pin, 0, CPUS[:1])
-    command = [*REFERENCE, "first-audio", model]
-    theirs = float(subprocess.check_output(command, preexec_fn=on_one_core))
-    ours = statistics.median(delays)
-    print(f"first audio: {ours * 1e3:.0f} ms against {theirs * 1e3:.0f} ms: {ours / theirs:.2f}x")
+            first = next(chunks)
+            ours.append((time.monotonic() - start, (len(first) + sum(map(len, chunks))) / 48_000))
+            theirs.append(tuple(map(float, bench.ask(bench.PEER, [peer], text)[0].split())))
+    for average in (statistics.median, statistics.mean):
+        our, their = (1e3 * average(delay for delay, _ in side) for side in (ours, theirs))
+        print(
+            f"first audio, {average.__name__}: {our:.0f} ms against {their:.0f}: {our / their:.2f}x"
+        )
+    our, their = (sum(seconds for _, seconds in side) for side in (ours, theirs))
+    print(f"audio for the same texts: {our:.1f} s against {their:.1f}: {our / their:.2f}x")
 
 
 def capacity(model: str, url: str, server: psutil.Process) -> None:
@@ -97,6 +117,7 @@ def capacity(model: str, url: str, server: psutil.Process) -> None:
 
 if __name__ == "__main__":
     measures = {"throughput": throughput, "first-audio": first_audio, "capacity": capacity}
+    print(machine.detect().cpu_name)
     with served("--model", sys.argv[1]) as (address, pid):
         for name in sys.argv[2:]:
             measures[name](sys.argv[1], address, psutil.Process(pid))

@@ -1,25 +1,30 @@
-"""`pocket-tts` in its int8 mode, or `piper-tts`, on one thread.
+"""A peer on one thread: `pocket-tts` in its int8 mode, `piper-tts`, or Kokoro's published graph.
 
     python benchmarks/reference.py peer MODEL          a peer for `mynah bench --peer`
-    python benchmarks/reference.py first-audio MODEL   the median seconds to the first chunk
+    python benchmarks/reference.py first-audio MODEL   for each line of input, the seconds to its
+                                                       first chunk and the seconds of its audio
     python benchmarks/reference.py serve FOLDER PORT   `pocket-tts serve`, with OpenAI's route
 
-MODEL is a Pocket folder or a Piper .onnx.
+MODEL is a Pocket folder, a Piper .onnx or a Kokoro folder. With PEER=kokoro-onnx in the
+environment, that package runs Kokoro's graph instead.
 """
 
 import json
 import logging
-import statistics
+import os
+import re
 import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from itertools import cycle
 from pathlib import Path
 
-from mynah_cluster.qualify.bank import TEXTS
+import numpy as np
+import onnxruntime
 
-FIRST_AUDIO_TEXTS = TEXTS[:16]
+KOKORO_VOICE = "af_heart"
 
 Speaker = Callable[[str], Iterator[float]]  # the seconds of audio in each chunk
 
@@ -33,18 +38,63 @@ def pocket(folder: Path) -> Speaker:
 
 
 def piper(graph: Path) -> Speaker:
-    import onnxruntime
     from piper import PiperConfig, PiperVoice
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
     config = PiperConfig.from_dict(json.loads(Path(f"{graph}.json").read_bytes()))
-    voice = PiperVoice(onnxruntime.InferenceSession(str(graph), options), config)
+    voice = PiperVoice(session(graph), config)
     return lambda text: (len(c.audio_float_array) / c.sample_rate for c in voice.synthesize(text))
 
 
+def kokoro(folder: Path) -> Speaker:
+    """Stock ONNX Runtime, given our phonemes a sentence at a time. Its padding counts as audio."""
+    from mynah_cluster.engines import cache
+    from mynah_cluster.engines.kokoro import phonemes
+
+    graph, styles = session(folder / "onnx" / "model.onnx"), kokoro_styles(folder)
+    vocabulary = json.loads((folder / "tokenizer.json").read_bytes())["model"]["vocab"]
+    tables = cache.entry(f"kokoro-phonemes-{phonemes.identity()}", phonemes.write_tables)
+    phonemizer = phonemes.Phonemizer(vocabulary, tables)
+
+    def speak(text: str) -> Iterator[float]:
+        for sentence in sentences(text):
+            ids = phonemizer.encode(sentence, "en-US").ids
+            feed = {"input_ids": [[0, *ids, 0]], "style": styles[len(ids) - 1], "speed": [1]}
+            yield graph.run(None, feed)[0].size / 24_000
+
+    return speak
+
+
+def kokoro_onnx(folder: Path) -> Speaker:
+    from kokoro_onnx import Kokoro
+
+    styles = kokoro_styles(folder)
+    with tempfile.NamedTemporaryFile(suffix=".npz") as voices:
+        np.savez(voices.name, styles)
+        model = Kokoro.from_session(session(folder / "onnx" / "model.onnx"), voices.name)
+    return lambda text: (len(model.create(each, styles)[0]) / 24_000 for each in sentences(text))
+
+
+def kokoro_styles(folder: Path) -> np.ndarray:
+    return np.fromfile(folder / "voices" / f"{KOKORO_VOICE}.bin", "<f4").reshape(-1, 1, 256)
+
+
+def sentences(text: str) -> list[str]:
+    return re.split(r"(?<=[.!?]) ", text)
+
+
+def session(graph: Path) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(str(graph), options)
+
+
+def engine_of(model: Path) -> str:
+    return "kokoro" if (model / "onnx").is_dir() else "pocket" if model.is_dir() else "piper"
+
+
 def warmed(model: Path) -> Speaker:
-    speak = pocket(model) if model.is_dir() else piper(model)
+    peers = {"pocket": pocket, "piper": piper, "kokoro": kokoro, "kokoro-onnx": kokoro_onnx}
+    speak = peers[os.environ.get("PEER") or engine_of(model)](model)
     sum(speak("Ready."))
     return speak
 
@@ -61,13 +111,12 @@ def peer(model: Path) -> None:
 
 
 def first_audio(model: Path) -> None:
-    speak, delays = warmed(model), []
-    for text in FIRST_AUDIO_TEXTS:
-        start, chunks = time.monotonic(), speak(text)
-        next(chunks)
-        delays.append(time.monotonic() - start)
-        sum(chunks)
-    print(statistics.median(delays))
+    speak = warmed(model)
+    print("ready", flush=True)
+    for line in sys.stdin:
+        start, chunks = time.monotonic(), speak(line.strip())
+        first = next(chunks)
+        print(time.monotonic() - start, first + sum(chunks), flush=True)
 
 
 def serve(folder: Path, port: str) -> None:

@@ -19,6 +19,7 @@ def run(arguments: Namespace) -> None:
     from mynah_cluster.engines import cache
     from mynah_cluster.host import cpus, gpus, machine
     from mynah_cluster.qualify.doctor import advice, gpu_advice
+    from mynah_cluster.runtime.kernels import tiles
     from mynah_cluster.runtime.onnx import cuda, layers, meter, sessions
 
     host, load, limits = machine.detect(), os.getloadavg()[0], meter.matmul_limits()
@@ -44,6 +45,7 @@ def run(arguments: Namespace) -> None:
             ["NUMA nodes", str(len(host.numa_nodes) or 1)],
             ["memory", f"{host.memory_gib:.1f} GiB"],
             ["open files", str(host.open_files)],
+            ["our kernels", tiles.chosen().summary],
             ["ONNX Runtime", sessions.describe_runtime()],
             *([[f"GPU {gpu.index}", gpu.summary] for gpu in cards] or [["GPUs", "none"]]),
             ["f32 kernel", f"{limits['f32'] / 1e9:.0f} GMAC/s a core"],

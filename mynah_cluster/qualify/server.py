@@ -10,13 +10,15 @@ from contextlib import contextmanager
 
 from mynah_cluster.errors import MynahError
 
+_OF_THE_HOST = ("MYNAH_CACHE", "MYNAH_TILE")
+
 
 @contextmanager
 def served(*flags: object) -> Iterator[tuple[str, int]]:
     """Its URL and its process id."""
     command = [sys.executable, "-P", "-m", "mynah_cluster", "serve", "--host=127.0.0.1", "--port=0"]
     # What is measured must follow from the flags alone.
-    env = {k: v for k, v in os.environ.items() if not k.startswith("MYNAH_") or k == "MYNAH_CACHE"}
+    env = {k: v for k, v in os.environ.items() if not k.startswith("MYNAH_") or k in _OF_THE_HOST}
     command += ["--quiet", *map(str, flags)]
     # In a group of its own, so that a shell's SIGHUP does not replace its workers in mid-trial.
     with subprocess.Popen(

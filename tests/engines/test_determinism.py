@@ -19,7 +19,7 @@ TEXTS = [
 SLOTS = 6
 
 
-@pytest.fixture(scope="module", params=["pocket int8", "pocket f32", "piper f32"])
+@pytest.fixture(scope="module", params=["pocket int8", "pocket f32", "piper f32", "piper mixed"])
 def model(request):
     engine, precision = request.param.split()
     path = request.getfixturevalue("pocket_folder" if engine == "pocket" else "piper_graph")

@@ -1,5 +1,6 @@
 """Every operator on every back end, and on every tile that this CPU runs, against NumPy."""
 
+import json
 import math
 from itertools import pairwise
 
@@ -32,6 +33,10 @@ class Builder:
     def program(self, graph):
         backend.compiler(self.precision).compile_graph(graph, self._stem)
         return self.again(threads=1)
+
+    def forms(self):
+        layout = json.loads(self._stem.with_suffix(".layout").read_bytes())
+        return {label.split()[0] for label, *_ in layout["calls"]}
 
     def again(self, threads):
         return backend.load(self.precision, self._stem, threads)
@@ -149,6 +154,7 @@ def normalised_blocks(on):
 def test_convolutions_of_odd_shapes_whole_and_streamed(on):
     graph = convolutions(on)
     program = on.program(graph)
+    assert on.precision == "f32" or on.forms() >= {"DirectKernel", "FourierKernel"}
     for ends in ([1], [29], [1, 2, 9, 10, 23]):
         inputs = on.inputs(graph, ends[-1])
         on.check(graph, inputs, streamed(program, graph, inputs, ends))

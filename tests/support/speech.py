@@ -56,3 +56,29 @@ def snr(actual, expected):
     expected = np.asarray(expected, np.float64)
     error = np.sum((actual - expected) ** 2)
     return 10 * math.log10(np.sum(expected**2) / error) if error else math.inf
+
+
+def mel_distance(actual, expected, sample_rate):
+    """The mean difference in dB over 80 mel bands, down to 80 dB under the loudest."""
+    mels = np.linspace(0, np.log1p(sample_rate / 1400), 82)
+    bins = np.log1p(np.fft.rfftfreq(1024, 1 / sample_rate) / 700)
+    bands = np.maximum(0, 1 - np.abs(bins[:, None] - mels[1:-1]) / mels[1])
+
+    def powers(signal):
+        frames = np.lib.stride_tricks.sliding_window_view(signal, 1024)[::256]
+        return np.abs(np.fft.rfft(frames * np.hanning(1024))) ** 2 @ bands
+
+    both = np.stack([powers(actual), powers(expected)])
+    levels = 10 * np.log10(np.maximum(both, both[1].max() * 1e-8))
+    return np.abs(levels[0] - levels[1]).mean()
+
+
+def pause_level(signal, reference, sample_rate):
+    """In dB, over the quietest tenth of the reference's 20 ms frames that are not digital zeros."""
+    size = sample_rate // 50
+    own, theirs = (
+        np.square(each[: len(each) // size * size], dtype=float).reshape(-1, size).mean(axis=1)
+        for each in (signal, reference)
+    )
+    is_quiet = (theirs > 0) & (theirs <= np.percentile(theirs[theirs > 0], 10))
+    return 10 * math.log10(own[is_quiet].mean())

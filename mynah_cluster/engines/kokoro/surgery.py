@@ -23,7 +23,8 @@ _EDGES = {
     "durations": "/encoder/Clip",
     "text": "/encoder/text_encoder/Transpose_2",
     "prosody_by_frame": "/encoder/MatMul",
-    "shared": "/encoder/Transpose_2",
+    # Before a Transpose, which ONNX Runtime moves past the next mean, changing its rounding.
+    "shared": "/encoder/shared/Reshape",
     "pitch": "/encoder/F0_proj/Conv",
     "energy": "/encoder/N_proj/Conv",
     "source": f"{_GENERATOR}/Reshape_3",

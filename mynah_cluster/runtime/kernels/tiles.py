@@ -38,6 +38,11 @@ class Tile:
     def width(self) -> int:
         return self.lanes * self.vectors
 
+    @property
+    def summary(self) -> str:
+        products = "16-bit integers" if self.is_integer else "floats"
+        return f"the {self.name} tile: {self.rows} rows by {self.width} outputs, in {products}"
+
     def fitted(self, columns: int, precise: bool) -> "Tile":
         """The same registers, in the widest shape that pads these columns by an eighth at most."""
         needed = -(-columns // self.lanes)

@@ -1,7 +1,8 @@
 import random
+from itertools import pairwise
 
 from mynah_cluster.engines.piper.settings import Stage
-from mynah_cluster.engines.piper.windows import plan
+from mynah_cluster.engines.piper.windows import piece_ends, plan
 
 
 def stages(*contexts):
@@ -29,3 +30,10 @@ def test_windows_tile_every_stage_and_read_only_what_is_ready():
             assert window.stage == 0 or window.right <= done[window.stage - 1]
             done[window.stage] = window.end
         assert done == [frames] * len(chain)
+
+
+def test_pieces_start_short_beyond_the_lag_and_grow_to_what_a_step_affords():
+    ends = list(piece_ends(stages(32, 10, 1), 600, lag=43))
+    assert (ends[0], ends[-1]) == (43 + 16, 600)
+    assert [b - a for a, b in pairwise(ends)] == [24, 36, 54, 81, 104, 104, 104, 34]
+    assert list(piece_ends(stages(1), 59, lag=43)) == [59]
