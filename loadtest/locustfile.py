@@ -206,7 +206,7 @@ def add_options(parser: ArgumentParser) -> None:
     add("--measure-seconds", type=int, default=0, help="after the warm-up; 0 runs until stopped")
     add("--warm-up", type=int, default=DEFAULT_WARM_UP_SECONDS, help="seconds that do not count")
     add("--speech-model", default="", help="the server's default if empty")
-    add("--voices", default="", help="separated by commas; all of the model's if empty")
+    add("--voices", default="", help="separated by commas; the model's English ones if empty")
     add("--sample-rate", type=int, default=24_000, help="where the response does not say")
     add("--gates", default="{}", help="a profile's [gates], as JSON")
     add("--report-json", default="", help="a file to write the report to")

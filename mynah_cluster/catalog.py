@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import islice
 from typing import Annotated, Literal, get_args
 
@@ -19,13 +20,14 @@ FRAME_SECONDS = 0.08  # the unit in which the API counts audio, whatever a model
 # own software exported.
 SampleKind = Literal["clip", "export"]
 
-# Clients built for OpenAI send these names. They stand for the default model and its default voice.
+# Clients built for OpenAI send these names. They stand for the default model, and for its voice
+# of a like name or else its default voice.
 OPENAI_MODELS = frozenset({"tts-1", "tts-1-hd", "gpt-4o-mini-tts", "gpt-4o-mini-tts-2025-12-15"})
 OPENAI_VOICES = frozenset(
     {"alloy", "ash", "ballad", "cedar", "coral", "echo", "fable"}
     | {"marin", "nova", "onyx", "sage", "shimmer", "verse"}
 )
-_MOST_CHOICES_LISTED = 40
+_MOST_CHOICES_LISTED = 60
 
 
 class Voice(Struct, frozen=True):
@@ -59,10 +61,30 @@ class ModelCard(Struct, frozen=True, kw_only=True):
     def short_name(self) -> str:
         return self.name.partition("/")[2]
 
+    def language_for(self, voice: int, language: str | None = None) -> str | None:
+        """The language in which a voice speaks: its own, unless the request names another."""
+        own = self.voices[voice].language
+        if own is None:
+            return language
+        return own if language is None or _tag(language) == _base(own) else self.locale(language)
+
+    def voice_for(self, language: str | None) -> int:
+        """The default voice if it has this language, else the first that has, its region first."""
+        if language is None or self.voices[self.default_voice].language is None:
+            return self.default_voice
+
+        def distance(voice: int) -> tuple[bool, bool]:
+            own, wanted = self.voices[voice].language or "", _tag(language)
+            return _base(own) != _base(wanted), wanted not in (_tag(own), _base(own))
+
+        return min((self.default_voice, *range(len(self.voices))), key=distance)
+
+    def lacks_extra_for(self, language: str | None) -> bool:
+        return _base(language or "") in self.missing_extras
+
     def locale(self, language: str | None) -> str:
         """The most exact tag for a request's language, which decides how its text is read."""
-        wanted = folded(language or "").replace("_", "-")
-        base, _, region = wanted.partition("-")
+        base, _, region = _tag(language or "").partition("-")
         if region:
             return f"{base}-{region.upper()}"
         own = (tag for tag in self.languages if tag.partition("-")[0] == base)
@@ -77,16 +99,44 @@ def choose(
     also_listed: Callable[[], Iterable[str]] = tuple,
 ) -> tuple[ModelCard, int]:
     """The first model that fits all that was asked for, and the index of the voice in it."""
-    cards = fitting(cards, model, language)
+    card, index = _voice_in(fitting(cards, model, language), voice, language, also_listed)
+    if card.lacks_extra_for(spoken := card.language_for(index, language)):
+        raise RequestError(
+            f"the voice {card.voices[index].name} speaks {spoken}, which {card.name} does not "
+            f"serve without an extra: {install_extra(_base(spoken or ''))}, and start again",
+            param="language" if language else "voice",
+            code="language_not_served",
+        )
+    return card, index
+
+
+def preset(card: ModelCard, voice: str) -> int | None:
+    """The voice that a name or index stands for, with no default in its place."""
+    found = (find(card, voice) for find in (_by_name, _by_index, _by_openai_name))
+    return next((index for index in found if index is not None), None)
+
+
+def _voice_in(
+    cards: Sequence[ModelCard],
+    voice: str | int | None,
+    language: str | None,
+    also_listed: Callable[[], Iterable[str]],
+) -> tuple[ModelCard, int]:
     if voice is None:
-        return cards[0], cards[0].default_voice
+        return cards[0], cards[0].voice_for(language)
     # Names come first: the speakers of some Piper voices are named by digits.
-    for find in (_by_name, _by_index, _by_alias):
+    for find in (_by_name, _by_index, partial(_by_alias, language=language)):
         for card in cards:
             if (index := find(card, voice)) is not None:
                 return card, index
+    raise unknown_voice(voice, cards, also_listed)
+
+
+def unknown_voice(
+    voice: str | int, cards: Sequence[ModelCard], also_listed: Callable[[], Iterable[str]] = tuple
+) -> RequestError:
     choices = _listed([*also_listed(), *(known.name for card in cards for known in card.voices)])
-    raise RequestError(
+    return RequestError(
         f"unknown voice {quoted(voice)} for {_listed(card.name for card in cards)}; "
         f"choose from: {choices}",
         param="voice",
@@ -106,6 +156,7 @@ def named(cards: Sequence[ModelCard], model: str) -> Sequence[ModelCard]:
     """The models that a name leaves to choose from."""
     wanted = folded(model)
     found = [card for card in cards if wanted in (folded(card.name), folded(card.short_name))]
+    found = found or [card for card in cards if wanted == engine_of(card.name)]
     if found or wanted in OPENAI_MODELS:
         return found or cards
     raise RequestError(
@@ -116,10 +167,14 @@ def named(cards: Sequence[ModelCard], model: str) -> Sequence[ModelCard]:
     )
 
 
+def engine_of(model: str) -> str:
+    """The first part of a model's name, which stands for every served model of that engine."""
+    return model.partition("/")[0]
+
+
 def _speaking(cards: Sequence[ModelCard], language: str) -> Sequence[ModelCard]:
     """The models of this language, those of its region first."""
-    wanted = folded(language).replace("_", "-")
-    base = wanted.partition("-")[0]
+    wanted, base = _tag(language), _base(language)
     found = [card for card in cards if any(tag.partition("-")[0] == base for tag in card.languages)]
     if not found:
         has_remedy = any(base in card.missing_extras for card in cards)
@@ -154,10 +209,27 @@ def _by_index(card: ModelCard, voice: str | int) -> int | None:
     return None
 
 
-def _by_alias(card: ModelCard, voice: str | int) -> int | None:
+def _by_openai_name(card: ModelCard, voice: str | int) -> int | None:
+    """Such as "af_alloy" for "alloy"."""
+    if (wanted := folded(str(voice))) not in OPENAI_VOICES:
+        return None
+    return next((i for i, own in enumerate(card.voices) if own.name.endswith(f"_{wanted}")), None)
+
+
+def _by_alias(card: ModelCard, voice: str | int, language: str | None) -> int | None:
+    if (index := _by_openai_name(card, voice)) is not None:
+        return index
     # Piper's users know a whole model as "a voice".
     aliases = OPENAI_VOICES | {folded(card.name), folded(card.short_name)}
-    return card.default_voice if folded(str(voice)) in aliases else None
+    return card.voice_for(language) if folded(str(voice)) in aliases else None
+
+
+def _tag(language: str) -> str:
+    return folded(language).replace("_", "-")
+
+
+def _base(language: str) -> str:
+    return _tag(language).partition("-")[0]
 
 
 def folded(name: str) -> str:

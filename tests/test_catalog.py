@@ -2,7 +2,7 @@ import pytest
 
 from mynah_cluster.catalog import choose
 from mynah_cluster.errors import RequestError
-from tests.support.fake_engine import card
+from tests.support.fake_engine import AllAtOnce, card
 
 CARDS = [
     card("pocket/english", ("en",), ("alba", "estelle")),
@@ -52,3 +52,44 @@ def test_nothing_falls_back(asked, param, offered):
         choose(CARDS, **asked)
     assert caught.value.param == param
     assert len(str(caught.value)) < 300
+
+
+MANY = AllAtOnce.card
+
+
+@pytest.mark.parametrize(
+    ("asked", "voice", "language"),
+    [
+        ({}, "af_heart", "en-US"),
+        ({"voice": "ef_dora"}, "ef_dora", "es"),
+        ({"voice": "ef_dora", "language": "ES_mx"}, "ef_dora", "es-MX"),
+        ({"voice": "ef_dora", "language": "en"}, "ef_dora", "en-US"),
+        ({"voice": "bf_emma", "language": "en"}, "bf_emma", "en-GB"),
+        ({"voice": "jf_alpha", "language": "en"}, "jf_alpha", "en-US"),
+        ({"language": "en"}, "af_heart", "en-US"),
+        ({"language": "en-GB"}, "bf_emma", "en-GB"),
+        ({"language": "es-MX"}, "ef_dora", "es-MX"),
+        ({"language": "pt"}, "pf_dora", "pt-BR"),
+        ({"voice": "Alloy"}, "af_alloy", "en-US"),
+        ({"voice": "fable"}, "bm_fable", "en-GB"),
+        ({"voice": "shimmer"}, "af_heart", "en-US"),
+        ({"voice": "shimmer", "language": "es"}, "ef_dora", "es"),
+    ],
+)
+def test_a_voice_gives_the_language_and_a_language_the_voice(asked, voice, language):
+    chosen, index = choose([*CARDS, MANY], "Kokoro", **asked)
+    assert chosen.voices[index].name == voice
+    assert chosen.language_for(index, asked.get("language")) == language
+
+
+@pytest.mark.parametrize("asked", [{"voice": "jf_alpha"}, {"language": "ja"}])
+def test_a_language_that_needs_an_extra_names_it(asked):
+    with pytest.raises(RequestError, match=r"pip install 'mynah-cluster\[ja\]'") as caught:
+        choose([MANY], **asked)
+    assert (caught.value.param, caught.value.code) == (*asked, "language_not_served")
+
+
+def test_an_engines_name_leaves_its_models_to_choose_from():
+    assert choose([MANY, *CARDS], "pocket", language="fr") == (CARDS[1], 0)
+    with pytest.raises(RequestError, match="unknown model 'kokoro'"):
+        choose(CARDS, "kokoro")

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TypedDict, Unpack
 
+from msgspec import structs
+
 from mynah_cluster.api.audio import Audio
 from mynah_cluster.api.speech import Speech
 from mynah_cluster.api.turns import Turns
@@ -85,8 +87,8 @@ class Model:
         if ignored := wanted.ignored_by(card):
             log.warning("%s ignores %s", card.name, " and ".join(ignored))
         clone = self._clone(speaker.stored) if speaker.stored else None
-        blank = wanted.blank_order(card, speaker.preset)
-        reader = wanted.reader(card, self._pronunciations)
+        blank = structs.replace(wanted.blank_order(card, speaker.preset), mix=speaker.mix)
+        reader = wanted.reader(card, self._pronunciations, speaker.preset)
         dictation = Dictation(blank, reader, max_characters=None)
         return Speech(wanted, dictation, wanted.encoder(card), self._turns, clone, source)
 
@@ -112,9 +114,9 @@ def load(
 ) -> Model:
     """Download and convert a model if need be, and load it into this process.
 
-    `model` is a name from `mynah models`, a Pocket or Magpie folder, or a Piper .onnx. `slots` is
-    how many streams may be in the middle of a sentence at once. `options` can name single
-    performance options, and `device`, `precision` and `perf_mode` override what it says.
+    `model` is a name from `mynah models`, a Pocket, Kokoro or Magpie folder, or a Piper .onnx.
+    `slots` is how many streams may be in the middle of a sentence at once. `options` can name
+    single performance options, and `device`, `precision` and `perf_mode` override what it says.
     """
     problems = Problems()
     problems.add(*wrong_choices({"device": device, "precision": precision, "perf_mode": perf_mode}))

@@ -11,14 +11,18 @@ from mynah_cluster.host import gpus
 from mynah_cluster.paths import expanded
 
 MODEL_HELP = (
-    "a name from `mynah models`, a Pocket or Magpie folder, or a Piper .onnx (pocket/english)"
+    "a name from `mynah models`, a Pocket, Kokoro or Magpie folder, or a Piper .onnx "
+    "(pocket/english)"
 )
 
 
 def add_model_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--device", metavar="|".join(DEVICES), help="cuda is for NVIDIA GPUs (cpu)")
-    text = "int8 for Pocket, and f16 on a GPU; Piper is always f32"
+    text = (
+        "f32 is the reference; mixed runs Piper and Kokoro on our own kernels "
+        "(mixed for those, int8 for Pocket and Magpie, f16 on a GPU)"
+    )
     add("--precision", metavar="|".join(PRECISIONS), help=text)
     add("--flow-steps", type=int, metavar="N", help="Pocket's solver steps a frame (1)")
     add = parser.add_argument_group("performance options").add_argument

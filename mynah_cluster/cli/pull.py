@@ -24,9 +24,11 @@ def run(arguments: Namespace) -> None:
             print(f"  licence: {card.licence}")
         for language in card.missing_extras:
             print(f"  for {language} too: {install_extra(language)}")
-        by_licence = defaultdict(list)
+        groups = defaultdict(list)
         for voice in card.voices:
-            by_licence[voice.licence].append(voice.name)
-        for licence, voices in by_licence.items():
-            line = f"voices{f' (licence: {licence})' if licence else ''}: {', '.join(voices)}"
+            language = f"{voice.language} " if voice.language else ""
+            licence = f" (licence: {voice.licence})" if voice.licence else ""
+            groups[f"{language}voices{licence}"].append(voice.name)
+        for heading, voices in groups.items():
+            line = f"{heading}: {', '.join(voices)}"
             print(textwrap.fill(line, 100, initial_indent="  ", subsequent_indent="    "))

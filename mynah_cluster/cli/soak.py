@@ -15,7 +15,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--seconds", type=int, default=120, metavar="S", help="after the warm-up (%(default)s)")
     add("--warm-up", type=int, default=10, metavar="S", help="(%(default)s)")
     add("--model", help="(the server's default)")
-    add("--voice", action="append", default=[], help="repeat it for several (all of the model's)")
+    add(
+        "--voice",
+        action="append",
+        default=[],
+        help="repeat it for several (the model's English ones)",
+    )
     add("--sample-rate", type=int, default=24_000, metavar="HZ", help="if no response says")
     add("--processes", type=int, default=1, metavar="N", help="load generators (1)")
     add("--profile", help="judge by this profile's gates")

@@ -12,7 +12,7 @@ from mynah_cluster.table import print_table
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", nargs="?", help=MODEL_HELP)
-    parser.add_argument("--voice", help="a name or an index")
+    parser.add_argument("--voice", help="a name, an index or a mix; it speaks its own language")
     parser.add_argument("--no-listen", action="store_true", help="skip the word error rate")
     add_model_options(parser)
 
@@ -32,12 +32,15 @@ def run(arguments: Namespace) -> None:
 
 def show(models: Sequence[PreparedModel], voice: str | None, *, listen: bool) -> list[str]:
     """Print the findings side by side, and return the problems."""
-    from mynah_cluster import catalog
     from mynah_cluster.qualify import verify
+    from mynah_cluster.voices import casting
 
-    card, index = catalog.choose([models[0].card], voice=voice)
+    speaker = casting.own_voice([card := models[0].card], voice=voice)
     listener = verify.whisper() if listen else None
-    found = [verify.examine(model, index, lone_threads(), listener) for model in models]
+    found = [
+        verify.examine(model, speaker.preset, lone_threads(), listener, speaker.mix)
+        for model in models
+    ]
     most_errors = verify.HIGHEST_WORD_ERROR_RATE.get(found[0].language)
     columns = [
         ["sentences that stop", "characters a second", "floor in pauses, dB", "word error rate"],
@@ -52,12 +55,12 @@ def show(models: Sequence[PreparedModel], voice: str | None, *, listen: bool) ->
         ),
         [
             "all",
-            "{:g} to {:g}".format(*verify.CHARACTERS_A_SECOND),
+            "{:g} to {:g}".format(*found[0].pace_limits),
             f"at most {verify.HIGHEST_FLOOR_DB:g}",
             f"at most {most_errors:.0%}" if most_errors else "",
         ],
     ]
-    print(f"{card.name}, {card.weights} weights, voice {card.voices[index].name}")
+    print(f"{card.name}, {card.weights} weights, voice {speaker.name}")
     print_table(
         ["", *(each.precision for each in found), "limit"], list(zip(*columns, strict=True))
     )

@@ -46,8 +46,10 @@ class HubFile:
     def cached(self) -> Path | None:
         if isinstance(found := self._cache_entry(), str):
             return Path(found)
-        # Any later download moves "main" on, past the snapshot that holds this file.
-        older = cached_files(self.repo, self.path) if self.revision == "main" else []
+        # Any later download moves "main" on, past the snapshot that holds this file. And the
+        # cache's note that a file was missing outlives a download that then brings it.
+        held = cached_files(self.repo, self.path)
+        older = [path for path in held if self.revision in ("main", *path.parts)]
         return max(older, key=lambda path: path.stat().st_mtime, default=None)
 
     def known_missing(self) -> bool:

@@ -15,7 +15,7 @@ from mynah_cluster.paths import expanded
 
 DEFAULT_MODEL = "pocket/english"
 FALLBACK_MODEL = "piper/en_US-ljspeech-medium"
-_ENGINES = ("pocket", "magpie", "piper")
+_ENGINES = ("pocket", "magpie", "kokoro", "piper")  # Piper last: it takes any .onnx
 
 log = logging.getLogger(__name__)
 
@@ -63,18 +63,26 @@ def _prepare(model: str, options: ModelOptions) -> PreparedModel:
         raise ModelError(f"cannot read {error.filename or path}: {error.strerror}") from None
 
     engine, _, name = model.partition("/")
+    if engine in _ENGINES and not name:
+        names = [listing.name for listing in _source(engine).listings(everything=False)]
+        if len(names) > 1:
+            example = next(n for n in (DEFAULT_MODEL, FALLBACK_MODEL, *names) if n in names)
+            raise ModelError(f"name one of its models, as in {example}; `mynah models` lists them")
+        engine, _, name = (model := names[0]).partition("/")
     if engine in _ENGINES and name:
         try:
             prepared = _source(engine).prepare_named(name, options)
             return replace(prepared, card=replace(prepared.card, weights="released"))
         except HubError as error:
             raise HubError(f"cannot download {model}: {error}") from None
-    if any(listing.name.endswith(f"/{model}") for listing in listings(everything=False)):
-        raise ModelError(f"name the engine too, as in pocket/english or {FALLBACK_MODEL}")
+    for listing in listings(everything=False):
+        if listing.name.endswith(f"/{model}"):
+            raise ModelError(f"name the engine too, as in {listing.name}")
     if path.exists():
         raise ModelError(
-            f"{path} is not a model: name the folder that holds Pocket's model.safetensors "
-            "or Magpie's two .nemo archives, or a Piper .onnx file beside its .json"
+            f"{path} is not a model: name the folder that holds Pocket's model.safetensors, "
+            "Kokoro's onnx/model.onnx or Magpie's two .nemo archives, "
+            "or a Piper .onnx file beside its .json"
         )
     raise ModelError(
         f"no model or path named {quoted(model, 200)}; names look like {DEFAULT_MODEL} or "

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from mynah_cluster.catalog import DEVICES, PRECISIONS, Device, ModelCard, Precision, SampleKind
 from mynah_cluster.engines.perf import MODES
-from mynah_cluster.errors import quoted
+from mynah_cluster.errors import ModelError, quoted
 from mynah_cluster.runtime.arrays import Floats as Floats
 
 Row = TypeVar("Row")
@@ -126,6 +126,15 @@ def wrong_choices(given: Mapping[str, object], spell: Callable[[str], str] = str
         if given[name] not in (None, *choices):
             listed = f"{', '.join(choices[:-1])} or {choices[-1]}"
             yield f"{spell(name)} must be {listed}, not {quoted(given[name])}"
+
+
+def refuse_mixed(options: ModelOptions, engine: str) -> None:
+    """For an engine that does not run on our kernels, ahead of any download."""
+    if options.precision == "mixed":
+        raise ModelError(
+            f"{engine} has no mixed form, as it does not run on our kernels; "
+            "leave --precision out, or choose int8 or f32"
+        )
 
 
 class PreparedModel(Struct, frozen=True):

@@ -27,12 +27,19 @@ class Audio:
     """A stream's audio, encoded. It has no header."""
 
     def __init__(
-        self, stream: Stream, encoder: Encoder, source_rate: int, speed: float, asked_at: float
+        self,
+        stream: Stream,
+        encoder: Encoder,
+        source_rate: int,
+        speed: float,
+        asked_at: float,
+        own_speed: float = 1.0,
     ) -> None:
+        """`speed` is the encoder's, and `own_speed` the one at which the model speaks."""
         self.encoder = encoder
-        self.seconds = 0.0  # as the model made them
+        self.seconds = 0.0  # at speed 1, as `max_steps` counts them
         self.playback = Playback()
-        self._speed = speed
+        self._speed, self._own_speed = speed, own_speed
         self._waiting_since = asked_at
         self._stream = stream
         self._source_rate = source_rate
@@ -45,7 +52,7 @@ class Audio:
         while pcm := await self._stream.read():
             data = await encoded(self.encoder, pcm)
             seconds = duration(pcm, self._source_rate)
-            self.seconds += seconds
+            self.seconds += seconds * self._own_speed
             self.playback.received(seconds / self._speed, time.monotonic() - self._waiting_since)
             if data:
                 yield data

@@ -20,7 +20,8 @@ def served_cards(known: Catalog, model: str | None = None) -> Sequence[ModelCard
     wanted = catalog.folded(model or "")
 
     def is_wanted(name: str) -> bool:
-        return wanted in (catalog.folded(name), catalog.folded(name.partition("/")[2]))
+        forms = name, name.partition("/")[2], catalog.engine_of(name)
+        return wanted in map(catalog.folded, forms)
 
     can_be_routed = known.has_default or any(is_wanted(card.name) for card in known.cards)
     if not can_be_routed or any(map(is_wanted, known.starting)):
@@ -60,6 +61,7 @@ class Models:
                 "parameters": card.parameters,
                 "default_voice": card.voices[card.default_voice].name,
                 "clones_from": card.clones_from,
+                "mixes_voices": card.mixes_voices,
                 "fingerprint": card.fingerprint,
             }
             for card in served_cards(self._router.catalog)

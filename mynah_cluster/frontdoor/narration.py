@@ -56,7 +56,9 @@ class Narration:
         self.facts |= {"voice": speaker.name, "characters": 0}
         blank = voiced(wanted.blank_order(speaker.card, speaker.preset), speaker)
         self._blank = replace(blank, stream=facts["request_id"], timed=timed)
-        self._dictation = Dictation(self._blank, wanted.reader(speaker.card, studio.pronunciations))
+        reader = wanted.reader(speaker.card, studio.pronunciations, speaker.preset)
+        self._dictation = Dictation(self._blank, reader)
+        self._stretch = wanted.stretch(speaker.card)
         self._captions = Captions() if timed else None
         self._encoder = wanted.encoder(speaker.card)
         self._playback = Playback()
@@ -158,7 +160,7 @@ class Narration:
                 while pcm := await stream.read():
                     seconds = duration(pcm, self._speaker.card.sample_rate)
                     data = await bodies.encoded(self._encoder, pcm)
-                    self._heard(seconds / self._wanted.speed, waiting_since)
+                    self._heard(seconds / self._stretch, waiting_since)
                     await self._caption(stream.take_words())
                     await self._send(data)
                     stream.taken(seconds)
@@ -183,7 +185,7 @@ class Narration:
             return
         words = self._captions.timed(said) + (self._captions.rest() if with_rest else [])
         if words:
-            speed = self._wanted.speed
+            speed = self._stretch
             await self._audience.words(
                 [Word(w.text, w.start / speed, w.end / speed) for w in words]
             )

@@ -55,6 +55,7 @@ paths:
       summary: List the voices
       parameters:
         - &model {name: model, in: query, schema: {type: string}}
+        - {name: legacy, in: query, schema: {type: boolean, description: List only the names}}
       responses:
         "200":
           description: Each name once, under the model that it routes to
@@ -240,17 +241,18 @@ components:
       properties:
         input: &input {type: string, minLength: 1, maxLength: 100000}
         text: {<<: *input, description: The same as input}
-        model: {type: string}
+        model: {type: string, description: A model or its engine, examples: [kokoro]}
         voice: &speaker
           oneOf:
-            - {type: string}
+            - {type: string, description: A name or a mix, examples: ["af_bella(2)+af_sky(1)"]}
             - {type: integer}
             - {type: object, required: [id], properties: {id: {type: string}}}
         speaker: {<<: *speaker, description: The same as voice}
-        language: {type: string, examples: [en-GB]}
+        language: {type: string, examples: [en-GB], description: By default the voice's}
+        lang_code: {type: string, examples: [b], description: "With the model kokoro, the language or its letter"}
         response_format:
           enum: [mp3, opus, aac, flac, wav, pcm, mulaw, alaw]
-          description: By default pcm if stream is true, mp3 for OpenAI's model names, else wav
+          description: By default pcm if stream is true, mp3 for OpenAI's model names, else wav; always mp3 for the model kokoro
         stream: {type: boolean}
         stream_format: {enum: [audio, sse], default: audio}
         speed: {type: number, minimum: 0.25, maximum: 4, default: 1}
@@ -275,6 +277,7 @@ components:
         name: {type: string}
         object: {const: audio.voice}
         model: {type: string}
+        language: {type: [string, "null"], description: That it speaks unless a request names another}
         languages: &strings {type: array, items: {type: string}}
         custom: {type: boolean, description: Whether it was cloned}
         index: {type: integer, description: Of a preset within its model}
@@ -289,7 +292,7 @@ components:
       type: object
       required: [voices, default, builtin, custom]
       properties:
-        voices: {type: array, items: {$ref: "#/components/schemas/Voice"}}
+        voices: {type: array, items: {oneOf: [{$ref: "#/components/schemas/Voice"}, {type: string}]}}
         default: {type: string}
         builtin: *strings
         custom: *strings
@@ -305,11 +308,12 @@ components:
         owned_by: {type: string}
         languages: *strings
         sample_rate: {type: integer}
-        precision: {enum: [f32, int8, f16]}
+        precision: {enum: [f32, int8, f16, mixed]}
         weights: {enum: [released, local, stand-in]}
         parameters: *strings
         default_voice: {type: string}
         clones_from: {type: array, items: {enum: [clip, export]}}
+        mixes_voices: {type: boolean}
         fingerprint: {type: string, description: Equal fingerprints give equal audio}
 
     Health:
@@ -333,7 +337,7 @@ components:
               slots: {type: integer}
               active: {type: integer}
               device: {enum: [cpu, cuda]}
-              precision: {enum: [f32, int8, f16]}
+              precision: {enum: [f32, int8, f16, mixed]}
               perf_options: {type: array, items: {type: string}}
 
     Routes:

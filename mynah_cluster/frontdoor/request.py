@@ -9,6 +9,7 @@ from typing import Any
 from mynah_cluster.audio.encoding import CONTENT_TYPES, SAMPLE_RATES, Encoder, output_rate
 from mynah_cluster.catalog import OPENAI_MODELS, ModelCard, folded
 from mynah_cluster.errors import RequestError
+from mynah_cluster.frontdoor import kokoro_fastapi
 from mynah_cluster.frontdoor.dictation import MAX_CHARACTERS, saying
 from mynah_cluster.frontdoor.fields import Fields
 from mynah_cluster.text.pronunciations import Pronunciations
@@ -40,16 +41,32 @@ class SpeechRequest:
     normalize: bool = True
     segment_pause: float = 0.0
     instructions: str | None = None
+    unsupported: tuple[str, ...] = ()  # fields of another server's that it sets
 
     def speak(
         self, card: ModelCard, voice: int, pronunciations: Pronunciations | None = None
     ) -> Speak:
         """This normalises the text, so its time grows with the text's length."""
-        reader = self.reader(card, pronunciations)
+        reader = self.reader(card, pronunciations, voice)
         return saying(self.blank_order(card, voice), [*reader.push(self.text), *reader.close()])
 
-    def reader(self, card: ModelCard, pronunciations: Pronunciations | None = None) -> Reader:
-        return Reader(card.locale(self.language), pronunciations, normalize=self.normalize)
+    def reader(
+        self,
+        card: ModelCard,
+        pronunciations: Pronunciations | None = None,
+        voice: int | None = None,
+    ) -> Reader:
+        language = self.language if voice is None else card.language_for(voice, self.language)
+        return Reader(card.locale(language), pronunciations, normalize=self.normalize)
+
+    def own_speed(self, card: ModelCard) -> float:
+        """As much of `speed` as the model can make itself."""
+        slowest, fastest = card.own_speeds
+        return min(max(self.speed, slowest), fastest)
+
+    def stretch(self, card: ModelCard) -> float:
+        """The rest of `speed`, by which the model's audio is time-stretched."""
+        return self.speed / self.own_speed(card)
 
     def blank_order(self, card: ModelCard, voice: int) -> Speak:
         """All of an order but its text."""
@@ -61,21 +78,23 @@ class SpeechRequest:
             seed=self.seed,
             credit=CREDIT_SECONDS,
             live=self.stream,
-            language=self.language,
+            language=card.language_for(voice, self.language),
             temperature=self.temperature,
             top_k=self.top_k,
             max_steps=self.max_steps,
             segment_pause=self.segment_pause,
+            speed=self.own_speed(card),
         )
 
     def encoder(self, card: ModelCard) -> Encoder:
         rates = card.sample_rate, self.sample_rate
-        return Encoder(self.audio_format, *rates, self.speed, as_floats=self.as_floats)
+        return Encoder(self.audio_format, *rates, self.stretch(card), as_floats=self.as_floats)
 
     def ignored_by(self, card: ModelCard) -> list[str]:
         given: dict[str, object] = {"temperature": self.temperature, "top_k": self.top_k}
         given |= {"instructions": self.instructions or None}
-        return [k for k, value in given.items() if value is not None and k not in card.parameters]
+        unused = (k for k, value in given.items() if value is not None and k not in card.parameters)
+        return [*unused, *self.unsupported]
 
 
 def parse_json(body: bytes, example: str = '{"input": "Hello."}') -> dict[str, Any]:
@@ -108,7 +127,10 @@ def parse_settings(
 ) -> SpeechRequest:
     """A request with no text yet."""
     fields = Fields(document)
-    model = fields.string("model")
+    model, unsupported = fields.string("model"), tuple[str, ...]()
+    if kokoro_fastapi.is_client(model):
+        fields = Fields(kokoro_fastapi.translated(document))
+        unsupported = kokoro_fastapi.unsupported(document)
     asked_to_stream = fields.boolean("stream")
     seed = fields.integer("seed", -1, _LARGEST_SEED)
     as_events = fields.choice("stream_format", ["audio", "sse"]) == "sse"
@@ -135,6 +157,7 @@ def parse_settings(
         normalize=fields.boolean("normalize") is not False,
         segment_pause=segment_pause if pause is None else pause,
         instructions=fields.string("instructions"),
+        unsupported=unsupported,
     )
 
 

@@ -59,7 +59,8 @@ class Speech:
         cleanup: ExitStack = req.scope[CLEANUP]
         stream = cleanup.enter_context(studio.router.open(speak, state))
         encoder = cleanup.enter_context(closing(wanted.encoder(card)))
-        audio = bodies.Audio(stream, encoder, card.sample_rate, wanted.speed, asked_at)
+        stretch = wanted.stretch(card)
+        audio = bodies.Audio(stream, encoder, card.sample_rate, stretch, asked_at, speak.speed)
         cleanup.callback(lambda: studio.account(speak, audio.playback, stream.resumes, facts))
         if wanted.stream:
             resp.stream = body = await bodies.streamed(audio)

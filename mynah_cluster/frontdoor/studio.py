@@ -58,7 +58,9 @@ class Studio:
 
 
 def voiced(order: Speak, speaker: Speaker) -> Speak:
-    """A cloned voice speaks instead of the preset, on a worker that can use its state."""
+    """A mix speaks instead of the preset, or a cloned voice on a worker that can use its state."""
+    if speaker.mix:
+        return replace(order, mix=speaker.mix)
     if speaker.stored is None:
         return order
     return replace(order, clone=speaker.stored.sha256, requires=speaker.card.state_key)

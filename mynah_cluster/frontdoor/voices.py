@@ -37,8 +37,9 @@ class Voices:
         shows_clones = req.scope[TRUSTED] or self._policy.access.public_lists == "all"
         stored = await asyncio.to_thread(self._store.voices) if shows_clones else []
         entries = entries_of(cards, stored)
+        names_only = (req.get_param("legacy") or "").lower() in ("true", "1")  # Kokoro-FastAPI's
         resp.media = {
-            "voices": entries,
+            "voices": [entry["id"] for entry in entries] if names_only else entries,
             "default": cards[0].voices[cards[0].default_voice].name,
             "builtin": [entry["id"] for entry in entries if not entry["custom"]],
             "custom": [entry["id"] for entry in entries if entry["custom"]],
@@ -93,16 +94,19 @@ def entries_of(cards: Sequence[ModelCard], stored: Sequence[StoredVoice]) -> lis
     for card in cards:
         for index, preset in enumerate(card.voices):
             about = {"index": index, "licence": preset.licence, "custom": False}
-            entries.setdefault(folded(preset.name), _entry(preset.name, card) | about)
+            entry = _entry(preset.name, card, preset.language) | about
+            entries.setdefault(folded(preset.name), entry)
     for voice in stored:
         if any(voice.kind in card.clones_from for card in cards):
             entries[folded(voice.name)] = _cloned(voice, casting.speaker_of(voice, cards))
     return list(entries.values())
 
 
-def _entry(name: str, card: ModelCard) -> Entry:
+def _entry(name: str, card: ModelCard, language: str | None = None) -> Entry:
     about = {"object": "audio.voice", "model": card.name, "languages": card.languages}
-    return {"id": name, "name": name} | about
+    if language is None and len(card.languages) == 1:
+        language = card.languages[0]
+    return {"id": name, "name": name, "language": language} | about
 
 
 def _cloned(voice: StoredVoice, card: ModelCard) -> Entry:

@@ -241,14 +241,16 @@ def _text(fields: Fields) -> str:
 
 async def _info(studio: Studio) -> Info:
     cards = served_cards(studio.router.catalog)
+    by_name = {card.name: card for card in cards}
     voices = [
         TtsVoice(
             name=entry["id"],
             description=f"{entry['id']} ({entry['model']})",
             attribution=Attribution(entry["model"], url=""),
-            installed=True,  # or Home Assistant hides it
+            # Home Assistant hides a voice that is not.
+            installed=not by_name[entry["model"]].lacks_extra_for(entry["language"]),
             version=None,
-            languages=list(entry["languages"]),
+            languages=[entry["language"]] if entry["language"] else list(entry["languages"]),
         )
         for entry in entries_of(cards, await asyncio.to_thread(studio.store.voices))
     ]

@@ -17,7 +17,7 @@ import psutil
 
 from mynah_cluster.audio.pcm import duration
 from mynah_cluster.engines import registry
-from mynah_cluster.engines.seam import AnyEngine, PreparedModel
+from mynah_cluster.engines.seam import AnyEngine, PreparedModel, RampedSplitter
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.qualify.bench import REFUSAL, Costs
 from mynah_cluster.runtime.onnx import meter, sessions
@@ -38,7 +38,8 @@ class _Job(msgspec.Struct):
 
     def order(self, number: int) -> Speak:
         card, text = self.model.card, self.texts[number % len(self.texts)]
-        return Speak(str(number), card.name, text, card.default_voice, number, math.inf, False)
+        voice, language = card.default_voice, card.language_for(card.default_voice)
+        return Speak(str(number), card.name, text, voice, number, math.inf, False, language)
 
 
 class _PrefillApart:
@@ -46,6 +47,8 @@ class _PrefillApart:
 
     def __init__(self, engine: AnyEngine) -> None:
         self._engine = engine
+        if isinstance(engine, RampedSplitter):  # `isinstance` does not look through `__getattr__`
+            self.split_ramped = engine.split_ramped
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._engine, name)
@@ -102,8 +105,9 @@ def _require_complete(report: Report) -> None:
 
 def main() -> None:
     job = msgspec.json.decode(input(), type=_Job)
+    card = job.model.card
     for number, text in enumerate(job.texts):  # as a front door would
-        passages = normalize(text, job.model.card.locale(None))
+        passages = normalize(text, card.locale(card.language_for(card.default_voice)))
         job.texts[number] = "\n\n".join(passage.text for passage in passages)
     engine = registry.load(job.model, slots=job.rows, threads=1)
     warm(engine)

@@ -53,6 +53,9 @@ def describe(url: str, model: str | None, voices: Sequence[str]) -> Subject:
         return Subject(url=url, model=model or "tts-1", voices=tuple(voices or ["alloy"]))
     listed = _listed(url, "/v1/voices", "voices", model=card["id"])
     own_voices = [voice for voice in listed if not voice.get("custom")]
+    # The text bank is English.
+    english = [voice for voice in own_voices if str(voice.get("language")).startswith("en")]
+    own_voices = english or own_voices
     return Subject(
         url=url,
         model=card["id"],

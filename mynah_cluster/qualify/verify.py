@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import soxr
+from msgspec.structs import replace
 
 from mynah_cluster.audio.pcm import from_pcm
 from mynah_cluster.engines import registry
@@ -42,10 +43,20 @@ SENTENCES = {
         "Il va pleuvoir ce matin, mais le soleil reviendra ce soir.",
         "Merci pour votre appel. Avez-vous une autre question ?",
     ),
+    "hi": (
+        "हवाई अड्डे की अगली गाड़ी आज थोड़ी देर से जाएगी।",
+        "सुबह बारिश होगी, लेकिन दोपहर में धूप निकलेगी।",
+        "फ़ोन करने के लिए धन्यवाद। क्या मैं आपकी और मदद कर सकती हूँ?",
+    ),
     "it": (
         "Il prossimo treno per la città parte un poco più tardi.",
         "Questa mattina piove, ma nel pomeriggio torna il sole.",
         "Grazie per la chiamata. Posso fare altro per lei?",
+    ),
+    "ja": (
+        "空港行きの次の電車は、少し遅れて出発します。",
+        "朝は雨が降りますが、午後には晴れるでしょう。",
+        "お電話ありがとうございます。ほかにご用はありますか。",
     ),
     "nl": (
         "De volgende trein naar de stad vertrekt vandaag iets later.",
@@ -57,8 +68,14 @@ SENTENCES = {
         "Vai chover de manhã, mas o sol volta durante a tarde.",
         "Obrigado pela sua chamada. Posso ajudar em mais alguma coisa?",
     ),
+    "zh": (
+        "下一班去机场的火车今天会晚一点出发。",
+        "早上会下雨，但是下午太阳就出来了。",
+        "谢谢您的来电。还有什么可以帮您的吗？",
+    ),
 }
 CHARACTERS_A_SECOND = (7.0, 30.0)  # speech is near 15
+_SYLLABIC_PACES = {"ja": (3.0, 13.0), "zh": (2.0, 10.0)}  # a character is a syllable or more
 HIGHEST_FLOOR_DB = -25.0
 HIGHEST_WORD_ERROR_RATE = {"en": 0.15}  # whisper-base itself errs too often in other languages
 _WHISPER, _WHISPER_RATE = "openai/whisper-base", 16_000
@@ -77,8 +94,12 @@ class Findings:
     word_error_rate: float | None
 
     @property
+    def pace_limits(self) -> tuple[float, float]:
+        return _SYLLABIC_PACES.get(self.language, CHARACTERS_A_SECOND)
+
+    @property
     def problems(self) -> list[str]:
-        slowest, fastest = CHARACTERS_A_SECOND
+        slowest, fastest = self.pace_limits
         most_errors = HIGHEST_WORD_ERROR_RATE.get(self.language, np.inf)
         checks = {
             "it ran to its length cap without stopping": self.stopped == self.sentences,
@@ -89,15 +110,21 @@ class Findings:
         return [problem for problem, holds in checks.items() if not holds]
 
 
-def examine(model: PreparedModel, voice: int, threads: int, listener: Listener | None) -> Findings:
+def examine(
+    model: PreparedModel,
+    voice: int,
+    threads: int,
+    listener: Listener | None,
+    mix: tuple[tuple[int, float], ...] = (),
+) -> Findings:
     card = model.card
     engine = registry.load(model, slots=1, threads=threads)
-    language = card.languages[0].partition("-")[0]
+    language = card.locale(card.language_for(voice)).partition("-")[0]
     texts = SENTENCES.get(language, SENTENCES["en"])
     clips, stopped = [], 0
     for seed, text in enumerate(texts):
         wanted = request.parse({"input": text, "seed": seed}, stream=False)
-        reports = list(reports_alone(engine, wanted.speak(card, voice)))
+        reports = list(reports_alone(engine, replace(wanted.speak(card, voice), mix=mix)))
         clips.append(from_pcm(b"".join(c.pcm for report in reports for c in report.chunks)))
         stopped += reports[-1].ends[0].reason is Reason.DONE
     paces = [len(t) * card.sample_rate / max(1, len(c)) for t, c in zip(texts, clips, strict=True)]
@@ -146,7 +173,8 @@ def whisper() -> Listener | None:
 
 
 def _words(text: str) -> list[str]:
-    return re.findall(r"[\w']+", text.lower())
+    """Chinese and Japanese have no spaces, so each of their characters counts as a word."""
+    return re.findall(r"[\u3041-\u9fff]|[\w'\u0900-\u0963]+", text.lower())
 
 
 def _edits(said: list[str], heard: list[str]) -> int:

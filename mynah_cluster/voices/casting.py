@@ -1,6 +1,6 @@
 """Who speaks a request: aliases first, then cloned voices, then the models' own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from msgspec import Struct
@@ -8,6 +8,7 @@ from msgspec import Struct
 from mynah_cluster import catalog
 from mynah_cluster.catalog import ModelCard, SampleKind, folded
 from mynah_cluster.errors import RequestError
+from mynah_cluster.voices import mixes
 from mynah_cluster.voices.records import StoredVoice
 from mynah_cluster.voices.store import VoiceStore
 
@@ -37,9 +38,12 @@ class Speaker:
     card: ModelCard
     preset: int
     stored: StoredVoice | None = None  # speaks instead of the preset
+    mix: tuple[tuple[int, float], ...] = ()  # does too, though the preset gives the language
 
     @property
     def name(self) -> str:
+        if self.mix:
+            return "+".join(f"{self.card.voices[i].name}({share:.3g})" for i, share in self.mix)
         return self.stored.name if self.stored else self.card.voices[self.preset].name
 
 
@@ -53,9 +57,43 @@ def cast(
     if isinstance(voice, str) and (stored := store.find(voice)):
         card = speaker_of(stored, catalog.fitting(cards, model, language))
         return Speaker(card, card.default_voice, stored)
-    return Speaker(
-        *catalog.choose(cards, model, voice, language, lambda: (v.name for v in store.voices()))
-    )
+    return own_voice(cards, model, voice, language, lambda: (v.name for v in store.voices()))
+
+
+def own_voice(
+    cards: Sequence[ModelCard],
+    model: str | None = None,
+    voice: str | int | None = None,
+    language: str | None = None,
+    also_listed: Callable[[], Iterable[str]] = tuple,
+) -> Speaker:
+    """One of a model's own voices, or a mix of them. A voice's name may look like a mix."""
+    try:
+        return Speaker(*catalog.choose(cards, model, voice, language, also_listed))
+    except RequestError as error:
+        if error.code != "voice_not_found" or not (isinstance(voice, str) and mixes.is_mix(voice)):
+            raise
+        mixers = [card for card in catalog.fitting(cards, model, language) if card.mixes_voices]
+        if not mixers:
+            error.args = (f"{error}. Voices cannot be mixed here; that needs a Kokoro model",)
+            raise
+    return _mixed(mixers, mixes.parse(voice), language)
+
+
+def _mixed(
+    cards: Sequence[ModelCard], terms: Sequence[tuple[str, float]], language: str | None
+) -> Speaker:
+    """The first voice picks the model and the language."""
+    first = terms[0][0]
+    card = next((each for each in cards if catalog.preset(each, first) is not None), cards[0])
+    shares: dict[int, float] = {}
+    for name, share in terms:
+        if (index := catalog.preset(card, name)) is None:
+            raise catalog.unknown_voice(name, [card])
+        shares[index] = shares.get(index, 0.0) + share
+    _, leader = catalog.choose([card], voice=first, language=language)
+    mix = tuple((index, share) for index, share in shares.items() if share)
+    return Speaker(card, leader, mix=() if [index for index, _ in mix] == [leader] else mix)
 
 
 def speaker_of(voice: StoredVoice, cards: Sequence[ModelCard]) -> ModelCard:

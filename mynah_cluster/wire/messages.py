@@ -15,6 +15,7 @@ _PART_BYTES = 1 << 20
 _Count = Annotated[int, Meta(ge=0)]
 _Seconds = Annotated[float, Meta(ge=0)]
 _Silence = Annotated[float, Meta(ge=0, le=60)]
+_Share = Annotated[float, Meta(gt=0)]
 
 
 class _Message(Struct, frozen=True, kw_only=True, tag=str.lower):
@@ -111,6 +112,8 @@ class Speak(_Message, frozen=True):
     after: Progress | None = None  # of the orders that this one continues
     held: _Seconds = 0.0  # of their audio, that the listener has yet to hear
     timed: bool = False  # whether chunks should bring the times of the words
+    mix: tuple[tuple[_Count, _Share], ...] = ()  # voices that speak together instead of `voice`
+    speed: Annotated[float, Meta(ge=0.25, le=4)] = 1.0  # the part that the model makes itself
 
 
 class Learn(_Message, frozen=True):

@@ -49,7 +49,6 @@ def warm(engine: AnyEngine) -> None:
     """Page the weights in and size the runtime's buffers ahead of the first request."""
     card = engine.card
     text = "This sentence warms the model before anybody is listening."
-    for _ in speak_alone(
-        engine, Speak("warm", card.name, text, card.default_voice, 0, 0, max_steps=8)
-    ):
+    order = Speak("warm", card.name, text, card.default_voice, 0, 0, max_steps=8)
+    for _ in speak_alone(engine, replace(order, language=card.language_for(order.voice))):
         pass

@@ -16,6 +16,11 @@ _LONGEST_WAIT_SECONDS = 2.0
 # as far as it stays brisk: a wider step is more efficient, but slower.
 _URGENT_SECONDS, _COMFORTABLE_SECONDS = 0.4, 1.2
 _BRISK_PACE = 0.8  # a step's time over the audio that it gives each row
+# A stream whose steps give no audio keeps its rank for this long, and is then ranked again.
+_TURN_SECONDS = 0.1
+# Audio that comes all at once may be seconds of work away, so such a stream gives way to whole-file
+# jobs only gradually, and is their equal once its listener holds this much.
+_FAR_AHEAD_SECONDS = 6.0
 _DUE = attrgetter("due")
 
 
@@ -27,6 +32,9 @@ class Listener:
     runs_dry: float | None = None  # None before its first audio
     served_at: float = 0.0
     replaying: float = 0.0  # seconds still to make that the listener has already been sent
+    turn_began: float | None = None  # at its first step without audio since it was last ranked
+    is_in_long_run: bool = False  # of steps without audio, for more than a turn
+    has_audio_made: bool = False  # that its next step only has to hand over
 
     @classmethod
     def arriving(cls, live: bool, credit: float, now: float) -> "Listener":
@@ -47,7 +55,9 @@ class Listener:
         """This runs for every row of every step, so it spells `min` and `max` out."""
         self.served_at = now
         if not seconds:
+            self._worked(now)
             return
+        self.turn_began, self.is_in_long_run = None, False
         if self.replaying:
             repeated = min(seconds, self.replaying)
             self.replaying, seconds = self.replaying - repeated, seconds - repeated
@@ -59,6 +69,24 @@ class Listener:
         self.runs_dry = dry = (dry if dry > now else now) + seconds
         self.due = dry if self.live and dry < latest else latest
 
+    def can_wait(self, now: float) -> bool:
+        """True of a whole-file job, and of a download that is far ahead."""
+        return not self.live or (self.runs_dry or now) >= now + _FAR_AHEAD_SECONDS
+
+    def _worked(self, now: float) -> None:
+        if self.turn_began is None:
+            self.turn_began = now
+        if now - self.turn_began < _TURN_SECONDS:
+            return
+        self.turn_began, self.is_in_long_run = None, True
+        if not self.live:
+            self.due = now + _LONGEST_WAIT_SECONDS
+        elif self.runs_dry is not None:  # a newcomer keeps its rank, ahead of later ones
+            held = self.runs_dry - now
+            ahead = (held - _COMFORTABLE_SECONDS) / (_FAR_AHEAD_SECONDS - _COMFORTABLE_SECONDS)
+            wait = _COMFORTABLE_SECONDS + ahead * (_LONGEST_WAIT_SECONDS - _COMFORTABLE_SECONDS)
+            self.due = min(self.runs_dry, now + min(wait, _LONGEST_WAIT_SECONDS))
+
 
 Stream = TypeVar("Stream")
 
@@ -68,6 +96,12 @@ def pick(
 ) -> list[Stream]:
     """Up to `width` streams, the most urgent first. Only a lack of credit leaves a worker idle."""
     ready = sorted([listener for listener in streams if listener.credit > 0], key=_DUE)
+    if width == 1 and (made := next((each for each in ready if each.has_audio_made), None)):
+        # It takes no time, and the rest of a segment must not wait while another is made.
+        return [streams[made]]
+    if width == 1 and any(each.is_in_long_run and each.can_wait(now) for each in ready):
+        # Half-made segments hold memory, and sharing the slack would make each of them later.
+        ready = [each for each in ready if each.is_in_long_run or not each.can_wait(now)]
     if ready and ready[0].due < now + _URGENT_SECONDS:
         needy = bisect_left(ready, now + _COMFORTABLE_SECONDS, key=_DUE)
         width = min(width, max(needy, brisk_width))

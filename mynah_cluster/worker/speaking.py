@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from mynah_cluster.audio import timing
 from mynah_cluster.audio.pcm import SAMPLE_BYTES, to_pcm
 from mynah_cluster.catalog import FRAME_SECONDS
-from mynah_cluster.engines.seam import AnyEngine, Clone, Output, Segment, WordTimer
+from mynah_cluster.engines.seam import AnyEngine, Clone, Output, RampedSplitter, Segment, WordTimer
 from mynah_cluster.wire.messages import Chunk, Progress, Reason, Resume, Speak, Word
 from mynah_cluster.worker import script
 from mynah_cluster.worker.scheduler import Listener
@@ -19,6 +19,7 @@ class Speaking:
         resume, after = speak.resume or Resume(), speak.after or Progress()
         self._engine, self._rate = engine, engine.card.sample_rate
         self._bytes_a_second = SAMPLE_BYTES * self._rate
+        self._is_all_at_once = isinstance(engine, RampedSplitter)
         self.speak, self.name = speak, speak.stream
         self.clone = clone
         self.arriving = bytearray()  # the clone's state so far
@@ -35,7 +36,7 @@ class Speaking:
         self._outbox = outbox
         self.end: Reason | None = None
         self.progress: Progress | None = None  # once an open order has said all its text
-        self._script = script.lines(speak, engine.split)
+        self._script = script.lines(speak, script.splitter(engine, speak))
         self._segment: Segment | None = None
         self._earlier_segments = after.segments
         self._sentence_pause = after.sentence_pause  # owed, should another segment follow
@@ -67,6 +68,7 @@ class Speaking:
         if self.row is None:
             self.row = self._engine.open(self._segment)
         self.is_prefilled = self._engine.prefill(self.row)
+        self.listener.served(0, now)
         if self.is_prefilled and self.speak.timed:
             self._untimed_from = self._position
             if isinstance(self._engine, WordTimer) and (spans := self._engine.word_times(self.row)):
@@ -94,6 +96,8 @@ class Speaking:
             raise ArithmeticError(output.failure)
         self._emit(output.audio if isinstance(output.audio, bytes) else to_pcm(output.audio), now)
         self._capped |= output.capped
+        if self._is_all_at_once:
+            self.listener.has_audio_made = len(output.audio) > 0 and not output.finished
         if output.finished:
             self.close_row()
             if self._untimed_from is not None:
@@ -141,6 +145,8 @@ class Speaking:
                 temperature=speak.temperature,
                 top_k=speak.top_k,
                 clone=self.clone,
+                mix=speak.mix,
+                speed=speak.speed,
             )
 
     def _finish(self, owed_pause: float) -> None:
@@ -187,4 +193,5 @@ class Speaking:
         self._fingerprint = None
 
     def _bytes_in(self, seconds: float) -> int:
-        return round(seconds * self._rate) * SAMPLE_BYTES
+        """Pauses and `max_steps` are given at speed 1, and change with the speech."""
+        return round(seconds / self.speak.speed * self._rate) * SAMPLE_BYTES

@@ -11,7 +11,7 @@ from mynah_cluster.frontdoor.request import parse
 from mynah_cluster.text.reader import Reader
 from mynah_cluster.wire.messages import End, Reason
 from mynah_cluster.worker.alone import reports_alone
-from tests.support.fake_engine import Distinct, Pausing, card
+from tests.support.fake_engine import AllAtOnce, Distinct, Pausing, card
 from tests.support.speech import speak
 
 PARTS = [
@@ -40,7 +40,7 @@ def dictation(**options):
     return Dictation(speak(""), Reader("en"), **options)
 
 
-@pytest.mark.parametrize("engine", [Distinct, Pausing])
+@pytest.mark.parametrize("engine", [Distinct, Pausing, AllAtOnce])
 @pytest.mark.parametrize("seed", range(150))
 def test_however_a_text_is_cut_and_whenever_it_is_spoken_it_sounds_like_the_whole(seed, engine):
     rng = random.Random(seed)

@@ -16,7 +16,7 @@ def test_a_model_that_is_starting_holds_up_no_other(has_default, model):
 
 
 @pytest.mark.parametrize(
-    ("has_default", "model"), [(True, "late"), (False, None), (False, "tts-1")]
+    ("has_default", "model"), [(True, "late"), (True, "x"), (False, None), (False, "tts-1")]
 )
 def test_no_other_model_stands_in_for_one_that_is_starting(has_default, model):
     with pytest.raises(RequestError, match="still starting"):

@@ -11,7 +11,7 @@ from mynah_cluster.frontdoor.playback import Playback
 from mynah_cluster.frontdoor.stream import Stream
 from mynah_cluster.wire.messages import Credit, End, Reason, Speak
 from mynah_cluster.worker.replica import Replica
-from tests.support.fake_engine import Distinct, Pausing
+from tests.support.fake_engine import AllAtOnce, Distinct, Pausing
 from tests.support.speech import speak
 
 
@@ -76,7 +76,7 @@ def heard(order, wire, after_each_read=lambda: None, words=None):
     return asyncio.run(asyncio.wait_for(read_all(), 60))
 
 
-@pytest.mark.parametrize("engine", [Distinct, Pausing])
+@pytest.mark.parametrize("engine", [Distinct, Pausing, AllAtOnce])
 @pytest.mark.parametrize("seed", range(60))
 def test_whatever_is_lost_or_parked_the_reader_gets_the_same_audio_and_end(seed, engine):
     rng = random.Random(seed)

@@ -15,7 +15,7 @@ def card(name="fake/model", languages=("en",), voices=("ann", "bob"), default_vo
         name=name,
         sample_rate=1000,
         languages=languages,
-        voices=tuple(map(Voice, voices)),
+        voices=tuple(each if isinstance(each, Voice) else Voice(each) for each in voices),
         default_voice=default_voice,
         parameters=("temperature",),
         precision="f32",
@@ -108,3 +108,59 @@ class Pausing(Distinct):
 
     def split(self, text, language=None):
         return filter(None, map(str.strip, re.split(r"(?<=\.)|\n\n", text)))
+
+
+_SPOKEN = {"af_heart": "en-US", "af_alloy": "en-US", "af_sky": "en-US", "bf_emma": "en-GB"}
+_SPOKEN |= {"bm_fable": "en-GB", "ef_dora": "es", "jf_alpha": "ja", "pf_dora": "pt-BR"}
+
+
+class AllAtOnce(Distinct):
+    """Like Kokoro: a word is 0.5 s of audio, and takes five steps of 20 ms.
+
+    No audio comes until all of a segment's is made, and then a word's a step.
+    A request's first segments have at most one, two and three words.
+    """
+
+    widest_batch = 1
+    card = card(
+        "kokoro/fake",
+        ("en-US", "en-GB", "es", "pt-BR"),
+        [Voice(name, language=language) for name, language in _SPOKEN.items()],
+        missing_extras=("ja",),
+        mixes_voices=True,
+        own_speeds=(0.5, 2.0),
+    )
+
+    def __init__(self):
+        super().__init__()
+        self.segments = []
+
+    def split_ramped(self, text, language, earlier):
+        for sentence in self.split(text):
+            words = sentence.split()
+            while words:
+                count = earlier + 1 if earlier < 3 else len(words)
+                yield " ".join(words[:count])
+                words, earlier = words[count:], earlier + 1
+
+    def open(self, segment):
+        self.segments.append(segment)
+        return super().open(segment)
+
+    def prefill(self, row):
+        row.unread = 5 * len(row.words)
+        return True
+
+    def word_times(self, row):
+        length = 0.5 / row.segment.speed
+        return [(n * length, (n + 1) * length) for n in range(len(row.words))]
+
+    def step(self, rows):
+        (row,) = rows
+        self.batches.append([row.segment.seed])
+        if row.unread:
+            self.now, row.unread = self.now + 0.02, row.unread - 1
+        if row.unread:
+            return [Output(np.zeros(0, np.float32))]
+        row.words.pop()
+        return [Output(np.resize(self._sound(row), round(500 / row.segment.speed)), not row.words)]

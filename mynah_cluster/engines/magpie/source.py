@@ -11,7 +11,7 @@ from mynah_cluster.engines.magpie.archive import Archive
 from mynah_cluster.engines.magpie.convert import convert
 from mynah_cluster.engines.magpie.releases import CODEC, MODEL, NAME
 from mynah_cluster.engines.magpie.text import extras
-from mynah_cluster.engines.seam import Listing, ModelOptions, PreparedModel
+from mynah_cluster.engines.seam import Listing, ModelOptions, PreparedModel, refuse_mixed
 from mynah_cluster.errors import ModelError, quoted
 
 _ARCHIVES = "[!.]*.nemo"  # macOS leaves a hidden ._name beside each file that it copies
@@ -27,6 +27,7 @@ def recognises(path: Path) -> bool:
 
 
 def prepare_local(path: Path, options: ModelOptions) -> PreparedModel:
+    refuse_mixed(options, "Magpie")
     if path.is_file():
         raise ModelError(f"{path} is one archive; name the folder that holds Magpie and its codec")
     archives = [Archive.open(each) for each in sorted(path.glob(_ARCHIVES))]
@@ -36,6 +37,7 @@ def prepare_local(path: Path, options: ModelOptions) -> PreparedModel:
 
 
 def prepare_named(name: str, options: ModelOptions) -> PreparedModel:
+    refuse_mixed(options, "Magpie")
     if name in releases.RELEASES.values() and name != NAME:
         raise ModelError(f"magpie/{name} is not served: it has another architecture than {NAME}")
     if name != NAME:

@@ -14,7 +14,7 @@ from mynah_cluster.engines.pocket.releases import (
     Release,
 )
 from mynah_cluster.engines.pocket.settings import Config
-from mynah_cluster.engines.seam import Listing, ModelOptions, PreparedModel
+from mynah_cluster.engines.seam import Listing, ModelOptions, PreparedModel, refuse_mixed
 from mynah_cluster.errors import HubError, ModelError, quoted
 
 log = logging.getLogger(__name__)
@@ -37,10 +37,12 @@ def recognises(path: Path) -> bool:
 
 
 def prepare_local(path: Path, options: ModelOptions) -> PreparedModel:
+    refuse_mixed(options, "Pocket")
     return convert(folder.read_folder(path), options)
 
 
 def prepare_named(name: str, options: ModelOptions) -> PreparedModel:
+    refuse_mixed(options, "Pocket")
     if name in OTHER_ARCHITECTURES:
         raise ModelError(f"pocket/{name} is not served: it has another sampling head")
     if name not in RELEASES:

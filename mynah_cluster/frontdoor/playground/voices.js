@@ -31,7 +31,11 @@ export function showVoices(models, listing, wanted, onDelete) {
 }
 
 function optionGroup([label, voices]) {
-  return element("optgroup", { label }, ...voices.map(({ id, name }) => new Option(name, id)));
+  // A language is shown only where it tells the voices apart.
+  const differ = new Set(voices.map(({ language }) => language)).size > 1;
+  const option = ({ id, name, language }) =>
+    new Option(differ && language ? `${name} (${language})` : name, id);
+  return element("optgroup", { label }, ...voices.map(option));
 }
 
 function cloneRow({ id, name }, onDelete) {
