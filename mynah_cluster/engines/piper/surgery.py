@@ -51,6 +51,8 @@ def cut(model: ModelProto) -> tuple[Layout, dict[str, ModelProto]]:
         rename(graph, {draw.output[0]: name})
 
     decoder = downstream(graph.node, PRIOR_NOISE)
+    if not graph.output or not upstream(decoder, [graph.output[0].name], stop_at=()):
+        raise ValueError("its output is not made from the prior")
     signals = [PRIOR_NOISE, *_cut_points(decoder), graph.output[0].name]
     # Whatever the decoder reads but does not make: the prior, the mask, the speaker's embedding.
     made = {name for node in decoder for name in node.output} | {PRIOR_NOISE}
@@ -100,13 +102,16 @@ def _measure(model: ModelProto, file: str, signal: str, rate: int) -> tuple[Stag
     for node in downstream(model.graph.node, signal):
         inputs = [reaches[name] for name in node.input if name in reaches]
         reach = max(inputs, key=lambda each: each.frames)
-        if node.op_type in ("Conv", "ConvTranspose") and node.input[1] in shapes:
-            macs += math.prod(shapes[node.input[1]]) * reach.rate
-            reach = _through_convolution(reach, node, kernel=shapes[node.input[1]][-1])
+        if node.op_type in ("Conv", "ConvTranspose"):
+            shape = shapes.get(node.input[1], ())  # none, where the graph computes its weights
+            macs += math.prod(shape) * reach.rate
+            local &= bool(shape)
+            reach = _through_convolution(reach, node, kernel=shape[-1] if shape else 1)
         elif node.op_type not in _POINTWISE:
             local = False
         reaches.update(dict.fromkeys(node.output, reach))
-    last = reaches[model.graph.output[0].name]
+    if (last := reaches.get(model.graph.output[0].name)) is None:
+        raise ValueError("its upsamplings are not in one chain")
     return Stage(file, signal, rate, math.ceil(last.frames) if local else None, macs), last.rate
 
 
