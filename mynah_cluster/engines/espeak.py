@@ -1,17 +1,41 @@
-"""espeak-ng, as `piper-tts` bundles it. The only module that imports that GPL package."""
+"""The phonemisers of `piper-tts` and its espeak-ng. The only module to import that GPL package."""
 
+import logging
 import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from pathlib import Path
+from typing import Any
 
-from piper import espeakbridge
+from piper import PiperConfig, PiperVoice, espeakbridge
 from piper.phonemize_espeak import ESPEAK_DATA_DIR
 
 # espeak has one current voice for the whole process, and every engine in it sets its own.
-LOCK = threading.Lock()
+_LOCK = threading.Lock()
 
 _LANGUAGE_SWITCH = re.compile(r"\([^)]*\)")
+
+# It would log the characters of users' text that a voice lacks.
+logging.getLogger("piper").setLevel(logging.ERROR)
+
+
+class PiperFrontEnd:
+    """Piper's own way from text to ids, for the voice that a config file describes."""
+
+    def __init__(self, config: Mapping[str, Any], download_folder: Path) -> None:
+        parsed = PiperConfig.from_dict(dict(config))
+        self._voice = PiperVoice(session=None, config=parsed, download_dir=download_folder)
+        self.kind: str = parsed.phoneme_type.value  # such as "espeak", "text" or "pinyin"
+        self.id_map: Mapping[str, Sequence[int]] = parsed.phoneme_id_map
+
+    def sentences(self, text: str) -> list[list[str]]:
+        """Each sentence's phonemes."""
+        with _LOCK:
+            return self._voice.phonemize(text)
+
+    def ids(self, phonemes: list[str]) -> list[int]:
+        return self._voice.phonemes_to_ids(phonemes)
 
 
 def ipa(texts: Iterable[str], voice: str) -> list[str]:
@@ -20,7 +44,7 @@ def ipa(texts: Iterable[str], voice: str) -> list[str]:
     The caller keeps out what espeak takes as markup ("[[") and long runs of initials, which
     crash it.
     """
-    with LOCK:
+    with _LOCK:
         _initialize()
         espeakbridge.set_voice(voice)
         clauses = [espeakbridge.get_phonemes(text) for text in texts]

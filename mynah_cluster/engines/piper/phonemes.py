@@ -1,14 +1,12 @@
-"""Text to phoneme ids. The only module that imports `piper-tts`, which is under the GPL."""
+"""Text to a Piper voice's phoneme ids."""
 
-import logging
 import re
 from collections.abc import Mapping
 from itertools import accumulate
 from typing import Any
 
-from piper import PhonemeType, PiperConfig, PiperVoice
-
 from mynah_cluster.engines import cache
+from mynah_cluster.engines.espeak import PiperFrontEnd
 from mynah_cluster.engines.piper.punctuation import with_audible_pauses, with_firm_pauses
 from mynah_cluster.engines.piper.words import phoneme_ranges
 from mynah_cluster.errors import ModelError, first_line
@@ -16,17 +14,15 @@ from mynah_cluster.errors import ModelError, first_line
 _EXTRAS = {"pinyin": "zh", "japanese": "ja", "thai": "th"}
 _RAW_PHONEMES = re.compile(r"\[(?=\[)")
 
-# It would log the characters of users' text that a voice lacks.
-logging.getLogger("piper").setLevel(logging.ERROR)
-
 
 class Phonemizer:
+    """Gives one voice's phonemes and ids for a text, and the places of its words."""
+
     def __init__(self, config: Mapping[str, Any]) -> None:
         """Raises ModelError unless this voice's language can be phonemised here."""
         kind = config.get("phoneme_type", "espeak")
         try:
-            parsed = PiperConfig.from_dict(dict(config))
-            self._voice = PiperVoice(session=None, config=parsed, download_dir=cache.root())
+            self._front_end = PiperFrontEnd(config, cache.root())
             self.ids("a")
         except ImportError:
             raise ModelError(
@@ -40,24 +36,23 @@ class Phonemizer:
 
     def phonemes(self, text: str) -> list[str]:
         """One utterance, even where espeak sees a sentence end that is none, as after "Dr."."""
-        if self._voice.config.phoneme_type == PhonemeType.ESPEAK:
+        if self._front_end.kind == "espeak":
             return with_firm_pauses(self._phonemized(with_audible_pauses(text)))
         return self._phonemized(text)
 
     def _phonemized(self, text: str) -> list[str]:
         # Piper reads [[this]] as raw phonemes, but a user's text is text.
-        sentences = self._voice.phonemize(_RAW_PHONEMES.sub("[ ", text))
+        sentences = self._front_end.sentences(_RAW_PHONEMES.sub("[ ", text))
         return [phoneme for sentence in sentences for phoneme in (" ", *sentence)][1:]
 
     def ids(self, text: str) -> list[int]:
-        return self._voice.phonemes_to_ids(self.phonemes(text))
+        return self._front_end.ids(self.phonemes(text))
 
     def word_ids(self, text: str) -> list[range] | None:
         """The places in `ids(text)` of each of its words. None if ids are laid out otherwise."""
-        config = self._voice.config
-        if config.phoneme_type not in (PhonemeType.ESPEAK, PhonemeType.TEXT):
+        if self._front_end.kind not in ("espeak", "text"):
             return None
-        phonemes, table = self.phonemes(text), config.phoneme_id_map
+        phonemes, table = self.phonemes(text), self._front_end.id_map
         # A pad follows the opening id and each phoneme. A phoneme that the voice lacks has no id.
         pad = len(table["_"])
         sizes = (len(table[each]) + pad if each in table else 0 for each in phonemes)
