@@ -268,6 +268,12 @@ components:
         top_k: {type: integer, minimum: 1, maximum: 100000}
         max_steps: {type: integer, minimum: 1, maximum: 10000000, description: The most audio in units of 80 ms}
         instructions: {type: string, description: No model uses it}
+        normalization_options:
+          type: object
+          properties: {normalize: {type: boolean, description: "With the model kokoro, the same as normalize"}}
+        volume_multiplier: {type: number, description: &unsupported Kokoro-FastAPI's; it has no effect}
+        return_download_link: {type: boolean, description: *unsupported}
+        allow_voice_tags: {type: boolean, description: *unsupported}
 
     Voice:
       type: object

@@ -50,6 +50,7 @@ def test_it_has_exactly_the_fields_that_the_parser_reads(fields):
             return super().get(name)
 
     request.parse(Watched(input="Hi"), stream=True)
+    request.parse(Watched(input="Hi", model="kokoro"), stream=True)
     assert read == set(fields)
     assert fields["input"]["maxLength"] == request.MAX_CHARACTERS
     assert fields["response_format"]["enum"] == list(CONTENT_TYPES)
