@@ -46,20 +46,29 @@ def cluster(piper_model):
         yield cluster
 
 
-def test_the_same_audio_through_http_with_noise_off(cluster, piper_graph):
-    actual = from_pcm(cluster.pcm(TEXT, temperature=0, sample_rate=22_050))
+def test_the_same_audio_through_http_with_noise_off(piper_model, piper_graph):
+    with serve("--model", piper_model.card.name, "--precision", "f32") as cluster:
+        actual = from_pcm(cluster.pcm(TEXT, temperature=0, sample_rate=22_050))
     decibels = snr_up_to_gain(actual, reference_audio(piper_graph, TEXT))
     print(f"\nPiper through HTTP: {decibels:.1f} dB")
     assert decibels >= 65
 
 
+def test_the_default_precision_through_http_with_noise_off(cluster, piper_graph):
+    actual = from_pcm(cluster.pcm(TEXT, temperature=0, sample_rate=22_050))
+    assert snr_up_to_gain(actual, reference_audio(piper_graph, TEXT)) >= 40
+
+
+@pytest.mark.parametrize(("precision", "least"), [("f32", 90), (None, 40)])
 @pytest.mark.parametrize("name", ["en_US-ljspeech-medium", "en_GB-cori-high"])
-def test_the_same_floats_with_noise_off(name):
-    actual = speech.run_segment(speech.load(f"piper/{name}"), Segment(TEXT, 0, 0, temperature=0))
+def test_the_same_floats_with_noise_off(name, precision, least):
+    engine = speech.load(f"piper/{name}", precision)
+    assert engine.card.precision == (precision or "mixed")
+    actual = speech.run_segment(engine, Segment(TEXT, 0, 0, temperature=0))
     graph = hub.cached_files("rhasspy/piper-voices", f"**/{name}.onnx")[0]
     decibels = snr_up_to_gain(actual, reference_audio(graph, TEXT))
-    print(f"\n{name}: {decibels:.1f} dB")
-    assert decibels >= 90
+    print(f"\n{name}, {engine.card.precision}: {decibels:.1f} dB")
+    assert decibels >= least
 
 
 def test_windows_with_too_little_context_are_caught(piper_graph, monkeypatch):
@@ -69,7 +78,7 @@ def test_windows_with_too_little_context_are_caught(piper_graph, monkeypatch):
         return plan([replace(stage, context=stage.context // 2) for stage in stages], frames)
 
     monkeypatch.setattr(windows, "plan", planted)
-    actual = speech.run_segment(speech.load(piper_graph), Segment(TEXT, 0, 0, temperature=0))
+    actual = speech.run_segment(speech.load(piper_graph, "f32"), Segment(TEXT, 0, 0, temperature=0))
     assert snr_up_to_gain(actual, reference_audio(piper_graph, TEXT)) < 65
 
 
@@ -108,7 +117,7 @@ def test_a_multi_speaker_voice_exported_from_pipers_own_model(piper_graph, tmp_p
     config = json.loads(piper_graph.with_suffix(".onnx.json").read_text()) | {"num_speakers": 3}
     graph.with_suffix(".onnx.json").write_text(json.dumps(config))
 
-    engine = speech.load(graph)
+    engine = speech.load(graph, "f32")
     assert all(stage.context is not None for stage in engine._layout.stages)
     heard = [speech.run_segment(engine, Segment(TEXT, n, 0, temperature=0)) for n in range(3)]
     for speaker, actual in enumerate(heard):
