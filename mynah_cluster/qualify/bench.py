@@ -49,7 +49,8 @@ class Costs(msgspec.Struct):
 
     ms_an_audio_second: dict[str, float]  # by stage
     # The audio seconds a second that its multiply-adds alone would allow: all at this core's best
-    # rate for f32, and then with the int8 ones at their own, higher, best. None for a GPU's graphs.
+    # rate for f32, and then with the int8 ones at their own, higher, best. None on a GPU, and on
+    # our kernels.
     matmul_limit: float | None
     mixed_matmul_limit: float | None
     private_mb: float

@@ -129,7 +129,9 @@ def main() -> None:
     stages = {stage: 1000 * each / loop.audio for stage, each in seconds.items()}
     memory = psutil.Process().memory_full_info()
     megabytes = memory.uss / 2**20, getattr(memory, "pss", memory.rss) / 2**20
-    plain, mixed = (None, None) if job.model.card.precision == "f16" else _matmul_limits(job)
+    # The count comes from ONNX Runtime's profile of a CPU.
+    is_counted = job.model.card.precision in ("f32", "int8")
+    plain, mixed = _matmul_limits(job) if is_counted else (None, None)
     costs = Costs(stages, plain, mixed, *megabytes)
     print(msgspec.json.encode(costs).decode(), flush=True)
 

@@ -57,7 +57,10 @@ def test_the_lists(cluster):
     assert voices["voices"][2].items() >= {"id": "jean", "name": "jean", "index": 1}.items()
     assert cluster.get(f"/v1/voices?model={POCKET}").json()["default"] == "alba"
     models = cluster.get("/v1/models").json()
-    assert [(m["id"], m["precision"]) for m in models["data"]] == [(PIPER, "f32"), (POCKET, "int8")]
+    assert [(m["id"], m["precision"]) for m in models["data"]] == [
+        (PIPER, "mixed"),
+        (POCKET, "int8"),
+    ]
     assert cluster.get("/v1/audio/models").json() == {"models": models["data"]}
     assert cluster.get(f"/v1/models/{POCKET}").json() == models["data"][1]
     assert [model["weights"] for model in models["data"]] == ["released", "stand-in"]
