@@ -10,7 +10,7 @@ import pytest
 from mynah_cluster.runtime import backend, layers
 from mynah_cluster.runtime.backend import Feed, Stream, finished
 from mynah_cluster.runtime.graph import Graph
-from mynah_cluster.runtime.kernels import tiles
+from mynah_cluster.runtime.kernels import selection, tiles
 from tests.support import twin
 from tests.support.speech import snr
 
@@ -58,6 +58,7 @@ def on(request, tmp_path, monkeypatch):
         if request.param not in {tile.name for tile in tiles.runnable()}:
             pytest.skip(f"this CPU cannot run the {request.param} tile")
         monkeypatch.setenv("MYNAH_TILE", request.param)
+        monkeypatch.setattr(selection, "LEAST_INTEGER_MACS", 0)
     return Builder(request.param, tmp_path)
 
 
@@ -117,6 +118,9 @@ def convolutions(on):
             weight, dilation = on.weight(columns, inputs, taps), 1 if kind == "one" else dilation
             y = layers.conv(x, weight, bias, dilation=dilation)
         outputs[f"{kind}{number}"] = y * on.weight(columns) + 0.5
+    deep = layers.sequence("deep", int(rng.integers(129, 200)))
+    outputs["deep"] = layers.conv(deep, on.weight(21, deep.channels, 3), dilation=2)
+    outputs["deep up"] = layers.conv_transpose(deep, on.weight(deep.channels, 64, 4), stride=2)
     return Graph(**outputs)
 
 
@@ -218,21 +222,21 @@ def test_norms_over_a_whole_segment_in_slices_that_can_be_interleaved(on, monkey
     assert slices > 20 or on.precision == "f32"
 
 
-@pytest.mark.parametrize("taps", [1, 11])
-def test_no_integer_sum_overflows_and_quiet_input_keeps_its_precision(on, taps):
+@pytest.mark.parametrize(("taps", "rate", "channels"), [(5, 1, 96), (5, 1, 160), (11, 64, 96)])
+def test_no_sum_overflows_and_quiet_input_keeps_its_precision(on, taps, rate, channels):
     """A sum is largest where the input is a multiple of the weights."""
-    x = layers.sequence("x", 96, rate=64)
-    spike = np.zeros((1, 96, taps), np.float32)
+    x = layers.sequence("x", channels, rate)
+    spike = np.zeros((1, channels, taps), np.float32)
     spike[0, 0] = 1
-    weight = np.concatenate([np.ones((62, 96, taps), np.float32), spike, -spike])
+    weight = np.concatenate([np.ones((62, channels, taps), np.float32), spike, -spike])
     graph = Graph(y=layers.conv(x, weight))
     program = on.program(graph)
-    for row in (np.ones(96), np.eye(96)[0]):
+    for row in (np.ones(channels), np.eye(channels)[0]):
         for signs in ([1, 1], [1, -1]):
             for size in (1e-9, -1, 1e9):
                 inputs = {"x": np.float32(np.tile(np.outer(signs, row) * size, (96, 1)))}
                 on.check(graph, inputs, whole(program, inputs), least=45)
-    assert not whole(program, {"x": np.zeros((64, 96), np.float32)})["y"].any()
+    assert not whole(program, {"x": np.zeros((64, channels), np.float32)})["y"].any()
 
 
 def test_a_feed_of_the_wrong_shape_never_reaches_a_kernel(on):

@@ -145,7 +145,7 @@ def _write_kernels(path: Path, graphs: Path, layout: Layout, folder: Path) -> No
     try:
         graph = model.decoder(layout, surgery.cut(subgraphs.read(path))[1], example)
         backend.compiler("mixed").compile_graph(graph, folder / DECODER)
-        # The importer takes some things on trust, such as what a Shape node is for.
+        # A voice of an unforeseen form must never be spoken wrongly.
         ours, published = (
             np.concatenate([output.audio for output in decoder.steps(example)])
             for decoder in (StreamingDecoder(folder, layout, 1), WindowedDecoder(graphs, layout))

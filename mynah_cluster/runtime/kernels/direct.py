@@ -1,7 +1,7 @@
 """Convolution as a sum over taps, with the operators before and after it fused in."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,8 @@ from mynah_cluster.runtime.kernels.context import Context, Kernel, Table
 from mynah_cluster.runtime.kernels.convolution import Convolution
 from mynah_cluster.runtime.kernels.layout import Field, aligned
 from mynah_cluster.runtime.kernels.matmul import Matmul
+
+_DEEP = 128  # with so many channels, ending a sum after each tap costs little
 
 
 @dataclass(kw_only=True)
@@ -105,14 +107,14 @@ class DirectKernel(ConvKernel):
     """A matrix product with an outer loop over the taps. A block's activations share one scale."""
 
     def write(self, context: Context, scratch: Pointer, share: Value, shares: Value) -> None:
-        code, window = context.code, self.window
+        code, window, matmul = context.code, self.window, self._matmul
         weights, first_taps = self._packed()
         room = (
             (aligned(self.block, self.tile.rows) - 1) * window.stride + window.span
         ) * self.depth
         inputs = operands = self.reserve(scratch, room)
         if self.tile.is_integer:
-            operands = self.reserve(scratch, room, self._matmul.element)
+            operands = self.reserve(scratch, room, matmul.element)
         sums = self.reserve(scratch, aligned(self.block, self.tile.rows) * self.tile.width)
         unit = self.reserve(scratch, 1)
 
@@ -124,9 +126,12 @@ class DirectKernel(ConvKernel):
                 context.call(self.quantise, inputs, operands, unit, rows)
             for at in code.range(begin, end):
                 tap = (context.address(first_taps).to(INT) + at).load().cast("sext", LONG)
-                panel = context.address(weights).to(BYTE) + at * self._matmul.panel_bytes
-                x = operands + tap * self._matmul.tap_stride
-                context.call(self._matmul.multiply, x, panel, sums, count)
+                panel = context.address(weights).to(BYTE) + at * (self._parts * matmul.panel_bytes)
+                x = operands + tap * matmul.tap_stride
+                context.call(matmul.multiply, x, panel, sums, count)
+                for part in code.range(1, self._parts) if self._parts > 1 else ():
+                    own = x + part * matmul.tap_stride, panel + part * matmul.panel_bytes
+                    context.call(replace(matmul, adds=True).multiply, *own, sums, count)
                 context.call(self.finish, sums, unit, first, count, at)
                 context.call(self.measure, first, count, at)
 
@@ -161,13 +166,21 @@ class DirectKernel(ConvKernel):
     def _all_taps(self) -> int:
         return int(self.conv.weight.shape[1])
 
+    @property
+    def _parts(self) -> int:
+        """The integer sums that make one result. A shorter sum leaves its operands more bits."""
+        return self._taps[1] if self.tile.is_integer and self.depth >= _DEEP else 1
+
     @cached_property
     def _matmul(self) -> Matmul:
         strides = self.window.stride * self.depth, self.conv.dilation * self.depth
-        return Matmul(self.tile, self.depth, self._taps[1], *strides, self.tile.width)
+        return Matmul(
+            self.tile, self.depth, self._taps[1] // self._parts, *strides, self.tile.width
+        )
 
     def _packed(self) -> tuple[Table, Table]:
         firsts, count = self._taps
         used = [x[:, at : at + count] for x, at in zip(self._by_panel(), firsts, strict=True)]
-        packed = self._matmul.pack(np.stack(used).reshape(self.panels, self.tile.width, -1))
+        parts = np.stack(used).reshape(self.panels, self.tile.width, self._parts, -1).swapaxes(1, 2)
+        packed = self._matmul.pack(parts.reshape(-1, *parts.shape[2:]))
         return Table(packed), Table(firsts.astype(np.int32))

@@ -47,6 +47,7 @@ class Matmul:
     tap_stride: int
     result_stride: int
     activation_norm: float = 46_000
+    adds: bool = False  # whether the products are added to what the result holds
 
     @property
     def element(self) -> Type:
@@ -106,13 +107,17 @@ class Matmul:
                         ahead.value += pace
                         line = weights + (word + turn) * tile.width
                         self._accumulate(code, sums, inputs + word + turn, row_stride, line)
-            for column in range(tile.vectors):
-                scale = (panel + column * tile.lanes).load(tile.lanes)
-                for offset in range(tile.rows):
-                    total = sums[offset][column].value
-                    total = total.cast("sitofp", scale.type) * scale if tile.is_integer else total
-                    place = result + row * self.result_stride
-                    (place + (offset * self.result_stride + column * tile.lanes)).store(total)
+            self._store(sums, panel, result + row * self.result_stride)
+
+    def _store(self, sums: list[list[Variable]], scales: Pointer, result: Pointer) -> None:
+        lanes = self.tile.lanes
+        for column in range(self.tile.vectors):
+            scale = (scales + column * lanes).load(lanes)
+            for row, totals in enumerate(sums):
+                total = totals[column].value
+                total = total.cast("sitofp", scale.type) * scale if self.tile.is_integer else total
+                place = result + (row * self.result_stride + column * lanes)
+                place.store(total + place.load(lanes) if self.adds else total)
 
     def _accumulate(
         self, code: Code, sums: list[list[Variable]], x: Pointer, stride: int, weights: Pointer

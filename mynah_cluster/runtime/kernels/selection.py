@@ -19,6 +19,8 @@ from mynah_cluster.runtime.kernels.pointwise import ChannelMeanKernel, MapKernel
 from mynah_cluster.runtime.kernels.tiles import Tile
 from mynah_cluster.runtime.windows import window_of
 
+# A layer with fewer multiply-adds a frame would gain no time from integers, and only lose precision.
+LEAST_INTEGER_MACS = 65_000
 _PASS = 45  # reading or writing a value, with the arithmetic that is fused there
 _TRANSFORM = 22  # one value of a tile, either way
 _FETCH = 25  # a weight, from memory
@@ -51,7 +53,8 @@ def select(
 def _convolution(step: Step, tile: Tile, stored: Set[Tensor], frames: int) -> Kernel:
     conv = restated(step.anchor)
     (columns, taps, channels), window = conv.weight.shape, conv.window
-    tile = tile.fitted(columns, conv.precise)
+    is_cheap = conv.weight.size * max(1, step.anchor.rate) < LEAST_INTEGER_MACS * window.spread
+    tile = tile.fitted(columns, conv.precise or is_cheap)
     steps = max(1, frames * step.anchor.rate // window.spread)
     passes = _PASS * (channels * window.stride + columns)
 
