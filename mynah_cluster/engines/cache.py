@@ -5,7 +5,10 @@ import inspect
 import json
 import os
 import shutil
+import time
 from collections.abc import Callable
+from contextlib import suppress
+from importlib.resources import files
 from pathlib import Path
 from types import ModuleType
 
@@ -13,9 +16,12 @@ import numpy as np
 from filelock import FileLock
 
 from mynah_cluster.errors import MynahError
+from mynah_cluster.host.memory import release_freed_memory
 from mynah_cluster.paths import expanded
 
 _MANIFEST = "manifest.json"
+_LARGE_FILE_BYTES = 32 << 20
+_SETTLED_SECONDS = 2
 
 
 def root() -> Path:
@@ -29,12 +35,16 @@ def digest(*parts: object) -> str:
     total = hashlib.sha256()
     for part in parts:
         if isinstance(part, Path):
-            with part.open("rb") as file:
-                part = hashlib.file_digest(file, "sha256").hexdigest()
+            part = _content_digest(part)
         elif isinstance(part, ModuleType):
             part = inspect.getsource(part)
         total.update(repr(part).encode() + b"\0")
     return total.hexdigest()[:20]
+
+
+def sources(package: str, *modules: str) -> list[Path]:
+    """The files of some modules, for a key that must not import them."""
+    return [Path(str(files(package) / f"{module}.py")) for module in modules]
 
 
 def entry(name: str, build: Callable[[Path], None]) -> Path:
@@ -66,6 +76,25 @@ def save_array(path: Path, array: np.ndarray) -> None:
         file.write(array.data)
 
 
+def _content_digest(path: Path) -> str:
+    """That of a large file is kept, so that a start need not read the weights."""
+    status = path.stat()
+    # No program can change a file and keep its ctime.
+    stamp = f"{status.st_dev}-{status.st_ino}-{status.st_size}-{status.st_ctime_ns}"
+    record, is_large = root() / ".digests" / stamp, status.st_size >= _LARGE_FILE_BYTES
+    with suppress(OSError):
+        if is_large and len(kept := record.read_text()) == 64:
+            return kept
+    with path.open("rb") as file:
+        found = hashlib.file_digest(file, "sha256").hexdigest()
+    # A coarse clock could give a write that is still to come the same ctime.
+    if is_large and time.time() - status.st_ctime > _SETTLED_SECONDS:
+        with suppress(OSError):
+            record.parent.mkdir(parents=True, exist_ok=True)
+            record.write_text(found)
+    return found
+
+
 def _build_then_rename(build: Callable[[Path], None], partial: Path, folder: Path) -> None:
     partial.mkdir()
     try:
@@ -77,6 +106,7 @@ def _build_then_rename(build: Callable[[Path], None], partial: Path, folder: Pat
         partial.rename(folder)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+        release_freed_memory()
 
 
 def _is_whole(folder: Path) -> bool:

@@ -24,7 +24,6 @@ class Source(Protocol):
     """An engine's `source` module. Workers never import it, nor the libraries that it needs."""
 
     def listings(self, everything: bool) -> list[Listing]: ...
-    def recognises(self, path: Path) -> bool: ...
     def prepare_named(self, name: str, options: ModelOptions) -> PreparedModel: ...
     def prepare_local(self, path: Path, options: ModelOptions) -> PreparedModel: ...
 
@@ -56,9 +55,9 @@ def prepare(model: str | None, options: ModelOptions) -> PreparedModel:
 def _prepare(model: str, options: ModelOptions) -> PreparedModel:
     path = expanded(model)
     try:
-        for source in map(_source, _ENGINES):
-            if source.recognises(path):
-                return source.prepare_local(path, options)
+        for engine in _ENGINES:
+            if import_module(f"{__package__}.{engine}.detection").recognises(path):
+                return _source(engine).prepare_local(path, options)
     except OSError as error:
         raise ModelError(f"cannot read {error.filename or path}: {error.strerror}") from None
 

@@ -70,6 +70,7 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
             "control_socket_disable": True,  # every instance of a user would share its path
             "loglevel": "warning",
             "on_starting": lambda _: logs.adopt("gunicorn.error"),
+            "when_ready": lambda _: self.parent.beat(),  # its main loop first sleeps for a second
             "post_fork": self._count_restarts,
         }
         for name, value in options.items():

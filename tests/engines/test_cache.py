@@ -27,6 +27,22 @@ def test_an_entry_is_built_once_and_again_if_it_is_cut_short():
     assert (cache.entry("e", build) / "graph").read_text() == "whole"
 
 
+def test_a_large_files_digest_is_kept_until_the_file_changes(root, tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "_LARGE_FILE_BYTES", 1)
+    (weights := tmp_path / "weights").write_bytes(b"one")
+    first, before = cache.digest(weights), weights.stat()
+    assert not root.exists()  # as it has only just been written
+    monkeypatch.setattr(cache, "_SETTLED_SECONDS", -1)
+    assert cache.digest(weights) == first
+    with monkeypatch.context() as patch:
+        patch.delattr(cache.hashlib, "file_digest")
+        assert cache.digest(weights) == first
+    while weights.stat().st_ctime_ns == before.st_ctime_ns:
+        weights.write_bytes(b"two")
+        os.utime(weights, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert cache.digest(weights) != first
+
+
 def test_what_a_killed_conversion_left_is_cleared(root):
     (root / "other.partial").mkdir(parents=True)
     cache.entry("e", lambda folder: None)

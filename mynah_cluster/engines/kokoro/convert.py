@@ -2,8 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -11,22 +10,20 @@ from typing import Annotated
 import msgspec
 import numpy as np
 from msgspec import Meta, Struct
-from onnx import ModelProto
 
 from mynah_cluster import __version__
 from mynah_cluster.catalog import ModelCard, Precision
 from mynah_cluster.engines import cache
-from mynah_cluster.engines.kokoro import model, phonemes, settings, surgery
+from mynah_cluster.engines.kokoro import phonemes
 from mynah_cluster.engines.kokoro import voices as voice_files
-from mynah_cluster.engines.kokoro.settings import DECODER, SAMPLE_RATE, STYLES, Settings
+from mynah_cluster.engines.kokoro.settings import SAMPLE_RATE, STYLES, SYMBOLS, Settings
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.errors import ModelError
-from mynah_cluster.runtime import backend
-from mynah_cluster.runtime.onnx import sessions, subgraphs
+from mynah_cluster.runtime import backend, onnx
+from mynah_cluster.runtime.onnx import sessions
 
 OWN_SPEEDS = (0.5, 2.0)
 SENTENCE_PAUSE = 0.22  # beyond the gap that a segment keeps
-_SYMBOLS = "symbols.txt"
 
 log = logging.getLogger(__name__)
 
@@ -57,13 +54,13 @@ def convert(
         return cache.entry(f"kokoro-{part}-{cache.digest(*depends_on)}", build)
 
     styles = cached("voices", partial(_write_styles, voices), voice_files, *voices.values())
-    common = cache.digest(graph, settings, surgery)
-    runtime = subgraphs, sessions, sessions.runtime_identity()
+    common = cache.digest(graph, *cache.sources(__package__, "build", "settings", "surgery"))
+    runtime = *cache.sources(onnx.__name__, "sessions", "subgraphs"), sessions.runtime_identity()
     encoder = cached("encoder", partial(_write_encoder, graph), common, *runtime)
-    if (largest := max(vocabulary.values())) >= (symbols := int((encoder / _SYMBOLS).read_text())):
+    if (largest := max(vocabulary.values())) >= (symbols := int((encoder / SYMBOLS).read_text())):
         raise ModelError(f"{tokenizer} has ids up to {largest}, but {graph} has {symbols} symbols")
-    identity = backend.compiler(precision).identity()
-    decoder = cached(precision, partial(_write_decoder, graph, precision), common, model, identity)
+    recipe = *cache.sources(__package__, "model"), backend.compiler(precision).identity()
+    decoder = cached(precision, partial(_write_decoder, graph, precision), common, *recipe)
     tables = cached("phonemes", phonemes.write_tables, phonemes.identity())
 
     described, default = voice_files.described(list(voices)), voice_files.default(list(voices))
@@ -100,28 +97,14 @@ def _write_styles(voices: Mapping[str, Path], folder: Path) -> None:
     cache.save_array(folder / STYLES, np.stack([voice_files.read(x) for x in voices.values()]))
 
 
-def _write_encoder(path: Path, folder: Path) -> None:
-    with _published(path) as published:
-        for name, stage in surgery.encoder_stages(published):
-            subgraphs.compile_part(stage, folder / f"{name}.onnx")
-        (folder / _SYMBOLS).write_text(str(surgery.symbol_count(published)))
+# Importing `onnx` takes most of a second, which a start from the cache need not wait.
+def _write_encoder(graph: Path, folder: Path) -> None:
+    from mynah_cluster.engines.kokoro import build
+
+    build.write_encoder(graph, folder)
 
 
-def _write_decoder(path: Path, precision: Precision, folder: Path) -> None:
-    log.info("compiling Kokoro's decoder for this CPU; this happens once")
-    with _published(path) as published:
-        graph = model.decoder(surgery.Weights.of(published))
-    backend.compiler(precision).compile_graph(graph, folder / DECODER)
+def _write_decoder(graph: Path, precision: Precision, folder: Path) -> None:
+    from mynah_cluster.engines.kokoro import build
 
-
-@contextmanager
-def _published(path: Path) -> Iterator[ModelProto]:
-    """The published graph. What is missing from it, or does not fit, becomes a ModelError."""
-    published = subgraphs.read(path)
-    try:
-        yield published
-    except (KeyError, ValueError) as error:
-        why = f"it has no {error}" if isinstance(error, KeyError) else error
-        raise ModelError(
-            f"{path} is not the f32 onnx/model.onnx of onnx-community/Kokoro-82M-v1.0-ONNX: {why}"
-        ) from None
+    build.write_decoder(graph, precision, folder)

@@ -7,6 +7,7 @@ FRAME_SAMPLES = 600
 STFT_SIZE, STFT_HOP = 20, 5
 STYLE_SIZE = 128  # a voice has two such vectors: the decoder's, and then the encoder's
 DECODER = "decoder"
+SYMBOLS = "symbols.txt"  # their number, in the encoder's folder
 STYLES = "styles.npy"
 
 

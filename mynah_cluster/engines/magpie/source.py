@@ -9,12 +9,12 @@ from mynah_cluster.engines import hub
 from mynah_cluster.engines.magpie import releases
 from mynah_cluster.engines.magpie.archive import Archive
 from mynah_cluster.engines.magpie.convert import convert
+from mynah_cluster.engines.magpie.detection import ARCHIVES
+from mynah_cluster.engines.magpie.detection import recognises as recognises
 from mynah_cluster.engines.magpie.releases import CODEC, MODEL, NAME
 from mynah_cluster.engines.magpie.text import extras
 from mynah_cluster.engines.seam import Listing, ModelOptions, PreparedModel, refuse_mixed
 from mynah_cluster.errors import ModelError, quoted
-
-_ARCHIVES = "[!.]*.nemo"  # macOS leaves a hidden ._name beside each file that it copies
 
 
 def listings(everything: bool) -> list[Listing]:
@@ -22,15 +22,11 @@ def listings(everything: bool) -> list[Listing]:
     return [Listing(f"magpie/{NAME}", "multilingual", "12 languages, 5 voices", downloaded)]
 
 
-def recognises(path: Path) -> bool:
-    return path.suffix == ".nemo" if path.is_file() else any(path.glob(_ARCHIVES))
-
-
 def prepare_local(path: Path, options: ModelOptions) -> PreparedModel:
     refuse_mixed(options, "Magpie")
     if path.is_file():
         raise ModelError(f"{path} is one archive; name the folder that holds Magpie and its codec")
-    archives = [Archive.open(each) for each in sorted(path.glob(_ARCHIVES))]
+    archives = [Archive.open(each) for each in sorted(path.glob(ARCHIVES))]
     model = _only(archives, releases.is_model, "Magpie model", MODEL)
     codec = _only(archives, releases.is_codec, "codec", CODEC)
     return _prepare(path.resolve().name, model, codec, options, (path / "STAND-IN").exists())

@@ -8,34 +8,20 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
-import numpy as np
 from msgspec import Meta, Struct
 
 from mynah_cluster import __version__
 from mynah_cluster.catalog import ModelCard, Voice
 from mynah_cluster.engines import cache
 from mynah_cluster.engines.piper import (
-    decoders,
-    encoder,
-    model,
-    planar,
     punctuation,
-    settings,
-    surgery,
-    windows,
 )
-from mynah_cluster.engines.piper.decoders import StreamingDecoder, WindowedDecoder
-from mynah_cluster.engines.piper.encoder import Encoder
 from mynah_cluster.engines.piper.phonemes import Phonemizer
-from mynah_cluster.engines.piper.settings import DECODER, Layout, Scales, Settings
-from mynah_cluster.engines.seam import ModelOptions, PreparedModel, Segment
+from mynah_cluster.engines.piper.settings import LAYOUT, NOT_COVERED, Layout, Scales, Settings
+from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.errors import ModelError
-from mynah_cluster.runtime import backend
-from mynah_cluster.runtime.onnx import importer, sessions, subgraphs
-
-_LAYOUT = "layout.json"
-_NOT_COVERED = "not-covered.txt"
-_TRIAL_IDS, _MOST_TRIAL_ERROR = 32, 0.05
+from mynah_cluster.runtime import backend, onnx
+from mynah_cluster.runtime.onnx import sessions
 
 log = logging.getLogger(__name__)
 
@@ -68,10 +54,11 @@ def convert(name: str, graph: Path, config_path: Path, options: ModelOptions) ->
     document, config = _read_config(config_path)
     if options.precision == "int8":
         log.warning("piper/%s runs in f32: Piper voices have no int8 form", name)
-    recipe = surgery, subgraphs, planar, settings, sessions, sessions.runtime_identity()
-    key = cache.digest(graph, *recipe)
+    recipe = cache.sources(__package__, "build", "planar", "settings", "surgery")
+    recipe += cache.sources(onnx.__name__, "sessions", "subgraphs")
+    key = cache.digest(graph, *recipe, sessions.runtime_identity())
     graphs = cache.entry(f"piper-{key}", partial(_write_graphs, name, graph))
-    layout = msgspec.json.decode((graphs / _LAYOUT).read_bytes(), type=Layout)
+    layout = msgspec.json.decode((graphs / LAYOUT).read_bytes(), type=Layout)
 
     voices = _voices(name, config)
     largest_id = max(max(ids, default=0) for ids in config.phoneme_id_map.values())
@@ -83,7 +70,7 @@ def convert(name: str, graph: Path, config_path: Path, options: ModelOptions) ->
         )
     wants_kernels = options.precision in (None, "mixed")
     kernels = _on_kernels(name, graph, graphs, layout) if wants_kernels else None
-    code = punctuation, encoder, windows
+    code = cache.sources(__package__, "encoder", "punctuation", "windows")
     card = ModelCard(
         name=f"piper/{name}",
         sample_rate=config.audio.sample_rate,
@@ -112,49 +99,31 @@ def _read_config(path: Path) -> tuple[dict[str, Any], _VoiceConfig]:
     return document, config
 
 
-def _write_graphs(name: str, path: Path, folder: Path) -> None:
-    log.info("converting piper/%s for streaming; this happens once", name)
-    published = subgraphs.read(path)
-    try:
-        layout, graphs = surgery.cut(published)
-        for stage in layout.stages:
-            planar.make_planar(graphs[stage.file])
-        for file, graph in graphs.items():
-            subgraphs.compile_part(graph, folder / file)
-    except (ValueError, ModelError) as error:
-        raise ModelError(f"{path} is not a Piper voice: {error}") from None
-    (folder / _LAYOUT).write_bytes(msgspec.json.encode(layout))
-
-
 def _on_kernels(name: str, path: Path, graphs: Path, layout: Layout) -> str | None:
     """The folder of the voice's decoder on our kernels, unless they do not cover its graph."""
-    identity = backend.compiler("mixed").identity()
-    key = cache.digest(graphs.name, model, decoders, importer, identity)
+    recipe = cache.sources(__package__, "decoders", "model") + cache.sources(
+        onnx.__name__, "importer"
+    )
+    key = cache.digest(graphs.name, *recipe, backend.compiler("mixed").identity())
     folder = cache.entry(f"piper-mixed-{key}", partial(_write_kernels, path, graphs, layout))
-    if (refusal := folder / _NOT_COVERED).exists():
+    if (refusal := folder / NOT_COVERED).exists():
         why = refusal.read_text()
         log.warning("piper/%s runs on ONNX Runtime, in f32: our kernels do not cover %s", name, why)
         return None
     return str(folder)
 
 
+# Importing `onnx` takes most of a second, which a start from the cache need not wait.
+def _write_graphs(name: str, path: Path, folder: Path) -> None:
+    from mynah_cluster.engines.piper import build
+
+    build.write_graphs(name, path, folder)
+
+
 def _write_kernels(path: Path, graphs: Path, layout: Layout, folder: Path) -> None:
-    log.info("compiling %s for this CPU; this happens once", path.name)
-    ids = [number % (layout.symbols or 1) for number in range(_TRIAL_IDS)]
-    example, _ = Encoder(graphs, layout, Scales()).encode(ids, Segment("", voice=0, seed=0))
-    try:
-        graph = model.decoder(layout, surgery.cut(subgraphs.read(path))[1], example)
-        backend.compiler("mixed").compile_graph(graph, folder / DECODER)
-        # A voice of an unforeseen form must never be spoken wrongly.
-        ours, published = (
-            np.concatenate([output.audio for output in decoder.steps(example)])
-            for decoder in (StreamingDecoder(folder, layout, 1), WindowedDecoder(graphs, layout))
-        )
-        error = np.linalg.norm(ours - published) if ours.shape == published.shape else math.inf
-        if not error <= _MOST_TRIAL_ERROR * np.linalg.norm(published):
-            raise importer.NotCoveredError("its graph, whose audio they did not reproduce")
-    except importer.NotCoveredError as error:
-        (folder / _NOT_COVERED).write_text(str(error))
+    from mynah_cluster.engines.piper import build
+
+    build.write_kernels(path, graphs, layout, folder)
 
 
 def _voices(name: str, config: _VoiceConfig) -> tuple[Voice, ...]:

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 ENCODER = "encoder.onnx"
 DECODER = "decoder"
+LAYOUT = "layout.json"
+NOT_COVERED = "not-covered.txt"  # why a voice has no decoder on our kernels
 DURATION_NOISE = "duration_noise"
 PRIOR_NOISE = "prior_noise"
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from mynah_cluster.engines import hub
 from mynah_cluster.engines.piper.convert import convert
+from mynah_cluster.engines.piper.detection import graph_at
+from mynah_cluster.engines.piper.detection import recognises as recognises
 from mynah_cluster.engines.seam import Listing, ModelOptions, PreparedModel
 from mynah_cluster.errors import HubError, ModelError, quoted
 
@@ -42,12 +44,8 @@ def listings(everything: bool) -> list[Listing]:
     ]
 
 
-def recognises(path: Path) -> bool:
-    return _graph_at(path) is not None
-
-
 def prepare_local(path: Path, options: ModelOptions) -> PreparedModel:
-    graph = _graph_at(path) or path
+    graph = graph_at(path) or path
     beside = [graph.with_name(f"{graph.name}.json"), graph.with_suffix(".json")]
     config = next(filter(Path.is_file, beside), None)
     if config is None:
@@ -66,13 +64,6 @@ def prepare_named(name: str, options: ModelOptions) -> PreparedModel:
     except hub.MissingFileError:
         raise ModelError(f"the hub has no voice {name} in {_REPO}; {advice}") from None
     return convert(name, hub.fetch(_hub_file(parts, ".onnx")), config, options)
-
-
-def _graph_at(path: Path) -> Path | None:
-    """The .onnx file itself, or the only one in a folder."""
-    graphs = list(path.glob("[!.]*.onnx")) if path.is_dir() else [path]
-    found = len(graphs) == 1 and graphs[0].suffix == ".onnx" and graphs[0].is_file()
-    return graphs[0] if found else None
 
 
 def _hub_file(parts: re.Match[str], suffix: str) -> hub.HubFile:

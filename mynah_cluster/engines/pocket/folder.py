@@ -8,13 +8,13 @@ import yaml
 from msgspec import Struct
 
 from mynah_cluster.engines.pocket.convert import PocketFiles
+from mynah_cluster.engines.pocket.detection import WEIGHTS
 from mynah_cluster.engines.pocket.prompt import TextRules
 from mynah_cluster.engines.pocket.releases import LANGUAGES, Language
 from mynah_cluster.engines.pocket.settings import SAMPLE_RATE, Attention, Config
 from mynah_cluster.engines.pocket.voices import read_voice
 from mynah_cluster.errors import ModelError
 
-WEIGHTS = "model.safetensors"
 # Settings that change the computation without changing a tensor's name, and the value we serve.
 _REQUIRED = {
     "flow_lm.flow.type": "lsd",

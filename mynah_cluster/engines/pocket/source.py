@@ -6,6 +6,7 @@ from pathlib import Path
 from mynah_cluster.engines import hub
 from mynah_cluster.engines.pocket import folder
 from mynah_cluster.engines.pocket.convert import PocketFiles, convert
+from mynah_cluster.engines.pocket.detection import recognises as recognises
 from mynah_cluster.engines.pocket.releases import (
     GATED_REPO,
     OTHER_ARCHITECTURES,
@@ -30,10 +31,6 @@ def listings(everything: bool) -> list[Listing]:
         )
         for name, release in sorted(RELEASES.items())
     ]
-
-
-def recognises(path: Path) -> bool:
-    return (path / folder.WEIGHTS).is_file()
 
 
 def prepare_local(path: Path, options: ModelOptions) -> PreparedModel:

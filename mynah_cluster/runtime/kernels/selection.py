@@ -19,7 +19,7 @@ from mynah_cluster.runtime.kernels.pointwise import ChannelMeanKernel, MapKernel
 from mynah_cluster.runtime.kernels.tiles import Tile
 from mynah_cluster.runtime.windows import window_of
 
-# A layer with fewer multiply-adds a frame would gain no time from integers, and only lose precision.
+# A layer with fewer multiply-adds a frame would gain no time from integers, only lose precision.
 LEAST_INTEGER_MACS = 65_000
 _PASS = 45  # reading or writing a value, with the arithmetic that is fused there
 _TRANSFORM = 22  # one value of a tile, either way

@@ -4,7 +4,6 @@ A graph is optimised once, and saved with its weights already packed for this CP
 worker then maps that file instead of packing a private copy.
 """
 
-import ctypes
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ import onnxruntime
 
 from mynah_cluster.errors import ModelError, first_line
 from mynah_cluster.host.cpus import instruction_set
+from mynah_cluster.host.memory import release_freed_memory
 from mynah_cluster.runtime import usage
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Session(onnxruntime.InferenceSession):  # type: ignore[misc]
             options.enable_profiling = True
             options.profile_file_prefix = str(_profile_folders[-1] / self._name)
         super().__init__(source, options, [provider], enable_fallback=False)
-        _release_freed_memory()
+        release_freed_memory()  # loading packs each weight again, only to look up the mapped copy
 
     def compute(self, offered: Mapping[str, Any]) -> dict[str, Any]:
         """All the outputs by name, from those of the offered values that the graph takes."""
@@ -131,12 +131,6 @@ def _options(threads: int) -> onnxruntime.SessionOptions:
     # A worker's sessions take turns on its cores, so none may spin between calls.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return options
-
-
-def _release_freed_memory() -> None:
-    """Loading packs each weight again, only to look up the mapped copy. glibc would keep those."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
 
 
 def _raise_if_unwritable(path: Path) -> None:

@@ -5,7 +5,7 @@ import pytest
 
 from mynah_cluster.catalog import Voice
 from mynah_cluster.engines import registry
-from mynah_cluster.engines.kokoro import source, voices
+from mynah_cluster.engines.kokoro import detection, source, voices
 from mynah_cluster.engines.kokoro.phonemes import LANGUAGES
 from mynah_cluster.engines.seam import ModelOptions
 from mynah_cluster.errors import ModelError
@@ -96,7 +96,7 @@ def test_another_graph_is_not_taken_for_a_piper_voice(folder, name):
 def test_a_piper_voice_is_left_to_piper_wherever_it_is(folder):
     for name in ("kokoro.onnx", "kokoro.onnx.json"):
         (folder / name).touch()
-    assert not source.recognises(folder / "kokoro.onnx")
+    assert not detection.recognises(folder / "kokoro.onnx")
 
 
 @pytest.mark.parametrize(
