@@ -5,6 +5,8 @@ reads the phase of bins that hold only rounding noise. So one last bit of the pi
 by -25 dB, and only the very same operators give the published model's audio.
 """
 
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,7 +24,7 @@ from mynah_cluster.runtime.onnx import sessions
 # text that is mostly pauses, at a slow speed, comes near that.
 MOST_FRAMES = 1_600
 _ALBERT_LAYERS = 12
-_WINDOWS_A_SLICE = 4_000
+_WINDOWS_A_CALL, _CALLS_A_SLICE = 1_000, 4
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Prosody:
     text: Floats  # [ids, channels]
     pitch: Floats  # these two have two values a frame
     energy: Floats
+    source: Floats  # the harmonics of the pitch, as audio
     style: Floats
 
 
@@ -45,6 +48,10 @@ class Encoder:
             path.stem: sessions.open_stage(path, "encoder", threads if path.stem == "layer" else 1)
             for path in folder.glob("*.onnx")
         }
+        # So the other stages share the threads by running side by side.
+        self._map: Callable[..., Iterator[Arrays]] = (
+            ThreadPoolExecutor(threads).map if threads > 1 else map
+        )
 
     def prosody(self, ids: list[int], style: Floats, speed: float) -> Sliced[Prosody]:
         values: dict[str, Any] = {
@@ -56,21 +63,22 @@ class Encoder:
         for _ in range(_ALBERT_LAYERS):
             yield from self._run(values, "layer")
             values["hidden"] = values["last_hidden"] = values["next_hidden"]
-        yield from self._run(values, "prosody", "durations", "text")
+        yield from self._run(values, "prosody", "text")
+        yield from self._run(values, "durations")
         while (excess := values["durations"].sum() / MOST_FRAMES) > 1:
             values["speed"] *= excess * 1.05
             yield from self._run(values, "durations")
         durations = values["durations"][0].astype(np.int64)
         values["prosody_by_frame"] = values["prosody"].repeat(durations, axis=1).swapaxes(1, 2)
-        yield from self._run(values, "shared", "pitch", "energy")
-        curves = values["pitch"].ravel(), values["energy"].ravel()
-        return Prosody(durations, values["text"][0].T, *curves, style)
+        yield from self._run(values, "shared")
+        yield from self._run(values, "pitch")
+        yield from self._run(values, "energy", "source")
+        pitch, energy, source = (values[name].ravel() for name in ("pitch", "energy", "source"))
+        return Prosody(durations, values["text"][0].T, pitch, energy, source, style)
 
     def decoder_inputs(self, prosody: Prosody) -> Sliced[Arrays]:
-        values: dict[str, Any] = {"pitch": prosody.pitch[None, None]}
-        yield from self._run(values, "source")
         return {
-            "spectrum": (yield from self._spectrum(values["source"].ravel())),
+            "spectrum": (yield from self._spectrum(prosody.source)),
             "text": prosody.text.repeat(prosody.durations, axis=0),
             "pitch": prosody.pitch[:, None],
             "energy": prosody.energy[:, None],
@@ -83,14 +91,17 @@ class Encoder:
         changes = np.concatenate([[0], np.cumsum(source[1:] != source[:-1])])
         span = STFT_SIZE + STFT_HOP - 1
         is_new = np.concatenate([[True], changes[span::STFT_HOP] != changes[:-span:STFT_HOP]])
-        distinct, parts = windows[is_new], []
-        for first in range(0, len(distinct), _WINDOWS_A_SLICE):
-            values = {"source": distinct[first : first + _WINDOWS_A_SLICE].reshape(1, -1)}
-            yield from self._run(values, "spectrum")
-            parts.append(values["spectrum"][0].T)
+        distinct = windows[is_new]
+        calls = np.split(distinct, range(0, len(distinct), _WINDOWS_A_CALL)[1:])
+        feeds, parts = [{"source": each.reshape(1, -1)} for each in calls], []
+        for first in range(0, len(feeds), _CALLS_A_SLICE):
+            done = self._map(self._stages["spectrum"].compute, feeds[first:][:_CALLS_A_SLICE])
+            parts += [each["spectrum"][0].T for each in done]
+            yield
         return np.asarray(np.concatenate(parts)[np.cumsum(is_new) - 1])
 
     def _run(self, values: dict[str, Any], *stages: str) -> Sliced[None]:
-        for stage in stages:
-            values |= self._stages[stage].compute(values)
-            yield
+        """One slice, of stages that do not depend on each other."""
+        for outputs in list(self._map(lambda stage: self._stages[stage].compute(values), stages)):
+            values |= outputs
+        yield
