@@ -30,7 +30,7 @@ lint: $(VENV)/.has-lint
 
 test-reference: test-reference-pocket test-reference-magpie
 
-# Pocket and Piper.
+# Pocket, Piper and Kokoro.
 test-reference-pocket: $(REFERENCE_VENV)/.has-reference
 	$(REFERENCE_VENV)/bin/python -m pytest tests/reference --ignore tests/reference/magpie $(ARGS)
 

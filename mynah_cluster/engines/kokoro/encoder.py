@@ -103,5 +103,5 @@ class Encoder:
     def _run(self, values: dict[str, Any], *stages: str) -> Sliced[None]:
         """One slice, of stages that do not depend on each other."""
         for outputs in list(self._map(lambda stage: self._stages[stage].compute(values), stages)):
-            values |= outputs
+            values.update(outputs)
         yield

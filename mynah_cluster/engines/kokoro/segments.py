@@ -13,7 +13,7 @@ from mynah_cluster.text.clean import paragraphs
 from mynah_cluster.text.segments import Segmenter
 
 # All sizes are in ids, of which about 15 make a second of speech.
-PREFERRED = (40, 70, 110)  # for a request's first segments; later ones have LIMIT
+PREFERRED = (32, 70, 110)  # for a request's first segments; later ones have LIMIT
 LIMIT = 200
 # A sentence this much over the preferred size is still left whole.
 TOLERANCE = 1.1
