@@ -251,3 +251,14 @@ def test_a_feed_of_the_wrong_shape_never_reaches_a_kernel(on):
     for feed in (ended, Feed(good, is_last=False)):
         with pytest.raises(ValueError, match="cannot take a further piece"):
             finished(program.run([feed]))
+
+
+def test_one_channel_stands_for_all_in_a_last_vector_of_one_lane(on):
+    x, gain = layers.sequence("x", 17), layers.sequence("gain", 1)
+    graph = Graph(
+        norm=layers.layer_norm(x, 1.0, 0.0),
+        fused=layers.linear(x * gain, on.weight(33, 17)) * gain,
+        picked=(x + gain)[5:6],
+    )
+    inputs = on.inputs(graph, 20)
+    on.check(graph, inputs, whole(on.program(graph), inputs))

@@ -134,8 +134,10 @@ class Context:
         """Some channels of one position: loaded if the tensor is stored, and else computed."""
         if tensor in known:
             return known[tensor]
-        if tensor.channels == 1 < lanes:
-            return self.read(tensor, position, 0, 1).broadcast(lanes)
+        if tensor.channels == 1:  # it stands for every channel
+            if lanes > 1:
+                return self.read(tensor, position, 0, 1).broadcast(lanes)
+            channel = 0
         if isinstance(tensor.op, Constant):
             if tensor.channels == 1:
                 return self.code.floats(tensor.op.values.item(), 1)
