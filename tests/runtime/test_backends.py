@@ -262,3 +262,12 @@ def test_one_channel_stands_for_all_in_a_last_vector_of_one_lane(on):
     )
     inputs = on.inputs(graph, 20)
     on.check(graph, inputs, whole(on.program(graph), inputs))
+
+
+def test_a_feed_or_a_batch_may_have_nothing_to_compute(on):
+    graph = Graph(y=layers.tanh(layers.sequence("x", 3)))
+    program, inputs = on.program(graph), on.inputs(graph, 4)
+    pieces = [*feeds(graph, inputs, [2, 2, 4, 5])]
+    assert pieces[-1].is_last and not len(pieces[-1].inputs["x"])
+    on.check(graph, inputs, joined([finished(program.run([feed]))[0] for feed in pieces]))
+    assert finished(program.run([])) == []

@@ -52,6 +52,8 @@ class KernelProgram:
         return self._plan(0, frames, True).arena_bytes
 
     def run(self, feeds: Sequence[Feed]) -> Sliced[list[Arrays]]:
+        if not feeds:
+            return []
         signature = self._layout.signature
         plans = [self._plan(*signature.advance(feed), feed.is_last) for feed in feeds]
         inputs = [

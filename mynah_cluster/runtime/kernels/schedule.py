@@ -98,8 +98,9 @@ class Scheduler:
             name: (origins[buffer] + extents[buffer][0], origins[buffer] + extents[buffer][1])
             for name, (buffer, _) in layout.outputs.items()
         }
-        starts, calls, costs = np.array(tasks, np.int64).T
-        return Plan(np.array(words), np.array(bases), starts, calls, costs, arena_bytes, outputs)
+        starts, calls, costs = np.array(tasks, np.int64).reshape(-1, 3).T
+        arrays = np.array(words, np.int64), np.array(bases, np.int64)
+        return Plan(*arrays, starts, calls, costs, arena_bytes, outputs)
 
     def _place(self, extents: list[tuple[int, int]]) -> tuple[dict[int, int], int]:
         """Where each buffer's position 0 would be, and the arena's size. The first gap is taken."""
