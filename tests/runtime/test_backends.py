@@ -271,3 +271,15 @@ def test_a_feed_or_a_batch_may_have_nothing_to_compute(on):
     assert pieces[-1].is_last and not len(pieces[-1].inputs["x"])
     on.check(graph, inputs, joined([finished(program.run([feed]))[0] for feed in pieces]))
     assert finished(program.run([])) == []
+
+
+def test_streams_whose_ends_are_cut_or_extended(on):
+    x, longer = layers.sequence("x", 3, rate=2), layers.sequence("longer", 3, rate=2, extra=2)
+    cut = layers.conv_transpose(x, on.weight(3, 3, 7), stride=3, padding=(2, 8))
+    graph = Graph(
+        cut=layers.conv(cut, on.weight(3, 3, 3)),
+        unpadded=layers.conv(x, on.weight(3, 3, 7), padding=(0, 0)),
+        joined=longer + layers.conv(x, on.weight(3, 3, 3), padding=(2, 2)),
+    )
+    inputs = on.inputs(graph, 12)
+    on.check(graph, inputs, streamed(on.program(graph), graph, inputs, [1, 2, 3, 7, 12]))

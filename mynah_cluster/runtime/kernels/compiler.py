@@ -84,8 +84,10 @@ class _Linker:
         if result is not anchor:
             reads += [(each, Window()) for each in _loaded(result, kernel.stored - {result})]
         buffers = [(self.buffers[self.numbers[x]], way) for x, way in reads if not x.is_vector]
-        lag = max((way.lag(buffer.extent.lag) for buffer, way in buffers), default=0)
-        steps = Extent(result.rate // window.spread, result.extra // window.spread, lag)
+        rate, extra = result.rate // window.spread, result.extra // window.spread
+        # A step must also wait while the stream's end could still cut it off.
+        lag = max([0, -extra, *(way.lag(buffer.extent.lag) for buffer, way in buffers)])
+        steps = Extent(rate, extra, lag)
         for buffer, way in buffers:
             buffer.history = max(buffer.history, way.history(lag, buffer.extent.lag))
 

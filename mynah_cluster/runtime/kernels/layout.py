@@ -38,7 +38,7 @@ class Extent(Struct, frozen=True, array_like=True):
         return self._known(before), self.length(after) if is_last else self._known(after)
 
     def _known(self, frames: int) -> int:
-        return max(0, self.rate * frames + min(-self.lag, self.extra))
+        return max(0, self.rate * frames - self.lag)
 
 
 class Buffer(Struct, array_like=True):

@@ -87,7 +87,9 @@ def _reaches(graph: Graph) -> tuple[dict[Tensor, int], dict[Tensor, Fraction]]:
     contexts: dict[Tensor, Fraction] = {}
     for tensor in graph.tensors:
         window, sources = window_of(tensor.op), [x for x in tensor.sources if not x.is_vector]
-        lags[tensor] = max((window.lag(lags[x]) * window.spread for x in sources), default=0)
+        waits = (window.lag(lags[x]) * window.spread for x in sources)
+        # A position must also wait while the stream's end could still cut it off.
+        lags[tensor] = max([0, -tensor.extra, *waits])
         reaches = (
             contexts[x] + Fraction(window.before + (window.spread > 1), x.rate) for x in sources
         )

@@ -41,6 +41,9 @@ class OnnxProgram:
             if shape.rate:
                 given = np.concatenate([earlier.get(name, given[:0]), given])
                 feed.stream.state[name] = given[(next_first - first) * shape.rate :]
+                if not feed.is_last:
+                    # Zeros stand for what is to come, so that no tensor is short or empty.
+                    given = np.pad(given, [(0, self.lag * shape.rate + shape.extra), (0, 0)])
             values[name] = np.ascontiguousarray(given.T[None])
         for number, (stage, session) in enumerate(zip(program.stages, self._sessions, strict=True)):
             if number:
