@@ -29,7 +29,7 @@ class Stream:
     """One row's place in a program, and what the program keeps of its earlier frames."""
 
     frames: int = 0
-    has_ended: bool = False
+    takes_more: bool = True  # not during a run, after an abandoned one, or after the last feed
     state: Any = field(default=None, repr=False)  # the back end's own
 
 
@@ -41,6 +41,10 @@ class Feed:
     stream: Stream = field(default_factory=Stream)
     is_last: bool = True
 
+    def complete(self) -> None:
+        """Record that the run has brought the stream's state up to this feed's end."""
+        self.stream.takes_more = not self.is_last
+
 
 class Program(Protocol):
     """A compiled graph."""
@@ -48,7 +52,10 @@ class Program(Protocol):
     lag: int  # the frames that must follow a frame before all its outputs are given
 
     def run(self, feeds: Sequence[Feed]) -> Sliced[list[Arrays]]:
-        """For each feed, the outputs' next positions. Runs may be interleaved, or abandoned."""
+        """For each feed, the outputs' next positions.
+
+        Runs of different streams may be interleaved. Abandoning a run ends its streams.
+        """
 
     def peak_bytes(self, frames: int) -> int:
         """About the memory that a run holds for a whole feed of this length."""
@@ -86,7 +93,7 @@ class Signature(Struct, frozen=True):
     def advance(self, feed: Feed) -> tuple[int, int]:
         """Check a feed, and move its stream on. Returns the stream's frames before and after."""
         stream = feed.stream
-        if stream.has_ended or not (feed.is_last or self.can_stream):
+        if not (stream.takes_more and (feed.is_last or self.can_stream)):
             raise ValueError("this stream cannot take a further piece")
         name, shape = next((name, each) for name, each in self.inputs.items() if each.rate)
         frames = (len(feed.inputs[name]) - shape.extra * feed.is_last) // shape.rate
@@ -97,7 +104,7 @@ class Signature(Struct, frozen=True):
                 raise ValueError(f"{name} must have the shape {wanted}, not {given}")
         if not stream.frames + frames:
             raise ValueError("a stream's first feed needs a frame")
-        before, stream.has_ended = stream.frames, feed.is_last
+        before, stream.takes_more = stream.frames, False
         stream.frames += frames
         return before, stream.frames
 

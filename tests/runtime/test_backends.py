@@ -283,3 +283,13 @@ def test_streams_whose_ends_are_cut_or_extended(on):
     )
     inputs = on.inputs(graph, 12)
     on.check(graph, inputs, streamed(on.program(graph), graph, inputs, [1, 2, 3, 7, 12]))
+
+
+def test_a_stream_whose_run_did_not_finish_takes_no_more(on):
+    graph = Graph(y=layers.conv(layers.sequence("x", 3), on.weight(3, 3, 5)))
+    program = on.program(graph)
+    first, second = feeds(graph, on.inputs(graph, 8), [4, 8])
+    with pytest.raises(ValueError, match="must have the shape"):
+        finished(program.run([first, Feed({"x": np.ones((1, 2), np.float32)})]))
+    with pytest.raises(ValueError, match="cannot take a further piece"):
+        finished(program.run([second]))

@@ -79,6 +79,8 @@ class KernelProgram:
                 self._execute(part, (self, arena, tables, inputs, feeds))
 
         results = list(map(self._outputs, plans, arenas))
+        for feed in feeds:
+            feed.complete()
         if len(self._spare_arena) < len(arena) <= _LARGEST_SPARE_ARENA:
             self._spare_arena = arena
         return results

@@ -30,6 +30,8 @@ class OnnxProgram:
         results = []
         for feed, (before, after) in zip(feeds, spans, strict=True):
             results.append((yield from self._run(feed, before, after)))
+        for feed in feeds:
+            feed.complete()
         return results
 
     def _run(self, feed: Feed, before: int, after: int) -> Sliced[Arrays]:
