@@ -293,3 +293,19 @@ def test_a_stream_whose_run_did_not_finish_takes_no_more(on):
         finished(program.run([first, Feed({"x": np.ones((1, 2), np.float32)})]))
     with pytest.raises(ValueError, match="cannot take a further piece"):
         finished(program.run([second]))
+
+
+def test_a_nan_never_becomes_a_number_and_stays_in_its_row(on):
+    x = layers.sequence("x", 64, rate=48)
+    graph = Graph(
+        direct=layers.linear(x, on.weight(64, 64)),
+        fourier=layers.conv(x, on.weight(64, 64, 11)),
+        **{each.__name__: each(x) for each in (layers.exp, layers.sigmoid, layers.tanh)},
+    )
+    program, good, bad = on.program(graph), on.inputs(graph, 2), on.inputs(graph, 2)
+    expected = whole(program, good)
+    bad["x"][40, 3] = np.nan
+    spoilt, spared = finished(program.run([Feed(bad), Feed(good)]))
+    assert [name for name, y in spoilt.items() if not np.isnan(y[40, 3])] == []
+    assert same_bytes(spared, expected)
+    assert same_bytes(whole(program, good), expected)

@@ -73,6 +73,7 @@ class Value:
         return self.code.call(f"llvm.{intrinsic}.{suffix}", self.type, *operands)
 
     def max(self, other: Number) -> Value:
+        """`other`, if either is NaN. The same goes for `min`."""
         # llvm.maxnum's care for NaN would cost x86 two more instructions.
         return (self > other).select(self, other)
 

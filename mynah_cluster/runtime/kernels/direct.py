@@ -146,7 +146,8 @@ class DirectKernel(ConvKernel):
             for channel, _ in code.vectors(self.depth, lanes):
                 values = (inputs + row * self.depth + channel).load(lanes)
                 squares.value = values.fma(values, squares.value)
-            peaks.value = peaks.value.max(squares.value)
+            # The product with zero keeps an earlier NaN, which `max` would drop.
+            peaks.value = peaks.value.max(peaks.value.fma(0, squares.value))
         size = matmul.unit(peaks.value.total() * matmul.taps, peaks.value.reduced(Value.max))
         unit.store(size)
         per_unit = 1 / size

@@ -49,7 +49,8 @@ def _split(x: Value, unit: float) -> tuple[Value, Value]:
 
 
 def exp(x: Value) -> Value:
-    whole, fraction = _split(x.max(-80).min(80), math.log(2))
+    clamped = x.like(80).min(x.like(-80).max(x))  # in this order, a NaN stays one
+    whole, fraction = _split(clamped, math.log(2))
     return (bits(_polynomial(fraction, _POWER_OF_TWO)) + (whole << 23)).cast("bitcast", x.type)
 
 

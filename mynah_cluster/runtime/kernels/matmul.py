@@ -70,9 +70,12 @@ class Matmul:
         return np.ascontiguousarray(np.concatenate(parts, axis=1)).view(np.uint8)
 
     def unit(self, squared_norm: Value, squared_peak: Value) -> Value:
-        """What one integer stands for, given bounds on the activations of any one sum."""
-        squared = (squared_norm / self.activation_norm**2).max(squared_peak / _LARGEST**2)
-        return squared.max(_TINY).call("sqrt")
+        """What one integer stands for, given bounds on the activations of any one sum.
+
+        It is NaN if the norm is, since the integers themselves cannot carry that.
+        """
+        least = (squared_peak / _LARGEST**2).max(_TINY)
+        return least.max(squared_norm / self.activation_norm**2).call("sqrt")
 
     def operand(self, values: Value, per_unit: Value | None) -> Value:
         """Activations, in the form in which they are multiplied."""
