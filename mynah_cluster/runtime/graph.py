@@ -183,7 +183,10 @@ class Graph:
             waiting += unseen
         self.outputs = outputs
         self.tensors = sorted(found, key=lambda tensor: tensor.number)
-        self.inputs = {each.op.name: each for each in self.tensors if isinstance(each.op, Input)}
+        self.inputs: dict[str, Tensor] = {}
+        for x in self.tensors:
+            if isinstance(x.op, Input) and self.inputs.setdefault(x.op.name, x) is not x:
+                raise ValueError(f"two inputs are named {x.op.name}")
 
     @property
     def can_stream(self) -> bool:

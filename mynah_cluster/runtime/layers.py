@@ -14,6 +14,8 @@ from mynah_cluster.runtime.graph import Operand, Tensor, common_length, elementw
 
 def sequence(name: str, channels: int, rate: int = 1, extra: int = 0) -> Tensor:
     """An input with `rate` positions a frame, and `extra` more at its end."""
+    if channels < 1 or rate < 1 or extra < 0:
+        raise ValueError(f"{name} cannot have {channels} channels, rate {rate} and extra {extra}")
     return Tensor(graph.Input(name), (), channels, rate, extra)
 
 
@@ -44,7 +46,9 @@ def conv(
         raise ValueError(f"a convolution of {weight.shape} does not fit {x}")
     if x.is_vector and taps * stride > 1:
         raise ValueError("a vector has no positions to convolve")
-    op = graph.Conv(weight, _bias(bias, outputs), stride, dilation, (before, after), precise)
+    op = graph.Conv(
+        _floats(weight), _bias(bias, outputs), stride, dilation, (before, after), precise
+    )
     extra = (x.extra + before + after - reach - 1) // stride + 1
     return Tensor(op, (x,), outputs, x.rate // stride, extra)
 
@@ -68,7 +72,7 @@ def conv_transpose(
     extra = (x.extra - 1) * stride + taps - sum(padding)
     if inputs != x.channels or x.is_vector or extra % stride or min(padding) < 0:
         raise ValueError(f"a transposed convolution of {weight.shape} does not fit {x}")
-    op = graph.ConvTranspose(weight, _bias(bias, outputs), stride, padding, precise)
+    op = graph.ConvTranspose(_floats(weight), _bias(bias, outputs), stride, padding, precise)
     return Tensor(op, (x,), outputs, x.rate * stride, extra)
 
 
@@ -148,4 +152,9 @@ def _channel_mean(x: Tensor) -> Tensor:
 
 
 def _bias(bias: Floats | None, outputs: int) -> Floats:
-    return np.zeros(outputs, np.float32) if bias is None else bias.reshape(outputs)
+    return np.zeros(outputs, np.float32) if bias is None else _floats(bias).reshape(outputs)
+
+
+def _floats(values: Floats) -> Floats:
+    """The kernels read an array's bytes as float32, and NumPy widens one easily."""
+    return np.asarray(values, np.float32)

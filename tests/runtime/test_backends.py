@@ -309,3 +309,13 @@ def test_a_nan_never_becomes_a_number_and_stays_in_its_row(on):
     assert [name for name, y in spoilt.items() if not np.isnan(y[40, 3])] == []
     assert same_bytes(spared, expected)
     assert same_bytes(whole(program, good), expected)
+
+
+def test_weights_of_another_float_type_are_converted(on):
+    x, weight, bias = layers.sequence("x", 3), on.weight(4, 3, 3), on.weight(4)
+    graph = Graph(
+        plain=layers.conv(x, weight.astype(np.float64), bias.astype(np.float16)),
+        up=layers.conv_transpose(x, weight.reshape(3, 4, 3), bias.astype(np.float64), stride=3),
+    )
+    inputs = on.inputs(graph, 9)
+    on.check(graph, inputs, whole(on.program(graph), inputs))

@@ -84,6 +84,8 @@ def test_the_best_tile_is_chosen_by_instruction_set_unless_one_is_named(monkeypa
         lambda x: x * ones(3),
         lambda x: layers.attention(x, x, x, heads=3, window=4),
         lambda x: x[4:],
+        lambda x: layers.sequence("short", 4, extra=-1),
+        lambda x: Graph(y=x + layers.sequence("x", 1)),
     ],
 )
 def test_a_layer_that_does_not_fit_is_refused_when_it_is_written(misfit):
