@@ -100,11 +100,9 @@ class _Linker:
         source = anchor.sources[0] if anchor.sources else anchor
         operands = list(map(self._operand, kernel.operands))
         kernel.operands.clear()  # the packed weights are in the file now
+        limit = Extent(source.rate, source.extra)
         self.calls.append(
-            Call(
-                *(kernel.label, function, operands, writes),
-                *(steps, Extent(source.rate, source.extra), kernel.block, kernel.cost),
-            )
+            Call(kernel.label, function, operands, writes, steps, limit, kernel.block, kernel.cost)
         )
 
     def _new(self, reference: Reference, buffer: Buffer) -> int:

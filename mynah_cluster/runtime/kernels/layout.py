@@ -65,7 +65,7 @@ class Call(Struct, frozen=True, array_like=True):
     operands: list[Operand]
     writes: list[int]  # buffers, the result first
     steps: Extent
-    source: Extent
+    source: Extent  # of the first source, whose length is a task's LIMIT
     block: int  # it may be cut at multiples of this many steps, with the same result
     cost: int  # of a step, in multiply-adds or what takes as long
 

@@ -7,7 +7,7 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
-from mynah_cluster.runtime.kernels.layout import COPY, Buffer, Layout, aligned
+from mynah_cluster.runtime.kernels.layout import COPY, Buffer, Layout, Operand, aligned
 
 Integers = NDArray[np.int64]
 SLICE_COST = 2_000_000_000  # about 15 ms on a core with VNNI
@@ -33,7 +33,7 @@ class Plan:
     calls: Integers  # the call that each task belongs to
     costs: Integers
     arena_bytes: int
-    outputs: dict[str, tuple[int, int]]  # the first and the last byte of each, in the arena
+    outputs: dict[str, tuple[int, int]]  # where each starts and stops in the arena, in bytes
 
 
 class Scheduler:
@@ -70,15 +70,15 @@ class Scheduler:
             words.extend([*fields, *(offset for _, offset in operands)])
             bases.extend([*[Base.NOTHING] * len(fields), *(base for base, _ in operands)])
 
+        def locate(operand: Operand) -> tuple[int, int]:
+            if operand.kind == "buffer":
+                return Base.ARENA, origins[operand.place]
+            if operand.kind == "weights":
+                return Base.WEIGHTS, operand.place
+            return Base.INPUTS + operand.place, inputs[operand.place]
+
         for number, call in enumerate(layout.calls):
-            operands = [
-                (Base.ARENA, origins[each.place])
-                if each.kind == "buffer"
-                else (Base.WEIGHTS, each.place)
-                if each.kind == "weights"
-                else (Base.INPUTS + each.place, inputs[each.place])
-                for each in call.operands
-            ]
+            operands = list(map(locate, call.operands))
             result = call.writes[0]
             kept, state = self._kept[result], (Base.STATE, self._states[result])
             copy = [self._addresses[COPY], 0, kept, 0]

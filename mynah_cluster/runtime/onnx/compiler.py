@@ -69,12 +69,8 @@ def _build(
             if isinstance(source.op, Constant):
                 values[source] = graph.constant(source.op.values.reshape(1, -1, 1))
             else:
-                shape: list[int | str] = [
-                    1,
-                    source.channels,
-                    f"positions_{source.rate}_{source.extra}",
-                ]
-                values[source] = graph.input(names[source], shape)
+                positions = f"positions_{source.rate}_{source.extra}"
+                values[source] = graph.input(names[source], [1, source.channels, positions])
         values[tensor] = lower(tensor, [values[source] for source in tensor.sources])
     for tensor in (tensor for tensor in group if tensor in wanted):
         graph.output(names[tensor], values[tensor])

@@ -50,9 +50,8 @@ def lower(tensor: Tensor, sources: Sequence[Value]) -> Value:
 def _attend(sources: Sequence[Value], op: graph.Attention, channels: int) -> Value:
     size = channels // op.heads
     queries, keys, values = (each.reshape(op.heads, size, -1) for each in sources)
-    scores = (keys.op("Transpose", perm=[0, 2, 1]) @ queries) * float(
-        size**-0.5
-    )  # [heads, key, query]
+    products = keys.op("Transpose", perm=[0, 2, 1]) @ queries  # [heads, key, query]
+    scores = products * float(size**-0.5)
     ones = (scores.op("Shape", dtype=np.int64)).op("ConstantOfShape", dtype=FLOAT) + 1.0
     is_seen = ones.op("Trilu").op("Trilu", np.array(op.window - 1), upper=0).to(np.bool_)
     weights = scores.where(is_seen, -np.inf).op("Softmax", axis=1)
