@@ -3,6 +3,8 @@
 import sys
 from collections.abc import Sequence
 
+import numpy as np
+
 from mynah_cluster.audio import timing
 from mynah_cluster.audio.pcm import SAMPLE_BYTES, to_pcm
 from mynah_cluster.catalog import FRAME_SECONDS
@@ -94,7 +96,14 @@ class Speaking:
     def update(self, output: Output, now: float) -> None:
         if output.failure:
             raise ArithmeticError(output.failure)
-        self._emit(output.audio if isinstance(output.audio, bytes) else to_pcm(output.audio), now)
+        if isinstance(output.audio, bytes):
+            self._emit(output.audio, now)
+        elif np.isfinite(output.audio).all():
+            self._emit(to_pcm(output.audio), now)
+        else:
+            raise ArithmeticError(
+                "its audio is not finite; the voice or the weights may be damaged"
+            )
         self._capped |= output.capped
         if self._is_all_at_once:
             self.listener.has_audio_made = len(output.audio) > 0 and not output.finished

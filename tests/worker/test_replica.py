@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 
+from mynah_cluster.engines.seam import Output
 from mynah_cluster.wire.messages import End, Reason, Report
 from mynah_cluster.worker.replica import Replica
 from tests.support.fake_engine import FakeEngine
@@ -106,6 +108,14 @@ def test_an_engine_failure_ends_its_stream_and_the_replica_goes_on(replica, engi
         "other": Reason.DONE,
     }
     assert engine.open_rows == []
+
+
+def test_audio_that_is_not_finite_fails_its_stream(replica, engine, monkeypatch):
+    monkeypatch.setattr(engine, "step", lambda rows: [Output(np.float32([0, np.nan]), True)])
+    replica.add(speak("a"))
+    report = drain(replica)
+    assert (report.chunks, report.ends[0].reason) == ([], Reason.FAILED)
+    assert "not finite" in report.ends[0].detail
 
 
 def test_a_hand_over_comes_between_two_segments():

@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Callable, Mapping
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 from typing import Annotated
 
@@ -53,7 +54,12 @@ def convert(
     def cached(part: str, build: Callable[[Path], None], *depends_on: object) -> Path:
         return cache.entry(f"kokoro-{part}-{cache.digest(*depends_on)}", build)
 
-    styles = cached("voices", partial(_write_styles, voices), voice_files, *voices.values())
+    table = np.stack([voice_files.read(path) for path in voices.values()])
+    styles = cached(
+        "voices",
+        lambda folder: cache.save_array(folder / STYLES, table),
+        sha256(table.data).digest(),
+    )
     common = cache.digest(graph, *cache.sources(__package__, "build", "settings", "surgery"))
     runtime = *cache.sources(onnx.__name__, "sessions", "subgraphs"), sessions.runtime_identity()
     encoder = cached("encoder", partial(_write_encoder, graph), common, *runtime)
@@ -91,10 +97,6 @@ def _read_vocabulary(path: Path) -> dict[str, int]:
         return msgspec.convert(json.loads(path.read_bytes()), _Tokenizer).model.vocab
     except ValueError as error:
         raise ModelError(f"{path} is truncated or not Kokoro's tokenizer: {error}") from None
-
-
-def _write_styles(voices: Mapping[str, Path], folder: Path) -> None:
-    cache.save_array(folder / STYLES, np.stack([voice_files.read(x) for x in voices.values()]))
 
 
 # Importing `onnx` takes most of a second, which a start from the cache need not wait.

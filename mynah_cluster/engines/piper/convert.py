@@ -70,7 +70,7 @@ def convert(name: str, graph: Path, config_path: Path, options: ModelOptions) ->
         )
     wants_kernels = options.precision in (None, "mixed")
     kernels = _on_kernels(name, graph, graphs, layout) if wants_kernels else None
-    code = cache.sources(__package__, "encoder", "punctuation", "windows")
+    code = cache.sources(__package__, "decoders", "encoder", "punctuation", "windows")
     card = ModelCard(
         name=f"piper/{name}",
         sample_rate=config.audio.sample_rate,
