@@ -101,9 +101,7 @@ class Speaking:
         elif np.isfinite(output.audio).all():
             self._emit(to_pcm(output.audio), now)
         else:
-            raise ArithmeticError(
-                "its audio is not finite; the voice or the weights may be damaged"
-            )
+            raise ArithmeticError("its audio is not finite; a voice or a weight may be damaged")
         self._capped |= output.capped
         if self._is_all_at_once:
             self.listener.has_audio_made = len(output.audio) > 0 and not output.finished

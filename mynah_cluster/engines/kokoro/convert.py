@@ -55,11 +55,8 @@ def convert(
         return cache.entry(f"kokoro-{part}-{cache.digest(*depends_on)}", build)
 
     table = np.stack([voice_files.read(path) for path in voices.values()])
-    styles = cached(
-        "voices",
-        lambda folder: cache.save_array(folder / STYLES, table),
-        sha256(table.data).digest(),
-    )
+    content = sha256(table.data).digest()
+    styles = cached("voices", lambda folder: cache.save_array(folder / STYLES, table), content)
     common = cache.digest(graph, *cache.sources(__package__, "build", "settings", "surgery"))
     runtime = *cache.sources(onnx.__name__, "sessions", "subgraphs"), sessions.runtime_identity()
     encoder = cached("encoder", partial(_write_encoder, graph), common, *runtime)

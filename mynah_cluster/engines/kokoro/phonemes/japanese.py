@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from mynah_cluster.engines.kokoro.phonemes import tables
+from mynah_cluster.engines import tables
 from mynah_cluster.engines.kokoro.phonemes.languages import misaki_file
 from mynah_cluster.engines.kokoro.phonemes.tokens import Token, read_in_runs
 

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from mynah_cluster.engines.kokoro.phonemes import stress, tables
+from mynah_cluster.engines import tables
+from mynah_cluster.engines.kokoro.phonemes import stress
 from mynah_cluster.engines.kokoro.phonemes.languages import misaki_file
 
 _DIALECTS = {False: "us", True: "gb"}

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mynah_cluster.engines.kokoro.phonemes import tables
+from mynah_cluster.engines import tables
 from mynah_cluster.engines.kokoro.phonemes.english import English
 from mynah_cluster.engines.kokoro.phonemes.tokens import Token, read_in_runs, tokenize
 from mynah_cluster.text.numerals import Locale, spelled
