@@ -42,9 +42,9 @@ _NUMBERS = "hundred thousand million billion"
 _WORDS = {
     "en": _words(
         "and but or because although though while whereas unless until if when whenever where "
-        "which who whom whose that so since whether",
+        "which who whom whose that so since whether once",
         "after before during without within between through throughout against from with for in "
-        "at on by into about across near under towards toward",
+        "at on by into about across near under towards toward beside than",
         "a an the my your his our their its of to as not no is are was were be been am has have "
         f"had will would can could should may might must even only just such than {_NUMBERS}",
     ),
