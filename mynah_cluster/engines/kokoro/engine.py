@@ -25,6 +25,8 @@ from mynah_cluster.runtime.backend import Feed, Sliced
 DECODING_BYTES = 512 << 20
 _CHUNK_SAMPLES = 20 * FRAME_SAMPLES
 _NO_AUDIO = np.zeros(0, np.float32)
+# For text with no phonemes, since an empty reply would look like a failure.
+_SHORT_SILENCE = np.zeros(8 * FRAME_SAMPLES, np.float32)
 
 
 @dataclass(eq=False)
@@ -112,7 +114,7 @@ class KokoroEngine:
         mix = segment.mix or ((segment.voice, 1.0),)
         encoded = self._encode(segment.text, self._language(segment.language, mix[0][0]))
         if not encoded.ids:
-            row.words, row.audio = [(0.0, 0.0)] * len(encoded.words), _NO_AUDIO
+            row.words, row.audio = [(0.0, 0.0)] * len(encoded.words), _SHORT_SILENCE
             return
         # A voice has a style for each length of text.
         styles = (self._styles[voice, len(encoded.ids) - 1] * weight for voice, weight in mix)

@@ -126,8 +126,8 @@ def test_a_segment_that_would_last_too_long_is_spoken_faster(kokoro, monkeypatch
     assert 20 * 600 < len(run_segment(kokoro, segment)) <= 40 * 600
 
 
-def test_text_with_no_phonemes_is_no_audio(kokoro):
-    assert len(run_segment(kokoro, Segment("\u200d \u200d", 0, seed=0))) == 0
+def test_text_with_no_phonemes_is_a_short_silence(kokoro):
+    assert run_segment(kokoro, Segment("你好 世界", 0, seed=0)).tolist() == [0] * 4800
 
 
 def energy(pattern):
