@@ -44,7 +44,7 @@ def throughput(model: str, url: str, server: psutil.Process) -> None:
 
     with ExitStack() as stack:
         team = [stack.enter_context(bench.pinned(peer.command, cpu)) for cpu in CPUS]
-        bench.brief(peer, team)
+        bench.initialize(peer, team)
 
         def peer_round() -> float:
             return sum(map(float, bench.ask(peer.name, team, str(SECONDS / 2))))

@@ -23,12 +23,12 @@ from msgspec.structs import replace
 from mynah_cluster.engines import registry
 from mynah_cluster.engines.pocket.settings import FRAME_SAMPLES
 from mynah_cluster.engines.seam import ModelOptions
-from mynah_cluster.frontdoor import request
 from mynah_cluster.qualify.bank import TEXTS
 from mynah_cluster.runtime.onnx.resident import Program
-from mynah_cluster.wire.keys import Doorway, Endpoint
+from mynah_cluster.synthesis import request
+from mynah_cluster.wire.keys import BindAddress, Endpoint
 from mynah_cluster.wire.messages import Credit, Hello, Report
-from mynah_cluster.wire.sockets import Link, Switchboard
+from mynah_cluster.wire.sockets import Link, RouterSocket
 from mynah_cluster.worker import process
 from mynah_cluster.worker.replica import Replica
 from tests.support import stand_in
@@ -39,7 +39,7 @@ STOP_CHANCE = 1 / 36  # which makes a sentence last 45 frames
 
 
 def play_router(address, card, rows):
-    board, heard, numbers = Switchboard(Doorway((address,))), Counter(), count()
+    board, heard, numbers = RouterSocket(BindAddress((address,))), Counter(), count()
     orders = [request.parse({"input": text}, stream=True).speak(card, 0) for text in TEXTS]
 
     def order():

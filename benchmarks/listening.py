@@ -2,13 +2,13 @@
 
 import time
 
-from mynah_cluster.qualify.timeline import Heard, hear
+from mynah_cluster.qualify.timeline import ResponseTiming, hear
 from tests.support.cluster import Cluster
 
 _BYTES_A_SECOND = 48_000
 
 
-def listen(cluster: Cluster, text: str, seed: int = 0) -> Heard | float:
+def listen(cluster: Cluster, text: str, seed: int = 0) -> ResponseTiming | float:
     """What was heard, or else the seconds that a refusal took."""
     sent = time.monotonic()
     with cluster.post(input=text, seed=seed, stream=True, lazily=True) as response:

@@ -12,7 +12,7 @@ from itertools import count
 from benchmarks.listening import listen
 from mynah_cluster.qualify.bank import TEXTS
 from mynah_cluster.qualify.tally import percentile
-from mynah_cluster.qualify.timeline import Heard
+from mynah_cluster.qualify.timeline import ResponseTiming
 from tests.support import sounds
 from tests.support.cluster import BOOK, Cluster, serve
 
@@ -24,13 +24,13 @@ def offer(label: str, cluster: Cluster, clients: int, seconds: float) -> None:
         while time.monotonic() < deadline:
             number = next(numbers)
             results.append(result := listen(cluster, TEXTS[number % len(TEXTS)], number))
-            if not isinstance(result, Heard):
+            if not isinstance(result, ResponseTiming):
                 time.sleep(1)  # as Retry-After asks
 
     with ThreadPoolExecutor(clients) as pool:
         list(pool.map(client, range(clients)))
-    heard = [each for each in results if isinstance(each, Heard)]
-    refusals = [each for each in results if not isinstance(each, Heard)]
+    heard = [each for each in results if isinstance(each, ResponseTiming)]
+    refusals = [each for each in results if not isinstance(each, ResponseTiming)]
     print(
         f"{label}: {len(heard)} served, {sum(each.stalls_at_250 for each in heard)} stalled at "
         f"250 ms, RTF p95 {percentile((each.rtf for each in heard), 95):.2f}; "

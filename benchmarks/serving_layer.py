@@ -15,12 +15,12 @@ import psutil
 from msgspec.structs import replace
 
 from mynah_cluster.cluster.listener import listen
+from mynah_cluster.config.policy import Policy
 from mynah_cluster.frontdoor import process as frontdoor
-from mynah_cluster.frontdoor.policy import Policy
 from mynah_cluster.host.children import Child
 from mynah_cluster.router import process as router
 from mynah_cluster.router.core import Limits
-from mynah_cluster.wire.keys import Doorway, Endpoint
+from mynah_cluster.wire.keys import BindAddress, Endpoint
 from mynah_cluster.wire.messages import Chunk, Hello, Report, Speak, Step
 from mynah_cluster.wire.sockets import Link
 from tests.support.fake_engine import card
@@ -39,7 +39,7 @@ def measure(streams: int) -> None:
         address = f"ipc://{stack.enter_context(tempfile.TemporaryDirectory())}/router"
         listener = stack.enter_context(listen("127.0.0.1", 0))
         fd = listener.fileno()
-        routing = router.RouterSettings(Doorway((address,)), Limits(None, streams, 60))
+        routing = router.RouterSettings(BindAddress((address,)), Limits(None, streams, 60))
         roles = {
             "router": Child("router", router.__name__, routing),
             "front door": Child(

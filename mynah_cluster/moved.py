@@ -1,32 +1,210 @@
-"""Old import paths of modules that have moved. Each still works, with a DeprecationWarning."""
+"""The old names of what has been moved or renamed. Each still works, with a DeprecationWarning."""
 
+import functools
 import sys
 import warnings
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import find_spec
 from types import ModuleType
+from typing import Any, NamedTuple
 
-# A package's entry covers the modules in it.
-MOVED = {"mynah_cluster.engines.graphs": "mynah_cluster.runtime.onnx"}
+
+class Change(NamedTuple):
+    """What became of a module: its new path, and the new names of its contents.
+
+    A key of `names` is `Name`, `Class.attribute` or `callable(argument)`, with the class or the
+    callable under its new name. The value of a `Name` may be `other.module:Name`.
+    """
+
+    path: str | None = None
+    names: Mapping[str, str] = {}
+
+
+# By each module's old path within the package. A package's entry covers the modules in it.
+MOVED: dict[str, Change] = {
+    "cluster.posts": Change("cluster.roles"),
+    "cluster.seating": Change("cluster.placement"),
+    "cluster.shape": Change(names={"Wishes": "ShapeRequest"}),
+    "cluster.supervisor": Change(
+        names={"Post": "ProcessSpec", "Supervisor.tend": "poll", "Supervisor.dismiss": "drain"}
+    ),
+    "engines.graphs": Change("runtime.onnx"),
+    "engines.graphs.resident": Change(
+        "runtime.onnx.resident", {"Residence": "DeviceState", "Blueprint": "GraphSpec"}
+    ),
+    "engines.graphs.room": Change("runtime.onnx.memory", {"Needs": "MemoryEstimate"}),
+    "engines.magpie.decoder": Change(names={"Reading": "DecoderRow"}),
+    "engines.magpie.source": Change(names={"recognises": "engines.magpie.detection:recognises"}),
+    "engines.magpie.text.recipe": Change(names={"Recipe": "TokenizerSpec"}),
+    "engines.magpie.text.tables": Change(names={"Shelf": "TableStore"}),
+    "engines.piper.source": Change(names={"recognises": "engines.piper.detection:recognises"}),
+    "engines.pocket.prompter": Change(names={"Opening": "Prompt"}),
+    "engines.pocket.source": Change(names={"recognises": "engines.pocket.detection:recognises"}),
+    "engines.seam": Change(names={"Learnt": "VoiceState"}),
+    "frontdoor.access": Change("frontdoor.middleware.access"),
+    "frontdoor.bodies": Change("frontdoor.http.bodies"),
+    "frontdoor.captions": Change("synthesis.captions"),
+    "frontdoor.cartesia": Change("frontdoor.realtime.cartesia"),
+    "frontdoor.cloner": Change("synthesis.cloning"),
+    "frontdoor.connections": Change(
+        names={"ImpatientProtocol": "HttpProtocol", "SpeechSocketProtocol": "WebSocketProtocol"}
+    ),
+    "frontdoor.dictation": Change(
+        "synthesis.text_stream",
+        {
+            "Dictation": "TextStream",
+            "saying": "with_passages",
+            "TextStream.next_order": "next_request",
+        },
+    ),
+    "frontdoor.fields": Change("synthesis.fields"),
+    "frontdoor.guard": Change("frontdoor.middleware.limits", {"Guard": "RequestLimits"}),
+    "frontdoor.listings": Change("frontdoor.http.listings"),
+    "frontdoor.narration": Change(
+        "synthesis.context", {"Narration": "Context", "Audience": "EventSink"}
+    ),
+    "frontdoor.pages": Change("frontdoor.http.pages"),
+    "frontdoor.playback": Change("synthesis.playback"),
+    "frontdoor.policy": Change("config.policy"),
+    "frontdoor.request": Change("synthesis.request", {"SpeechRequest.blank_order": "template"}),
+    "frontdoor.speech": Change("frontdoor.http.speech"),
+    "frontdoor.splice": Change("synthesis.resume_point", {"Splice": "ResumePoint"}),
+    "frontdoor.stopping": Change("frontdoor.shutdown", {"Stopping": "ShutdownEvent"}),
+    "frontdoor.stream": Change("synthesis.stream"),
+    "frontdoor.studio": Change(
+        "synthesis.service", {"Studio": "SpeechService", "voiced": "with_voice"}
+    ),
+    "frontdoor.tracing": Change("frontdoor.middleware.tracing", {"FACTS": "LOG_FIELDS"}),
+    "frontdoor.uploads": Change("frontdoor.http.uploads"),
+    "frontdoor.voices": Change("frontdoor.http.voices"),
+    "frontdoor.websocket": Change("frontdoor.realtime.websocket"),
+    "frontdoor.wyoming": Change("frontdoor.realtime.wyoming"),
+    "qualify.bench": Change(
+        names={"Contender": "Candidate", "race": "run_rounds", "brief": "initialize"}
+    ),
+    "qualify.contender": Change("qualify.bench_runner"),
+    "qualify.timeline": Change(names={"Heard": "ResponseTiming"}),
+    "router.roster": Change(
+        "router.registry",
+        {
+            "Roster": "WorkerRegistry",
+            "WorkerRegistry.objection": "conflict",
+            "Worker.seat": "location",
+        },
+    ),
+    "voices.casting": Change(
+        "voices.resolve",
+        {"cast": "speaker_for", "learner": "model_for_cloning", "speaker_of": "model_for_voice"},
+    ),
+    "wire.keys": Change(names={"Doorway": "BindAddress"}),
+    "wire.messages": Change(names={"Order": "WorkerRequest"}),
+    "wire.sockets": Change(names={"Switchboard": "RouterSocket"}),
+    "worker.alone": Change(
+        "worker.offline",
+        {
+            "speak_alone": "speak_offline",
+            "reports_alone": "reports_offline",
+            "learn_alone": "learn_offline",
+        },
+    ),
+    "worker.lessons": Change("worker.cloning", {"Lessons": "CloningJobs"}),
+    "worker.script": Change("worker.plan"),
+    "worker.speaking": Change("worker.active_request", {"Speaking": "ActiveRequest"}),
+}
+
+_PREFIX = f"{__package__}."
+_RENAMED = {_PREFIX + (to.path or old): to.names for old, to in MOVED.items() if to.names}
 
 
 def new_name(name: str) -> str | None:
-    for old, new in MOVED.items():
-        if f"{name}.".startswith(f"{old}."):
-            return new + name.removeprefix(old)
+    """The current path of a module that has moved, or None."""
+    old, inner = name.removeprefix(_PREFIX), ""
+    while old and name.startswith(_PREFIX):
+        if old in MOVED and (path := MOVED[old].path):
+            return _PREFIX + path + inner
+        old, _, last = old.rpartition(".")
+        inner = f".{last}{inner}"
     return None
 
 
 class MovedModules(MetaPathFinder, Loader):
-    """Resolve an old module name to the very module that has the new one."""
+    """An import hook that gives the new module for an old path, and adds its old names to it."""
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        new = new_name(name)
-        return ModuleSpec(name, self, origin=new) if new and find_spec(new) else None
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: object = None
+    ) -> ModuleSpec | None:
+        if new := new_name(name):
+            return ModuleSpec(name, self, origin=new) if find_spec(new) else None
+        if name in _RENAMED and (spec := PathFinder.find_spec(name, path)) and spec.origin:
+            spec.loader = _LoaderWithOldNames(name, spec.origin)
+            return spec
+        return None
 
     def exec_module(self, module: ModuleType) -> None:
         old, new = module.__name__, str(new_name(module.__name__))
         warnings.warn(f"{old} has moved to {new}", DeprecationWarning, stacklevel=2)
         sys.modules[old] = import_module(new)
+
+
+class _LoaderWithOldNames(SourceFileLoader):
+    """Load a module as usual, and then add the old names of its contents."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        names = _RENAMED[self.name]
+        for old, new in names.items():
+            path, _, argument = old.removesuffix(")").partition("(")
+            if argument:
+                _accept_old_argument(module, path, argument, new)
+            elif "." in old:
+                owner, attribute = old.split(".")
+                setattr(getattr(module, owner), attribute, _OldAttribute(old, new))
+        vars(module)["__getattr__"] = functools.partial(_old_global, self.name, names)
+
+
+class _OldAttribute:
+    """A descriptor that forwards a class's old method or attribute to the new one."""
+
+    def __init__(self, old: str, new: str) -> None:
+        self._old, self._new = old, new
+
+    def __get__(self, instance: object, owner: type) -> object:
+        _warn(self._old, self._new)
+        return getattr(owner if instance is None else instance, self._new)
+
+    def __set__(self, instance: object, value: object) -> None:
+        _warn(self._old, self._new)
+        setattr(instance, self._new, value)
+
+
+def _old_global(module: str, names: Mapping[str, str], old: str) -> object:
+    if old not in names:
+        raise AttributeError(f"module {module!r} has no attribute {old!r}")
+    elsewhere, _, new = names[old].rpartition(":")
+    home = _PREFIX + elsewhere if elsewhere else module
+    _warn(old, f"{home}.{new}")
+    return getattr(import_module(home), new)
+
+
+def _accept_old_argument(module: ModuleType, path: str, old: str, new: str) -> None:
+    """Wrap a function, a method or a class's constructor."""
+    first, _, method = path.partition(".")
+    found = getattr(module, first)
+    owner, name = (found, method or "__init__") if isinstance(found, type) else (module, first)
+    function: Callable[..., object] = getattr(owner, name)
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> object:
+        if old in keywords:
+            _warn(f"{path}({old}=)", f"{new}=")
+            keywords[new] = keywords.pop(old)
+        return function(*arguments, **keywords)
+
+    setattr(owner, name, call)
+
+
+def _warn(old: str, new: str) -> None:
+    warnings.warn(f"{old} is now {new}", DeprecationWarning, stacklevel=3)

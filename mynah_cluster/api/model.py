@@ -15,12 +15,12 @@ from mynah_cluster.catalog import Device, ModelCard, Precision
 from mynah_cluster.engines import perf, registry
 from mynah_cluster.engines.seam import Clone, ModelOptions, wrong_choices
 from mynah_cluster.errors import Problems, quoted
-from mynah_cluster.frontdoor import request
-from mynah_cluster.frontdoor.dictation import Dictation
 from mynah_cluster.host import cpus
 from mynah_cluster.paths import expanded
+from mynah_cluster.synthesis import request
+from mynah_cluster.synthesis.text_stream import TextStream
 from mynah_cluster.text.pronunciations import Pronunciations, read
-from mynah_cluster.voices import casting
+from mynah_cluster.voices import resolve
 from mynah_cluster.voices.records import StoredVoice
 from mynah_cluster.voices.store import VoiceStore, data_folder
 from mynah_cluster.wire.messages import Learn
@@ -83,13 +83,13 @@ class Model:
             raise TypeError(f"unknown setting {quoted(unknown[0])}; choose from: {known}")
         card = self._card
         wanted = request.parse_settings({**settings, "response_format": "pcm"}, stream=True)
-        speaker = casting.cast([card], self._store, None, wanted.voice, wanted.language)
+        speaker = resolve.speaker_for([card], self._store, None, wanted.voice, wanted.language)
         if ignored := wanted.ignored_by(card):
             log.warning("%s ignores %s", card.name, " and ".join(ignored))
         clone = self._clone(speaker.stored) if speaker.stored else None
-        blank = structs.replace(wanted.blank_order(card, speaker.preset), mix=speaker.mix)
+        blank = structs.replace(wanted.template(card, speaker.preset), mix=speaker.mix)
         reader = wanted.reader(card, self._pronunciations, speaker.preset)
-        dictation = Dictation(blank, reader, max_characters=None)
+        dictation = TextStream(blank, reader, max_characters=None)
         return Speech(wanted, dictation, wanted.encoder(card), self._turns, clone, source)
 
     def _clone(self, voice: StoredVoice) -> Clone:

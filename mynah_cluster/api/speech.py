@@ -9,8 +9,8 @@ from mynah_cluster.api.turns import Run, Turns
 from mynah_cluster.audio.encoding import Encoder
 from mynah_cluster.engines.seam import Clone
 from mynah_cluster.errors import RequestError
-from mynah_cluster.frontdoor.dictation import Dictation
-from mynah_cluster.frontdoor.request import SpeechRequest
+from mynah_cluster.synthesis.request import SpeechRequest
+from mynah_cluster.synthesis.text_stream import TextStream
 from mynah_cluster.wire.messages import Reason
 
 
@@ -23,7 +23,7 @@ class Speech:
     def __init__(
         self,
         request: SpeechRequest,
-        dictation: Dictation,
+        dictation: TextStream,
         encoder: Encoder,
         turns: Turns,
         clone: Clone | None,
@@ -113,7 +113,7 @@ class Speech:
 
     def _current_run(self) -> Run | None:
         with self._changed:
-            if self._run is None and (order := self._dictation.next_order()):
+            if self._run is None and (order := self._dictation.next_request()):
                 self._run = self._turns.run(order, self._clone)
             return self._run
 

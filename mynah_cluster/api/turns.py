@@ -4,10 +4,10 @@ import threading
 from collections.abc import Generator
 from inspect import GEN_RUNNING, getgeneratorstate
 
-from mynah_cluster.engines.seam import AnyEngine, Clone, Learnt
+from mynah_cluster.engines.seam import AnyEngine, Clone, VoiceState
 from mynah_cluster.errors import RequestError
 from mynah_cluster.wire.messages import Learn, Report, Speak
-from mynah_cluster.worker.alone import learn_alone, reports_alone
+from mynah_cluster.worker.offline import learn_offline, reports_offline
 
 
 class Run:
@@ -49,10 +49,10 @@ class Turns:
                 self._holders.pop(run, None)
             self._turn.notify_all()
 
-    def learn(self, order: Learn) -> Learnt:
+    def learn(self, order: Learn) -> VoiceState:
         with self._turn:
             self._await_row(None)
-            return learn_alone(self._engine, order)
+            return learn_offline(self._engine, order)
 
     def _await_row(self, run: Run | None) -> None:
         while len(self._holders) >= self._rows:
@@ -69,4 +69,4 @@ class Turns:
 
 
 def _reports(engine: AnyEngine, order: Speak, clone: Clone | None) -> Generator[Report, None, None]:
-    yield from reports_alone(engine, order, clone)
+    yield from reports_offline(engine, order, clone)

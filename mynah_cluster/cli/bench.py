@@ -107,7 +107,7 @@ def _race(
             contenders.append(bench.peer(shlex.split(arguments.peer)))
         except ValueError as error:
             raise ConfigError(f"--peer is not a command line: {error}") from None
-    results = bench.race(contenders, cores, arguments.seconds, arguments.rounds)
+    results = bench.run_rounds(contenders, cores, arguments.seconds, arguments.rounds)
     peer = results.get(bench.PEER)
     return results, {name: _race_column(result, peer) for name, result in results.items()}
 

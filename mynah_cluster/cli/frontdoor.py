@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from mynah_cluster.cli import hosting
 from mynah_cluster.cli import policy as policies
 from mynah_cluster.cli.options import require_at_least
-from mynah_cluster.cluster import launch, posts
+from mynah_cluster.cluster import launch, roles
 from mynah_cluster.cluster import shape as shapes
 from mynah_cluster.cluster.listener import url_of, workers_up
 from mynah_cluster.errors import Problems
@@ -41,7 +41,7 @@ def run(arguments: Namespace) -> None:
     with listener:
         key = next(iter(policy.access.keys), "")
         launch.run(
-            [posts.front_door(router, listener, policy, arguments.processes, wyoming=wyoming)],
+            [roles.front_door(router, listener, policy, arguments.processes, wyoming=wyoming)],
             limits.frozen_seconds,
             on_ready=lambda: log.info("ready: %s, for %s", url_of(listener), router.address),
             is_serving=lambda: workers_up(listener, key) is not None,

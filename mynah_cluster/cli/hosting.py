@@ -68,7 +68,7 @@ def add_worker_arguments(parser: ArgumentParser) -> None:
     add("--cpu-workers", type=int, metavar="N", help="more workers, of one CPU each (0)")
     add("--cpu-slots", type=int, metavar="N", help=f"of each of those ({shapes.DEFAULT_CPU_SLOTS})")
     add = parser.add_argument
-    text = f"a stream that is not read gives up its row after this ({shapes.Wishes.park_after:g})"
+    text = f"an unread stream gives up its row after this ({shapes.ShapeRequest.park_after:g})"
     add("--park-after", type=float, metavar="SECONDS", help=text)
 
 
@@ -93,7 +93,9 @@ def add_http_arguments(parser: ArgumentParser) -> None:
 
 def add_process_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    text = f"a process that is silent this long is frozen ({shapes.Wishes.heartbeat_timeout:g})"
+    text = (
+        f"a process that is silent this long is frozen ({shapes.ShapeRequest.heartbeat_timeout:g})"
+    )
     add("--heartbeat-timeout", type=float, metavar="SECONDS", help=text)
     add("--log-format", choices=logs.FORMATS, default="text", help="(%(default)s)")
 
@@ -106,9 +108,9 @@ def add_endpoint_arguments(parser: ArgumentParser) -> None:
     add("--router-key", metavar="FILE", help="for TCP: the router's .key")
 
 
-def wishes(arguments: Namespace, models: int = 1) -> shapes.Wishes:
-    given = {name: getattr(arguments, name, None) for name in vars(shapes.Wishes())}
-    return shapes.Wishes(models, **{k: v for k, v in given.items() if v is not None})
+def wishes(arguments: Namespace, models: int = 1) -> shapes.ShapeRequest:
+    given = {name: getattr(arguments, name, None) for name in vars(shapes.ShapeRequest())}
+    return shapes.ShapeRequest(models, **{k: v for k, v in given.items() if v is not None})
 
 
 def shape(arguments: Namespace) -> shapes.Shape:

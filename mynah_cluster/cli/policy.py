@@ -12,11 +12,11 @@ from mynah_cluster import catalog
 from mynah_cluster.catalog import ModelCard, folded
 from mynah_cluster.cli.options import add_data_dir, add_text_options, pronunciations
 from mynah_cluster.cluster.listener import is_loopback, listen, url_of
+from mynah_cluster.config.policy import AccessRules, Policy, PublicLists
 from mynah_cluster.errors import ConfigError, Problems, RequestError, quoted
-from mynah_cluster.frontdoor.policy import AccessRules, Policy, PublicLists
 from mynah_cluster.paths import expanded
 from mynah_cluster.text import files
-from mynah_cluster.voices import casting, samples, store
+from mynah_cluster.voices import resolve, samples, store
 
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[^/\s*]+")
 _DEFAULT_PORT = re.compile(r"^(http://.*):80$|^(https://.*):443$")  # which browsers leave out
@@ -85,7 +85,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def read(arguments: Namespace) -> Policy:
     """Raises ConfigError with every problem."""
-    from mynah_cluster.frontdoor.request import LONGEST_SEGMENT_PAUSE
+    from mynah_cluster.synthesis.request import LONGEST_SEGMENT_PAUSE
 
     problems = Problems()
     with problems:
@@ -117,7 +117,7 @@ def read(arguments: Namespace) -> Policy:
     return Policy(
         data_dir=str(data_dir),
         access=AccessRules(keys=keys, public_lists=arguments.public_lists, origins=origins),
-        aliases=casting.Aliases(models, voices),
+        aliases=resolve.Aliases(models, voices),
         pronunciations=respellings,
         segment_pause=arguments.segment_pause or 0.0,
         clone_seconds=arguments.clone_seconds,
@@ -160,7 +160,9 @@ def check_aliases(policy: Policy, cards: Sequence[ModelCard]) -> None:
             problems.add(f"--model-alias {name}: {error}")
     for name, target in policy.aliases.voices.items():
         try:
-            casting.cast(cards, store.VoiceStore(store.data_folder(policy.data_dir)), voice=target)
+            resolve.speaker_for(
+                cards, store.VoiceStore(store.data_folder(policy.data_dir)), voice=target
+            )
         except RequestError as error:
             # Only a warning, or deleting a voice would keep the server from starting again.
             log.warning("--voice-alias %s fails until its voice exists: %s", name, error)

@@ -11,7 +11,7 @@ from mynah_cluster.cli.options import (
     model_options,
     perf_overrides,
 )
-from mynah_cluster.cluster.shape import Wishes, plan_for
+from mynah_cluster.cluster.shape import ShapeRequest, plan_for
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.host import machine
 from mynah_cluster.profiles import checks, files, schema
@@ -86,7 +86,7 @@ def _new(arguments: Namespace) -> None:
 
     host, options = machine.detect(), model_options(arguments)
     planned = plan_for(
-        options.device, Wishes(workers=arguments.workers, threads=arguments.threads), host
+        options.device, ShapeRequest(workers=arguments.workers, threads=arguments.threads), host
     )
     model = schema.Model(
         name=lasting_name(arguments.model),

@@ -39,7 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from mynah_cluster.cli import verify
-    from mynah_cluster.cluster.shape import Wishes, plan_for
+    from mynah_cluster.cluster.shape import ShapeRequest, plan_for
     from mynah_cluster.engines import registry
     from mynah_cluster.host import machine
     from mynah_cluster.profiles import files, schema
@@ -50,7 +50,7 @@ def run(arguments: Namespace) -> None:
     host, output, options = machine.detect(), arguments.output, model_options(arguments)
     if output.exists():
         raise ConfigError(f"{output} exists; remove it, or name another with --output")
-    planned = plan_for(options.device, Wishes(threads=arguments.threads), host)
+    planned = plan_for(options.device, ShapeRequest(threads=arguments.threads), host)
     shapes = [(len(planned.cpu_sets), len(planned.cpu_sets[0]))]
     if not (arguments.threads or planned.gpus):
         shapes = search.candidate_shapes(len(host.cpus.usable))

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from mynah_cluster.cli import hosting
-from mynah_cluster.cluster import launch, posts
+from mynah_cluster.cluster import launch, roles
 from mynah_cluster.cluster import shape as shapes
 from mynah_cluster.errors import ConfigError, Problems
 from mynah_cluster.paths import expanded
@@ -42,26 +42,26 @@ def run(arguments: Namespace) -> None:
             if address.startswith("ipc://"):
                 held.enter_context(_exclusive(Path(address.removeprefix("ipc://"))))
         launch.run(
-            [posts.router(doorway, limits, arguments.model)],
+            [roles.router(doorway, limits, arguments.model)],
             limits.frozen_seconds,
             on_ready=lambda: log.info("ready: %s", " and ".join(doorway.addresses)),
             drains="router",
         )
 
 
-def _doorway(arguments: Namespace) -> keys.Doorway:
+def _doorway(arguments: Namespace) -> keys.BindAddress:
     if (arguments.key is None) != (arguments.allow is None):
         raise ConfigError("--key and --allow go together")
     addresses = tuple(dict.fromkeys(arguments.bind or [hosting.DEFAULT_ROUTER]))
     for address in addresses:
         keys.check_address(address, has_keys=arguments.key is not None)
     if arguments.key is None:
-        return keys.Doorway(addresses)
+        return keys.BindAddress(addresses)
     if not (allowed := expanded(arguments.allow)).is_dir():
         raise ConfigError(f"--allow must be a folder of {keys.PUBLIC} files, and {allowed} is none")
     for path in allowed.glob(f"[!.]*{keys.PUBLIC}"):
         keys.read(path, "public")
-    return keys.Doorway(addresses, keys.read(expanded(arguments.key), "secret"), str(allowed))
+    return keys.BindAddress(addresses, keys.read(expanded(arguments.key), "secret"), str(allowed))
 
 
 @contextmanager

@@ -98,7 +98,7 @@ def run(arguments: Namespace) -> None:
 
 def _settings(arguments: Namespace, audio_format: str) -> dict[str, Any]:
     """Checked before the model is loaded, and with the sample rate that the format wants."""
-    from mynah_cluster.frontdoor import request
+    from mynah_cluster.synthesis import request
 
     settings = {name: getattr(arguments, name) for name in _FIELDS}
     try:

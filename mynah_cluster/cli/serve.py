@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from mynah_cluster.cli import hosting
 from mynah_cluster.cli import policy as policies
 from mynah_cluster.cli.options import model_options
-from mynah_cluster.cluster import launch, posts
+from mynah_cluster.cluster import launch, roles
 from mynah_cluster.cluster.listener import url_of, workers_up
 from mynah_cluster.engines.seam import PreparedModel
 from mynah_cluster.errors import Problems
-from mynah_cluster.wire.keys import Doorway, Endpoint
+from mynah_cluster.wire.keys import BindAddress, Endpoint
 
 log = logging.getLogger(__name__)
 
@@ -45,9 +45,9 @@ def run(arguments: Namespace) -> None:
         router, key = Endpoint(address), next(iter(policy.access.keys), "")
         launch.run(
             [
-                posts.router(Doorway((address,)), shape.limits, cpus=shape.reserved_cpus),
-                *posts.workers(router, models, shape),
-                posts.front_door(
+                roles.router(BindAddress((address,)), shape.limits, cpus=shape.reserved_cpus),
+                *roles.workers(router, models, shape),
+                roles.front_door(
                     router, listener, policy, shape.front_doors, shape.reserved_cpus, wyoming
                 ),
             ],

@@ -33,9 +33,9 @@ def run(arguments: Namespace) -> None:
 def show(models: Sequence[PreparedModel], voice: str | None, *, listen: bool) -> list[str]:
     """Print the findings side by side, and return the problems."""
     from mynah_cluster.qualify import verify
-    from mynah_cluster.voices import casting
+    from mynah_cluster.voices import resolve
 
-    speaker = casting.own_voice([card := models[0].card], voice=voice)
+    speaker = resolve.preset_speaker([card := models[0].card], voice=voice)
     listener = verify.whisper() if listen else None
     found = [
         verify.examine(model, speaker.preset, lone_threads(), listener, speaker.mix)

@@ -16,7 +16,7 @@ from mynah_cluster.cli.options import (
 from mynah_cluster.errors import ConfigError, MynahError, quoted
 from mynah_cluster.host.cpus import lone_threads
 from mynah_cluster.table import print_table
-from mynah_cluster.voices import casting, names, samples
+from mynah_cluster.voices import names, resolve, samples
 from mynah_cluster.voices.store import DEFAULT_MAX_VOICES, VoiceStore, data_folder
 
 log = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ def _add(store: VoiceStore, arguments: Namespace) -> None:
     from mynah_cluster.engines import registry
     from mynah_cluster.engines.seam import Clone
     from mynah_cluster.wire.messages import Learn, Reason, Speak
-    from mynah_cluster.worker.alone import learn_alone, reports_alone
+    from mynah_cluster.worker.offline import learn_offline, reports_offline
 
     low, high = samples.SHORTEST_SECONDS, samples.LONGEST_SECONDS
     if not low <= arguments.seconds <= high:
@@ -78,17 +78,17 @@ def _add(store: VoiceStore, arguments: Namespace) -> None:
     store.check_room(name := names.for_new_voice(wish, ()))  # ahead of any download
 
     model = registry.prepare(arguments.model, model_options(arguments))
-    card = casting.learner([model.card], sample.kind)
+    card = resolve.model_for_cloning([model.card], sample.kind)
     names.for_new_voice(name, [card])
     engine = registry.load(model, slots=1, threads=lone_threads())
-    learnt = learn_alone(engine, Learn("learn", card.name, sample.kind, sample.data))
-    trial = Speak("trial", card.name, casting.TRIAL_TEXT, 0, 0, 0)
-    *_, last = reports_alone(engine, trial, Clone(sample.digest, learnt.state))
+    learnt = learn_offline(engine, Learn("learn", card.name, sample.kind, sample.data))
+    trial = Speak("trial", card.name, resolve.TRIAL_TEXT, 0, 0, 0)
+    *_, last = reports_offline(engine, trial, Clone(sample.digest, learnt.state))
     store.add(name, sample, card, learnt.state, learnt.frames)
     for note in sample.notes:
         log.info("%s", note)
     if last.ends[0].reason is not Reason.DONE:
-        log.warning("%s", casting.TRIAL_WARNING)
+        log.warning("%s", resolve.TRIAL_WARNING)
     print(name)
 
 

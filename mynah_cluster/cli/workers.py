@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from mynah_cluster.cli import hosting
 from mynah_cluster.cli.options import model_options
-from mynah_cluster.cluster import launch, posts
+from mynah_cluster.cluster import launch, roles
 from mynah_cluster.errors import Problems
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ def run(arguments: Namespace) -> None:
         router = hosting.endpoint(arguments)
     problems.raise_all()
 
-    workers = posts.workers(router, hosting.models(arguments, options), shape)
+    workers = roles.workers(router, hosting.models(arguments, options), shape)
     launch.run(
         workers,
         shape.limits.frozen_seconds,

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from mynah_cluster.cluster.supervisor import Post, Role, Supervisor
+from mynah_cluster.cluster.supervisor import ProcessSpec, Role, Supervisor
 from mynah_cluster.host.systemd import Notifier
 
 _POLL_SECONDS = 0.05
@@ -17,7 +17,7 @@ _LONGEST_SOCKET_FOLDER = 70  # a Unix socket's whole path may have about 100 byt
 
 
 def run(
-    posts: Sequence[Post],
+    posts: Sequence[ProcessSpec],
     frozen_seconds: float,
     on_ready: Callable[[], None],
     *,
@@ -37,7 +37,7 @@ def run(
     state = "starting"
     try:
         while state != "draining" or supervisor.is_changing:
-            supervisor.tend(now := time.monotonic())
+            supervisor.poll(now := time.monotonic())
             systemd.beat()
             if state == "starting" and supervisor.is_ready and is_serving():
                 state = "serving"
@@ -54,7 +54,7 @@ def run(
                     systemd.send(STOPPING=1)
                     if listener:
                         listener.close()
-                    supervisor.dismiss(drains, now)
+                    supervisor.drain(drains, now)
                 case _:
                     return
     finally:

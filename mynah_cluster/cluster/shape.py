@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from mynah_cluster.cluster import seating
+from mynah_cluster.cluster import placement
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.host.cpus import Cpus
 from mynah_cluster.host.gpus import Gpu
@@ -25,7 +25,7 @@ _GPU_THREADS = 2  # one steps, and the other sends and learns voices
 
 
 @dataclass(frozen=True)
-class Wishes:
+class ShapeRequest:
     """What the operator asked for. None leaves a number to us."""
 
     models: int = 1
@@ -52,7 +52,7 @@ class Shape:
     front_doors: int
     limits: Limits
     reserved_cpus: tuple[int, ...] = ()  # for the front door and router; without any they float
-    park_after: float = Wishes.park_after
+    park_after: float = ShapeRequest.park_after
     gpus: tuple[Gpu, ...] = ()  # of the first workers
     cpu_slots: int = DEFAULT_CPU_SLOTS  # of the workers after those
 
@@ -60,13 +60,13 @@ class Shape:
         return self.cpu_slots if self.gpus and worker >= len(self.gpus) else self.slots
 
 
-def plan_for(device: str | None, wishes: Wishes, machine: Machine) -> Shape:
+def plan_for(device: str | None, wishes: ShapeRequest, machine: Machine) -> Shape:
     if device == "cuda":
         return plan_with_gpus(wishes, machine.cpus, machine.gpus(), machine.numa_nodes)
     return plan(wishes, machine.cpus)
 
 
-def plan(wishes: Wishes, cpus: Cpus) -> Shape:
+def plan(wishes: ShapeRequest, cpus: Cpus) -> Shape:
     """Raises ConfigError with every reason why the wishes do not fit."""
     problems = _out_of_range(wishes)
     if wishes.gpus or wishes.cpu_workers:
@@ -105,11 +105,11 @@ def plan(wishes: Wishes, cpus: Cpus) -> Shape:
 
 
 def plan_with_gpus(
-    wishes: Wishes, cpus: Cpus, present: Sequence[Gpu], nodes: Mapping[int, frozenset[int]]
+    wishes: ShapeRequest, cpus: Cpus, present: Sequence[Gpu], nodes: Mapping[int, frozenset[int]]
 ) -> Shape:
     """One worker for each GPU, on CPUs of its NUMA node, and any CPU workers on those left."""
     limited = limits(wishes)
-    gpus, problems = seating.chosen(present, wishes.gpus, wishes.workers), []
+    gpus, problems = placement.chosen(present, wishes.gpus, wishes.workers), []
     spare = len(cpus.usable) - wishes.cpu_workers
     threads = wishes.threads or (_GPU_THREADS if spare > _GPU_THREADS * len(gpus) else 1)
     if len(gpus) < wishes.models:
@@ -133,7 +133,7 @@ def plan_with_gpus(
     if problems:
         raise ConfigError(*problems)
 
-    cpu_sets = seating.near(gpus, threads, cpus.allowed, nodes)
+    cpu_sets = placement.near(gpus, threads, cpus.allowed, nodes)
     left = [cpu for cpu in cpus.allowed if all(cpu not in own for own in cpu_sets)]
     doors = len(gpus) * slots / _GPU_SLOTS_PER_FRONT_DOOR
     return Shape(
@@ -148,7 +148,7 @@ def plan_with_gpus(
     )
 
 
-def limits(wishes: Wishes) -> Limits:
+def limits(wishes: ShapeRequest) -> Limits:
     if problems := _out_of_range(wishes):
         raise ConfigError(*problems)
     patience = PATIENT_QUEUE_SECONDS if wishes.max_streams is None else BRISK_QUEUE_SECONDS
@@ -156,7 +156,7 @@ def limits(wishes: Wishes) -> Limits:
     return Limits(wishes.max_streams, wishes.max_queue, timeout, wishes.heartbeat_timeout)
 
 
-def _out_of_range(wishes: Wishes) -> list[str]:
+def _out_of_range(wishes: ShapeRequest) -> list[str]:
     ranges = {
         "--workers": (wishes.workers, 1, math.inf),
         "--threads": (wishes.threads, 1, math.inf),

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
-class _Tenure:
+class _Run:
     child: Child
     heard_at: float
     ready_at: float | None = None
@@ -31,14 +31,14 @@ class _Tenure:
 
 
 @dataclass(eq=False)
-class Post:
+class ProcessSpec:
     """A place in the cluster that one child after another fills."""
 
     name: str
     role: Role
     start: Callable[[int], Child]  # given the number of restarts
     leaves_first: bool = False  # a GPU has no room for a child and its successor
-    holder: _Tenure | None = None
+    holder: _Run | None = None
     start_at: float = 0.0
     restarts: int = 0
     deaths: int = 0  # in a row, each soon after its start
@@ -53,14 +53,14 @@ def restart_delay(deaths: int) -> float:
 
 
 class Supervisor:
-    def __init__(self, posts: Sequence[Post], frozen_seconds: float) -> None:
+    def __init__(self, posts: Sequence[ProcessSpec], frozen_seconds: float) -> None:
         self._posts = list(posts)
         self._frozen_seconds = frozen_seconds
         self._last_round = 0.0
         self._was_ready = False
-        self._to_replace: deque[Post] = deque()
-        self._successor: _Tenure | None = None  # of the first of those
-        self._leaving: list[_Tenure] = []
+        self._to_replace: deque[ProcessSpec] = deque()
+        self._successor: _Run | None = None  # of the first of those
+        self._leaving: list[_Run] = []
 
     @property
     def is_ready(self) -> bool:
@@ -70,7 +70,7 @@ class Supervisor:
     def is_changing(self) -> bool:
         return bool(self._to_replace or self._leaving)
 
-    def tend(self, now: float) -> None:
+    def poll(self, now: float) -> None:
         """Raises a child's error where starting it again cannot help."""
         were_we_frozen, self._last_round = now - self._last_round > self._frozen_seconds / 2, now
         for tenure in self._tenures():
@@ -82,7 +82,7 @@ class Supervisor:
             if post.holder and (fate := self._fate(post.holder, now)):
                 self._bury(post, post.holder, fate, now)
             if post.holder is None and now >= post.start_at:
-                post.holder = _Tenure(post.start(post.restarts), now)
+                post.holder = _Run(post.start(post.restarts), now)
         self._was_ready |= self.is_ready
         for tenure in [each for each in self._leaving if self._fate(each, now)]:
             tenure.child.kill()
@@ -94,7 +94,7 @@ class Supervisor:
         waiting = list(self._to_replace)[1:]
         self._to_replace += [p for p in self._posts if p.role == "worker" and p not in waiting]
 
-    def dismiss(self, role: Role, now: float) -> None:
+    def drain(self, role: Role, now: float) -> None:
         """Have these finish their work and go, for good."""
         self._stop_replacing()
         for post in [post for post in self._posts if post.role == role]:
@@ -107,11 +107,11 @@ class Supervisor:
             tenure.child.kill()
         self._posts, self._successor, self._leaving = [], None, []
 
-    def _tenures(self) -> list[_Tenure]:
+    def _tenures(self) -> list[_Run]:
         held = (post.holder for post in self._posts)
         return [each for each in (*held, self._successor, *self._leaving) if each]
 
-    def _fate(self, tenure: _Tenure, now: float) -> str | None:
+    def _fate(self, tenure: _Run, now: float) -> str | None:
         """What has become of a child, if it is of no more use."""
         if (code := tenure.child.exit_code) is not None:
             return f"exited with {code}" if code >= 0 else f"died: {signal.strsignal(-code)}"
@@ -120,7 +120,7 @@ class Supervisor:
         limit = self._frozen_seconds if tenure.ready_at else _LONGEST_START_SECONDS
         return f"has been frozen for {limit:g} s" if now - tenure.heard_at > limit else None
 
-    def _bury(self, post: Post, tenure: _Tenure, fate: str, now: float) -> None:
+    def _bury(self, post: ProcessSpec, tenure: _Run, fate: str, now: float) -> None:
         is_misconfigured = tenure.child.exit_code == EX_CONFIG
         message, post.holder = tenure.child.kill(), None
         death = f"{post.name} (pid {tenure.child.pid}) {fate}"
@@ -148,7 +148,7 @@ class Supervisor:
                 self._retire(post.holder, now)
             post.holder, post.start_at = None, math.inf
         elif self._successor is None:
-            self._successor = _Tenure(post.start(post.restarts), now)
+            self._successor = _Run(post.start(post.restarts), now)
         elif fate := self._fate(self._successor, now):
             why = self._stop_replacing() or f"it {fate}"
             log.error("%s is not replaced, nor those after it: %s", post.name, why)
@@ -166,7 +166,7 @@ class Supervisor:
         self._to_replace.clear()
         return successor.child.kill() if successor else ""
 
-    def _retire(self, tenure: _Tenure, now: float) -> None:
+    def _retire(self, tenure: _Run, now: float) -> None:
         tenure.child.ask_to_stop()
         tenure.leaves_by = now + _LONGEST_RETIREMENT_SECONDS
         self._leaving.append(tenure)

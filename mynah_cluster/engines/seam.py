@@ -23,7 +23,7 @@ MAX_FLOW_STEPS = 32
 
 
 @dataclass(frozen=True)
-class Learnt:
+class VoiceState:
     """What a model made of a sample of a voice."""
 
     state: bytes = field(repr=False)  # in the engine's own layout, and of these weights only
@@ -86,7 +86,7 @@ class Engine(Protocol[Row]):
 class Learner(Protocol):
     """An engine whose card has something in `clones_from`."""
 
-    def learn(self, kind: SampleKind, sample: bytes) -> Generator[None, None, Learnt]:
+    def learn(self, kind: SampleKind, sample: bytes) -> Generator[None, None, VoiceState]:
         """Yields after each bounded slice, and holds one slot. A bad sample is a RequestError."""
 
 

@@ -5,20 +5,21 @@ from typing import Literal, NamedTuple
 import falcon.asgi
 
 from mynah_cluster.audio import encoding
-from mynah_cluster.frontdoor import errors, websocket
-from mynah_cluster.frontdoor.access import Access
+from mynah_cluster.config.policy import Policy
+from mynah_cluster.frontdoor import errors
 from mynah_cluster.frontdoor.client import RouterClient
-from mynah_cluster.frontdoor.cloner import Cloner
-from mynah_cluster.frontdoor.guard import Guard
-from mynah_cluster.frontdoor.listings import Health, Metrics, Models
-from mynah_cluster.frontdoor.pages import Pages
-from mynah_cluster.frontdoor.policy import Policy
-from mynah_cluster.frontdoor.speech import Speech
-from mynah_cluster.frontdoor.stopping import Stopping
-from mynah_cluster.frontdoor.studio import Studio
-from mynah_cluster.frontdoor.tracing import Tracing
-from mynah_cluster.frontdoor.voices import Voices
-from mynah_cluster.frontdoor.wyoming import WyomingServer
+from mynah_cluster.frontdoor.http.listings import Health, Metrics, Models
+from mynah_cluster.frontdoor.http.pages import Pages
+from mynah_cluster.frontdoor.http.speech import Speech
+from mynah_cluster.frontdoor.http.voices import Voices
+from mynah_cluster.frontdoor.middleware.access import Access
+from mynah_cluster.frontdoor.middleware.limits import RequestLimits
+from mynah_cluster.frontdoor.middleware.tracing import Tracing
+from mynah_cluster.frontdoor.realtime import websocket
+from mynah_cluster.frontdoor.realtime.wyoming import WyomingServer
+from mynah_cluster.frontdoor.shutdown import ShutdownEvent
+from mynah_cluster.synthesis.cloning import Cloner
+from mynah_cluster.synthesis.service import SpeechService
 from mynah_cluster.text.spoken import normalize
 from mynah_cluster.voices.store import VoiceStore, data_folder
 
@@ -33,7 +34,7 @@ class _Route(NamedTuple):
 def create_app(router: RouterClient, policy: Policy, wyoming_fd: int | None = None) -> Tracing:
     store = VoiceStore(data_folder(policy.data_dir), policy.max_voices)
     cloner = Cloner(router, store)
-    studio, stopping = Studio(router, cloner, store, policy), Stopping()
+    studio, stopping = SpeechService(router, cloner, store, policy), ShutdownEvent()
     speech, voices = Speech(studio), Voices(router, cloner, store, policy)
     models, pages = Models(router, policy.aliases), Pages()
     routes = [
@@ -79,7 +80,7 @@ def create_app(router: RouterClient, policy: Policy, wyoming_fd: int | None = No
     public |= {f"/playground/{name}" for name in pages.files}
     uploads = [route.path for route in routes if route.resource is voices and not route.suffix]
     _warm()
-    guarded = Guard(app, policy.client_timeout, uploads)
+    guarded = RequestLimits(app, policy.client_timeout, uploads)
     with_sockets = websocket.WebSockets(guarded, studio, stopping)
     return Tracing(Access(with_sockets, policy.access, public), policy.quiet)
 

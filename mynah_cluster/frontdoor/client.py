@@ -7,7 +7,7 @@ from contextlib import closing
 from itertools import count
 from typing import TypeVar
 
-from mynah_cluster.frontdoor.stream import StateSource, Stream
+from mynah_cluster.synthesis.stream import StateSource, Stream
 from mynah_cluster.wire.keys import Endpoint
 from mynah_cluster.wire.messages import (
     AskMetrics,
@@ -17,12 +17,12 @@ from mynah_cluster.wire.messages import (
     Exposition,
     Join,
     Message,
-    Order,
     Reason,
     Refused,
     Report,
     Status,
     Stranger,
+    WorkerRequest,
 )
 from mynah_cluster.wire.sockets import PING_SECONDS, Link
 
@@ -53,7 +53,7 @@ class RouterClient:
         self._loop.add_reader(self._link.fileno(), self._receive)
         self._keep_alive()
 
-    def open(self, order: Order, state: StateSource | None = None) -> closing[Stream]:
+    def open(self, order: WorkerRequest, state: StateSource | None = None) -> closing[Stream]:
         return closing(Stream(order, self, state))
 
     async def status(self) -> Status | None:

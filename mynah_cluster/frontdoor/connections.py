@@ -7,7 +7,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
 
-class ImpatientProtocol(HttpToolsProtocol):
+class HttpProtocol(HttpToolsProtocol):
     """Closes a connection that has no request under way, and does not complete one in time."""
 
     patience_seconds: ClassVar[float] = 60.0
@@ -41,7 +41,7 @@ class ImpatientProtocol(HttpToolsProtocol):
             self._deadline = None
 
 
-class SpeechSocketProtocol(WebSocketsSansIOProtocol):
+class WebSocketProtocol(WebSocketsSansIOProtocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         # What waits in the transport's buffer is past the reach of a cancel.

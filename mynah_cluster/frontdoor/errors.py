@@ -9,7 +9,7 @@ from falcon.asgi import Request, Response
 
 from mynah_cluster.errors import RequestError, quoted
 from mynah_cluster.frontdoor import asgi
-from mynah_cluster.frontdoor.tracing import FACTS
+from mynah_cluster.frontdoor.middleware.tracing import LOG_FIELDS
 
 _RETRY_AFTER_SECONDS = 1
 
@@ -41,7 +41,7 @@ def render(error: RequestError) -> tuple[dict[str, str], bytes]:
 
 async def refuse(scope: asgi.Event, send: asgi.Send, error: RequestError) -> None:
     """For the layers outside Falcon."""
-    scope[FACTS]["code"] = error.code
+    scope[LOG_FIELDS]["code"] = error.code
     await asgi.answer(send, error.status, *render(error))
 
 
@@ -54,9 +54,9 @@ async def handle(
         resp.set_headers(error.headers or {})
         error = _from_falcon(req, error)
     elif not isinstance(error, RequestError):
-        log.exception("a request failed", extra={"facts": req.scope[FACTS]})
+        log.exception("a request failed", extra={"facts": req.scope[LOG_FIELDS]})
         error = internal()
-    req.scope[FACTS]["code"] = error.code
+    req.scope[LOG_FIELDS]["code"] = error.code
     headers, resp.data = render(error)
     resp.status = error.status
     resp.set_headers(headers)

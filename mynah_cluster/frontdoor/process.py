@@ -10,12 +10,12 @@ from msgspec import Struct
 from uvicorn_worker import UvicornWorker
 
 from mynah_cluster import logs
+from mynah_cluster.config.policy import Policy
 from mynah_cluster.frontdoor.app import create_app
 from mynah_cluster.frontdoor.client import RouterClient
-from mynah_cluster.frontdoor.connections import ImpatientProtocol, SpeechSocketProtocol
-from mynah_cluster.frontdoor.guard import MAX_BODY_BYTES
-from mynah_cluster.frontdoor.policy import Policy
-from mynah_cluster.frontdoor.stopping import DRAIN_SECONDS
+from mynah_cluster.frontdoor.connections import HttpProtocol, WebSocketProtocol
+from mynah_cluster.frontdoor.middleware.limits import MAX_BODY_BYTES
+from mynah_cluster.frontdoor.shutdown import DRAIN_SECONDS
 from mynah_cluster.host import children
 from mynah_cluster.wire.keys import Endpoint
 from mynah_cluster.wire.messages import Join
@@ -32,8 +32,8 @@ class FrontDoorSettings(Struct, frozen=True):
 class _Worker(UvicornWorker):  # type: ignore[misc]
     CONFIG_KWARGS: ClassVar[dict[str, Any]] = {
         "loop": "uvloop",
-        "http": ImpatientProtocol,
-        "ws": SpeechSocketProtocol,
+        "http": HttpProtocol,
+        "ws": WebSocketProtocol,
         "ws_max_size": MAX_BODY_BYTES,
         "ws_per_message_deflate": False,
         # A ping may wait behind minutes of unread audio. TCP itself finds a peer that has gone.
@@ -85,7 +85,7 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
 
 
 def run(settings: FrontDoorSettings, parent: children.Parent) -> None:
-    ImpatientProtocol.patience_seconds = settings.policy.client_timeout
+    HttpProtocol.patience_seconds = settings.policy.client_timeout
     # That is how the guard aborts a response, and the request's own line says why.
     logging.getLogger("uvicorn.error").addFilter(
         lambda record: "without completing response" not in str(record.msg)

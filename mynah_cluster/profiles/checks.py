@@ -55,10 +55,14 @@ def serve_arguments(profile: Profile) -> list[str]:
     return words + [f"--{'' if on else 'no-'}{name.replace('_', '-')}" for name, on in switches]
 
 
-def plan(profile: Profile, machine: Machine, wishes: shapes.Wishes | None = None) -> shapes.Shape:
+def plan(
+    profile: Profile, machine: Machine, wishes: shapes.ShapeRequest | None = None
+) -> shapes.Shape:
     """Raises ConfigError with every problem. `wishes` has the limits that a profile leaves open."""
     shape = profile.shape
-    fixed = {name: value for name, value in flags(profile).items() if hasattr(shapes.Wishes, name)}
+    fixed = {
+        name: value for name, value in flags(profile).items() if hasattr(shapes.ShapeRequest, name)
+    }
     on_node = machine.numa_nodes.get(shape.numa_node, ()) if shape.numa_node is not None else None
     free = [
         cpu
@@ -71,7 +75,7 @@ def plan(profile: Profile, machine: Machine, wishes: shapes.Wishes | None = None
         if found := [*inconsistencies(profile), *_shortfalls(profile, machine, free)]:
             raise ConfigError(*found)
     with problems:
-        wishes = replace(wishes or shapes.Wishes(), **fixed)
+        wishes = replace(wishes or shapes.ShapeRequest(), **fixed)
         host = replace(machine, cpus=Cpus(tuple(free), quota))
         planned = shapes.plan_for(flags(profile)["device"], wishes, host)
         for gpu in planned.gpus:

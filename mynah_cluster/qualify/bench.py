@@ -28,20 +28,20 @@ REFUSAL = "refused: "  # how ours begin the line that says why they cannot start
 
 
 @dataclass(frozen=True)
-class Contender:
+class Candidate:
     name: str
     command: Sequence[str]
     job: dict[str, Any] = field(default_factory=dict)
 
 
-def ours(model: PreparedModel, rows: int, name: str | None = None) -> Contender:
-    command = [sys.executable, "-P", "-m", f"{__package__}.contender"]
+def ours(model: PreparedModel, rows: int, name: str | None = None) -> Candidate:
+    command = [sys.executable, "-P", "-m", f"{__package__}.bench_runner"]
     job = {"model": msgspec.to_builtins(model), "rows": rows}
-    return Contender(name or f"{rows} row{'s' * (rows != 1)}", command, job)
+    return Candidate(name or f"{rows} row{'s' * (rows != 1)}", command, job)
 
 
-def peer(command: Sequence[str]) -> Contender:
-    return Contender(PEER, command)
+def peer(command: Sequence[str]) -> Candidate:
+    return Candidate(PEER, command)
 
 
 class Costs(msgspec.Struct):
@@ -63,8 +63,8 @@ class Result:
     costs: Costs | None = None
 
 
-def race(
-    contenders: Sequence[Contender],
+def run_rounds(
+    contenders: Sequence[Candidate],
     cpus: Sequence[int],
     seconds: float,
     rounds: int,
@@ -75,7 +75,7 @@ def race(
         teams = {}
         for each in contenders:
             teams[each.name] = [stack.enter_context(pinned(each.command, cpu)) for cpu in cpus]
-            brief(each, teams[each.name])
+            initialize(each, teams[each.name])
         results = {name: Result() for name in teams}
         for _ in range(rounds):
             for name, team in teams.items():
@@ -114,7 +114,7 @@ def pinned(command: Sequence[str], cpu: int) -> Iterator[subprocess.Popen[str]]:
         process.communicate()
 
 
-def brief(contender: Contender, team: Sequence[subprocess.Popen[str]]) -> None:
+def initialize(contender: Candidate, team: Sequence[subprocess.Popen[str]]) -> None:
     """Returns once they are ready."""
     ask(contender.name, team, json.dumps(contender.job | {"texts": bank.TEXTS}))
 

@@ -39,7 +39,7 @@ def compare(
     results: dict[str, bench.Result] = {}
     # A GPU may not hold both at once.
     for racers in [[each] for each in contenders] if gpu else [contenders]:
-        results |= bench.race(racers, cpus, seconds, rounds, with_costs=False)
+        results |= bench.run_rounds(racers, cpus, seconds, rounds, with_costs=False)
     expected = examined[0][0]
     return {
         each.name: Side(
@@ -52,7 +52,7 @@ def compare(
 
 
 def _examine(
-    contender: bench.Contender, cpu: int, gpu: gpus.Gpu | None, outputs: int
+    contender: bench.Candidate, cpu: int, gpu: gpus.Gpu | None, outputs: int
 ) -> tuple[list[str], float, float]:
     """Alone, on a fixed piece of work: a digest of each output, and the two peaks in megabytes."""
     others = gpus.used_bytes(gpu) if gpu else 0
@@ -62,7 +62,7 @@ def _examine(
             peak_of(lambda: process.memory_info().rss) as host,
             peak_of(lambda: gpus.used_bytes(gpu) - others if gpu else 0) as device,
         ):
-            bench.brief(contender, [child])
+            bench.initialize(contender, [child])
             (answer,) = bench.ask(contender.name, [child], f"digests {outputs}")
     return json.loads(answer), host[0] / 2**20, device[0] / 2**20
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from mynah_cluster.qualify.timeline import Heard
+from mynah_cluster.qualify.timeline import ResponseTiming
 
 DRIFT_WINDOW_SECONDS = 180
 _LATE_SECONDS = 0.1
@@ -19,7 +19,7 @@ _PLOT_POINTS = 60
 class Tally(Struct):
     """Seconds count from the start of the measured window, so the warm-up's are negative."""
 
-    heard: list[Heard] = []
+    heard: list[ResponseTiming] = []
     failures: dict[str, int] = {}  # by cause, whenever they happened
     audio: dict[int, float] = {}  # delivered in each second
     lateness: dict[int, float] = {}  # the load generator's own worst delay in each second
@@ -100,11 +100,11 @@ def percentile(values: Iterable[float | None], rank: float) -> float | None:
     return ordered[math.ceil(len(ordered) * rank / 100) - 1] if ordered else None
 
 
-def _of(heard: Iterable[Heard], name: str, rank: float) -> float | None:
+def _of(heard: Iterable[ResponseTiming], name: str, rank: float) -> float | None:
     return percentile((getattr(each, name) for each in heard), rank)
 
 
-def _drift(heard: Sequence[Heard], name: str, seconds: int) -> float | None:
+def _drift(heard: Sequence[ResponseTiming], name: str, seconds: int) -> float | None:
     """The last window's p95 minus the best window's. Windows count back from the end."""
     count, spare = divmod(seconds, DRIFT_WINDOW_SECONDS)
     if count < 3:
@@ -115,7 +115,9 @@ def _drift(heard: Sequence[Heard], name: str, seconds: int) -> float | None:
     return None if last is None else last - min(p95 for p95 in p95s if p95 is not None)
 
 
-def _grouped(heard: Iterable[Heard], step: int, start: int) -> defaultdict[int, list[Heard]]:
+def _grouped(
+    heard: Iterable[ResponseTiming], step: int, start: int
+) -> defaultdict[int, list[ResponseTiming]]:
     groups = defaultdict(list)
     for each in heard:
         groups[int((each.sent - start) // step)].append(each)

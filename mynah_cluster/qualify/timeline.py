@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 from msgspec import Struct
 
 
-class Heard(Struct, frozen=True, array_like=True):
+class ResponseTiming(Struct, frozen=True, array_like=True):
     """All in seconds."""
 
     sent: float  # since the start of the measured window
@@ -20,7 +20,7 @@ class Heard(Struct, frozen=True, array_like=True):
     stalls_at_500: bool
 
 
-def hear(sent: float, chunks: Sequence[tuple[float, float]], ended: float) -> Heard:
+def hear(sent: float, chunks: Sequence[tuple[float, float]], ended: float) -> ResponseTiming:
     """`chunks` holds each chunk's arrival time and its seconds of audio."""
     times = [time for time, _ in chunks]
     held = list(accumulate(seconds for _, seconds in chunks))
@@ -34,7 +34,7 @@ def hear(sent: float, chunks: Sequence[tuple[float, float]], ended: float) -> He
         start = holding(buffer)
         return any(needed > times[start] for needed in latest_starts[start + 1 :])
 
-    return Heard(
+    return ResponseTiming(
         sent=sent,
         audio=held[-1],
         first_audio=times[0] - sent,

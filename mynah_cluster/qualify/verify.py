@@ -13,9 +13,9 @@ from mynah_cluster.audio.pcm import from_pcm
 from mynah_cluster.engines import registry
 from mynah_cluster.engines.seam import Floats, PreparedModel
 from mynah_cluster.errors import MynahError, first_line
-from mynah_cluster.frontdoor import request
+from mynah_cluster.synthesis import request
 from mynah_cluster.wire.messages import Reason
-from mynah_cluster.worker.alone import reports_alone
+from mynah_cluster.worker.offline import reports_offline
 
 SENTENCES = {
     "en": (
@@ -124,7 +124,7 @@ def examine(
     clips, stopped = [], 0
     for seed, text in enumerate(texts):
         wanted = request.parse({"input": text, "seed": seed}, stream=False)
-        reports = list(reports_alone(engine, replace(wanted.speak(card, voice), mix=mix)))
+        reports = list(reports_offline(engine, replace(wanted.speak(card, voice), mix=mix)))
         clips.append(from_pcm(b"".join(c.pcm for report in reports for c in report.chunks)))
         stopped += reports[-1].ends[0].reason is Reason.DONE
     paces = [len(t) * card.sample_rate / max(1, len(c)) for t, c in zip(texts, clips, strict=True)]

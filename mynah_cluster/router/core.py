@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mynah_cluster.router.metrics import Metrics, cpu_label
-from mynah_cluster.router.roster import Peer, Roster, Worker
+from mynah_cluster.router.registry import Peer, Worker, WorkerRegistry
 from mynah_cluster.wire.messages import (
     AskMetrics,
     AskStatus,
@@ -22,7 +22,6 @@ from mynah_cluster.wire.messages import (
     Join,
     Learn,
     Message,
-    Order,
     Outcome,
     Ping,
     Progress,
@@ -35,6 +34,7 @@ from mynah_cluster.wire.messages import (
     StatePart,
     Status,
     Stranger,
+    WorkerRequest,
     WorkerStatus,
 )
 
@@ -66,7 +66,7 @@ class _Line(NamedTuple):
 
 @dataclass(eq=False)
 class _Stream:
-    order: Order
+    order: WorkerRequest
     door: Peer | None  # None once its front door is gone
     arrived: float
     worker: Worker | None = None
@@ -92,7 +92,7 @@ class RouterCore:
         self.metrics = Metrics()
         self._limits = limits
         self._doors: set[Peer] = set()
-        self._roster = Roster(lineup)
+        self._roster = WorkerRegistry(lineup)
         self._published = self._roster.catalog
         self._streams: dict[str, _Stream] = {}
         self._lines: dict[_Line, dict[str, _Stream]] = {}
@@ -278,8 +278,8 @@ class RouterCore:
 
     def _add_worker(self, worker: Worker, now: float) -> None:
         hello = worker.hello
-        if objection := self._roster.objection(hello.card):
-            self._sends.append((worker.peer, Refused(objection)))
+        if conflict := self._roster.conflict(hello.card):
+            self._sends.append((worker.peer, Refused(conflict)))
             return
         self._roster.add(worker)
         self.metrics.introduce(hello.card.name)
@@ -350,7 +350,7 @@ class RouterCore:
         return sends
 
 
-def _after_waiting(order: Order, seconds: float) -> Order:
+def _after_waiting(order: WorkerRequest, seconds: float) -> WorkerRequest:
     """A listener goes on listening while its next order is queued."""
     if isinstance(order, Speak) and order.held:
         return replace(order, held=max(0.0, order.held - seconds))

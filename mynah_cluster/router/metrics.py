@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily, Metric
 
-from mynah_cluster.router.roster import Roster
-from mynah_cluster.wire.messages import Order, Outcome, Reason, Speak, Step
+from mynah_cluster.router.registry import WorkerRegistry
+from mynah_cluster.wire.messages import Outcome, Reason, Speak, Step, WorkerRequest
 
 _DELAYS = (0.025, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75, 1, 2, 5, 10, 30, 120)
 _FACTORS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.25, 1.5, 2, 4)
@@ -71,7 +71,7 @@ class Metrics:
         for each in (*self._counters.values(), *self._histograms.values(), self._workers):
             each.labels(model)
 
-    def placed(self, order: Order, waited: float) -> None:
+    def placed(self, order: WorkerRequest, waited: float) -> None:
         self._histograms["queue_wait_seconds"].labels(order.model).observe(waited)
         if isinstance(order, Speak) and order.resume and order.resume.was_lost:
             self._count("resumes", order.model)
@@ -111,7 +111,7 @@ class Metrics:
             family.add_metric(labels, times)
         return [family]
 
-    def render(self, roster: Roster, queued: int, capacity: int) -> bytes:
+    def render(self, roster: WorkerRegistry, queued: int, capacity: int) -> bytes:
         workers, catalog = roster.workers.values(), roster.catalog
         for model in (*catalog.starting, *(card.name for card in catalog.cards)):
             serving = (w.hello.card.name == model and not w.is_retiring for w in workers)

@@ -9,14 +9,14 @@ from prometheus_client import disable_created_metrics
 
 from mynah_cluster.host import children
 from mynah_cluster.router.core import Limits, RouterCore, Send
-from mynah_cluster.wire.keys import Doorway
-from mynah_cluster.wire.sockets import PING_SECONDS, Switchboard
+from mynah_cluster.wire.keys import BindAddress
+from mynah_cluster.wire.sockets import PING_SECONDS, RouterSocket
 
 _WAKE_SECONDS = 0.02
 
 
 class RouterSettings(Struct, frozen=True):
-    doorway: Doorway
+    doorway: BindAddress
     limits: Limits
     lineup: tuple[str, ...] = ()
 
@@ -25,7 +25,7 @@ def run(settings: RouterSettings, parent: children.Parent) -> None:
     disable_created_metrics()  # type: ignore[no-untyped-call]
     core = RouterCore(settings.limits, settings.lineup)
     core.metrics.restarted(socket.gethostname(), "router", parent.restarts)
-    switchboard = Switchboard(settings.doorway)
+    switchboard = RouterSocket(settings.doorway)
 
     def deliver(sends: list[Send]) -> None:
         pending, lost = deque(sends), set()

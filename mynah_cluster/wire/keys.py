@@ -28,7 +28,7 @@ class Endpoint(Struct, frozen=True):
     router_key: str | None = None
 
 
-class Doorway(Struct, frozen=True):
+class BindAddress(Struct, frozen=True):
     """Where the router listens. The keys guard its TCP addresses."""
 
     addresses: tuple[str, ...]

@@ -266,9 +266,9 @@ class Status(_Message, frozen=True):
     ended: dict[Reason, int]  # streams since the router started
 
 
-Order = Speak | Learn
+WorkerRequest = Speak | Learn
 Message = (
     (Hello | Join | Ping | Retire | Refused | Stranger | Catalog)
     | (AskStatus | Status | AskMetrics | Exposition | Outcome)
-    | (Order | Credit | Cancel | Report | StatePart | Retain)
+    | (WorkerRequest | Credit | Cancel | Report | StatePart | Retain)
 )

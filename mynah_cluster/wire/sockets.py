@@ -13,7 +13,7 @@ from zmq.utils.monitor import recv_monitor_message
 
 from mynah_cluster.errors import ConfigError, MynahError
 from mynah_cluster.wire import codec
-from mynah_cluster.wire.keys import AllowList, Doorway, Endpoint
+from mynah_cluster.wire.keys import AllowList, BindAddress, Endpoint
 from mynah_cluster.wire.messages import Hello, Join, Message, Ping, Refused, Stranger
 
 PING_SECONDS = 0.25
@@ -81,10 +81,10 @@ class _Socket:
             log.warning("%s", message)
 
 
-class Switchboard(_Socket):
+class RouterSocket(_Socket):
     """The router's end."""
 
-    def __init__(self, doorway: Doorway) -> None:
+    def __init__(self, doorway: BindAddress) -> None:
         super().__init__(zmq.ROUTER)
         self._socket.router_mandatory = 1  # or it would drop messages in silence
         self._socket.maxmsgsize = _LARGEST_FRAME  # a connecting socket would not survive this

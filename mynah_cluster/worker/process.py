@@ -30,7 +30,7 @@ from mynah_cluster.wire.messages import (
     Stranger,
 )
 from mynah_cluster.wire.sockets import PING_SECONDS, Link
-from mynah_cluster.worker.alone import warm
+from mynah_cluster.worker.offline import warm
 from mynah_cluster.worker.replica import Replica
 
 DRAIN_SECONDS = 20  # what is still open after that is resumed elsewhere

@@ -11,9 +11,9 @@ from mynah_cluster.engines.seam import AnyEngine, Clone
 from mynah_cluster.errors import DeviceError, first_line
 from mynah_cluster.wire.messages import Chunk, End, Learn, Reason, Report, Speak, StatePart, Step
 from mynah_cluster.worker import scheduler
+from mynah_cluster.worker.active_request import ActiveRequest
 from mynah_cluster.worker.clones import CloneCache
-from mynah_cluster.worker.lessons import Lessons
-from mynah_cluster.worker.speaking import Speaking
+from mynah_cluster.worker.cloning import CloningJobs
 
 _PREFILL_SECONDS = 0.04  # a step starts no further slice of prefill after this long
 _AUDIO = attrgetter("audio")
@@ -39,12 +39,12 @@ class Replica:
         self._clock = clock
         self._logs_failures = logs_failures
         self._park_after = park_after
-        self._streams: dict[str, Speaking] = {}
-        self._voiced: dict[scheduler.Listener, Speaking] = {}  # those that have their voice
-        self._suspects: list[Speaking] = []
+        self._streams: dict[str, ActiveRequest] = {}
+        self._voiced: dict[scheduler.Listener, ActiveRequest] = {}  # those that have their voice
+        self._suspects: list[ActiveRequest] = []
         self._chunks: list[Chunk] = []
-        self._lessons = Lessons(engine, clock, logs_failures)
-        self._on_trial: Speaking | None = None
+        self._lessons = CloningJobs(engine, clock, logs_failures)
+        self._on_trial: ActiveRequest | None = None
         self._report = Report()
         self.clones = CloneCache()
 
@@ -62,7 +62,7 @@ class Replica:
         """The caller keeps to the engine's slots. A stream that is already here is left alone."""
         if (stream := self._streams.get(speak.stream)) is None:
             clone = self.clones.get(speak.clone) if speak.clone else None
-            stream = Speaking(speak, self._engine, clone, self._chunks, self._clock())
+            stream = ActiveRequest(speak, self._engine, clone, self._chunks, self._clock())
             self._streams[speak.stream] = stream
             self._suspects += [stream] * stream.is_suspect
         if stream.has_voice:
@@ -131,10 +131,10 @@ class Replica:
                 listener.credit, stream.is_parking = math.inf, True
         self._advance(scheduler.pick(self._voiced, self._width, now, self._brisk_width))
 
-    def _next_suspect(self) -> Speaking | None:
+    def _next_suspect(self) -> ActiveRequest | None:
         return next((each for each in self._suspects if each.is_suspect and each.has_voice), None)
 
-    def _advance(self, picked: list[Speaking]) -> None:
+    def _advance(self, picked: list[ActiveRequest]) -> None:
         start = self._clock()
         for stream in picked:
             if not stream.is_prefilled:
@@ -143,7 +143,7 @@ class Replica:
             cap_hits = self._run(batch)
             self._report.steps.append(Step(len(batch), self._clock() - start, cap_hits))
 
-    def _prepare(self, stream: Speaking, until: float) -> None:
+    def _prepare(self, stream: ActiveRequest, until: float) -> None:
         try:
             while not (stream.is_prefilled or stream.end) and (now := self._clock()) < until:
                 stream.prepare(now)
@@ -153,7 +153,7 @@ class Replica:
             if stream.end:
                 self._end(stream, stream.end)
 
-    def _run(self, batch: list[Speaking]) -> int:
+    def _run(self, batch: list[ActiveRequest]) -> int:
         """The number of segments that hit the length cap."""
         start = self._clock()
         try:
@@ -166,7 +166,7 @@ class Replica:
         if samples := len(longest) // (SAMPLE_BYTES if isinstance(longest, bytes) else 1):
             pace = (now - start) * self._engine.card.sample_rate / samples
             self._brisk_width = scheduler.brisk_width_after(self._brisk_width, len(batch), pace)
-        others = Speaking.update_most(batch, outputs, now)
+        others = ActiveRequest.update_most(batch, outputs, now)
         for stream, output in others:
             try:
                 stream.update(output, now)
@@ -177,7 +177,7 @@ class Replica:
                     self._end(stream, stream.end)
         return sum(output.capped for _, output in others)
 
-    def _fail(self, streams: list[Speaking], error: Exception) -> None:
+    def _fail(self, streams: list[ActiveRequest], error: Exception) -> None:
         if isinstance(error, DeviceError):
             raise error  # so that a new worker takes over, instead of this one failing everybody
         if self._logs_failures:
@@ -188,7 +188,7 @@ class Replica:
         for stream in streams:
             self._end(stream, reason, first_line(error))
 
-    def _end(self, stream: Speaking, reason: Reason, detail: str = "") -> None:
+    def _end(self, stream: ActiveRequest, reason: Reason, detail: str = "") -> None:
         stream.close_row()
         del self._streams[stream.speak.stream]
         self._voiced.pop(stream.listener, None)

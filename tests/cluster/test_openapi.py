@@ -6,7 +6,7 @@ from openapi_spec_validator import validate
 
 from mynah_cluster.audio.encoding import CONTENT_TYPES
 from mynah_cluster.errors import RequestError
-from mynah_cluster.frontdoor import request
+from mynah_cluster.synthesis import request
 from tests.support import sounds
 from tests.support.cluster import serve
 

@@ -1,6 +1,6 @@
 import pytest
 
-from mynah_cluster.cluster.shape import Wishes, plan
+from mynah_cluster.cluster.shape import ShapeRequest, plan
 from mynah_cluster.cluster.supervisor import restart_delay
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.host.cpus import Cpus
@@ -9,13 +9,13 @@ FOUR = Cpus((4, 5, 6, 7))
 
 
 def test_the_default_shape_follows_the_cpus():
-    assert plan(Wishes(), FOUR).cpu_sets == [(4,), (5,), (6,), (7,)]
-    assert plan(Wishes(threads=2), FOUR).cpu_sets == [(4, 5), (6, 7)]
-    assert plan(Wishes(), Cpus((4, 5, 6, 7), quota=2.5)).cpu_sets == [(4,), (5,)]
+    assert plan(ShapeRequest(), FOUR).cpu_sets == [(4,), (5,), (6,), (7,)]
+    assert plan(ShapeRequest(threads=2), FOUR).cpu_sets == [(4, 5), (6, 7)]
+    assert plan(ShapeRequest(), Cpus((4, 5, 6, 7), quota=2.5)).cpu_sets == [(4,), (5,)]
 
 
 def test_a_stated_capacity_sizes_the_slots_and_shortens_the_wait():
-    default, stated = plan(Wishes(), FOUR), plan(Wishes(max_streams=101), FOUR)
+    default, stated = plan(ShapeRequest(), FOUR), plan(ShapeRequest(max_streams=101), FOUR)
     assert stated.slots == 26
     assert stated.limits.queue_seconds < default.limits.queue_seconds
 
@@ -23,13 +23,13 @@ def test_a_stated_capacity_sizes_the_slots_and_shortens_the_wait():
 @pytest.mark.parametrize(
     ("wishes", "why"),
     [
-        (Wishes(workers=3, threads=2), "need 6 CPUs, but this process has 4 CPUs"),
-        (Wishes(threads=5), "need 5 CPUs"),
-        (Wishes(models=5), "one for each model"),
-        (Wishes(models=2, workers=1), "each of 2 models needs a worker"),
-        (Wishes(slots=2, max_streams=9), "--max-streams 9"),
-        (Wishes(workers=0), "--workers must be at least 1"),
-        (Wishes(queue_timeout=float("nan")), "--queue-timeout"),
+        (ShapeRequest(workers=3, threads=2), "need 6 CPUs, but this process has 4 CPUs"),
+        (ShapeRequest(threads=5), "need 5 CPUs"),
+        (ShapeRequest(models=5), "one for each model"),
+        (ShapeRequest(models=2, workers=1), "each of 2 models needs a worker"),
+        (ShapeRequest(slots=2, max_streams=9), "--max-streams 9"),
+        (ShapeRequest(workers=0), "--workers must be at least 1"),
+        (ShapeRequest(queue_timeout=float("nan")), "--queue-timeout"),
     ],
 )
 def test_a_shape_that_does_not_fit(wishes, why):

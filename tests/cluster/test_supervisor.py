@@ -2,7 +2,7 @@
 
 import pytest
 
-from mynah_cluster.cluster.supervisor import Post, Supervisor
+from mynah_cluster.cluster.supervisor import ProcessSpec, Supervisor
 from mynah_cluster.errors import ConfigError
 
 
@@ -24,7 +24,9 @@ class FakeChild:
 class Scene:
     def __init__(self, leaves_first=False):
         self.now, self.children = 1000.0, {"a": [], "b": []}
-        posts = [Post(name, "worker", self._starter(name), leaves_first) for name in self.children]
+        posts = [
+            ProcessSpec(name, "worker", self._starter(name), leaves_first) for name in self.children
+        ]
         self.supervisor = Supervisor(posts, frozen_seconds=5)
         self.wait()
         self.ready("a")
@@ -36,7 +38,7 @@ class Scene:
     def wait(self, seconds=0.125):
         for _ in range(int(seconds * 8)):
             self.now += 0.125
-            self.supervisor.tend(self.now)
+            self.supervisor.poll(self.now)
 
     def ready(self, name):
         self.children[name][-1].is_beating = True

@@ -2,10 +2,10 @@ import random
 
 import pytest
 
+from mynah_cluster.config.policy import Policy
 from mynah_cluster.errors import RequestError
-from mynah_cluster.frontdoor import cartesia
-from mynah_cluster.frontdoor.policy import Policy
-from mynah_cluster.voices.casting import Aliases
+from mynah_cluster.frontdoor.realtime import cartesia
+from mynah_cluster.voices.resolve import Aliases
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ def test_the_record_is_of_the_installed_release():
 @pytest.mark.parametrize("perf", [(), ("int8_kv",)], ids=["off", "int8_kv"])
 def test_every_node_has_a_kernel(pocket_folder, perf):
     model = registry.prepare(str(pocket_folder), ModelOptions(device="cuda", perf=frozenset(perf)))
-    graphs = [resident.Blueprint(p).model for p in Path(model.settings["graphs"]).glob("*.onnx")]
+    graphs = [resident.GraphSpec(p).model for p in Path(model.settings["graphs"]).glob("*.onnx")]
     graphs.append(onnx.load_from_string(resident.padding_graph().serialize()))
     assert len(graphs) == 3
     assert [why for graph in graphs for why in cuda_kernels.objections(graph)] == []
@@ -38,8 +38,8 @@ def test_every_node_has_a_kernel(pocket_folder, perf):
     ids=["operator", "type", "attribute"],
 )
 def test_the_check_notices(graph, why):
-    (objection,) = cuda_kernels.objections(onnx.load_from_string(graph))
-    assert objection.startswith(why)
+    (conflict,) = cuda_kernels.objections(onnx.load_from_string(graph))
+    assert conflict.startswith(why)
 
 
 @pytest.mark.gpu

@@ -7,7 +7,7 @@ import pytest
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.host import gpus
 from mynah_cluster.qualify.doctor import gpu_advice
-from mynah_cluster.runtime.onnx import cuda, room
+from mynah_cluster.runtime.onnx import cuda, memory
 from tests.support.cluster import mynah, one_error
 from tests.support.devices import gpu
 from tests.support.speech import load
@@ -39,7 +39,7 @@ def test_only_pocket_has_a_gpu_form(piper_graph, pocket_folder):
 
 
 def test_the_slots_that_it_advises_do_fit():
-    needs, card = room.Needs(fixed=GIB, a_slot=GIB // 50), gpu(free_gib=12)
+    needs, card = memory.MemoryEstimate(fixed=GIB, a_slot=GIB // 50), gpu(free_gib=12)
     assert "1024 slots need 22.5 GiB, and GPU 0 (NVIDIA L4) has 12.0" in needs.shortfall(1024, card)
     assert "lower --slots to 500," in needs.shortfall(501, card)
     assert needs.shortfall(500, card) is None
@@ -51,7 +51,7 @@ def test_memory_that_runs_out_while_loading_is_explained(monkeypatch):
     monkeypatch.setattr(cuda, "require_provider", lambda: None)
     monkeypatch.setattr(cuda, "start", lambda: None)
     refusal = pytest.raises(ConfigError, match="ran out of memory for 8 slots")
-    with refusal, room.for_slots(8, room.Needs(0, 0), "cuda"):
+    with refusal, memory.for_slots(8, memory.MemoryEstimate(0, 0), "cuda"):
         raise RuntimeError("CUDA failure 2: out of memory ; GPU=0")
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mynah_cluster.catalog import ModelCard, Voice
-from mynah_cluster.engines.seam import Learnt, Output, Segment
+from mynah_cluster.engines.seam import Output, Segment, VoiceState
 from mynah_cluster.errors import RequestError
 
 
@@ -77,7 +77,7 @@ class FakeEngine:
                 yield
             if sample == b"bad":
                 raise RequestError("a bad sample")
-            return Learnt(sample * (1 << 20), frames=len(sample))
+            return VoiceState(sample * (1 << 20), frames=len(sample))
         finally:
             self.open_rows.remove(sample)
 

@@ -9,7 +9,7 @@ from mynah_cluster.audio.pcm import from_pcm
 from mynah_cluster.engines import registry
 from mynah_cluster.engines.seam import Clone, ModelOptions
 from mynah_cluster.wire.messages import Learn, Speak
-from mynah_cluster.worker.alone import learn_alone, speak_alone
+from mynah_cluster.worker.offline import learn_offline, speak_offline
 
 
 def load(model, precision=None, *, slots=4, threads=1, flow_steps=1, device="cpu", perf=()):
@@ -23,13 +23,13 @@ def speak(text, stream="s", model="m", voice=0, seed=1, credit=math.inf, **more)
 
 
 def say(engine, request, clone=None):
-    return b"".join(chunk.pcm for chunk in speak_alone(engine, request, clone))
+    return b"".join(chunk.pcm for chunk in speak_offline(engine, request, clone))
 
 
 def learn(engine, sample, kind="clip"):
     """The clone that an engine makes of a clip's samples, or of an exported file's bytes."""
     data = sample if kind == "export" else np.asarray(sample, "<f4").tobytes()
-    state = learn_alone(engine, Learn("learn", "m", kind, data)).state
+    state = learn_offline(engine, Learn("learn", "m", kind, data)).state
     return Clone(hashlib.sha256(state).hexdigest(), state)
 
 

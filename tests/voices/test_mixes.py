@@ -3,7 +3,7 @@ import random
 import pytest
 
 from mynah_cluster.errors import RequestError
-from mynah_cluster.voices.casting import own_voice
+from mynah_cluster.voices.resolve import preset_speaker
 from tests.support.fake_engine import AllAtOnce, card
 
 PLAIN, MIXER = card(voices=("ann", "c++ (old)")), AllAtOnce.card
@@ -23,12 +23,12 @@ ENGLISH = [voice.name for voice in MIXER.voices[:5]]
     ],
 )
 def test_a_mix_is_shares_of_the_voices_of_the_model_that_has_them(voice, preset, mix):
-    speaker = own_voice([PLAIN, MIXER], voice=voice)
+    speaker = preset_speaker([PLAIN, MIXER], voice=voice)
     assert (speaker.card, speaker.preset, speaker.mix) == (MIXER, preset, mix)
 
 
 def test_a_name_that_looks_like_a_mix_is_still_a_name():
-    assert own_voice([MIXER, PLAIN], voice="c++ (old)").name == "c++ (old)"
+    assert preset_speaker([MIXER, PLAIN], voice="c++ (old)").name == "c++ (old)"
 
 
 @pytest.mark.parametrize(
@@ -49,13 +49,13 @@ def test_a_name_that_looks_like_a_mix_is_still_a_name():
 )
 def test_a_bad_mix_is_explained(voice, why):
     with pytest.raises(RequestError, match=why) as caught:
-        own_voice([MIXER], voice=voice)
+        preset_speaker([MIXER], voice=voice)
     assert (caught.value.param, len(str(caught.value)) < 300) == ("voice", True)
 
 
 def test_a_model_that_cannot_mix_says_so():
     with pytest.raises(RequestError, match="Voices cannot be mixed here"):
-        own_voice([PLAIN, MIXER], model="fake/model", voice="ann+ann")
+        preset_speaker([PLAIN, MIXER], model="fake/model", voice="ann+ann")
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -68,13 +68,15 @@ def test_any_mix_gives_back_its_proportions_and_any_damage_to_it_is_a_request_er
         ]
         terms = (n if w == 1 else f"{n}({w})" for n, w in zip(names, weights, strict=True))
         text = rng.choice(["+", " + "]).join(terms)
-        indices, shares = zip(*own_voice([MIXER], voice=text).mix, strict=True)
+        indices, shares = zip(*preset_speaker([MIXER], voice=text).mix, strict=True)
         assert [ENGLISH[index] for index in indices] == names
         assert shares == pytest.approx([weight / sum(weights) for weight in weights])
 
         at, noise = rng.randrange(len(text)), rng.choice([*"+-(). 0e\n٣", "1e-320", "9e99", ""])
         try:
-            mix = own_voice([MIXER], voice=text[:at] + noise + text[at + rng.randint(0, 3) :]).mix
+            mix = preset_speaker(
+                [MIXER], voice=text[:at] + noise + text[at + rng.randint(0, 3) :]
+            ).mix
         except RequestError:
             continue
         assert not mix or sum(share for _, share in mix) == pytest.approx(1)

@@ -3,7 +3,7 @@
 import pytest
 
 from mynah_cluster.wire.messages import Progress, Reason
-from mynah_cluster.worker.alone import reports_alone
+from mynah_cluster.worker.offline import reports_offline
 from mynah_cluster.worker.replica import Replica
 from tests.support.fake_engine import FakeEngine
 from tests.support.speech import speak
@@ -15,7 +15,7 @@ class Timing(FakeEngine):
 
 
 def run(order, engine=None):
-    reports = list(reports_alone(engine or FakeEngine(), order))
+    reports = list(reports_offline(engine or FakeEngine(), order))
     return [chunk for report in reports for chunk in report.chunks], reports[-1].ends[0]
 
 

@@ -18,7 +18,7 @@ UNCONDITIONAL = "unconditional.npy"
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class DecoderRow:
     """Where a request's text is, and how far the decoder has come in it."""
 
     slot: int
@@ -45,7 +45,7 @@ class Decoder:
         self._text_lengths = [0] * slots
         self._primed: set[int] = set()
 
-    def begin(self, slot: int, memory: Floats) -> Reading:
+    def begin(self, slot: int, memory: Floats) -> DecoderRow:
         """`memory` is the encoder's."""
         # A row only appends to the unconditional prefix, so the next row can use the same copy.
         if slot not in self._primed:
@@ -58,7 +58,7 @@ class Decoder:
         self._text_lengths[slot] = tokens
         return self._reading(slot, tokens)
 
-    def prefill(self, reading: Reading, voice: int) -> Iterator[None]:
+    def prefill(self, reading: DecoderRow, voice: int) -> Iterator[None]:
         """Yields after each slice. The prefix attends to the text, so no voice's can be kept."""
         return self._prefill(reading, self._prefixes[voice])
 
@@ -71,7 +71,7 @@ class Decoder:
             pass
         return self.session.read(0)
 
-    def step(self, readings: Sequence[Reading], embedded: Floats) -> tuple[Floats, Floats]:
+    def step(self, readings: Sequence[DecoderRow], embedded: Floats) -> tuple[Floats, Floats]:
         """The hidden states of both rows of each request, and its attention to its text."""
         slots = [2 * reading.slot + row for reading in readings for row in (0, 1)]
         x = embedded.repeat(2, axis=0) + self._positions[self.session.lengths[slots]]
@@ -80,11 +80,11 @@ class Decoder:
         hidden, alignment = self.session.run_all(slots, 1, feed)
         return hidden, alignment[:, 0]
 
-    def _reading(self, slot: int, tokens: int) -> Reading:
+    def _reading(self, slot: int, tokens: int) -> DecoderRow:
         prior = AttentionPrior(tokens, self._decoding.prior_floor, self._decoding.lookahead)
-        return Reading(slot, prior)
+        return DecoderRow(slot, prior)
 
-    def _prefill(self, reading: Reading, prefix: Floats) -> Iterator[None]:
+    def _prefill(self, reading: DecoderRow, prefix: Floats) -> Iterator[None]:
         self.session.reset(2 * reading.slot)
         embedded, text = prefix + self._positions[: len(prefix)], self._text_feed([reading])
         for start in range(0, len(embedded), SLICE_TOKENS):
@@ -93,7 +93,7 @@ class Decoder:
             self.session.run([2 * reading.slot], len(x), feed)
             yield
 
-    def _text_feed(self, readings: Sequence[Reading]) -> Inputs:
+    def _text_feed(self, readings: Sequence[DecoderRow]) -> Inputs:
         padding, prior = np.full((2, len(readings), 1, MAX_TOKENS), -np.inf, np.float32)
         for row, reading in enumerate(readings):
             weights = reading.prior.weights

@@ -9,7 +9,7 @@ import numpy as np
 
 from mynah_cluster.catalog import ModelCard
 from mynah_cluster.engines.magpie import stopping
-from mynah_cluster.engines.magpie.decoder import Decoder, Reading
+from mynah_cluster.engines.magpie.decoder import Decoder, DecoderRow
 from mynah_cluster.engines.magpie.depth import FusedDepth, StepwiseDepth
 from mynah_cluster.engines.magpie.encoder import Encoder
 from mynah_cluster.engines.magpie.settings import (
@@ -43,7 +43,7 @@ class MagpieRow:
     codes: Tokens  # of the last step
     frames: int = 0
     prefilling: Iterator[None] = field(init=False)
-    reading: Reading = field(init=False)  # once the text is encoded
+    reading: DecoderRow = field(init=False)  # once the text is encoded
 
 
 class MagpieEngine:

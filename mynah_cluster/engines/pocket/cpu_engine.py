@@ -18,7 +18,7 @@ from mynah_cluster.engines.pocket.settings import (
     MAX_TOKENS,
     Settings,
 )
-from mynah_cluster.engines.seam import Floats, Learnt, Output, Segment
+from mynah_cluster.engines.seam import Floats, Output, Segment, VoiceState
 from mynah_cluster.engines.tensors import mapped
 from mynah_cluster.runtime.onnx.sessions import open_session
 from mynah_cluster.runtime.onnx.slots import SlotPool, SlottedSession
@@ -110,14 +110,14 @@ class PocketEngine:
     def close(self, row: PocketRow) -> None:
         self._pool.give_back(row.slot)
 
-    def learn(self, kind: SampleKind, sample: bytes) -> Generator[None, None, Learnt]:
+    def learn(self, kind: SampleKind, sample: bytes) -> Generator[None, None, VoiceState]:
         if self._settings.plain_graphs:
             plain = PocketEngine(self.card, self._settings.plain, 1, self._threads)
             return (yield from plain.learn(kind, sample))
         if kind == "export":
             like = self._prompter.voices[0].shape
             state = cloning.imported(sample, like, self._graphs, self.card.name)
-            return Learnt(state.tobytes(), frames=state.shape[3])
+            return VoiceState(state.tobytes(), frames=state.shape[3])
         clip = np.frombuffer(sample, "<f4")
         prompt = yield from cloning.prompt(clip, self._graphs, self._config.codec, self._threads)
 
@@ -130,7 +130,7 @@ class PocketEngine:
                 embedded = prompt[start : start + self._slice_tokens]
                 self.backbone.run([slot], len(embedded), {"embedded": embedded})
                 yield
-            return Learnt(self.backbone.read(slot).tobytes(), len(prompt))
+            return VoiceState(self.backbone.read(slot).tobytes(), len(prompt))
         finally:
             self._pool.give_back(slot)
 

@@ -16,7 +16,7 @@ from mynah_cluster.text.segments import Segmenter
 _RECENT_SEGMENTS = 100
 
 
-class Opening(Struct, frozen=True, eq=False):
+class Prompt(Struct, frozen=True, eq=False):
     tokens: list[int]
     voice_key: int | str
     voice: Floats  # the backbone's cache: [layers, keys and values, heads, positions, head size]
@@ -41,14 +41,14 @@ class Prompter:
     def split(self, text: str) -> Iterator[str]:
         return self._segmenter.split(text)
 
-    def opening(self, segment: Segment) -> Opening:
+    def opening(self, segment: Segment) -> Prompt:
         tokens = self.tokens(segment.text)
         if not 0 < len(tokens) <= MAX_TOKENS:
             raise ValueError(f"a segment has 1 to {MAX_TOKENS} tokens, not {len(tokens)}")
         temperature = segment.temperature
         deviation = (self._config.temperature if temperature is None else temperature) ** 0.5
         after_stop = self._config.rules.frames_after_stop(segment.text)
-        return Opening(tokens, *self._voice_of(segment), segment, np.float32(deviation), after_stop)
+        return Prompt(tokens, *self._voice_of(segment), segment, np.float32(deviation), after_stop)
 
     def _tokens(self, text: str) -> list[int]:
         return self._tokenizer.encode(self._config.rules.prompt(text))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from mynah_cluster.audio.pcm import SAMPLE_BYTES
 from mynah_cluster.catalog import FRAME_SECONDS, ModelCard, SampleKind
 from mynah_cluster.engines.pocket.cpu_engine import PocketEngine
-from mynah_cluster.engines.pocket.prompter import Opening, Prompter
+from mynah_cluster.engines.pocket.prompter import Prompt, Prompter
 from mynah_cluster.engines.pocket.settings import (
     FIRST_FRAME_THAT_MAY_STOP,
     FRAME_SAMPLES,
@@ -20,15 +20,15 @@ from mynah_cluster.engines.pocket.settings import (
     Settings,
     Signal,
 )
-from mynah_cluster.engines.seam import Learnt, Output, Segment
+from mynah_cluster.engines.seam import Output, Segment, VoiceState
 from mynah_cluster.errors import RequestError
-from mynah_cluster.runtime.onnx import room
+from mynah_cluster.runtime.onnx import memory
 from mynah_cluster.runtime.onnx.resident import (
-    Blueprint,
+    DeviceState,
+    GraphSpec,
     Port,
     PrefixBank,
     Program,
-    Residence,
     widths_up_to,
 )
 from mynah_cluster.runtime.onnx.slots import SlotPool
@@ -51,12 +51,12 @@ class ResidentEngine:
 
     def __init__(self, card: ModelCard, settings: Settings, slots: int) -> None:
         folder = Path(settings.graphs)
-        step, prefill = Blueprint(folder / "step.onnx"), Blueprint(folder / "prefill.onnx")
+        step, prefill = GraphSpec(folder / "step.onnx"), GraphSpec(folder / "prefill.onnx")
         self.card, self.widest_batch, self._settings = card, slots, settings
         (latent_size,) = step.states["latent"].shape[1:]
         self._prompter = Prompter(settings)
         self._pool = SlotPool(slots)
-        self._unread: dict[int, Opening] = {}  # rows that await prefill
+        self._unread: dict[int, Prompt] = {}  # rows that await prefill
         self._noise = np.zeros((slots, _NOISE_FRAMES, latent_size), np.float32)
         self._rngs: dict[int, np.random.Generator] = {}
         self._deviation = np.zeros((slots, 1), np.float32)
@@ -69,12 +69,12 @@ class ResidentEngine:
         voices = min(slots, _MOST_VOICES)
         replays = "cuda_graphs" in self.card.perf_options
         weights = (folder / "resident.weights").stat().st_size
-        needs = room.Needs(
+        needs = memory.MemoryEstimate(
             fixed=weights + (voices * caches + widest * _CACHES_A_PREFILLING_ROW) * cache.size,
             a_slot=sum(port.size for port in step.states.values()) + _WORKSPACE_A_ROW,
         )
-        with room.for_slots(slots, needs, device):
-            self.residence = Residence(device, step.states, slots)
+        with memory.for_slots(slots, needs, device):
+            self.residence = DeviceState(device, step.states, slots)
             self._voices = PrefixBank(device, voices, caches, cache)
             self._prefill = Program(
                 *(prefill, self.residence, widths_up_to(widest)),
@@ -127,7 +127,7 @@ class ResidentEngine:
         self._counters[:, row] = 0  # it is padding now, whose positions must stay in range
         self._pool.give_back(row)
 
-    def learn(self, kind: SampleKind, sample: bytes) -> Generator[None, None, Learnt]:
+    def learn(self, kind: SampleKind, sample: bytes) -> Generator[None, None, VoiceState]:
         """On the CPU, in a thread: the state is then a CPU worker's too, and no step waits."""
         lesson = self._learner.submit(self._learnt_on_the_cpu, kind, sample)
         try:
@@ -141,7 +141,7 @@ class ResidentEngine:
     def _begin_some(self) -> None:
         self._begin([self._unread.popitem() for _ in range(_WIDEST_PREFILL) if self._unread])
 
-    def _begin(self, rows: list[tuple[int, Opening]]) -> None:
+    def _begin(self, rows: list[tuple[int, Prompt]]) -> None:
         self._rngs |= {slot: opening.segment.rng() for slot, opening in rows}
         upload = np.zeros((self._prefill.width_for(len(rows)), 4 + MAX_TOKENS), np.float32)
         for line, (slot, opening) in zip(upload, rows, strict=False):
@@ -195,7 +195,7 @@ class ResidentEngine:
     def _learner(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(1, "learn")
 
-    def _learnt_on_the_cpu(self, kind: SampleKind, sample: bytes) -> Learnt:
+    def _learnt_on_the_cpu(self, kind: SampleKind, sample: bytes) -> VoiceState:
         lesson = PocketEngine(self.card, self._settings.plain, slots=1, threads=1).learn(
             kind, sample
         )
@@ -203,5 +203,5 @@ class ResidentEngine:
             while True:
                 next(lesson)
         except StopIteration as end:
-            learnt: Learnt = end.value
+            learnt: VoiceState = end.value
             return learnt

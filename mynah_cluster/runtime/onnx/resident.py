@@ -71,7 +71,7 @@ class Port:
         return math.prod(self.shape) * self.dtype.itemsize
 
 
-class Blueprint:
+class GraphSpec:
     """A graph's file, read. Its weights become inputs, so that several graphs can share them."""
 
     def __init__(self, path: Path) -> None:
@@ -98,7 +98,7 @@ class Blueprint:
             yield weight.name, offset, values.reshape(weight.dims)
 
 
-class Residence:
+class DeviceState:
     """All that a model keeps on its device."""
 
     def __init__(self, device: Device, states: Mapping[str, Port], slots: int) -> None:
@@ -108,7 +108,7 @@ class Residence:
         }
         self._weights: dict[int, OrtValue] = {}
 
-    def weights_of(self, blueprint: Blueprint) -> dict[str, Tensor]:
+    def weights_of(self, blueprint: GraphSpec) -> dict[str, Tensor]:
         found = {}
         for name, offset, values in blueprint.stored_weights():
             if offset not in self._weights:
@@ -130,8 +130,8 @@ class Program:
 
     def __init__(
         self,
-        blueprint: Blueprint,
-        residence: Residence,
+        blueprint: GraphSpec,
+        residence: DeviceState,
         widths: Sequence[int],
         *,
         replays: bool,

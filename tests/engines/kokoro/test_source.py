@@ -9,7 +9,7 @@ from mynah_cluster.engines.kokoro import detection, source, voices
 from mynah_cluster.engines.kokoro.phonemes import LANGUAGES
 from mynah_cluster.engines.seam import ModelOptions
 from mynah_cluster.errors import ModelError
-from mynah_cluster.frontdoor.kokoro_fastapi import LANGUAGE_CODES
+from mynah_cluster.frontdoor.http.kokoro_fastapi import LANGUAGE_CODES
 from tests.support import kokoro_folders
 from tests.support.cluster import mynah, one_error
 from tests.support.mock_hub import mock_hub

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from mynah_cluster.audio.pcm import from_pcm
 from mynah_cluster.engines.piper.punctuation import with_audible_pauses
-from mynah_cluster.frontdoor.request import parse
+from mynah_cluster.synthesis.request import parse
 from mynah_cluster.text.spoken import normalize
-from mynah_cluster.worker.alone import speak_alone
+from mynah_cluster.worker.offline import speak_offline
 from tests.support.speech import load
 
 
@@ -21,7 +21,7 @@ def heard(engine, text, **fields):
     """The audio and its words, with the model's noise off."""
     wanted = parse({"input": text, "temperature": 0} | fields, stream=True)
     order = replace(wanted.speak(engine.card, 0), timed=True)
-    chunks = list(speak_alone(engine, order))
+    chunks = list(speak_offline(engine, order))
     return from_pcm(b"".join(c.pcm for c in chunks)), [w for c in chunks for w in c.words]
 
 

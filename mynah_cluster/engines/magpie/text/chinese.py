@@ -14,13 +14,13 @@ from mynah_cluster.engines.magpie.text.recipe import (
     SPACE,
     Case,
     ReadFile,
-    Recipe,
+    TokenizerSpec,
     Transcribe,
     ascii_letters,
     cased,
     nemo_class,
 )
-from mynah_cluster.engines.magpie.text.tables import Shelf, Table
+from mynah_cluster.engines.magpie.text.tables import Table, TableStore
 from mynah_cluster.errors import quoted
 
 _PUNCTUATION = "，。？！；：、‘’“”（）【】「」《》" + PUNCTUATION
@@ -44,7 +44,7 @@ class _G2p(Struct, frozen=True):
         return _prefixed(self.ascii_letter_prefix, ascii_letters(self.ascii_letter_case))
 
 
-class Chinese(Recipe, frozen=True, kw_only=True, tag=nemo_class("ChinesePhonemesTokenizer")):
+class Chinese(TokenizerSpec, frozen=True, kw_only=True, tag=nemo_class("ChinesePhonemesTokenizer")):
     extra = CHINESE
 
     g2p: _G2p
@@ -52,7 +52,7 @@ class Chinese(Recipe, frozen=True, kw_only=True, tag=nemo_class("ChinesePhonemes
     def files(self) -> list[str]:
         return [self.g2p.phoneme_dict]
 
-    def compile(self, read: ReadFile, shelf: Shelf) -> list[str]:
+    def compile(self, read: ReadFile, shelf: TableStore) -> list[str]:
         g2p = self.g2p
         syllables = dict(_syllables(read(g2p.phoneme_dict), g2p))
         shelf.put("syllables", syllables)
@@ -64,7 +64,7 @@ class Chinese(Recipe, frozen=True, kw_only=True, tag=nemo_class("ChinesePhonemes
         others = [*g2p.tones().values(), *g2p.letters().values(), *self.marks(_PUNCTUATION)]
         return [SPACE, *sounds, *others, *RESERVED]
 
-    def transcriber(self, shelf: Shelf) -> Transcribe:
+    def transcriber(self, shelf: TableStore) -> Transcribe:
         in_pinyin, syllables = _romanizer(shelf.table("words")), shelf.table("syllables")
         tones, letters = self.g2p.tones(), self.g2p.letters()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mynah_cluster.engines.magpie.text.languages import nearest, token_limit
 from mynah_cluster.engines.magpie.text.settings import TextSettings, Vocabulary, load_vocabularies
-from mynah_cluster.engines.magpie.text.tables import Shelf
+from mynah_cluster.engines.magpie.text.tables import TableStore
 from mynah_cluster.text.clean import is_speakable
 from mynah_cluster.text.segments import Segmenter
 
@@ -21,7 +21,7 @@ class FrontEnd:
         vocabularies = load_vocabularies(folder)
         self._languages = settings.languages
         self._tokenizers = {
-            tag: _Tokenizer(vocabularies[number], Shelf(folder, number), settings.end)
+            tag: _Tokenizer(vocabularies[number], TableStore(folder, number), settings.end)
             for tag, number in zip(settings.languages, settings.tokenizers, strict=True)
         }
 
@@ -42,7 +42,7 @@ class FrontEnd:
 
 
 class _Tokenizer:
-    def __init__(self, vocabulary: Vocabulary, shelf: Shelf, end: int) -> None:
+    def __init__(self, vocabulary: Vocabulary, shelf: TableStore, end: int) -> None:
         self._recipe, self._end = vocabulary.recipe, end
         self._transcribe = vocabulary.recipe.transcriber(shelf)
         self._known = lru_cache(_REMEMBERED)(self._known_symbols)

@@ -16,13 +16,13 @@ from mynah_cluster.engines.magpie.text.recipe import (
     SPACE,
     Case,
     ReadFile,
-    Recipe,
+    TokenizerSpec,
     Transcribe,
     cased,
     composed,
     nemo_class,
 )
-from mynah_cluster.engines.magpie.text.tables import Shelf, Table
+from mynah_cluster.engines.magpie.text.tables import Table, TableStore
 from mynah_cluster.errors import quoted
 
 _Locale = Literal["en-US", "es-ES", "de-DE", "pt-BR", "hi-IN"]
@@ -74,7 +74,7 @@ class _G2p(Struct, frozen=True):
         return [self.grapheme_prefix + letter for letter in letters]
 
 
-class Ipa(Recipe, frozen=True, kw_only=True, tag=nemo_class("IPATokenizer")):
+class Ipa(TokenizerSpec, frozen=True, kw_only=True, tag=nemo_class("IPATokenizer")):
     g2p: _G2p
     locale: _Locale | None = "en-US"
     locale_specific_punct: bool = True
@@ -84,7 +84,7 @@ class Ipa(Recipe, frozen=True, kw_only=True, tag=nemo_class("IPATokenizer")):
     def files(self) -> list[str]:
         return [*self.g2p.dictionaries, *filter(None, [self.g2p.heteronyms])]
 
-    def compile(self, read: ReadFile, shelf: Shelf) -> list[str]:
+    def compile(self, read: ReadFile, shelf: TableStore) -> list[str]:
         g2p = self.g2p
         sounds, symbols = _lexicon(_entries(map(read, g2p.dictionaries)), g2p)
         heteronyms = _lines(read(g2p.heteronyms) if g2p.heteronyms else "")
@@ -94,7 +94,7 @@ class Ipa(Recipe, frozen=True, kw_only=True, tag=nemo_class("IPATokenizer")):
         own = _OWN_PUNCTUATION.get(self.locale, "") if self.locale_specific_punct else ""
         return [*sorted(symbols.union(self.marks(PUNCTUATION + own))), SPACE, *RESERVED]
 
-    def transcriber(self, shelf: Shelf) -> Transcribe:
+    def transcriber(self, shelf: TableStore) -> Transcribe:
         words = _Words(self.g2p, shelf.table("sounds"), shelf.table("heteronyms"))
         prepared = _without_accents if self.locale == "en-US" else composed
         return lambda text: words.transcribe(prepared(text))

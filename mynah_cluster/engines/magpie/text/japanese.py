@@ -14,13 +14,13 @@ from mynah_cluster.engines.magpie.text.recipe import (
     SPACE,
     Case,
     ReadFile,
-    Recipe,
+    TokenizerSpec,
     Transcribe,
     ascii_letters,
     cased,
     nemo_class,
 )
-from mynah_cluster.engines.magpie.text.tables import Shelf
+from mynah_cluster.engines.magpie.text.tables import TableStore
 
 Word = Mapping[str, Any]  # as Open JTalk describes it
 
@@ -43,16 +43,18 @@ class _G2p(Struct, frozen=True):
     phoneme_dict: None = None  # only NeMo's other Japanese front end has one
 
 
-class Japanese(Recipe, frozen=True, kw_only=True, tag=nemo_class("JapanesePhonemeTokenizer")):
+class Japanese(
+    TokenizerSpec, frozen=True, kw_only=True, tag=nemo_class("JapanesePhonemeTokenizer")
+):
     extra = JAPANESE
 
     g2p: _G2p
 
-    def compile(self, read: ReadFile, shelf: Shelf) -> list[str]:
+    def compile(self, read: ReadFile, shelf: TableStore) -> list[str]:
         sounds, letters = [_LOW, _HIGH, *_KATAKANA, "ー"], ascii_letters(self.g2p.ascii_letter_case)
         return [SPACE, *sounds, *letters, *self.marks(_PUNCTUATION), *RESERVED]
 
-    def transcriber(self, shelf: Shelf) -> Transcribe:
+    def transcriber(self, shelf: TableStore) -> Transcribe:
         from pyopenjtalk import run_frontend
 
         _keep_to_one_thread()

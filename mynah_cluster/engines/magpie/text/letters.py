@@ -8,12 +8,12 @@ from mynah_cluster.engines.magpie.text.recipe import (
     RESERVED,
     SPACE,
     ReadFile,
-    Recipe,
+    TokenizerSpec,
     Transcribe,
     composed,
     nemo_class,
 )
-from mynah_cluster.engines.magpie.text.tables import Shelf
+from mynah_cluster.engines.magpie.text.tables import TableStore
 
 _BYTES = [f"0x{byte:02x}" for byte in range(256)]
 _END = "</s>"
@@ -23,26 +23,26 @@ _ARABIC = (
 )
 
 
-class Bytes(Recipe, frozen=True, tag="AutoTokenizer"):
+class Bytes(TokenizerSpec, frozen=True, tag="AutoTokenizer"):
     """ByT5's. It ends a text with its own end mark, before the model's."""
 
     pretrained_model: Literal["google/byt5-small"]
 
-    def compile(self, read: ReadFile, shelf: Shelf) -> list[str]:
+    def compile(self, read: ReadFile, shelf: TableStore) -> list[str]:
         return ["<pad>", _END, "<unk>", *_BYTES, *(f"<extra_id_{n}>" for n in range(_SENTINELS))]
 
-    def transcriber(self, shelf: Shelf) -> Transcribe:
+    def transcriber(self, shelf: TableStore) -> Transcribe:
         return lambda text: [*(_BYTES[byte] for byte in text.encode()), _END]
 
 
-class Arabic(Recipe, frozen=True, tag=nemo_class("ArabicCharsTokenizer")):
+class Arabic(TokenizerSpec, frozen=True, tag=nemo_class("ArabicCharsTokenizer")):
     charset_version: Literal[1, 2] = 2
     chars: None = None
 
-    def compile(self, read: ReadFile, shelf: Shelf) -> list[str]:
+    def compile(self, read: ReadFile, shelf: TableStore) -> list[str]:
         # Version 1 lists the letters in "both cases", and the second copy's ids are those in use.
         letters = _ARABIC * (2 if self.charset_version == 1 else 1) + string.ascii_letters
         return [SPACE, *letters, *self.marks(sorted(PUNCTUATION + "،؛؟")), *RESERVED]
 
-    def transcriber(self, shelf: Shelf) -> Transcribe:
+    def transcriber(self, shelf: TableStore) -> Transcribe:
         return composed

@@ -20,7 +20,7 @@ from mynah_cluster.engines.magpie.text.settings import (
     load_vocabularies,
     save_vocabularies,
 )
-from mynah_cluster.engines.magpie.text.tables import Shelf
+from mynah_cluster.engines.magpie.text.tables import TableStore
 from mynah_cluster.errors import ModelError
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def _compile(archive: Archive, recipes: dict[str, AnyRecipe], folder: Path) -> N
     vocabularies, offset = [], 0
     for number, (name, recipe) in enumerate(recipes.items()):
         try:
-            symbols = recipe.compile(archive.text, Shelf(folder, number))
+            symbols = recipe.compile(archive.text, TableStore(folder, number))
         except ValueError as error:
             raise ModelError(
                 f"the tokenizer {name} in {archive.path} is damaged: {error}"

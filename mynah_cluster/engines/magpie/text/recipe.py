@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 from msgspec import Struct
 
 from mynah_cluster.engines.magpie.text.extras import Extra
-from mynah_cluster.engines.magpie.text.tables import Shelf
+from mynah_cluster.engines.magpie.text.tables import TableStore
 
 Case = Literal["upper", "lower", "mixed"]
 ReadFile = Callable[[str], str]  # from a reference in the config to that file's text
@@ -23,7 +23,7 @@ def nemo_class(name: str) -> str:
     return f"nemo.collections.common.tokenizers.text_to_speech.tts_tokenizers.{name}"
 
 
-class Recipe(Struct, frozen=True, kw_only=True, tag_field="_target_"):
+class TokenizerSpec(Struct, frozen=True, kw_only=True, tag_field="_target_"):
     """The fields and their defaults are NeMo's. One typed None is an option that we lack."""
 
     extra: ClassVar[Extra | None] = None  # what `transcriber` needs; `compile` must do without
@@ -41,11 +41,11 @@ class Recipe(Struct, frozen=True, kw_only=True, tag_field="_target_"):
         """The references that `compile` will read."""
         return []
 
-    def compile(self, read: ReadFile, shelf: Shelf) -> list[str]:
+    def compile(self, read: ReadFile, shelf: TableStore) -> list[str]:
         """Shelve what the transcriber will look up, and return the symbols in the order of ids."""
         raise NotImplementedError
 
-    def transcriber(self, shelf: Shelf) -> Transcribe:
+    def transcriber(self, shelf: TableStore) -> Transcribe:
         """Does all its loading now, so that no sentence waits for it."""
         raise NotImplementedError
 

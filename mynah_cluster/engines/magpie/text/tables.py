@@ -9,7 +9,7 @@ from mynah_cluster.engines.tables import Table as Table
 
 
 @dataclass(frozen=True)
-class Shelf:
+class TableStore:
     """Where one tokenizer keeps its tables."""
 
     folder: Path

@@ -1,0 +1,1 @@
+"""Every setting of the cluster, each declared once."""

@@ -1,0 +1,60 @@
+"""What the front door says about itself: the playground, its routes and the OpenAPI document."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import falcon
+import yaml
+from falcon.asgi import Request, Response
+
+from mynah_cluster import __version__
+
+_FOLDER = Path(__file__).parent
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+# The browser itself then holds the page to loading nothing from elsewhere.
+_PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; media-src 'self' blob:; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+
+
+class Pages:
+    def __init__(self) -> None:
+        self.routes: Sequence[str] = ()
+        files = (
+            path for path in (_FOLDER.parent / "playground").iterdir() if path.suffix in _TYPES
+        )
+        self.files = {path.name: path.read_bytes() for path in files}
+
+    async def on_get(self, req: Request, resp: Response) -> None:
+        resp.append_header("Vary", "Accept")
+        if "text/html" in req.accept:
+            await self.on_get_file(req, resp, "index.html")
+        else:
+            await self.on_get_routes(req, resp)
+
+    async def on_get_routes(self, req: Request, resp: Response) -> None:
+        resp.media = {"name": "mynah-cluster", "version": __version__, "routes": self.routes}
+
+    async def on_get_file(self, req: Request, resp: Response, name: str) -> None:
+        if name not in self.files:
+            raise falcon.HTTPNotFound
+        resp.data = self.files[name]
+        resp.content_type = f"{_TYPES[Path(name).suffix]}; charset=utf-8"
+        resp.set_headers(_PAGE_HEADERS)
+
+    async def on_get_openapi(self, req: Request, resp: Response) -> None:
+        resp.media = _OPENAPI
+
+    on_head, on_head_routes = on_get, on_get_routes
+
+
+_OPENAPI = yaml.safe_load((_FOLDER / "openapi.yaml").read_bytes())
+_OPENAPI["info"]["version"] = __version__

@@ -1,0 +1,1 @@
+"""ASGI middleware around Falcon: request ids and logging, API keys and CORS, and limits."""

@@ -1,0 +1,1 @@
+"""Protocols that stream text in: one connection driver, and a dialect for each protocol."""

@@ -1,0 +1,162 @@
+"""Our own contender for `bench`: a worker's replica, kept at a fixed number of streams."""
+
+import gc
+import json
+import math
+import sys
+import tempfile
+import time
+from collections import Counter, defaultdict
+from hashlib import sha256
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import psutil
+
+from mynah_cluster.audio.pcm import duration
+from mynah_cluster.engines import registry
+from mynah_cluster.engines.seam import AnyEngine, PreparedModel, RampedSplitter
+from mynah_cluster.errors import ConfigError
+from mynah_cluster.qualify.bench import REFUSAL, Costs
+from mynah_cluster.runtime.onnx import meter, sessions
+from mynah_cluster.text.spoken import normalize
+from mynah_cluster.wire.messages import Report, Speak
+from mynah_cluster.worker.offline import warm
+from mynah_cluster.worker.replica import Replica
+
+_COUNTED_AUDIO_SECONDS = 40  # enough sentences for prefill to have its usual share
+# A slow model stops short of that, or its profile would take gigabytes and overflow the profiler.
+_LONGEST_COUNT_SECONDS = 30
+
+
+class _Job(msgspec.Struct):
+    model: PreparedModel
+    rows: int
+    texts: list[str]
+
+    def order(self, number: int) -> Speak:
+        card, text = self.model.card, self.texts[number % len(self.texts)]
+        voice, language = card.default_voice, card.language_for(card.default_voice)
+        return Speak(str(number), card.name, text, voice, number, math.inf, False, language)
+
+
+class _PrefillApart:
+    """An engine whose prefill is timed as a stage of its own, whichever graph it runs."""
+
+    def __init__(self, engine: AnyEngine) -> None:
+        self._engine = engine
+        if isinstance(engine, RampedSplitter):  # `isinstance` does not look through `__getattr__`
+            self.split_ramped = engine.split_ramped
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._engine, name)
+
+    def prefill(self, row: object) -> bool:
+        before, start = dict(sessions.seconds_in), time.perf_counter()
+        ready = self._engine.prefill(row)
+        sessions.seconds_in.clear()
+        sessions.seconds_in.update(before)
+        sessions.seconds_in["prefill"] += time.perf_counter() - start
+        return ready
+
+
+class _ClosedLoop:
+    def __init__(self, job: _Job, engine: Any) -> None:
+        self._job, self._replica, self._numbers = job, Replica(engine, job.rows), count()
+        self.audio = 0.0
+        for _ in range(job.rows):
+            self._add_stream()
+
+    def step(self) -> None:
+        report = self._replica.step()
+        self.audio += sum(duration(c.pcm, self._job.model.card.sample_rate) for c in report.chunks)
+        _require_complete(report)
+        for _ in report.ends:
+            self._add_stream()
+
+    def _add_stream(self) -> None:
+        self._replica.add(self._job.order(next(self._numbers)))
+
+
+def _digests(job: _Job, engine: AnyEngine, outputs: int) -> list[str]:
+    """The clock stands still, so that every run makes the same batches."""
+    replica, digests = Replica(engine, job.rows, clock=lambda: 0.0), defaultdict[str, Any](sha256)
+    waiting = [job.order(number) for number in reversed(range(outputs))]
+    room = job.rows
+    while waiting or not replica.is_empty:
+        while waiting and room:
+            replica.add(waiting.pop())
+            room -= 1
+        report = replica.step()
+        for chunk in report.chunks:
+            digests[chunk.stream].update(chunk.pcm)
+        _require_complete(report)
+        room += len(report.ends)
+    return [digests[str(number)].hexdigest() for number in range(outputs)]
+
+
+def _require_complete(report: Report) -> None:
+    for end in report.ends:
+        if not end.reason.is_complete:
+            sys.exit(end.detail)
+
+
+def main() -> None:
+    job = msgspec.json.decode(input(), type=_Job)
+    card = job.model.card
+    for number, text in enumerate(job.texts):  # as a front door would
+        passages = normalize(text, card.locale(card.language_for(card.default_voice)))
+        job.texts[number] = "\n\n".join(passage.text for passage in passages)
+    engine = registry.load(job.model, slots=job.rows, threads=1)
+    warm(engine)
+    gc.freeze()
+    sessions.seconds_in.clear()
+    loop, busy = _ClosedLoop(job, _PrefillApart(engine)), 0.0
+    print("ready", flush=True)
+    while (line := input()) != "costs":
+        if line.startswith("digests "):
+            print(json.dumps(_digests(job, engine, int(line.split()[1]))), flush=True)
+            continue
+        start, before = time.monotonic(), loop.audio
+        while (elapsed := time.monotonic() - start) < float(line) or loop.audio == before:
+            loop.step()
+        busy += elapsed
+        print((loop.audio - before) / elapsed, flush=True)
+
+    seconds = sessions.seconds_in | {"outside the graphs": busy - sum(sessions.seconds_in.values())}
+    stages = {stage: 1000 * each / loop.audio for stage, each in seconds.items()}
+    memory = psutil.Process().memory_full_info()
+    megabytes = memory.uss / 2**20, getattr(memory, "pss", memory.rss) / 2**20
+    # The count comes from ONNX Runtime's profile of a CPU.
+    is_counted = job.model.card.precision in ("f32", "int8")
+    plain, mixed = _matmul_limits(job) if is_counted else (None, None)
+    costs = Costs(stages, plain, mixed, *megabytes)
+    print(msgspec.json.encode(costs).decode(), flush=True)
+
+
+def _matmul_limits(job: _Job) -> tuple[float, float]:
+    with tempfile.TemporaryDirectory() as scratch:
+        with sessions.profiling(Path(scratch)):
+            loop = _ClosedLoop(job, registry.load(job.model, slots=job.rows, threads=1))
+        deadline = time.monotonic() + _LONGEST_COUNT_SECONDS
+        while (audio := loop.audio) < _COUNTED_AUDIO_SECONDS:
+            if audio and time.monotonic() > deadline:
+                break
+            loop.step()
+        del loop
+        gc.collect()
+        macs = sum(map(meter.counted_macs, Path(scratch).iterdir()), Counter[str]())
+    limits = meter.matmul_limits()
+    mixed_seconds = sum(each / limits[kind] for kind, each in macs.items())
+    return audio * limits["f32"] / macs.total(), audio / mixed_seconds
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except ConfigError as error:
+        print(REFUSAL + " ".join(error.problems), flush=True)
+    except EOFError:
+        pass  # the bench is gone

@@ -1,0 +1,115 @@
+"""The workers that are present: what they serve, how much they hold, and who is next."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from mynah_cluster.catalog import ModelCard
+from mynah_cluster.wire.messages import Catalog, Hello
+
+Peer = bytes
+
+_QUIET_SECONDS = 1.0  # a worker that has been silent this long may be gone, so it is asked last
+
+
+@dataclass(eq=False)
+class Worker:
+    peer: Peer
+    hello: Hello
+    heard_at: float
+    streams: set[str] = field(default_factory=set)
+    kept: int = 0  # places, for orders that are about to continue one of its streams
+    last_placement: int = 0
+    is_retiring: bool = False
+    on_trial: str | None = None  # the one stream that it is running
+    memory_bytes: int = 0
+
+    @property
+    def capacity(self) -> float:
+        return min(self.hello.share or math.inf, self.hello.slots)
+
+    @property
+    def taken(self) -> int:
+        return len(self.streams) + self.kept
+
+    @property
+    def location(self) -> tuple[str, tuple[int, ...]]:
+        """What a worker shares with its replacement."""
+        return self.hello.host, self.hello.cpus
+
+
+class WorkerRegistry:
+    def __init__(self, lineup: Iterable[str] = ()) -> None:
+        self.workers: dict[Peer, Worker] = {}
+        # Cards outlive their workers, so that requests wait for a restart.
+        self._cards: dict[str, ModelCard | None] = dict.fromkeys(lineup)
+        self._placements = 0
+
+    @property
+    def catalog(self) -> Catalog:
+        return Catalog(
+            tuple(card for card in self._cards.values() if card),
+            starting=tuple(model for model, card in self._cards.items() if not card),
+            has_default=next(iter(self._cards.values()), None) is not None,
+        )
+
+    @property
+    def capacity(self) -> int:
+        """It follows the workers, so that losing some does not stall those on the others."""
+        return _capacity_of(self._serving())
+
+    def serves(self, model: str) -> bool:
+        return model in self._cards
+
+    def conflict(self, card: ModelCard) -> str | None:
+        """A request may go to any worker of its model, so all must read it alike."""
+        for other in (worker.hello for worker in self._serving(card.name)):
+            if (other.card.voices, other.card.sample_rate) != (card.voices, card.sample_rate):
+                return f"{card.name} has other voices or another sample rate on {other.host}"
+        return None
+
+    def add(self, worker: Worker) -> None:
+        self.workers[worker.peer] = worker
+        for model in worker.hello.lineup:
+            self._cards.setdefault(model, None)
+        self._cards[worker.hello.card.name] = worker.hello.card
+
+    def remove(self, peer: Peer) -> Worker | None:
+        worker = self.workers.pop(peer, None)
+        if worker and (others := self._serving(name := worker.hello.card.name)):
+            self._cards[name] = others[-1].hello.card
+        return worker
+
+    def least_loaded(self, model: str, requires: str | None, now: float) -> Worker | None:
+        fitting = [
+            worker
+            for worker in self._serving(model)
+            if requires in (None, worker.hello.card.fingerprint, worker.hello.card.state_key)
+        ]
+        if sum(worker.taken for worker in fitting) >= _capacity_of(fitting):
+            return None
+        free = (worker for worker in fitting if worker.taken < worker.hello.slots)
+        inherited = Counter(
+            w.location for w in self.workers.values() if w.is_retiring for _ in w.streams
+        )
+
+        def rank(worker: Worker) -> tuple[bool, float, int]:
+            load = (worker.taken + inherited[worker.location]) / worker.capacity
+            return now - worker.heard_at > _QUIET_SECONDS, load, worker.last_placement
+
+        return min(free, key=rank, default=None)
+
+    def place(self, stream: str, worker: Worker) -> None:
+        worker.streams.add(stream)
+        worker.last_placement = self._placements = self._placements + 1
+
+    def _serving(self, model: str | None = None) -> Sequence[Worker]:
+        serving = (worker for worker in self.workers.values() if not worker.is_retiring)
+        return [worker for worker in serving if model in (None, worker.hello.card.name)]
+
+
+def _capacity_of(workers: Iterable[Worker]) -> int:
+    """A share belongs to the CPUs, so a worker and its successor have one between them."""
+    shares = {each.location if each.hello.share else each.peer: each.capacity for each in workers}
+    return math.ceil(round(sum(shares.values()), 6))

@@ -1,0 +1,52 @@
+"""Whether a number of slots fits a GPU's memory, and how many would."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from mynah_cluster.catalog import Device
+from mynah_cluster.errors import ConfigError
+from mynah_cluster.host import gpus
+from mynah_cluster.runtime.onnx import cuda
+
+_RUNTIME_BYTES = 1 << 30  # CUDA's context, its kernels and cuBLAS's workspaces
+_REMEDY = "stop what else uses the GPU, or try --int8-kv"
+
+
+@dataclass(frozen=True)
+class MemoryEstimate:
+    """In bytes."""
+
+    fixed: int
+    a_slot: int
+
+    def shortfall(self, slots: int, gpu: gpus.Gpu) -> str | None:
+        needed = _RUNTIME_BYTES + self.fixed + slots * self.a_slot
+        if needed <= gpu.free_bytes:
+            return None
+        fitting = (gpu.free_bytes - _RUNTIME_BYTES - self.fixed) // self.a_slot
+        lower = f"lower --slots to {fitting}, " if fitting > 0 else ""
+        return (
+            f"{slots} slots need {needed / 2**30:.1f} GiB, and {gpu} has "
+            f"{gpu.free_bytes / 2**30:.1f} GiB free; {lower}{_REMEDY}"
+        )
+
+
+@contextmanager
+def for_slots(slots: int, needs: MemoryEstimate, device: Device) -> Iterator[None]:
+    """Refuses ahead what cannot fit, and explains what turns out not to while it is allocated."""
+    if device == "cpu":
+        yield
+        return
+    cuda.require_provider()
+    gpu = gpus.own()
+    if shortfall := needs.shortfall(slots, gpu):
+        raise ConfigError(shortfall)
+    try:
+        cuda.start()
+        yield
+    except Exception as error:
+        if not cuda.is_out_of_memory(error):
+            raise
+        message = f"{gpu} ran out of memory for {slots} slots; lower --slots, {_REMEDY}"
+        raise ConfigError(message) from None

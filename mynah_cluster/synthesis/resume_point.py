@@ -1,0 +1,67 @@
+"""What a stream has received, so that it can be taken up again without a seam.
+
+Audio is a pure function of the request, and each segment starts afresh. So another worker can
+speak the current segment again, and what it repeats is checked and dropped here.
+"""
+
+import hashlib
+
+from mynah_cluster.wire.messages import Chunk, Resume, Word
+
+
+class MismatchError(Exception):
+    """The replay is not the audio that was sent, so nothing can follow that."""
+
+
+class ResumePoint:
+    def __init__(self) -> None:
+        self.fingerprint: str | None = None  # of the workers that can go on with it
+        self.segment = 0
+        self._capped = False
+        self._before = 0  # bytes of the earlier segments
+        self._received = 0  # and of this one
+        self._digest = hashlib.sha256()
+        self._to_replay = 0
+        self._replay_digest = hashlib.sha256()
+        self._timed_segment = -1
+
+    @property
+    def has_begun(self) -> bool:
+        return self.fingerprint is not None
+
+    def rewind(self, *, was_lost: bool, alone: bool) -> Resume:
+        """Expect the current segment again, from its start."""
+        self._to_replay, self._replay_digest = self._received, hashlib.sha256()
+        return Resume(self.segment, self._before, self._received, self._capped, was_lost, alone)
+
+    def take(self, chunk: Chunk) -> bytes:
+        """The part of a chunk that is new."""
+        self.fingerprint = self.fingerprint or chunk.fingerprint
+        if chunk.segment != self.segment:
+            self.check_complete()
+            self.segment, self._capped = chunk.segment, chunk.capped
+            self._before += self._received
+            self._received, self._digest = 0, hashlib.sha256()
+        pcm = self._after_replay(chunk.pcm) if self._to_replay else chunk.pcm
+        self._received += len(pcm)
+        self._digest.update(pcm)
+        return pcm
+
+    def new_words(self, chunk: Chunk) -> tuple[Word, ...]:
+        if not chunk.words or chunk.segment == self._timed_segment:
+            return ()
+        self._timed_segment = chunk.segment
+        return chunk.words
+
+    def check_complete(self) -> None:
+        """The segment has ended, so its replay must have too."""
+        if self._to_replay:
+            raise MismatchError
+
+    def _after_replay(self, pcm: bytes) -> bytes:
+        repeated = pcm[: self._to_replay]
+        self._replay_digest.update(repeated)
+        self._to_replay -= len(repeated)
+        if not self._to_replay and self._replay_digest.digest() != self._digest.digest():
+            raise MismatchError
+        return pcm[len(repeated) :]

@@ -1,0 +1,110 @@
+"""Who speaks a request: aliases first, then cloned voices, then the models' own."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from mynah_cluster import catalog
+from mynah_cluster.catalog import ModelCard, SampleKind, folded
+from mynah_cluster.errors import RequestError
+from mynah_cluster.voices import mixes
+from mynah_cluster.voices.records import StoredVoice
+from mynah_cluster.voices.store import VoiceStore
+
+# A new voice says this once. One that does not stop by itself is reported.
+TRIAL_TEXT = "This is a short test of the new voice."
+TRIAL_WARNING = (
+    "A trial sentence did not stop by itself, so this voice may ramble. "
+    "Try a cleaner recording of one speaker."
+)
+
+
+class Aliases(Struct, frozen=True):
+    """The operator's. Keys are folded, and a target is never looked up again."""
+
+    models: dict[str, str] = {}
+    voices: dict[str, str] = {}
+
+    def model(self, name: str | None) -> str | None:
+        return self.models.get(folded(name or ""), name)
+
+    def voice(self, name: str | int | None) -> str | int | None:
+        return self.voices.get(folded(name), name) if isinstance(name, str) else name
+
+
+@dataclass(frozen=True)
+class Speaker:
+    card: ModelCard
+    preset: int
+    stored: StoredVoice | None = None  # speaks instead of the preset
+    mix: tuple[tuple[int, float], ...] = ()  # does too, though the preset gives the language
+
+    @property
+    def name(self) -> str:
+        if self.mix:
+            return "+".join(f"{self.card.voices[i].name}({share:.3g})" for i, share in self.mix)
+        return self.stored.name if self.stored else self.card.voices[self.preset].name
+
+
+def speaker_for(
+    cards: Sequence[ModelCard],
+    store: VoiceStore,
+    model: str | None = None,
+    voice: str | int | None = None,
+    language: str | None = None,
+) -> Speaker:
+    if isinstance(voice, str) and (stored := store.find(voice)):
+        card = model_for_voice(stored, catalog.fitting(cards, model, language))
+        return Speaker(card, card.default_voice, stored)
+    return preset_speaker(cards, model, voice, language, lambda: (v.name for v in store.voices()))
+
+
+def preset_speaker(
+    cards: Sequence[ModelCard],
+    model: str | None = None,
+    voice: str | int | None = None,
+    language: str | None = None,
+    also_listed: Callable[[], Iterable[str]] = tuple,
+) -> Speaker:
+    """One of a model's own voices, or a mix of them. A voice's name may look like a mix."""
+    try:
+        return Speaker(*catalog.choose(cards, model, voice, language, also_listed))
+    except RequestError as error:
+        if error.code != "voice_not_found" or not (isinstance(voice, str) and mixes.is_mix(voice)):
+            raise
+        mixers = [card for card in catalog.fitting(cards, model, language) if card.mixes_voices]
+        if not mixers:
+            error.args = (f"{error}. Voices cannot be mixed here; that needs a Kokoro model",)
+            raise
+    return _mixed(mixers, mixes.parse(voice), language)
+
+
+def _mixed(
+    cards: Sequence[ModelCard], terms: Sequence[tuple[str, float]], language: str | None
+) -> Speaker:
+    """The first voice picks the model and the language."""
+    first = terms[0][0]
+    card = next((each for each in cards if catalog.preset(each, first) is not None), cards[0])
+    shares: dict[int, float] = {}
+    for name, share in terms:
+        if (index := catalog.preset(card, name)) is None:
+            raise catalog.unknown_voice(name, [card])
+        shares[index] = shares.get(index, 0.0) + share
+    _, leader = catalog.choose([card], voice=first, language=language)
+    mix = tuple((index, share) for index, share in shares.items() if share)
+    return Speaker(card, leader, mix=() if [index for index, _ in mix] == [leader] else mix)
+
+
+def model_for_voice(voice: StoredVoice, cards: Sequence[ModelCard]) -> ModelCard:
+    return model_for_cloning(sorted(cards, key=lambda card: card.name != voice.model), voice.kind)
+
+
+def model_for_cloning(cards: Sequence[ModelCard], kind: SampleKind) -> ModelCard:
+    """The first model that can make a voice from this kind of sample."""
+    for card in cards:
+        if kind in card.clones_from:
+            return card
+    nearest = max(cards, key=lambda card: len(card.clones_from))
+    message = f"{nearest.name} cannot clone voices: {nearest.cloning_remedy}"
+    raise RequestError(message, param="model", code="cloning_unavailable")
