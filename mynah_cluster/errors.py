@@ -78,3 +78,8 @@ def quoted(value: object, limit: int = 60) -> str:
 def first_line(error: BaseException) -> str:
     """The gist of a library's error, whose text often runs to a page."""
     return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def internal_error() -> RequestError:
+    """Build what a client is told of an unexpected exception, whose details go to the log."""
+    return RequestError("an internal error; see the server's log", code="internal", status=500)

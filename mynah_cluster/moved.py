@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 class Change(NamedTuple):
     """What became of a module: its new path, and the new names of its contents.
 
-    A key of `names` is `Name`, `Class.attribute` or `callable(argument)`, with the class or the
-    callable under its new name. The value of a `Name` may be `other.module:Name`.
+    A key of `names` is `Name`, `Class.attribute` or `callable(argument, ...)`, with the class or
+    the callable under its new name. The value of a `Name` may be `other.module:Name`.
     """
 
     path: str | None = None
@@ -45,12 +45,27 @@ MOVED: dict[str, Change] = {
     "engines.pocket.source": Change(names={"recognises": "engines.pocket.detection:recognises"}),
     "engines.seam": Change(names={"Learnt": "VoiceState"}),
     "frontdoor.access": Change("frontdoor.middleware.access"),
-    "frontdoor.bodies": Change("frontdoor.http.bodies"),
+    "frontdoor.bodies": Change(
+        "frontdoor.http.bodies",
+        {
+            "Audio": "synthesis.encoded_stream:EncodedStream",
+            "encoded": "synthesis.encoded_stream:encoded",
+        },
+    ),
     "frontdoor.captions": Change("synthesis.captions"),
-    "frontdoor.cartesia": Change("frontdoor.realtime.cartesia"),
+    "frontdoor.cartesia": Change(
+        "frontdoor.realtime.cartesia_messages", {"Writing": "TextUpdate", "writing": "text_update"}
+    ),
+    "frontdoor.client": Change(
+        names={"RouterClient(introduction)": "join", "RouterLink.open(order)": "request"}
+    ),
     "frontdoor.cloner": Change("synthesis.cloning"),
     "frontdoor.connections": Change(
-        names={"ImpatientProtocol": "HttpProtocol", "SpeechSocketProtocol": "WebSocketProtocol"}
+        names={
+            "ImpatientProtocol": "HttpProtocol",
+            "SpeechSocketProtocol": "WebSocketProtocol",
+            "HttpProtocol.patience_seconds": "header_timeout",
+        }
     ),
     "frontdoor.dictation": Change(
         "synthesis.text_stream",
@@ -58,30 +73,84 @@ MOVED: dict[str, Change] = {
             "Dictation": "TextStream",
             "saying": "with_passages",
             "TextStream.next_order": "next_request",
+            "with_passages(order)": "request",
+            "TextStream(blank)": "template",
         },
     ),
+    "frontdoor.errors": Change(names={"internal": "internal_error"}),
     "frontdoor.fields": Change("synthesis.fields"),
-    "frontdoor.guard": Change("frontdoor.middleware.limits", {"Guard": "RequestLimits"}),
-    "frontdoor.listings": Change("frontdoor.http.listings"),
+    "frontdoor.guard": Change(
+        "frontdoor.middleware.limits",
+        {"Guard": "RequestLimits", "RequestLimits(patience_seconds)": "client_timeout"},
+    ),
+    "frontdoor.listings": Change(
+        "frontdoor.http.models",
+        {
+            "Health": "frontdoor.http.monitoring:Health",
+            "Metrics": "frontdoor.http.monitoring:Metrics",
+        },
+    ),
     "frontdoor.narration": Change(
-        "synthesis.context", {"Narration": "Context", "Audience": "EventSink"}
+        "synthesis.context",
+        {
+            "Narration": "Context",
+            "Audience": "EventSink",
+            "Context.blame": "log_error",
+            "Context.facts": "log_fields",
+            "Context(studio, wanted, audience, facts)": "service, request, sink, log_fields",
+        },
     ),
     "frontdoor.pages": Change("frontdoor.http.pages"),
     "frontdoor.playback": Change("synthesis.playback"),
     "frontdoor.policy": Change("config.policy"),
-    "frontdoor.request": Change("synthesis.request", {"SpeechRequest.blank_order": "template"}),
-    "frontdoor.speech": Change("frontdoor.http.speech"),
+    "frontdoor.request": Change(
+        "synthesis.request",
+        {
+            "SpeechRequest.blank_order": "template",
+            "DEFAULT_SEED": "synthesis.schema:DEFAULT_SEED",
+            "LONGEST_SEGMENT_PAUSE": "synthesis.schema:LONGEST_SEGMENT_PAUSE",
+        },
+    ),
+    "frontdoor.speech": Change("frontdoor.http.speech", {"Speech(studio)": "service"}),
     "frontdoor.splice": Change("synthesis.resume_point", {"Splice": "ResumePoint"}),
     "frontdoor.stopping": Change("frontdoor.shutdown", {"Stopping": "ShutdownEvent"}),
-    "frontdoor.stream": Change("synthesis.stream"),
-    "frontdoor.studio": Change(
-        "synthesis.service", {"Studio": "SpeechService", "voiced": "with_voice"}
+    "frontdoor.stream": Change(
+        "synthesis.stream",
+        {
+            "Wire": "RouterLink",
+            "Stream.taken": "return_credit",
+            "Stream(order, wire)": "request, link",
+        },
     ),
-    "frontdoor.tracing": Change("frontdoor.middleware.tracing", {"FACTS": "LOG_FIELDS"}),
+    "frontdoor.studio": Change(
+        "synthesis.service",
+        {
+            "Studio": "SpeechService",
+            "voiced": "with_voice",
+            "SpeechService.state": "voice_state",
+            "SpeechService.account": "record",
+            "SpeechService.speaker(wanted)": "request",
+            "SpeechService.record(order, facts)": "request, log_fields",
+            "with_voice(order)": "request",
+        },
+    ),
+    "frontdoor.tracing": Change(
+        "frontdoor.middleware.tracing", {"FACTS": "LOG_FIELDS", "log_line(facts)": "fields"}
+    ),
     "frontdoor.uploads": Change("frontdoor.http.uploads"),
-    "frontdoor.voices": Change("frontdoor.http.voices"),
-    "frontdoor.websocket": Change("frontdoor.realtime.websocket"),
-    "frontdoor.wyoming": Change("frontdoor.realtime.wyoming"),
+    "frontdoor.voices": Change("frontdoor.http.voices", {"Entry": "synthesis.voice_list:Entry"}),
+    "frontdoor.websocket": Change(
+        "frontdoor.realtime.websocket",
+        {
+            "PATH": "frontdoor.realtime.cartesia:PATH",
+            "MAX_CONTEXTS": "frontdoor.realtime.connection:MAX_CONTEXTS",
+            "WebSockets(studio, stopping)": "service, shutdown",
+        },
+    ),
+    "frontdoor.wyoming": Change(
+        "frontdoor.realtime.wyoming_server",
+        {"WyomingServer(studio, stopping)": "service, shutdown"},
+    ),
     "qualify.bench": Change(
         names={"Contender": "Candidate", "race": "run_rounds", "brief": "initialize"}
     ),
@@ -156,9 +225,10 @@ class _LoaderWithOldNames(SourceFileLoader):
         super().exec_module(module)
         names = _RENAMED[self.name]
         for old, new in names.items():
-            path, _, argument = old.removesuffix(")").partition("(")
-            if argument:
-                _accept_old_argument(module, path, argument, new)
+            path, _, arguments = old.removesuffix(")").partition("(")
+            if arguments:
+                renamed = zip(arguments.split(", "), new.split(", "), strict=True)
+                _accept_old_arguments(module, path, dict(renamed))
             elif "." in old:
                 owner, attribute = old.split(".")
                 setattr(getattr(module, owner), attribute, _OldAttribute(old, new))
@@ -189,7 +259,7 @@ def _old_global(module: str, names: Mapping[str, str], old: str) -> object:
     return getattr(import_module(home), new)
 
 
-def _accept_old_argument(module: ModuleType, path: str, old: str, new: str) -> None:
+def _accept_old_arguments(module: ModuleType, path: str, renamed: Mapping[str, str]) -> None:
     """Wrap a function, a method or a class's constructor."""
     first, _, method = path.partition(".")
     found = getattr(module, first)
@@ -198,9 +268,9 @@ def _accept_old_argument(module: ModuleType, path: str, old: str, new: str) -> N
 
     @functools.wraps(function)
     def call(*arguments: Any, **keywords: Any) -> object:
-        if old in keywords:
-            _warn(f"{path}({old}=)", f"{new}=")
-            keywords[new] = keywords.pop(old)
+        for old in keywords.keys() & renamed:
+            _warn(f"{path}({old}=)", f"{renamed[old]}=")
+            keywords[renamed[old]] = keywords.pop(old)
         return function(*arguments, **keywords)
 
     setattr(owner, name, call)

@@ -35,7 +35,8 @@ def renamed_arguments(module, function):
     change = MOVED.get(module.removeprefix("mynah_cluster."))
     names = change.names.items() if change else ()
     prefix = f"{function.__qualname__}("
-    return {old[len(prefix) : -1]: new for old, new in names if old.startswith(prefix)}
+    old, new = next(((old, new) for old, new in names if old.startswith(prefix)), ("", ""))
+    return dict(zip(old[len(prefix) : -1].split(", "), new.split(", "), strict=True))
 
 
 def check(module, entry):
@@ -87,6 +88,19 @@ def test_an_old_method_still_runs():
 
     with pytest.warns(DeprecationWarning, match="Supervisor.tend is now poll"):
         Supervisor([], frozen_seconds=5).tend(0.0)
+
+
+def test_old_keyword_arguments_and_attributes_still_work():
+    from mynah_cluster.frontdoor.dictation import Dictation
+
+    from mynah_cluster.text.reader import Reader
+    from mynah_cluster.wire.messages import Speak
+
+    with pytest.warns(DeprecationWarning, match=r"TextStream\(blank=\) is now template="):
+        text = Dictation(blank=Speak("name", "model", "", 0, 0, 1), reader=Reader("en"))
+    text.push("Gate 2.")
+    text.close()
+    assert text.next_order().text == "Gate two."
 
 
 def test_what_never_existed_is_not_found():

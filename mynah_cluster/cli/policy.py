@@ -85,7 +85,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def read(arguments: Namespace) -> Policy:
     """Raises ConfigError with every problem."""
-    from mynah_cluster.synthesis.request import LONGEST_SEGMENT_PAUSE
+    from mynah_cluster.synthesis.schema import LONGEST_SEGMENT_PAUSE
 
     problems = Problems()
     with problems:

@@ -1,4 +1,4 @@
-"""The routes, and the layers around them."""
+"""Build the ASGI app: its routes, and the middleware around them."""
 
 from typing import Literal, NamedTuple
 
@@ -8,7 +8,8 @@ from mynah_cluster.audio import encoding
 from mynah_cluster.config.policy import Policy
 from mynah_cluster.frontdoor import errors
 from mynah_cluster.frontdoor.client import RouterClient
-from mynah_cluster.frontdoor.http.listings import Health, Metrics, Models
+from mynah_cluster.frontdoor.http.models import Models
+from mynah_cluster.frontdoor.http.monitoring import Health, Metrics
 from mynah_cluster.frontdoor.http.pages import Pages
 from mynah_cluster.frontdoor.http.speech import Speech
 from mynah_cluster.frontdoor.http.voices import Voices
@@ -16,7 +17,7 @@ from mynah_cluster.frontdoor.middleware.access import Access
 from mynah_cluster.frontdoor.middleware.limits import RequestLimits
 from mynah_cluster.frontdoor.middleware.tracing import Tracing
 from mynah_cluster.frontdoor.realtime import websocket
-from mynah_cluster.frontdoor.realtime.wyoming import WyomingServer
+from mynah_cluster.frontdoor.realtime.wyoming_server import WyomingServer
 from mynah_cluster.frontdoor.shutdown import ShutdownEvent
 from mynah_cluster.synthesis.cloning import Cloner
 from mynah_cluster.synthesis.service import SpeechService
@@ -25,44 +26,46 @@ from mynah_cluster.voices.store import VoiceStore, data_folder
 
 
 class _Route(NamedTuple):
+    """A path, and the Falcon resource that serves it."""
+
     path: str
     resource: object
     suffix: str | None = None
-    reading: Literal["keyed", "list", "public"] = "keyed"  # who may GET it
+    access: Literal["keyed", "list", "public"] = "keyed"  # who may GET it
 
 
 def create_app(router: RouterClient, policy: Policy, wyoming_fd: int | None = None) -> Tracing:
     store = VoiceStore(data_folder(policy.data_dir), policy.max_voices)
     cloner = Cloner(router, store)
-    studio, stopping = SpeechService(router, cloner, store, policy), ShutdownEvent()
-    speech, voices = Speech(studio), Voices(router, cloner, store, policy)
+    service, shutdown = SpeechService(router, cloner, store, policy), ShutdownEvent()
+    speech, voices = Speech(service), Voices(router, cloner, store, policy)
     models, pages = Models(router, policy.aliases), Pages()
     routes = [
         _Route("/v1/audio/speech", speech),
         _Route("/v1/tts", speech, "whole"),
         _Route("/tts/bytes", speech, "cartesia"),
-        _Route(websocket.PATH, websocket.UpgradeRequired()),
-        _Route("/v1/voices", voices, reading="list"),
+        *(_Route(path, websocket.UpgradeRequired()) for path in websocket.DIALECTS),
+        _Route("/v1/voices", voices, access="list"),
         _Route("/v1/voices/{name}", voices, "one"),
-        _Route("/v1/audio/voices", voices, reading="list"),
+        _Route("/v1/audio/voices", voices, access="list"),
         _Route("/v1/audio/voices/{name}", voices, "one"),
-        _Route("/v1/models", models, reading="list"),
+        _Route("/v1/models", models, access="list"),
         _Route("/v1/models/{name:path}", models, "one"),
         _Route("/v1/audio/models", models, "audio", "list"),
-        _Route("/health", Health(router), reading="public"),
+        _Route("/health", Health(router), access="public"),
         _Route("/metrics", Metrics(router)),
         _Route("/openapi.json", pages, "openapi", "public"),
         _Route("/playground/{name}", pages, "file"),
-        _Route("/", pages, reading="public"),
+        _Route("/", pages, access="public"),
         _Route("/v1", pages, "routes", "public"),  # clients warm their connections here
     ]
 
     app = falcon.asgi.App()
     app.add_middleware(router)
     app.add_middleware(cloner)
-    app.add_middleware(stopping)
+    app.add_middleware(shutdown)
     if wyoming_fd is not None:
-        app.add_middleware(WyomingServer(studio, stopping, wyoming_fd))
+        app.add_middleware(WyomingServer(service, shutdown, wyoming_fd))
     app.req_options.strip_url_path_trailing_slash = True
     for kind in (Exception, falcon.HTTPError):
         app.add_error_handler(kind, errors.handle)
@@ -76,16 +79,16 @@ def create_app(router: RouterClient, policy: Policy, wyoming_fd: int | None = No
     ]
 
     keyless = ("public", "list") if policy.access.public_lists else ("public",)
-    public = {route.path for route in routes if route.reading in keyless}
+    public = {route.path for route in routes if route.access in keyless}
     public |= {f"/playground/{name}" for name in pages.files}
     uploads = [route.path for route in routes if route.resource is voices and not route.suffix]
     _warm()
-    guarded = RequestLimits(app, policy.client_timeout, uploads)
-    with_sockets = websocket.WebSockets(guarded, studio, stopping)
+    limited = RequestLimits(app, policy.client_timeout, uploads)
+    with_sockets = websocket.WebSockets(limited, service, shutdown)
     return Tracing(Access(with_sockets, policy.access, public), policy.quiet)
 
 
 def _warm() -> None:
-    """Load what the first request would otherwise wait for, with every other stream."""
+    """Do the lazy imports now, so that the first request does not block the event loop."""
     encoding.warm()
     normalize("**1** and $2", "en")

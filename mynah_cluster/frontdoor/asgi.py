@@ -1,4 +1,4 @@
-"""The little of ASGI that the layers around Falcon share."""
+"""ASGI types and helpers for the middleware around Falcon."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any

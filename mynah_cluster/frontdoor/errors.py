@@ -7,7 +7,7 @@ from typing import Any
 import falcon
 from falcon.asgi import Request, Response
 
-from mynah_cluster.errors import RequestError, quoted
+from mynah_cluster.errors import RequestError, internal_error, quoted
 from mynah_cluster.frontdoor import asgi
 from mynah_cluster.frontdoor.middleware.tracing import LOG_FIELDS
 
@@ -17,16 +17,13 @@ log = logging.getLogger(__name__)
 
 
 def fields(error: RequestError) -> dict[str, str | None]:
+    """Return OpenAI's error object."""
     kind = "invalid_request_error" if error.status < 500 else "server_error"
     return {"message": str(error), "type": kind, "param": error.param, "code": error.code}
 
 
-def internal() -> RequestError:
-    return RequestError("an internal error; see the server's log", code="internal", status=500)
-
-
 def render(error: RequestError) -> tuple[dict[str, str], bytes]:
-    """The headers and the body."""
+    """Return the headers and the body of an error's response."""
     headers = {"content-type": "application/json"}
     if error.status == 503:
         headers["retry-after"] = str(_RETRY_AFTER_SECONDS)
@@ -40,7 +37,7 @@ def render(error: RequestError) -> tuple[dict[str, str], bytes]:
 
 
 async def refuse(scope: asgi.Event, send: asgi.Send, error: RequestError) -> None:
-    """For the layers outside Falcon."""
+    """Send an error from ASGI middleware, outside Falcon."""
     scope[LOG_FIELDS]["code"] = error.code
     await asgi.answer(send, error.status, *render(error))
 
@@ -48,6 +45,7 @@ async def refuse(scope: asgi.Event, send: asgi.Send, error: RequestError) -> Non
 async def handle(
     req: Request, resp: Response | None, error: Exception, params: dict[str, Any], ws: Any = None
 ) -> None:
+    """Turn any exception in a Falcon responder into an error response."""
     if resp is None:
         return
     if isinstance(error, falcon.HTTPError):
@@ -55,7 +53,7 @@ async def handle(
         error = _from_falcon(req, error)
     elif not isinstance(error, RequestError):
         log.exception("a request failed", extra={"facts": req.scope[LOG_FIELDS]})
-        error = internal()
+        error = internal_error()
     req.scope[LOG_FIELDS]["code"] = error.code
     headers, resp.data = render(error)
     resp.status = error.status

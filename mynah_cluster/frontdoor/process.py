@@ -22,6 +22,8 @@ from mynah_cluster.wire.messages import Join
 
 
 class FrontDoorSettings(Struct, frozen=True):
+    """What the supervisor passes to a front door's process."""
+
     router: Endpoint
     listener_fd: int
     processes: int
@@ -30,6 +32,8 @@ class FrontDoorSettings(Struct, frozen=True):
 
 
 class _Worker(UvicornWorker):  # type: ignore[misc]
+    """A gunicorn worker that runs uvicorn with our connection classes."""
+
     CONFIG_KWARGS: ClassVar[dict[str, Any]] = {
         "loop": "uvloop",
         "http": HttpProtocol,
@@ -46,7 +50,7 @@ class _Worker(UvicornWorker):  # type: ignore[misc]
 
 
 class _Arbiter(Arbiter):  # type: ignore[misc]
-    """gunicorn watches its own workers. This lets our supervisor watch gunicorn."""
+    """gunicorn's master process, which also sends heartbeats to our supervisor."""
 
     def murder_workers(self) -> None:  # which its main loop calls about once a second
         self.app.parent.beat()
@@ -54,6 +58,8 @@ class _Arbiter(Arbiter):  # type: ignore[misc]
 
 
 class _Gunicorn(BaseApplication):  # type: ignore[misc]
+    """gunicorn's configuration, and the app that each of its workers loads."""
+
     def __init__(self, settings: FrontDoorSettings, parent: children.Parent) -> None:
         self.parent = parent
         self._settings = settings
@@ -85,8 +91,8 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
 
 
 def run(settings: FrontDoorSettings, parent: children.Parent) -> None:
-    HttpProtocol.patience_seconds = settings.policy.client_timeout
-    # That is how the guard aborts a response, and the request's own line says why.
+    HttpProtocol.header_timeout = settings.policy.client_timeout
+    # RequestLimits aborts a response that way on purpose, and the request's log line says why.
     logging.getLogger("uvicorn.error").addFilter(
         lambda record: "without completing response" not in str(record.msg)
     )

@@ -1,4 +1,4 @@
-"""Tell the long-lived connections that this process has been asked to stop."""
+"""Tell long-lived connections that this process is shutting down."""
 
 import asyncio
 import signal
@@ -8,14 +8,14 @@ DRAIN_SECONDS = 20
 
 
 class ShutdownEvent(asyncio.Event):
-    """Falcon middleware. ASGI announces a shutdown only after every connection has gone."""
+    """An event that SIGTERM sets. ASGI's own comes only after every connection has closed."""
 
     async def process_startup(self, scope: object, event: object) -> None:
-        loop, servers_own = asyncio.get_running_loop(), signal.getsignal(signal.SIGTERM)
+        loop, previous = asyncio.get_running_loop(), signal.getsignal(signal.SIGTERM)
 
         def handle(number: int, frame: FrameType | None) -> None:
             loop.call_soon_threadsafe(self.set)
-            if callable(servers_own):
-                servers_own(number, frame)
+            if callable(previous):
+                previous(number, frame)
 
         signal.signal(signal.SIGTERM, handle)

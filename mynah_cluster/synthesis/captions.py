@@ -1,4 +1,4 @@
-"""Times for the words as they were written, from the times of the words that the model said.
+"""Derive times for the words as they were written, from those of the words that were spoken.
 
 A client matches them against its own text, so "$18.05" must come back as that one word, lasting
 from "eighteen" to "cents". Places in the speech are counted in letters, which stay the same
@@ -24,30 +24,32 @@ _SILENT_MARKS = ".,;:!?…«»"  # which stand alone in French, and after a tag
 
 
 class _Written(NamedTuple):
+    """A written word, and the range of spoken letters that stand for it."""
+
     text: str
-    first: float  # the letters of the speech that stand for it
+    first: float
     last: float
 
 
 class Captions:
-    """One for a whole dictation."""
+    """The written words of one text stream that have no times yet."""
 
     def __init__(self) -> None:
         self._untimed: deque[_Written] = deque()
-        self._start: float | None = None  # of the first of those, once its speech has begun
-        self._letters = 0  # said so far, in this order
+        self._start: float | None = None  # of the first untimed word, once it has begun
+        self._letters = 0  # spoken so far in the current request
         self._time = 0.0
 
     def expect(self, passages: Sequence[Passage]) -> None:
-        """Of the next order."""
+        """Take the passages of the next worker request."""
         self._untimed, self._letters = deque(_placed(passages)), 0
 
     def timed(self, said: Sequence[Word]) -> list[Word]:
-        """The written words that these complete."""
+        """Return the written words that these spoken words complete."""
         return [word for each in said for word in self._completed_by(each)]
 
     def rest(self) -> list[Word]:
-        """When the order has been spoken: those that had no sound."""
+        """Return the words that had no sound, once the request has been spoken."""
         return [self._next(self._time, self._time) for _ in range(len(self._untimed))]
 
     def _completed_by(self, said: Word) -> Iterator[Word]:

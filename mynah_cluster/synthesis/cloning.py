@@ -1,4 +1,4 @@
-"""Have workers learn voices, and keep them supplied with the states of those in the store."""
+"""Clone voices on the workers, and supply workers with the states of stored voices."""
 
 import asyncio
 import math
@@ -8,10 +8,9 @@ from functools import partial
 
 from mynah_cluster.catalog import ModelCard
 from mynah_cluster.errors import RequestError
-from mynah_cluster.frontdoor.client import RouterClient
-from mynah_cluster.synthesis.stream import StateSource
+from mynah_cluster.synthesis.stream import RouterLink, StateSource
 from mynah_cluster.voices.records import StoredVoice
-from mynah_cluster.voices.resolve import TRIAL_TEXT
+from mynah_cluster.voices.resolve import TRIAL_TEXT, TRIAL_WARNING
 from mynah_cluster.voices.samples import Sample
 from mynah_cluster.voices.store import VoiceStore
 from mynah_cluster.wire.messages import Learn, Reason, Retain, Speak
@@ -20,27 +19,40 @@ _WATCH_SECONDS = 1.0
 
 
 class Cloner:
-    """Falcon middleware too, so that it can watch the store for as long as the app runs."""
+    """Add voices to the store, and keep their states valid for the served models."""
 
-    def __init__(self, router: RouterClient, store: VoiceStore) -> None:
+    def __init__(self, router: RouterLink, store: VoiceStore) -> None:
         self._router = router
         self._store = store
-        self._checked: set[tuple[StoredVoice, str]] = set()
+        # Each key is a voice and a model's state key.
+        self._known_valid: set[tuple[StoredVoice, str]] = set()
         self._relearning: dict[tuple[StoredVoice, str], asyncio.Task[bytes]] = {}
 
-    async def process_startup(self, scope: object, event: object) -> None:
-        self._watcher = asyncio.create_task(self._watch())
+    async def add(
+        self, name: str, sample: Sample, card: ModelCard, consent: str | None = None
+    ) -> tuple[StoredVoice, str | None]:
+        """Clone a voice, try it and store it. Returns it, with a warning if the trial failed."""
+        try:
+            state, frames = await self.learn(card, sample)
+        except RequestError as error:
+            if error.status == 400:
+                error.param, error.code = "file", "invalid_voice_file"
+            raise
+        stops = await self.stops_by_itself(card, sample.digest, state)
+        voice = await asyncio.to_thread(self._store.add, name, sample, card, state, frames, consent)
+        return voice, None if stops else TRIAL_WARNING
 
     async def learn(self, card: ModelCard, sample: Sample) -> tuple[bytes, int]:
-        """The voice's state, and its length in frames."""
-        order = Learn(secrets.token_hex(8), card.name, sample.kind, sample.data, card.state_key)
-        with self._router.open(order) as stream:
+        """Have a worker compute a voice's state. Returns it, and its length in frames."""
+        request = Learn(secrets.token_hex(8), card.name, sample.kind, sample.data, card.state_key)
+        with self._router.open(request) as stream:
             parts = []
             while part := await stream.read():
                 parts.append(part)
         return b"".join(parts), stream.frames
 
     async def stops_by_itself(self, card: ModelCard, key: str, state: bytes) -> bool:
+        """Speak a trial sentence in a new voice, and tell whether it ends before the length cap."""
         trial = Speak(
             secrets.token_hex(8),
             card.name,
@@ -52,29 +64,49 @@ class Cloner:
             clone=key,
             requires=card.state_key,
         )
-        with self._router.open(trial, _given(state)) as stream:
+        with self._router.open(trial, _constant(state)) as stream:
             while await stream.read():
                 pass
         return stream.end is not None and stream.end.reason is Reason.DONE
 
     async def source(self, voice: StoredVoice, card: ModelCard) -> StateSource:
-        """Called before a stream takes its slot, since learning the voice again needs one too."""
-        job = voice, card.state_key
-        if job in self._checked:  # so it is read again only if the stream's worker lacks it
+        """Return the source of a voice's state, after computing it again if the store has none.
+
+        Call this before a stream takes its slot, since computing the state needs a slot too.
+        """
+        key = voice, card.state_key
+        if key in self._known_valid:  # so it is read again only if the stream's worker lacks it
             return partial(self._stored_state, voice, card)
         if state := await asyncio.to_thread(self._store.state, voice, card):
-            self._checked.add(job)
-            return _given(state)
-        if job not in self._relearning:
-            self._relearning[job] = asyncio.create_task(self._relearn(voice, card))
-            self._relearning[job].add_done_callback(lambda _: self._relearning.pop(job))
+            self._known_valid.add(key)
+            return _constant(state)
+        if key not in self._relearning:
+            self._relearning[key] = asyncio.create_task(self._relearn(voice, card))
+            self._relearning[key].add_done_callback(lambda _: self._relearning.pop(key))
         # Shielded, so that a client that gives up leaves the work done for its next try.
-        return _given(await asyncio.shield(self._relearning[job]))
+        return _constant(await asyncio.shield(self._relearning[key]))
+
+    async def process_startup(self, scope: object, event: object) -> None:
+        """Start watching the store. A server calls this once its event loop runs."""
+        self._watcher = asyncio.create_task(self._watch())
+
+    async def _watch(self) -> None:
+        """Tell the workers which voices exist whenever that changes, so they drop deleted ones."""
+        last_sent = None
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            if (version := self._store.version()) == last_sent:
+                continue
+            with suppress(RequestError):
+                voices = set(await asyncio.to_thread(self._store.voices))
+                self._known_valid = {key for key in self._known_valid if key[0] in voices}
+                if self._router.send(Retain(frozenset(voice.sha256 for voice in voices))):
+                    last_sent = version
 
     async def _stored_state(self, voice: StoredVoice, card: ModelCard) -> bytes:
         if state := await asyncio.to_thread(self._store.state, voice, card):
             return state
-        self._checked.discard((voice, card.state_key))
+        self._known_valid.discard((voice, card.state_key))
         message = "the voice's cached state has gone; the next request makes it again"
         raise RequestError(message, code="lost", status=503)
 
@@ -83,21 +115,8 @@ class Cloner:
         await asyncio.to_thread(self._store.keep_state, voice, card, state)
         return state
 
-    async def _watch(self) -> None:
-        """A deleted voice is refused at once. This gets it out of the workers' memory too."""
-        told = None
-        while True:
-            await asyncio.sleep(_WATCH_SECONDS)
-            if (version := self._store.version()) == told:
-                continue
-            with suppress(RequestError):
-                voices = set(await asyncio.to_thread(self._store.voices))
-                self._checked = {job for job in self._checked if job[0] in voices}
-                if self._router.send(Retain(frozenset(voice.sha256 for voice in voices))):
-                    told = version
 
-
-def _given(state: bytes) -> StateSource:
+def _constant(state: bytes) -> StateSource:
     async def source() -> bytes:
         return state
 

@@ -1,36 +1,37 @@
-"""Drive one dictation through the cluster, for a WebSocket's context or a Wyoming request."""
+"""Send a text stream's sentences to the router, and its audio to the client."""
 
 import asyncio
 import logging
 import time
 from collections import deque
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 from msgspec.structs import replace
 
-from mynah_cluster.audio.pcm import duration
-from mynah_cluster.errors import RequestError
-from mynah_cluster.frontdoor import errors
-from mynah_cluster.frontdoor.http import bodies
-from mynah_cluster.frontdoor.middleware import tracing
+from mynah_cluster.errors import RequestError, internal_error
 from mynah_cluster.synthesis.captions import Captions
+from mynah_cluster.synthesis.encoded_stream import EncodedStream, encoded
 from mynah_cluster.synthesis.playback import Playback
-from mynah_cluster.synthesis.request import SpeechRequest
-from mynah_cluster.synthesis.service import SpeechService, with_voice
+from mynah_cluster.synthesis.request import SpeechRequest, with_voice
+from mynah_cluster.synthesis.request_log import LogFields, log_line
+from mynah_cluster.synthesis.service import SpeechService
 from mynah_cluster.synthesis.stream import StateSource
 from mynah_cluster.synthesis.text_stream import MAX_CHARACTERS, TextStream
 from mynah_cluster.voices.resolve import Speaker
 from mynah_cluster.wire.messages import Cancel, Reason, Speak, Word
 
 _PIECE_BYTES = 24 << 10  # a cancel, or another context's audio, waits for one of these at most
-_KEEP_PLACE_SECONDS = 0.25  # for a writer who is about to finish the next sentence
+_RESERVATION_SECONDS = 0.25  # long enough for a client that is about to finish its next sentence
 
 log = logging.getLogger(__name__)
 
 
 class EventSink(Protocol):
-    """Each call returns when the socket has taken it, and raises TimeoutError if it never does."""
+    """Where a context's output goes.
+
+    Each call returns when the socket has taken the event, and raises TimeoutError if it never does.
+    """
 
     async def audio(self, data: bytes) -> None: ...
 
@@ -40,186 +41,184 @@ class EventSink(Protocol):
 
 
 class Context:
-    """Text goes in by the plain methods, while one task awaits `run`. Cancel that task to stop."""
+    """One utterance whose text arrives in pieces.
+
+    Text goes in through the plain methods, while one task awaits `run`. Cancel that task to stop.
+    """
 
     def __init__(
         self,
-        studio: SpeechService,
-        wanted: SpeechRequest,
+        service: SpeechService,
+        request: SpeechRequest,
         speaker: Speaker,
-        audience: EventSink,
-        facts: dict[str, Any],
+        sink: EventSink,
+        log_fields: LogFields,
         timed: bool = False,
     ) -> None:
-        """`facts` begin its line in the log, and have a `request_id`."""
-        self._studio, self._wanted, self._speaker = studio, wanted, speaker
-        self._audience = audience
-        self.facts: dict[str, Any] = facts | {"outcome": "abandoned", "model": speaker.card.name}
-        self.facts |= {"voice": speaker.name, "characters": 0}
-        blank = with_voice(wanted.template(speaker.card, speaker.preset), speaker)
-        self._blank = replace(blank, stream=facts["request_id"], timed=timed)
-        reader = wanted.reader(speaker.card, studio.pronunciations, speaker.preset)
-        self._dictation = TextStream(self._blank, reader)
-        self._stretch = wanted.stretch(speaker.card)
+        """`log_fields` must have a `request_id`. With `timed`, the sink gets word times too."""
+        card = speaker.card
+        self._service, self._request, self._speaker, self._sink = service, request, speaker, sink
+        self.log_fields: LogFields = log_fields | {"outcome": "abandoned", "model": card.name}
+        self.log_fields |= {"voice": speaker.name, "characters": 0}
+        template = with_voice(request.template(card, speaker.preset), speaker)
+        self._template = replace(template, stream=log_fields["request_id"], timed=timed)
+        reader = request.reader(card, service.pronunciations, speaker.preset)
+        self._text = TextStream(self._template, reader)
+        self._stretch = request.stretch(card)
         self._captions = Captions() if timed else None
-        self._encoder = wanted.encoder(speaker.card)
+        self._encoder = request.encoder(card)
         self._playback = Playback()
-        self._written = asyncio.Event()
-        self._flushes: deque[bool] = deque()  # not yet reached: whether each is to be answered
+        self._text_arrived = asyncio.Event()
+        self._flushes: deque[bool] = deque()  # those not yet reached: whether to answer each
         self._flushes_reached = self._resumes = 0
-        self._place: str | None = None  # that the router keeps for our next order
-        self._place_expiry: asyncio.TimerHandle | None = None
-        self._runs_dry = 0.0  # when the listener will have heard all that we have sent
+        self._reservation: str | None = None  # the place that the router keeps for the next request
+        self._reservation_expiry: asyncio.TimerHandle | None = None
+        self._underrun_at = 0.0  # when the client will have played all that it has been sent
 
     @property
     def is_closed(self) -> bool:
-        return self._dictation.is_closed
+        return self._text.is_closed
 
     def push(self, text: str) -> None:
-        self._dictation.push(text)
-        self.facts["characters"] += len(text)
-        if self._studio.policy.log_text and self.facts["characters"] <= MAX_CHARACTERS:
-            self.facts["text"] = self.facts.get("text", "") + text
-        self._written.set()
+        self._text.push(text)
+        self.log_fields["characters"] += len(text)
+        if self._service.policy.log_text and self.log_fields["characters"] <= MAX_CHARACTERS:
+            self.log_fields["text"] = self.log_fields.get("text", "") + text
+        self._text_arrived.set()
 
     def flush(self, answer: bool) -> None:
-        """With `answer`, the audience is told when it has all the audio up to here."""
-        self._dictation.flush()
+        """Speak all the text so far. With `answer`, the sink is told once it has that audio."""
+        self._text.flush()
         self._mark(answer)
 
     def suggest_end(self) -> None:
-        self._dictation.suggest_end()
+        """Flush, unless the text ends in what may be an abbreviation, a link or a list number."""
+        self._text.suggest_end()
         self._mark(answer=False)
 
     def close(self) -> None:
-        self._dictation.close()
-        self._written.set()
+        """End the text. What has been pushed is still spoken."""
+        self._text.close()
+        self._text_arrived.set()
 
     async def run(self) -> Reason:
-        """Returns after the last audio. Raises RequestError if it was refused or failed."""
-        start = time.monotonic()
+        """Speak until the last audio has been sent. Raises RequestError on a refusal or failure."""
+        start, fields = time.monotonic(), self.log_fields
         try:
-            reason = await self._narrate()
-            self.facts["outcome"] = "complete"
+            reason = await self._speak_all()
+            fields["outcome"] = "complete"
             return reason
         except RequestError as error:
-            self.blame(error)
+            self.log_error(error)
             raise
         except TimeoutError:
-            self.facts["outcome"] = "unread"
+            fields["outcome"] = "unread"
             raise
         except ConnectionError:
             raise
         except Exception:
-            log.exception("a context failed", extra={"facts": self.facts})
-            raise self.blame(errors.internal()) from None
+            log.exception("a context failed", extra={"facts": fields})
+            raise self.log_error(internal_error()) from None
         finally:
-            self._give_up_place()
+            self._cancel_reservation()
             self._encoder.close()
-            self._studio.account(self._blank, self._playback, self._resumes, self.facts)
-            we_failed = self.facts["outcome"] == "aborted"
-            if we_failed or not self._studio.policy.quiet:
-                tracing.log_line("context", self.facts, start, we_failed)
+            self._service.record(self._template, self._playback, self._resumes, fields)
+            we_failed = fields["outcome"] == "aborted"
+            if we_failed or not self._service.policy.quiet:
+                log_line("context", fields, start, we_failed)
 
-    def blame(self, error: RequestError) -> RequestError:
-        """Note in the log why it ends. As over HTTP, a busy cluster is no failure before audio."""
+    def log_error(self, error: RequestError) -> RequestError:
+        """Add the error that ends this context to its log line, and return the error."""
+        # As over HTTP, a 503 before any audio is a refusal and not a failure.
         is_ours = error.status == 500 or (error.status > 500 and self._playback.audio > 0)
-        self.facts.update(outcome="aborted" if is_ours else "refused", code=error.code)
-        self.facts.update(error=str(error) if is_ours else None)
+        self.log_fields.update(outcome="aborted" if is_ours else "refused", code=error.code)
+        self.log_fields.update(error=str(error) if is_ours else None)
         return error
 
     def _mark(self, answer: bool) -> None:
-        self._dictation.mark()
+        self._text.mark()
         self._flushes.append(answer)
-        self._written.set()
+        self._text_arrived.set()
 
-    async def _narrate(self) -> Reason:
-        dictation, state = self._dictation, await self._studio.state(self._speaker)
-        while dictation.reason is None:
-            while dictation.read_ahead():
+    async def _speak_all(self) -> Reason:
+        text, state = self._text, await self._service.voice_state(self._speaker)
+        while text.reason is None:
+            while text.read_ahead():
                 await asyncio.sleep(0)
-            if self._flushes_reached < dictation.marks_passed:
-                await self._pass_flush()
+            if self._flushes_reached < text.marks_passed:
+                await self._finish_flush()
                 continue
-            self._written.clear()
-            if order := dictation.next_request(held=max(0.0, self._runs_dry - time.monotonic())):
-                await self._speak(order, state)
-            elif dictation.reason is None:
+            self._text_arrived.clear()
+            if request := text.next_request(held=max(0.0, self._underrun_at - time.monotonic())):
+                await self._speak(request, state)
+            elif text.reason is None:
                 await self._wait_for_text()
-        await self._send(await bodies.encoded(self._encoder, b"", last=True))
-        return dictation.reason
+        await self._send(await encoded(self._encoder, b"", last=True))
+        return text.reason
 
-    async def _speak(self, order: Speak, state: StateSource | None) -> None:
-        if self._place_expiry:
-            self._place_expiry.cancel()
-        self._place_expiry = None
+    async def _speak(self, request: Speak, state: StateSource | None) -> None:
+        if self._reservation_expiry:
+            self._reservation_expiry.cancel()
+        self._reservation_expiry = None
         if self._captions:
-            self._captions.expect(self._dictation.passages)
-        # The clock starts here, since a wait for text is no stall of ours.
-        waiting_since = time.monotonic()
-        with self._studio.router.open(order, state) as stream:
+            self._captions.expect(self._text.passages)
+        # The playback clock starts here, since a wait for text is not a stall of the server's.
+        rate, now = self._speaker.card.sample_rate, time.monotonic()
+        with self._service.router.open(request, state) as stream:
+            audio = EncodedStream(
+                stream, self._encoder, rate, self._stretch, now, playback=self._playback
+            )
             try:
-                while pcm := await stream.read():
-                    seconds = duration(pcm, self._speaker.card.sample_rate)
-                    data = await bodies.encoded(self._encoder, pcm)
-                    self._heard(seconds / self._stretch, waiting_since)
-                    await self._caption(stream.take_words())
+                async for data, seconds in audio.chunks():
+                    self._underrun_at = max(self._underrun_at, time.monotonic()) + seconds
+                    await self._send_words(stream.take_words())
                     await self._send(data)
-                    stream.taken(seconds)
-                    waiting_since = time.monotonic()
             finally:
                 self._resumes += stream.resumes
-                self._place = (
-                    stream.end.progress.place if stream.end and stream.end.progress else None
-                )
+                progress = stream.end.progress if stream.end else None
+                self._reservation = progress.place if progress else None
         assert stream.end is not None
-        was_cut_short = stream.end.reason is Reason.CAPPED and stream.end.progress is None
-        await self._caption(stream.take_words(), with_rest=not was_cut_short)
-        self._dictation.ended(stream.end)
+        was_cut_short = stream.end.reason is Reason.CAPPED and progress is None
+        await self._send_words(stream.take_words(), with_rest=not was_cut_short)
+        self._text.ended(stream.end)
 
-    def _heard(self, seconds: float, waiting_since: float) -> None:
-        now = time.monotonic()
-        self._playback.received(seconds, now - waiting_since)
-        self._runs_dry = max(self._runs_dry, now) + seconds
-
-    async def _caption(self, said: Sequence[Word], with_rest: bool = False) -> None:
+    async def _send_words(self, spoken: Sequence[Word], with_rest: bool = False) -> None:
         if self._captions is None:
             return
-        words = self._captions.timed(said) + (self._captions.rest() if with_rest else [])
+        words = self._captions.timed(spoken) + (self._captions.rest() if with_rest else [])
         if words:
             speed = self._stretch
-            await self._audience.words(
-                [Word(w.text, w.start / speed, w.end / speed) for w in words]
-            )
+            await self._sink.words([Word(w.text, w.start / speed, w.end / speed) for w in words])
 
     async def _send(self, data: bytes) -> None:
         for start in range(0, len(data), _PIECE_BYTES):
-            await self._audience.audio(data[start : start + _PIECE_BYTES])
+            await self._sink.audio(data[start : start + _PIECE_BYTES])
 
-    async def _pass_flush(self) -> None:
-        """The encoder holds back tens of milliseconds. Only a flush may end it early.
+    async def _finish_flush(self) -> None:
+        """Send the tens of milliseconds that the encoder holds back, and start a new encoder.
 
-        Were it ended whenever we wait for text, the bytes would depend on the writer's pace.
+        Only a flush does this. Doing it at every wait would make the bytes depend on timing.
         """
-        await self._send(await bodies.encoded(self._encoder, b"", last=True))
-        self._encoder = self._wanted.encoder(self._speaker.card)
+        await self._send(await encoded(self._encoder, b"", last=True))
+        self._encoder = self._request.encoder(self._speaker.card)
         self._flushes_reached += 1
         if self._flushes.popleft():
-            await self._audience.flushed()
+            await self._sink.flushed()
 
     async def _wait_for_text(self) -> None:
-        if self._place and self._place_expiry is None:
-            loop = asyncio.get_running_loop()
-            self._place_expiry = loop.call_later(_KEEP_PLACE_SECONDS, self._give_up_place)
-        patience = self._studio.policy.client_timeout
+        if self._reservation and self._reservation_expiry is None:
+            self._reservation_expiry = asyncio.get_running_loop().call_later(
+                _RESERVATION_SECONDS, self._cancel_reservation
+            )
+        timeout = self._service.policy.client_timeout
         try:
-            async with asyncio.timeout(patience):
-                await self._written.wait()
+            async with asyncio.timeout(timeout):
+                await self._text_arrived.wait()
         except TimeoutError:
-            message = f"the text was left open, and no more came for {patience:g} s"
+            message = f"the text was left open, and no more came for {timeout:g} s"
             raise RequestError(message, code="request_timeout", status=408) from None
 
-    def _give_up_place(self) -> None:
-        if self._place:
-            self._studio.router.send(Cancel(self._place))
-        self._place = None
+    def _cancel_reservation(self) -> None:
+        if self._reservation:
+            self._service.router.send(Cancel(self._reservation))
+        self._reservation = None

@@ -1,31 +1,72 @@
-"""A request's fields, checked by type and range. Null means absent."""
+"""Validate a request's fields against a typed struct, with errors that name the field.
+
+Validation reads the struct's JSON Schema, which the OpenAPI document publishes too. Unknown fields
+are ignored, and null means absent. msgspec's own validation is not used, because clients send 7.0
+for an integer and "WAV" for a choice, and its errors do not say which values are allowed.
+"""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
 
 from mynah_cluster.errors import RequestError, quoted
+
+Schema = dict[str, Any]
+Body = TypeVar("Body", bound=msgspec.Struct)
 
 _CONTAINERS: dict[type, str] = {list: "an array", dict: "an object"}
 
 
+def choices(values: Collection[str]) -> msgspec.Meta:
+    """Declare a string field's allowed values. Unlike a Literal, this keeps their order."""
+    return msgspec.Meta(extra_json_schema={"enum": list(values)})
+
+
+@cache
+def schema_of(body: type) -> Schema:
+    """The JSON Schema of a struct, with nested structs inlined and null left out of every type."""
+    (root,), structs = msgspec.json.schema_components([body], ref_template="{name}")
+
+    def flat(schema: Schema) -> Schema:
+        schema = {key: value for key, value in schema.items() if value not in (None, [])}
+        if name := schema.pop("$ref", None):
+            fields = {key: flat(field) for key, field in structs[name]["properties"].items()}
+            return flat(structs[name] | {"title": None}) | {"properties": fields} | schema
+        options = [flat(each) for each in schema.pop("anyOf", ()) if each != {"type": "null"}]
+        return ({"anyOf": options} if options[1:] else dict(*options)) | schema
+
+    return flat(root)
+
+
 @dataclass(frozen=True)
 class Fields:
+    """A parsed JSON object, with a check for each type of field."""
+
     document: Mapping[str, Any]
 
+    def decode(self, body: type[Body]) -> Body:
+        """Build a struct from the fields that it declares. Raises RequestError."""
+        return msgspec.convert(self._checked_object(schema_of(body)), body)
+
     def one_of(self, name: str, synonym: str) -> str:
-        """The spelling of a field that this request uses."""
+        """Return whichever of a field's two names this request uses."""
         first, second = self.document.get(name), self.document.get(synonym)
         if first is not None and second is not None and first != second:
             raise RequestError(f"{name} and {synonym} are the same field; give one", param=synonym)
         return synonym if first is None and second is not None else name
 
-    def string(self, name: str) -> str | None:
+    def string(self, name: str, longest: int | None = None) -> str | None:
         value = self.document.get(name)
         if value is None:
             return None
         if not isinstance(value, str):
             raise self.wrong(name, "a string")
+        if longest and len(value) > longest:
+            raise too_long(name, value, longest)
         try:
             value.encode()
         except UnicodeEncodeError as error:
@@ -46,7 +87,7 @@ class Fields:
         raise self.wrong(name, "true or false")
 
     def within(self, name: str) -> "Fields":
-        """The fields of a nested object, which may be absent."""
+        """Return the fields of a nested object, which may be absent."""
         value = self.document.get(name)
         if value is not None and not isinstance(value, dict):
             raise self.wrong(name, "an object")
@@ -65,9 +106,47 @@ class Fields:
         return None if value is None else int(value)
 
     def wrong(self, name: str, expected: str) -> RequestError:
-        value = self.document[name]
+        """Build the error for a field that is not what was `expected`."""
+        value = self.document.get(name)
         shown = _CONTAINERS.get(type(value)) or quoted(value)
         return RequestError(f"{name} must be {expected}, not {shown}", param=name)
+
+    def _checked_object(self, schema: Schema) -> dict[str, object]:
+        return {
+            name: self._checked(name, field)
+            for name, field in schema["properties"].items()
+            if self.document.get(name) is not None or name in schema.get("required", ())
+        }
+
+    def _checked(self, name: str, schema: Schema) -> object:
+        match schema, self.document.get(name):
+            case _, None:
+                raise RequestError(f"{name} is missing", param=name)
+            case {"anyOf": options}, _:
+                for option in options:
+                    with suppress(RequestError):
+                        return self._checked(name, option)
+            case {"enum": values}, _:
+                return self.choice(name, values)
+            case {"type": "string"}, _:
+                return self.string(name, schema.get("maxLength"))
+            case {"type": "boolean"}, _:
+                return self.boolean(name)
+            case {"type": "object"}, _:
+                return self.within(name)._checked_object(schema)
+            case {"type": "number", "minimum": low, "maximum": high}, _:
+                return self.number(name, low, high)
+            case {"type": "integer", "minimum": low, "maximum": high}, _:
+                return self.integer(name, low, high)
+            case {"type": "integer"}, int(value) if not isinstance(value, bool):
+                return value
+        # A union's title says in words what it accepts.
+        raise self.wrong(name, schema.get("title", "of another type"))
+
+
+def too_long(name: str, value: str, limit: int, code: str = "invalid_value") -> RequestError:
+    message = f"{name} has {len(value):,} characters, and the limit is {limit:,}"
+    return RequestError(message, param=name, code=code)
 
 
 def _is_within(value: object, low: float, high: float) -> bool:

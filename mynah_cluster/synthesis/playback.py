@@ -1,4 +1,4 @@
-"""How a stream would sound to a listener, as far as a front door can tell."""
+"""Estimate a response's first audio, real-time factor and stalls on the server's side."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,10 @@ _PREBUFFER_SECONDS = 0.25
 
 @dataclass
 class Playback:
-    """Its clock runs only while we wait for a worker, so a slow client is not taken for a stall."""
+    """A simulated player.
+
+    Its clock runs only while the server waits for a worker, so a slow client counts as no stall.
+    """
 
     first_audio: float | None = None
     audio: float = 0.0

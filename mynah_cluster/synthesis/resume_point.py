@@ -1,4 +1,4 @@
-"""What a stream has received, so that it can be taken up again without a seam.
+"""Track what a stream has received, so that it can resume on another worker.
 
 Audio is a pure function of the request, and each segment starts afresh. So another worker can
 speak the current segment again, and what it repeats is checked and dropped here.
@@ -10,12 +10,14 @@ from mynah_cluster.wire.messages import Chunk, Resume, Word
 
 
 class MismatchError(Exception):
-    """The replay is not the audio that was sent, so nothing can follow that."""
+    """The replayed audio differs from what was already sent, so the stream cannot resume."""
 
 
 class ResumePoint:
+    """The current segment's number, and the length and hash of its audio so far."""
+
     def __init__(self) -> None:
-        self.fingerprint: str | None = None  # of the workers that can go on with it
+        self.fingerprint: str | None = None  # that a worker needs to resume the stream
         self.segment = 0
         self._capped = False
         self._before = 0  # bytes of the earlier segments
@@ -35,7 +37,7 @@ class ResumePoint:
         return Resume(self.segment, self._before, self._received, self._capped, was_lost, alone)
 
     def take(self, chunk: Chunk) -> bytes:
-        """The part of a chunk that is new."""
+        """Record a chunk, and return the part of its audio that is not a replay."""
         self.fingerprint = self.fingerprint or chunk.fingerprint
         if chunk.segment != self.segment:
             self.check_complete()
@@ -54,7 +56,7 @@ class ResumePoint:
         return chunk.words
 
     def check_complete(self) -> None:
-        """The segment has ended, so its replay must have too."""
+        """Raise MismatchError if the segment ended before all of its audio was replayed."""
         if self._to_replay:
             raise MismatchError
 

@@ -1,27 +1,50 @@
-"""What every way of asking for speech shares: who speaks, and how it is accounted for."""
+"""What every protocol needs to serve a request: its model and voice, its audio, its metrics."""
 
-from typing import Any
+import asyncio
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from mynah_cluster import catalog
+from mynah_cluster.catalog import ModelCard
 from mynah_cluster.config.policy import Policy
 from mynah_cluster.errors import RequestError, quoted
-from mynah_cluster.frontdoor.client import RouterClient
-from mynah_cluster.frontdoor.http.listings import served_cards
 from mynah_cluster.synthesis.cloning import Cloner
+from mynah_cluster.synthesis.encoded_stream import EncodedStream
 from mynah_cluster.synthesis.playback import Playback
-from mynah_cluster.synthesis.request import SpeechRequest
-from mynah_cluster.synthesis.stream import StateSource
+from mynah_cluster.synthesis.request import SpeechRequest, with_voice
+from mynah_cluster.synthesis.request_log import LogFields
+from mynah_cluster.synthesis.stream import RouterLink, StateSource
 from mynah_cluster.text.pronunciations import Pronunciations
 from mynah_cluster.voices import resolve
 from mynah_cluster.voices.resolve import Speaker
 from mynah_cluster.voices.store import VoiceStore
-from mynah_cluster.wire.messages import Outcome, Speak
+from mynah_cluster.wire.messages import Catalog, Outcome, Speak
+
+# In characters. A short text is normalised on the event loop, and longer ones in two threads.
+_SHORT_TEXT, _MEDIUM_TEXT = 1000, 8000
+# Few, since each competes with the event loop for the GIL, but two, so none waits for a book.
+_medium_texts, _long_texts = (ThreadPoolExecutor(1, "normalize") for _ in range(2))
+
+
+class SpeechResponse(NamedTuple):
+    """The response to a whole text. The router is asked when its audio is first read."""
+
+    speaker: Speaker
+    audio: EncodedStream
+    words: int  # in the normalised text
 
 
 class SpeechService:
+    """Resolve a request's model and voice, start its audio, and record its metrics."""
+
     def __init__(
-        self, router: RouterClient, cloner: Cloner, store: VoiceStore, policy: Policy
+        self, router: RouterLink, cloner: Cloner, store: VoiceStore, policy: Policy
     ) -> None:
         self.router = router
         self.store = store
@@ -29,38 +52,71 @@ class SpeechService:
         self.pronunciations = Pronunciations(policy.pronunciations)
         self._cloner = cloner
 
-    def speaker(self, wanted: SpeechRequest) -> Speaker:
+    def speaker(self, request: SpeechRequest) -> Speaker:
+        """Resolve the request's model and voice, through the operator's aliases."""
         aliases = self.policy.aliases
-        model, voice = aliases.model(wanted.model), aliases.voice(wanted.voice)
+        model, voice = aliases.model(request.model), aliases.voice(request.voice)
         cards = served_cards(self.router.catalog, model)
         try:
-            return resolve.speaker_for(cards, self.store, model, voice, wanted.language)
+            return resolve.speaker_for(cards, self.store, model, voice, request.language)
         except RequestError as error:
-            if error.code == "voice_not_found" and voice != wanted.voice:
-                error.args = (f"{quoted(wanted.voice)} is an alias, and leads to an {error}",)
+            if error.code == "voice_not_found" and voice != request.voice:
+                error.args = (f"{quoted(request.voice)} is an alias, and leads to an {error}",)
             raise
 
-    async def state(self, speaker: Speaker) -> StateSource | None:
-        """Of a cloned voice, for a worker that lacks it."""
+    async def voice_state(self, speaker: Speaker) -> StateSource | None:
+        """Return the source of a cloned voice's state, for a worker that lacks it."""
         return await self._cloner.source(speaker.stored, speaker.card) if speaker.stored else None
 
-    def account(
-        self, order: Speak, playback: Playback, resumes: int, facts: dict[str, Any]
+    async def speak(
+        self, request: SpeechRequest, log_fields: LogFields, cleanup: ExitStack
+    ) -> SpeechResponse:
+        """Serve a whole text. Closing `cleanup` cancels it if need be, and records its metrics."""
+        asked_at, speaker = time.monotonic(), self.speaker(request)
+        card = speaker.card
+        log_fields.update(model=card.name, voice=speaker.name, characters=len(request.text))
+        if self.policy.log_text:
+            log_fields.update(text=request.text)
+        speak = with_voice(await self._normalized(request, speaker), speaker)
+        speak = replace(speak, stream=log_fields["request_id"])
+
+        stream = cleanup.enter_context(self.router.open(speak, await self.voice_state(speaker)))
+        encoder = cleanup.enter_context(closing(request.encoder(card)))
+        stretch = request.stretch(card)
+        audio = EncodedStream(stream, encoder, card.sample_rate, stretch, asked_at, speak.speed)
+        cleanup.callback(lambda: self.record(speak, audio.playback, stream.resumes, log_fields))
+        return SpeechResponse(speaker, audio, len(speak.text.split()))
+
+    def record(
+        self, request: Speak, playback: Playback, resumes: int, log_fields: LogFields
     ) -> None:
-        """Tell the metrics how a response went, and add that to its line in the log."""
+        """Send a finished response's figures to the metrics, and add them to its log line."""
         if playback.first_audio is None:
             return
-        stalled, aborted = order.live and playback.stalled, facts["outcome"] == "aborted"
-        first_audio, rtf = (playback.first_audio, playback.rtf) if order.live else (None, None)
-        self.router.send(Outcome(order.model, playback.audio, first_audio, rtf, stalled, aborted))
-        facts.update(audio=round(playback.audio, 2), first_audio=round(playback.first_audio, 3))
-        facts.update(stalled=stalled or None, resumes=resumes or None)
+        stalled, aborted = request.live and playback.stalled, log_fields["outcome"] == "aborted"
+        first_audio, rtf = (playback.first_audio, playback.rtf) if request.live else (None, None)
+        self.router.send(Outcome(request.model, playback.audio, first_audio, rtf, stalled, aborted))
+        log_fields.update(audio=round(playback.audio, 2))
+        log_fields.update(first_audio=round(playback.first_audio, 3))
+        log_fields.update(stalled=stalled or None, resumes=resumes or None)
+
+    async def _normalized(self, request: SpeechRequest, speaker: Speaker) -> Speak:
+        build = partial(request.speak, speaker.card, speaker.preset, self.pronunciations)
+        if len(request.text) <= _SHORT_TEXT:
+            return build()
+        thread = _medium_texts if len(request.text) <= _MEDIUM_TEXT else _long_texts
+        return await asyncio.get_running_loop().run_in_executor(thread, build)
 
 
-def with_voice(order: Speak, speaker: Speaker) -> Speak:
-    """A mix speaks instead of the preset, or a cloned voice on a worker that can use its state."""
-    if speaker.mix:
-        return replace(order, mix=speaker.mix)
-    if speaker.stored is None:
-        return order
-    return replace(order, clone=speaker.stored.sha256, requires=speaker.card.state_key)
+def served_cards(known: Catalog, model: str | None = None) -> Sequence[ModelCard]:
+    """Return the models to choose from, or raise a 503 if the wanted one may still be starting."""
+    wanted = catalog.folded(model or "")
+
+    def is_wanted(name: str) -> bool:
+        forms = name, name.partition("/")[2], catalog.engine_of(name)
+        return wanted in map(catalog.folded, forms)
+
+    can_be_routed = known.has_default or any(is_wanted(card.name) for card in known.cards)
+    if not can_be_routed or any(map(is_wanted, known.starting)):
+        raise RequestError("the models are still starting", code="starting", status=503)
+    return known.cards

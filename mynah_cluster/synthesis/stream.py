@@ -1,9 +1,10 @@
-"""One order's bytes, from as many workers as it takes."""
+"""Read a worker request's bytes, and send the request again if a worker or the router is lost."""
 
 import asyncio
 import secrets
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import closing
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -12,11 +13,13 @@ from mynah_cluster.errors import RequestError
 from mynah_cluster.synthesis.resume_point import MismatchError, ResumePoint
 from mynah_cluster.wire.messages import (
     Cancel,
+    Catalog,
     Chunk,
     Credit,
     End,
     Message,
     Reason,
+    Report,
     Speak,
     StatePart,
     Word,
@@ -24,53 +27,66 @@ from mynah_cluster.wire.messages import (
     state_parts,
 )
 
-_CREDIT_GRAIN_SECONDS = 1.0  # credit goes back in lumps, to keep messages few
-_STATUSES = {Reason.FAILED: 500, Reason.REFUSED: 400}  # the others are worth a retry
-_DEATHS_BEFORE_A_TRIAL = 2  # of workers, within one segment
-_MOST_SETBACKS = 10  # of any kind, within one segment
-# How long an absent router is waited for: by a newcomer, and by a client that has its 200.
+_LEAST_CREDIT_SECONDS = 1.0  # in one Credit message, to keep messages few
+_STATUSES = {Reason.FAILED: 500, Reason.REFUSED: 400}  # the others are 503, and worth a retry
+# Both are counted within one segment.
+_DEATHS_BEFORE_A_TRIAL = 2  # after this many workers have died, the request runs alone
+_MOST_LOSSES = 10  # of a worker or of the router
+# How long to wait for an absent router: before the first audio, and after it.
 _ROUTER_SECONDS = {False: 10.0, True: 60.0}
 _RETRY_SECONDS = 0.05
 
 StateSource = Callable[[], Awaitable[bytes]]
 
 
-class Wire(Protocol):
+class RouterLink(Protocol):
+    """A connection to whatever runs worker requests. It hands their reports to `deliver`."""
+
+    catalog: Catalog
     streams: dict[str, "Stream"]  # by the name of each one's current attempt
 
-    def send(self, message: Message) -> bool: ...
+    def send(self, message: Message) -> bool:
+        """Send without blocking. Returns False if the message could not be sent."""
+
+    def open(self, request: WorkerRequest, state: StateSource | None = None) -> "closing[Stream]":
+        return closing(Stream(request, self, state))
 
 
 class Stream:
-    """An attempt is made only when the reader has taken all that there is, and wants more."""
+    """The output of one worker request, over as many attempts as it takes.
 
-    def __init__(self, order: WorkerRequest, wire: Wire, state: StateSource | None = None) -> None:
-        """`state` gives the state of the stream's cloned voice, should a worker ask."""
+    An attempt starts only when the reader has taken all that has arrived, and asks for more.
+    """
+
+    def __init__(
+        self, request: WorkerRequest, link: RouterLink, state: StateSource | None = None
+    ) -> None:
+        """`state` gives the state of the request's cloned voice, should a worker ask for it."""
         self.end: End | None = None
-        self.frames = 0  # of the voice that a Learn is delivering
+        self.frames = 0  # the length of the voice state that a Learn returns
         self.resumes = 0
-        self._order = order
-        self._wire = wire
+        self._request = request
+        self._link = link
         self._state = state
         self._attempt: str | None = None
-        self._splice = ResumePoint()
+        self._resume_point = ResumePoint()
         self._chunks: deque[bytes] = deque()
         self._words: list[Word] = []
         self._changed = asyncio.Event()
-        self._owed = 0.0
+        self._unsent_credit = 0.0
         self._state_is_needed = False
         self._was_lost = False
-        self._deaths = self._setbacks = 0
+        self._deaths = self._losses = 0
 
     async def read(self) -> bytes:
-        """All the bytes that have arrived, or b"" at a normal end. Any other end raises."""
+        """Return all the bytes that have arrived, or b"" at a normal end. Any other end raises."""
         while not self._chunks and self.end is None:
             if self._attempt is None:
-                await self._ask()
+                await self._start_attempt()
             elif self._state_is_needed and self._state:
                 self._state_is_needed, attempt = False, self._attempt
                 for part in state_parts(attempt, await self._state()):
-                    self._wire.send(part)
+                    self._link.send(part)
             else:
                 self._changed.clear()
                 await self._changed.wait()
@@ -82,32 +98,33 @@ class Stream:
         return pcm
 
     def take_words(self) -> list[Word]:
-        """The times that have arrived, if the order asked for them."""
+        """Return the word times that have arrived since the last call."""
         words, self._words = self._words, []
         return words
 
-    def taken(self, seconds: float) -> None:
-        """This much audio has left our hands, so the worker may make as much again."""
-        self._owed += seconds
-        if self._owed >= _CREDIT_GRAIN_SECONDS and self._attempt:
-            self._wire.send(Credit(self._attempt, self._owed))
-            self._owed = 0.0
+    def return_credit(self, seconds: float) -> None:
+        """Let the worker make as much more audio as the client has just taken."""
+        self._unsent_credit += seconds
+        if self._unsent_credit >= _LEAST_CREDIT_SECONDS and self._attempt:
+            self._link.send(Credit(self._attempt, self._unsent_credit))
+            self._unsent_credit = 0.0
 
     def close(self) -> None:
+        """Cancel the current attempt, if there is one."""
         if self._attempt:
-            self._wire.send(Cancel(self._attempt))
+            self._link.send(Cancel(self._attempt))
             self._detach()
 
     def on_chunk(self, chunk: Chunk) -> None:
-        if chunk.segment != self._splice.segment:
-            self._deaths = self._setbacks = 0
-        self._words += self._splice.new_words(chunk)
+        if chunk.segment != self._resume_point.segment:
+            self._deaths = self._losses = 0
+        self._words += self._resume_point.new_words(chunk)
         try:
-            if pcm := self._splice.take(chunk):
+            if pcm := self._resume_point.take(chunk):
                 self._chunks.append(pcm)
                 self._changed.set()
         except MismatchError:
-            self._mismatch()
+            self._on_mismatch()
 
     def on_part(self, part: StatePart) -> None:
         self.frames = part.frames
@@ -121,64 +138,78 @@ class Stream:
         self._detach()
         if end.reason is Reason.LOST:
             self._deaths += 1
-            self._set_back(end.detail)
+            self._on_loss(end.detail)
         elif end.reason is not Reason.PARKED:
             self.end = end
             try:
                 if end.reason.is_complete:
-                    self._splice.check_complete()
+                    self._resume_point.check_complete()
             except MismatchError:
-                self._mismatch()
+                self._on_mismatch()
 
     def on_router_lost(self) -> None:
         self._detach()
-        self._set_back("the router was lost")
+        self._on_loss("the router was lost")
 
-    async def _ask(self) -> None:
+    async def _start_attempt(self) -> None:
         loop = asyncio.get_running_loop()
-        order = self._next_order()
-        continues = isinstance(order, Speak) and order.after is not None
-        deadline = loop.time() + _ROUTER_SECONDS[self._splice.has_begun or continues]
-        while not self._wire.send(order):
+        request = self._next_attempt()
+        continues = isinstance(request, Speak) and request.after is not None
+        deadline = loop.time() + _ROUTER_SECONDS[self._resume_point.has_begun or continues]
+        while not self._link.send(request):
             if loop.time() > deadline:
                 self._fail(Reason.LOST, "the router cannot be reached")
                 return
             await asyncio.sleep(_RETRY_SECONDS)
-        self._attempt, self._owed, self._state_is_needed = order.stream, 0.0, False
-        self._wire.streams[order.stream] = self
+        self._attempt, self._unsent_credit, self._state_is_needed = request.stream, 0.0, False
+        self._link.streams[request.stream] = self
 
-    def _next_order(self) -> WorkerRequest:
-        order, splice = self._order, self._splice
-        order = replace(order, stream=f"{order.stream}/{secrets.token_hex(6)}")
-        resume = splice.rewind(
-            was_lost=self._was_lost, alone=self._deaths >= _DEATHS_BEFORE_A_TRIAL
-        )
-        # One that the router lost before any audio may never have been admitted.
-        if isinstance(order, Speak) and (splice.has_begun or self._deaths):
+    def _next_attempt(self) -> WorkerRequest:
+        request, point = self._request, self._resume_point
+        request = replace(request, stream=f"{request.stream}/{secrets.token_hex(6)}")
+        resume = point.rewind(was_lost=self._was_lost, alone=self._deaths >= _DEATHS_BEFORE_A_TRIAL)
+        # A resume skips the queue, but one that lost its router early may never have been admitted.
+        if isinstance(request, Speak) and (point.has_begun or self._deaths):
             self.resumes += self._was_lost
-            requires = splice.fingerprint or order.requires
-            order = replace(order, resume=resume, requires=requires, held=0.0)
+            requires = point.fingerprint or request.requires
+            request = replace(request, resume=resume, requires=requires, held=0.0)
         self._was_lost = False
-        return order
+        return request
 
-    def _set_back(self, why: str) -> None:
+    def _on_loss(self, why: str) -> None:
         self._was_lost = True
-        self._setbacks += 1
-        can_be_tried_alone = isinstance(self._order, Speak)
-        if self._setbacks >= _MOST_SETBACKS or (
-            self._deaths >= _DEATHS_BEFORE_A_TRIAL and not can_be_tried_alone
+        self._losses += 1
+        can_run_alone = isinstance(self._request, Speak)
+        if self._losses >= _MOST_LOSSES or (
+            self._deaths >= _DEATHS_BEFORE_A_TRIAL and not can_run_alone
         ):
             self._fail(Reason.LOST, f"{why}, again and again")
 
-    def _mismatch(self) -> None:
+    def _on_mismatch(self) -> None:
         self.close()
         self._fail(Reason.FAILED, "a worker was lost, and the next did not repeat its audio")
 
     def _fail(self, reason: Reason, detail: str) -> None:
-        self.end = End(self._order.stream, reason, detail)
+        self.end = End(self._request.stream, reason, detail)
         self._changed.set()
 
     def _detach(self) -> None:
-        self._wire.streams.pop(self._attempt or "", None)
+        self._link.streams.pop(self._attempt or "", None)
         self._attempt = None
         self._changed.set()
+
+
+def deliver(report: Report, streams: Mapping[str, Stream]) -> None:
+    """Hand each part of a worker's report to its stream, if that is still open."""
+    for chunk in report.chunks:
+        if stream := streams.get(chunk.stream):
+            stream.on_chunk(chunk)
+    for part in report.parts:
+        if stream := streams.get(part.stream):
+            stream.on_part(part)
+    for name in report.needs:
+        if stream := streams.get(name):
+            stream.on_need()
+    for end in report.ends:
+        if stream := streams.get(end.stream):
+            stream.on_end(end)

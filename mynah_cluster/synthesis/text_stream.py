@@ -1,12 +1,12 @@
-"""Speak a text while it is being written: pieces of text in, ordinary orders out.
+"""Turn a text that arrives in pieces into a series of ordinary worker requests.
 
-There is no socket and no clock here. Whoever drives a dictation runs each order to its End, one at
-a time, and the audio of them all is that of the same text in one order:
+There is no socket and no clock here. The caller runs each request to its End, one at a time, and
+their audio together equals that of the same text in one request:
 
-    while order := dictation.next_order():
-        dictation.ended(run(order))
+    while request := text.next_request():
+        text.ended(run(request))
 
-Between orders a worker keeps nothing, so a text that waits for its writer costs no model row.
+A worker keeps nothing between requests, so a stream that waits for text holds no model row.
 """
 
 from collections import deque
@@ -19,21 +19,23 @@ from mynah_cluster.errors import RequestError
 from mynah_cluster.text.reader import Passage, Reader
 from mynah_cluster.wire.messages import End, Progress, Reason, Speak
 
-MAX_CHARACTERS = 100_000  # of one request, and of what a dictation has yet to speak
-_SLICE_CHARACTERS = 500  # are read at a time, so that a book in one push stalls nobody
-_ORDER_CHARACTERS = 1000  # an order takes no further passage once it has this many
-_BETWEEN_PASSAGES = "\n\n"  # which every engine takes for the end of a segment
+MAX_CHARACTERS = 100_000  # in one request, or not yet spoken in a text stream
+_SLICE_CHARACTERS = 500  # are normalised at a time, so that a long push blocks nobody
+_REQUEST_CHARACTERS = 1000  # a request takes no further passage once it has this many
+_BETWEEN_PASSAGES = "\n\n"  # every engine ends a segment here
 
 
-class _Sign(Enum):
+class _Control(Enum):
+    """An instruction that is queued among the pieces of text."""
+
     FLUSH = auto()
     SUGGESTED_END = auto()
     MARK = auto()
     CLOSE = auto()
 
 
-def with_passages(order: Speak, passages: Sequence[Passage]) -> Speak:
-    """The order with a paragraph for each passage, and the places of its pauses."""
+def with_passages(request: Speak, passages: Sequence[Passage]) -> Speak:
+    """Set a request's text to a paragraph for each passage, and set its pauses."""
     offset, pauses = 0, []
     for passage in passages:
         offset += len(passage.text)
@@ -41,33 +43,35 @@ def with_passages(order: Speak, passages: Sequence[Passage]) -> Speak:
             pauses.append((offset, passage.pause))
         offset += len(_BETWEEN_PASSAGES)
     text = _BETWEEN_PASSAGES.join(passage.text for passage in passages)
-    return replace(order, text=text, pauses=tuple(pauses))
+    return replace(request, text=text, pauses=tuple(pauses))
 
 
 class TextStream:
+    """A queue of incoming text, from which whole sentences leave as worker requests."""
+
     def __init__(
-        self, blank: Speak, reader: Reader, max_characters: int | None = MAX_CHARACTERS
+        self, template: Speak, reader: Reader, max_characters: int | None = MAX_CHARACTERS
     ) -> None:
-        """Every order is `blank` with some text. `max_characters` bounds what is yet unspoken."""
+        """Each request is `template` with some text. `max_characters` bounds the unspoken text."""
         self.is_closed = False
-        self.reason: Reason | None = None  # once it is over, and no order will follow
-        self.passages: list[Passage] = []  # of the order that is out
+        self.reason: Reason | None = None  # set once no further request will follow
+        self.passages: list[Passage] = []  # of the request in flight
         self.marks_passed = 0
-        self._blank = blank
+        self._template = template
         self._reader = reader
         self._max_characters = max_characters
         self._progress: Progress | None = None
-        self._is_order_out = False
+        self._is_in_flight = False
         self._is_all_read = False
-        # Text moves from the first to the second, and from there into an order.
-        self._unread: deque[str | _Sign] = deque()
+        # Text moves from `_unread` through the reader to `_ready`, and then into a request.
+        self._unread: deque[str | _Control] = deque()
         self._ready: deque[tuple[Passage, int]] = deque()  # each with its share of `_unspoken`
         # In characters as they were pushed:
-        self._unspoken = self._in_reader = self._in_order = 0
-        self._signs = 0  # unread, and bounded as the text is
+        self._unspoken = self._in_reader = self._in_request = 0
+        self._controls = 0  # in `_unread`; they have the same limit as the text
 
     def push(self, text: str) -> None:
-        """Raises RequestError, and takes none of the text, if it is too far ahead of the speech."""
+        """Add text. Raises RequestError, and adds none, if too much would be unspoken."""
         if not self._accepts(len(text), beyond=self._unspoken):
             return
         self._unspoken += len(text)
@@ -76,43 +80,43 @@ class TextStream:
 
     def flush(self) -> None:
         """Speak all that has been pushed, though its last sentence may be unfinished."""
-        self._sign(_Sign.FLUSH)
+        self._enqueue(_Control.FLUSH)
 
     def suggest_end(self) -> None:
-        """A flush that leaves an abbreviation, a link or an item's number to be completed."""
-        self._sign(_Sign.SUGGESTED_END)
+        """Flush, unless the text ends in what may be an abbreviation, a link or a list number."""
+        self._enqueue(_Control.SUGGESTED_END)
 
     def mark(self) -> None:
-        """No order spans this place, and `marks_passed` grows when speech has reached it."""
-        self._sign(_Sign.MARK)
+        """Add a boundary that no request spans. `marks_passed` grows once speech reaches it."""
+        self._enqueue(_Control.MARK)
 
     def close(self) -> None:
-        """There is no more text."""
+        """End the text. What has been pushed is still spoken."""
         if not self.is_closed and self.reason is None:
-            self._unread.append(_Sign.CLOSE)
+            self._unread.append(_Control.CLOSE)
         self.is_closed = True
 
     def cancel(self) -> None:
-        """Drop what is unspoken. The driver stops the order that is out."""
+        """Drop the unspoken text. The caller cancels the request in flight."""
         self._stop(self.reason or Reason.CANCELLED)
 
     def read_ahead(self) -> bool:
-        """Do one bounded slice of the work of `next_request`. False when none is left."""
-        if not self._unread or self._ready_characters() >= _ORDER_CHARACTERS:
+        """Do a bounded part of the work of `next_request`. Returns False if none is left."""
+        if not self._unread or self._ready_characters() >= _REQUEST_CHARACTERS:
             return False
-        if self._unread[0] is _Sign.MARK and (self._ready or self._is_order_out):
+        if self._unread[0] is _Control.MARK and (self._ready or self._is_in_flight):
             return False
         match piece := self._unread.popleft():
-            case _Sign.MARK:
-                self._signs -= 1
+            case _Control.MARK:
+                self._controls -= 1
                 self.marks_passed += 1
-            case _Sign.FLUSH:
-                self._signs -= 1
+            case _Control.FLUSH:
+                self._controls -= 1
                 self._release(self._reader.flush())
-            case _Sign.SUGGESTED_END:
-                self._signs -= 1
+            case _Control.SUGGESTED_END:
+                self._controls -= 1
                 self._release(self._reader.suggest_end())
-            case _Sign.CLOSE:
+            case _Control.CLOSE:
                 self._release(self._reader.close())
                 self._is_all_read = True
             case _:
@@ -122,11 +126,11 @@ class TextStream:
         return True
 
     def next_request(self, held: float = 0.0) -> Speak | None:
-        """None while an order is out, while it waits for text, and once `reason` is set.
+        """Return the next request, or None while one is in flight, without text, or at the end.
 
         `held` is the audio that the listener has received and not yet heard, in seconds.
         """
-        if self._is_order_out or self.reason:
+        if self._is_in_flight or self.reason:
             return None
         while self.read_ahead():
             pass
@@ -134,23 +138,23 @@ class TextStream:
         if not self._ready:
             if not self._is_all_read:
                 return None
-            if progress.pcm_bytes:  # else an empty order gives the silence of an empty text
+            if progress.pcm_bytes:  # else an empty request gives the silence of an empty text
                 self._stop(Reason.CAPPED if progress.capped else Reason.DONE)
                 return None
         self._take_passages()
-        self._is_order_out = True
+        self._is_in_flight = True
         return replace(
-            with_passages(self._blank, self.passages),
+            with_passages(self._template, self.passages),
             is_open=bool(self._ready) or not self._is_all_read,
             after=self._progress,
             held=held,
-            requires=progress.fingerprint or self._blank.requires,
+            requires=progress.fingerprint or self._template.requires,
         )
 
     def ended(self, end: End) -> None:
-        """Of the order that is out. After `max_steps` or a failure, further text is dropped."""
-        self._is_order_out, self.passages = False, []
-        self._unspoken -= self._in_order
+        """Take the End of the request in flight. After a cap or a failure, the rest is dropped."""
+        self._is_in_flight, self.passages = False, []
+        self._unspoken -= self._in_request
         self._progress = end.progress
         if end.progress is None:
             self._stop(self.reason or end.reason)
@@ -166,13 +170,13 @@ class TextStream:
             )
         return self.reason is None
 
-    def _sign(self, sign: _Sign) -> None:
-        if self._accepts(1, beyond=self._signs):
-            self._signs += 1
-            self._unread.append(sign)
+    def _enqueue(self, control: _Control) -> None:
+        if self._accepts(1, beyond=self._controls):
+            self._controls += 1
+            self._unread.append(control)
 
     def _release(self, passages: Sequence[Passage]) -> None:
-        """The last of them carries the count of all the text that went into them."""
+        """Queue finished passages. The last one counts for all the text that they came from."""
         if passages:
             self._ready.extend((passage, 0) for passage in passages[:-1])
             self._ready.append((passages[-1], self._in_reader))
@@ -184,11 +188,11 @@ class TextStream:
         return sum(_size(passage) for passage, _ in self._ready)
 
     def _take_passages(self) -> None:
-        self.passages, self._in_order, size = [], 0, 0
-        while self._ready and size < _ORDER_CHARACTERS:
+        self.passages, self._in_request, size = [], 0, 0
+        while self._ready and size < _REQUEST_CHARACTERS:
             passage, characters = self._ready.popleft()
             self.passages.append(passage)
-            self._in_order += characters
+            self._in_request += characters
             size += _size(passage)
 
     def _stop(self, reason: Reason) -> None:

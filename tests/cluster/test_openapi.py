@@ -6,6 +6,7 @@ from openapi_spec_validator import validate
 
 from mynah_cluster.audio.encoding import CONTENT_TYPES
 from mynah_cluster.errors import RequestError
+from mynah_cluster.frontdoor.http import kokoro_fastapi
 from mynah_cluster.synthesis import request
 from tests.support import sounds
 from tests.support.cluster import serve
@@ -41,17 +42,11 @@ def test_it_has_exactly_the_routes_that_falcon_has(document, cluster):
     assert described == set(cluster.get("/").json()["routes"])
 
 
-def test_it_has_exactly_the_fields_that_the_parser_reads(fields):
-    read = set()
-
-    class Watched(dict):
-        def get(self, name):
-            read.add(name)
-            return super().get(name)
-
-    request.parse(Watched(input="Hi"), stream=True)
-    request.parse(Watched(input="Hi", model="kokoro"), stream=True)
-    assert read == set(fields)
+def test_the_server_checks_every_field_that_it_describes(fields, cluster):
+    assert len(fields) == 23
+    for name in fields:
+        others = {"model": "kokoro"} | ({} if name in ("input", "text") else {"input": "Hi"})
+        assert cluster.post(**others | {name: [0]}).json()["error"]["param"] == name
     assert fields["input"]["maxLength"] == request.MAX_CHARACTERS
     assert fields["response_format"]["enum"] == list(CONTENT_TYPES)
 
@@ -61,9 +56,9 @@ def test_its_ranges_are_the_parsers(fields):
         beyond = 1 if schema.get("type") == "integer" else 0.001
         for edge, outward in {"minimum": -beyond, "maximum": beyond}.items():
             if edge in schema:
-                request.parse({"input": "Hi", name: schema[edge]}, stream=True)
+                kokoro_fastapi.parse({"input": "Hi", name: schema[edge]}, stream=True)
                 with pytest.raises(RequestError, match=name):
-                    request.parse({"input": "Hi", name: schema[edge] + outward}, stream=True)
+                    kokoro_fastapi.parse({"input": "Hi", name: schema[edge] + outward}, stream=True)
 
 
 def test_it_describes_the_audio_and_its_headers(document, cluster):

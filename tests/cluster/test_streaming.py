@@ -14,7 +14,7 @@ import requests
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from mynah_cluster.audio.pcm import from_pcm
-from mynah_cluster.frontdoor.realtime.websocket import MAX_CONTEXTS
+from mynah_cluster.frontdoor.realtime.connection import MAX_CONTEXTS
 from tests.support import sounds
 from tests.support.cluster import BOOK, eventually, mynah, one_error, refusal, serve
 from tests.support.dictating import audio_of, payloads, pieces, websocket, words_of, wyoming

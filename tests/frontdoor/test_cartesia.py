@@ -4,7 +4,7 @@ import pytest
 
 from mynah_cluster.config.policy import Policy
 from mynah_cluster.errors import RequestError
-from mynah_cluster.frontdoor.realtime import cartesia
+from mynah_cluster.frontdoor.realtime import cartesia_messages as cartesia
 from mynah_cluster.voices.resolve import Aliases
 
 
@@ -40,7 +40,7 @@ def test_any_message_is_understood_or_refused_by_name():
         choices = [*values, *({name: rng.choice(values)} for name in inner)]
         document = {"transcript": "Hi"} | {n: rng.choice(choices) for n in rng.sample(names, 2)}
         try:
-            cartesia.context_id(document), cartesia.writing(document)
+            cartesia.context_id(document), cartesia.text_update(document)
             accepted += bool(cartesia.settings(document, Policy()))
         except RequestError as error:
             assert error.param in names + inner

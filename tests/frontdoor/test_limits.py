@@ -20,7 +20,7 @@ def test_a_body_that_never_arrives_is_a_408():
     async def send(event):
         sent.append(event)
 
-    asyncio.run(RequestLimits(never, patience_seconds=0.01)(scope(), never, send))
+    asyncio.run(RequestLimits(never, client_timeout=0.01)(scope(), never, send))
     assert sent[0]["status"] == 408
 
 
@@ -34,5 +34,5 @@ def test_a_client_that_never_reads_is_dropped_and_cleaned_up_after():
         scope[CLEANUP].callback(cleaned.append, (await receive())["body"])
         await send({})
 
-    asyncio.run(RequestLimits(app, patience_seconds=0.01)(scope(), receive, never))
+    asyncio.run(RequestLimits(app, client_timeout=0.01)(scope(), receive, never))
     assert cleaned == [b"{}"]

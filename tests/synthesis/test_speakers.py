@@ -7,12 +7,13 @@ from types import SimpleNamespace
 import pytest
 
 from mynah_cluster.config.policy import Policy
-from mynah_cluster.frontdoor.http import bodies
-from mynah_cluster.frontdoor.http.voices import entries_of
+from mynah_cluster.frontdoor.http import kokoro_fastapi
 from mynah_cluster.synthesis.context import Context
+from mynah_cluster.synthesis.encoded_stream import EncodedStream
 from mynah_cluster.synthesis.request import parse, parse_settings
 from mynah_cluster.synthesis.service import SpeechService
 from mynah_cluster.synthesis.stream import Stream
+from mynah_cluster.synthesis.voice_list import entries_of
 from mynah_cluster.voices.resolve import preset_speaker
 from mynah_cluster.wire.messages import Outcome, Speak
 from mynah_cluster.worker.offline import reports_offline
@@ -73,7 +74,7 @@ def narrated(text, **fields):
         ({"voice": "ef_dora"}, "doce", "es"),
         ({"voice": "ef_dora+af_sky"}, "doce", "es"),
         ({"voice": "ef_dora", "language": "en-GB"}, "twelve", "en-GB"),
-        ({"model": "kokoro", "voice": "af_sky", "lang_code": "p"}, "doze", "pt-BR"),
+        ({"voice": "af_sky", "language": "pt-BR"}, "doze", "pt-BR"),
     ],
 )
 def test_the_language_decides_the_words_and_reaches_the_engine(fields, said, language):
@@ -104,7 +105,7 @@ def test_usage_is_counted_at_speed_1_and_playback_as_it_is_heard(speed):
     wanted = parse({"input": "Hello there.", "speed": speed}, stream=True)
     order = wanted.speak(CARD, 0)
     stream = Stream(order, Router())
-    audio = bodies.Audio(stream, wanted.encoder(CARD), 1000, wanted.stretch(CARD), 0, order.speed)
+    audio = EncodedStream(stream, wanted.encoder(CARD), 1000, wanted.stretch(CARD), 0, order.speed)
 
     async def drain():
         async for _ in audio.pieces():
@@ -119,11 +120,14 @@ def test_kokoro_fastapis_defaults_apply_to_its_clients_alone():
     theirs |= {"volume_multiplier": 2.0, "return_download_link": False, "response_format": None}
 
     def read(**more):
-        wanted = parse_settings(theirs | more, stream=True)
+        document = {"input": "Hi"} | theirs | more
+        parser = kokoro_fastapi.parse if kokoro_fastapi.is_client(document) else parse
+        wanted = parser(document, stream=True)
         return wanted.audio_format, wanted.language, wanted.normalize, wanted.ignored_by(CARD)
 
     assert read(model="kokoro") == ("mp3", "en-GB", False, ["volume_multiplier"])
     assert read(model="kokoro", response_format="wav", language="es")[:2] == ("wav", "es")
+    assert read(model="kokoro", lang_code="p")[1] == "pt-BR"
     assert read(model="tts-1") == ("pcm", None, True, [])
 
 

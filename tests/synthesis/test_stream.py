@@ -71,7 +71,7 @@ def heard(order, wire, after_each_read=lambda: None, words=None):
                 return audio, stream.end.reason
             audio += pcm
             after_each_read()
-            stream.taken(len(pcm) / 2000)
+            stream.return_credit(len(pcm) / 2000)
 
     return asyncio.run(asyncio.wait_for(read_all(), 60))
 

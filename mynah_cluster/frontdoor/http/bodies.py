@@ -1,81 +1,31 @@
-"""The three forms of a spoken reply: a stream of audio, a stream of events, and a whole file."""
+"""The three forms of a response body: a stream of audio, server-sent events, and a whole file."""
 
-import asyncio
 import base64
 import json
 import math
-import time
 from collections.abc import AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
-from mynah_cluster.audio.encoding import Encoder
-from mynah_cluster.audio.pcm import duration
 from mynah_cluster.catalog import FRAME_SECONDS
 from mynah_cluster.errors import RequestError
 from mynah_cluster.frontdoor import errors
-from mynah_cluster.synthesis.playback import Playback
-from mynah_cluster.synthesis.stream import Stream
+from mynah_cluster.synthesis.encoded_stream import EncodedStream
 
 _BLOCK_BYTES = 256 << 10
 _EVENT_BYTES = 24 << 10  # some clients refuse a line of over 64 KiB
-# Their own, so that no upload or long text keeps a listener waiting for a thread.
-_encoding_threads = ThreadPoolExecutor(thread_name_prefix="encode")
 
 
-class Audio:
-    """A stream's audio, encoded. It has no header."""
-
-    def __init__(
-        self,
-        stream: Stream,
-        encoder: Encoder,
-        source_rate: int,
-        speed: float,
-        asked_at: float,
-        own_speed: float = 1.0,
-    ) -> None:
-        """`speed` is the encoder's, and `own_speed` the one at which the model speaks."""
-        self.encoder = encoder
-        self.seconds = 0.0  # at speed 1, as `max_steps` counts them
-        self.playback = Playback()
-        self._speed, self._own_speed = speed, own_speed
-        self._waiting_since = asked_at
-        self._stream = stream
-        self._source_rate = source_rate
-
-    @property
-    def finish_reason(self) -> str:
-        return self._stream.end.reason.value if self._stream.end else ""
-
-    async def pieces(self) -> AsyncIterator[bytes]:
-        while pcm := await self._stream.read():
-            data = await encoded(self.encoder, pcm)
-            seconds = duration(pcm, self._source_rate)
-            self.seconds += seconds * self._own_speed
-            self.playback.received(seconds / self._speed, time.monotonic() - self._waiting_since)
-            if data:
-                yield data
-            self._waiting_since = time.monotonic()
-            self._stream.taken(seconds)  # we are resumed once the socket has the bytes
-        yield await encoded(self.encoder, b"", last=True)
-
-
-async def encoded(encoder: Encoder, pcm: bytes, last: bool = False) -> bytes:
-    if not encoder.is_heavy:
-        return encoder.encode(pcm, last)
-    loop = asyncio.get_running_loop()
-    return await loop.run_in_executor(_encoding_threads, encoder.encode, pcm, last)
-
-
-async def streamed(audio: Audio) -> AsyncIterator[bytes]:
-    """Returns at the first audio, so that a refusal is a real 503."""
+async def streamed(audio: EncodedStream) -> AsyncIterator[bytes]:
+    """Wait for the first audio, so that a refusal can still be a 503, and return the body."""
     pieces = audio.pieces()
     first = await anext(pieces)
     return _prefixed(audio.encoder.header() + first, pieces)
 
 
-async def events(pieces: AsyncIterator[bytes], audio: Audio, words: int) -> AsyncIterator[bytes]:
+async def events(
+    pieces: AsyncIterator[bytes], audio: EncodedStream, words: int
+) -> AsyncIterator[bytes]:
+    """Wrap a body in OpenAI's server-sent events."""
     try:
         async for piece in pieces:
             for start in range(0, len(piece), _EVENT_BYTES):
@@ -89,8 +39,8 @@ async def events(pieces: AsyncIterator[bytes], audio: Audio, words: int) -> Asyn
     yield _event("done", usage=usage, finish_reason=audio.finish_reason)
 
 
-async def whole(audio: Audio, spool: IO[bytes]) -> tuple[int, AsyncIterator[bytes]]:
-    """The file's size, and its bytes."""
+async def whole(audio: EncodedStream, spool: IO[bytes]) -> tuple[int, AsyncIterator[bytes]]:
+    """Write all the audio to `spool`, and return the file's size and its bytes."""
     try:
         async for piece in audio.pieces():
             spool.write(piece)

@@ -1,3 +1,4 @@
+# The routes and their responses. openapi.py adds the fields of requests, and the WebSockets.
 openapi: 3.1.0
 info:
   title: mynah-cluster
@@ -23,38 +24,14 @@ paths:
       summary: Speak a text as a stream of raw audio, in Cartesia's shape
       requestBody:
         required: true
-        content:
-          application/json:
-            schema:
-              type: object
-              required: [transcript]
-              description: The fields of the first message of a context on /tts/websocket.
-              properties:
-                transcript: {type: string, maxLength: 100000}
-                model_id: {type: string}
-                voice: {type: [object, string]}
-                language: {type: string}
-                output_format:
-                  type: object
-                  properties:
-                    container: {enum: [raw]}
-                    encoding: {enum: [pcm_s16le, pcm_f32le, pcm_mulaw, pcm_alaw]}
-                    sample_rate: {type: integer, minimum: 8000, maximum: 48000}
+        content: {application/json: {schema: {$ref: "#/components/schemas/CartesiaSpeech"}}}
       responses: *speech_responses
-  /tts/websocket:
-    get:
-      summary: Speak text as it is written, in a subset of Cartesia's WebSocket protocol
-      parameters:
-        - {name: api_key, in: query, schema: {type: string}}
-      responses:
-        "101": {description: The WebSocket is open}
-        default: *error
 
   /v1/voices: &voices
     get:
       summary: List the voices
       parameters:
-        - &model {name: model, in: query, schema: {type: string}}
+        - {name: model, in: query, schema: {type: string}}
         - {name: legacy, in: query, schema: {type: boolean, description: List only the names}}
       responses:
         "200":
@@ -63,28 +40,12 @@ paths:
         default: *error
     post:
       summary: Clone a voice from a recording, or import one that pocket-tts exported
-      parameters:
-        - {name: name, in: query, schema: &name {type: string, maxLength: 64}}
-        - *model
-        - name: seconds
-          in: query
-          schema: &seconds {type: number, minimum: 1, maximum: 30, description: How much of the recording to use}
-        - {name: consent, in: query, schema: &consent {type: string, description: Stored and not checked}}
       requestBody:
         required: true
         description: Up to 25 MiB. The file is recognised by its content.
         content:
           application/octet-stream: {schema: &binary {type: string, format: binary}}
-          multipart/form-data:
-            schema:
-              type: object
-              properties:
-                file: *binary
-                audio_sample: {<<: *binary, description: OpenAI's name for file}
-                name: *name
-                model: {type: string}
-                seconds: *seconds
-                consent: *consent
+          multipart/form-data: {schema: {$ref: "#/components/schemas/VoiceForm"}}
       responses:
         "201": &voice
           description: The voice
@@ -195,6 +156,13 @@ paths:
       security: []
       responses: {"200": {description: The file}, default: *error}
 
+x-websocket:
+  parameters:
+    - {name: api_key, in: query, schema: {type: string}}
+  responses:
+    "101": {description: The WebSocket is open}
+    default: *error
+
 components:
   securitySchemes:
     bearer: {type: http, scheme: bearer}
@@ -238,42 +206,11 @@ components:
     Speech:
       type: object
       anyOf: [{required: [input]}, {required: [text]}]
+    VoiceForm:
+      type: object
       properties:
-        input: &input {type: string, minLength: 1, maxLength: 100000}
-        text: {<<: *input, description: The same as input}
-        model: {type: string, description: A model or its engine, examples: [kokoro]}
-        voice: &speaker
-          oneOf:
-            - {type: string, description: A name or a mix, examples: ["af_bella(2)+af_sky(1)"]}
-            - {type: integer}
-            - {type: object, required: [id], properties: {id: {type: string}}}
-        speaker: {<<: *speaker, description: The same as voice}
-        language: {type: string, examples: [en-GB], description: By default the voice's}
-        lang_code: {type: string, examples: [b], description: "With the model kokoro, the language or its letter"}
-        response_format:
-          enum: [mp3, opus, aac, flac, wav, pcm, mulaw, alaw]
-          description: By default pcm if stream is true, mp3 for OpenAI's model names, else wav; always mp3 for the model kokoro
-        stream: {type: boolean}
-        stream_format: {enum: [audio, sse], default: audio}
-        speed: {type: number, minimum: 0.25, maximum: 4, default: 1}
-        sample_rate:
-          type: integer
-          minimum: 8000
-          maximum: 48000
-          description: By default 24000, or 8000 for mulaw and alaw
-        normalize: {type: boolean, default: true}
-        segment_pause: {type: number, minimum: 0, maximum: 2, description: Seconds of silence between segments}
-        seed: {type: integer, minimum: -1, maximum: 9223372036854775807, default: 42, description: -1 draws one}
-        temperature: {type: number, minimum: 0, maximum: 2}
-        top_k: {type: integer, minimum: 1, maximum: 100000}
-        max_steps: {type: integer, minimum: 1, maximum: 10000000, description: The most audio in units of 80 ms}
-        instructions: {type: string, description: No model uses it}
-        normalization_options:
-          type: object
-          properties: {normalize: {type: boolean, description: "With the model kokoro, the same as normalize"}}
-        volume_multiplier: {type: number, description: &unsupported Kokoro-FastAPI's; it has no effect}
-        return_download_link: {type: boolean, description: *unsupported}
-        allow_voice_tags: {type: boolean, description: *unsupported}
+        file: *binary
+        audio_sample: {<<: *binary, description: OpenAI's name for file}
 
     Voice:
       type: object

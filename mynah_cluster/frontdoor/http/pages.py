@@ -1,22 +1,22 @@
-"""What the front door says about itself: the playground, its routes and the OpenAPI document."""
+"""GET /, /v1, /playground and /openapi.json."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 import falcon
-import yaml
 from falcon.asgi import Request, Response
 
 from mynah_cluster import __version__
+from mynah_cluster.frontdoor.http import openapi
 
-_FOLDER = Path(__file__).parent
+_PLAYGROUND = Path(__file__).parents[1] / "playground"
 _TYPES = {
     ".html": "text/html",
     ".css": "text/css",
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
 }
-# The browser itself then holds the page to loading nothing from elsewhere.
+# With these, the browser refuses to load anything from another origin.
 _PAGE_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; media-src 'self' blob:; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -26,12 +26,13 @@ _PAGE_HEADERS = {
 
 
 class Pages:
+    """The routes that describe the server: the playground, the route list and OpenAPI."""
+
     def __init__(self) -> None:
         self.routes: Sequence[str] = ()
-        files = (
-            path for path in (_FOLDER.parent / "playground").iterdir() if path.suffix in _TYPES
-        )
+        files = (path for path in _PLAYGROUND.iterdir() if path.suffix in _TYPES)
         self.files = {path.name: path.read_bytes() for path in files}
+        self._openapi = openapi.document()
 
     async def on_get(self, req: Request, resp: Response) -> None:
         resp.append_header("Vary", "Accept")
@@ -51,10 +52,6 @@ class Pages:
         resp.set_headers(_PAGE_HEADERS)
 
     async def on_get_openapi(self, req: Request, resp: Response) -> None:
-        resp.media = _OPENAPI
+        resp.media = self._openapi
 
     on_head, on_head_routes = on_get, on_get_routes
-
-
-_OPENAPI = yaml.safe_load((_FOLDER / "openapi.yaml").read_bytes())
-_OPENAPI["info"]["version"] = __version__

@@ -1,22 +1,36 @@
-"""A voice's upload: a raw body with fields in the query, or a form, ours or OpenAI's."""
+"""Read an uploaded voice: a raw body with fields in the query, or a multipart form."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 from falcon.asgi import Request
+from msgspec import Meta, Struct
+from msgspec.structs import asdict
 
 from mynah_cluster.errors import RequestError
 from mynah_cluster.synthesis.fields import Fields
 from mynah_cluster.voices.samples import LONGEST_SECONDS, MAX_UPLOAD_BYTES, SHORTEST_SECONDS
 
 _FILE_PARTS = ("file", "audio_sample")
-_TEXT_PARTS = ("name", "model", "seconds", "consent")
-_LONGEST_TEXT = 1000
+
+_Text = Annotated[str, Meta(max_length=1000)]
+_Seconds = Annotated[float, Meta(ge=SHORTEST_SECONDS, le=LONGEST_SECONDS)]
+
+
+class UploadFields(Struct):
+    """The fields of an upload, which may be in its query or in its form."""
+
+    name: Annotated[_Text, Meta(description="Up to 64 characters")] | None = None
+    model: _Text | None = None
+    seconds: Annotated[_Seconds, Meta(description="How much of the recording to use")] | None = None
+    consent: Annotated[_Text, Meta(description="Stored and not checked")] | None = None
 
 
 @dataclass(frozen=True)
 class Upload:
+    """An uploaded file, and its validated fields."""
+
     data: bytes = field(repr=False)
     name: str | None
     model: str | None
@@ -25,21 +39,18 @@ class Upload:
 
 
 async def read(req: Request) -> Upload:
-    document: dict[str, Any] = {name: req.get_param(name) or None for name in _TEXT_PARTS}
+    names = UploadFields.__struct_fields__
+    document: dict[str, Any] = {name: req.get_param(name) or None for name in names}
     if (req.content_type or "").startswith("multipart/form-data"):
         data = await _read_form(req, document)
-    else:  # whatever the type claims: curl calls a file a form
+    else:  # any other type, since curl labels a raw file as a URL-encoded form
         data = await req.stream.read()
     if len(data) > MAX_UPLOAD_BYTES:
         message = f"the file is larger than the limit of {MAX_UPLOAD_BYTES >> 20} MiB"
         raise RequestError(message, param="file", code="body_too_large", status=413)
-    for name, value in document.items():
-        if value and len(value) > _LONGEST_TEXT:
-            raise RequestError(f"{name} is longer than {_LONGEST_TEXT} characters", param=name)
     with suppress(TypeError, ValueError):
         document["seconds"] = float(document["seconds"])
-    seconds = Fields(document).number("seconds", SHORTEST_SECONDS, LONGEST_SECONDS)
-    return Upload(data, document["name"], document["model"], seconds, document["consent"])
+    return Upload(data, **asdict(Fields(document).decode(UploadFields)))
 
 
 async def _read_form(req: Request, document: dict[str, Any]) -> bytes:
@@ -48,7 +59,7 @@ async def _read_form(req: Request, document: dict[str, Any]) -> bytes:
         async for part in await req.get_media():
             if part.name in _FILE_PARTS:
                 files.append(await part.stream.read())
-            elif part.name in _TEXT_PARTS:
+            elif part.name in document:
                 document[part.name] = (await part.stream.read()).decode() or document[part.name]
     except UnicodeDecodeError:
         raise RequestError("the form's text is not UTF-8") from None

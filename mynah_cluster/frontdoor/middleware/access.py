@@ -1,4 +1,4 @@
-"""Who may call: API keys, and which web pages. It is all decided before a body is read."""
+"""Check API keys and origins, and add CORS headers, all before a body is read."""
 
 import hashlib
 import hmac
@@ -20,7 +20,7 @@ _EXPOSED = (
 
 
 class Access:
-    """ASGI middleware. A path needs a key unless it is listed as public."""
+    """ASGI middleware that requires a key on every path that is not public."""
 
     def __init__(self, app: App, rules: AccessRules, public_paths: Collection[str]) -> None:
         self._app = app
@@ -42,20 +42,20 @@ class Access:
                 event["headers"] = [*event["headers"], *added]
             await send(event)
 
-        is_named = "access-control-allow-origin" in cors
-        if is_named and scope.get("method") == "OPTIONS":
+        is_allowed_origin = "access-control-allow-origin" in cors
+        if is_allowed_origin and scope.get("method") == "OPTIONS":
             await asgi.answer(send_with_headers, 200, _preflight(headers))
-        elif refusal := self._refusal(scope, headers, is_named):
+        elif refusal := self._refusal(scope, headers, is_allowed_origin):
             await errors.refuse(scope, send_with_headers, refusal)
         else:
             await self._app(scope, receive, send_with_headers)
 
     def _refusal(
-        self, scope: Event, headers: Mapping[str, str], is_named: bool
+        self, scope: Event, headers: Mapping[str, str], is_allowed_origin: bool
     ) -> RequestError | None:
         is_read = scope.get("method") in _READS  # a WebSocket has no method, and is no read
-        # Where keys are needed, a stranger's page has none to send.
-        if not (is_read or is_named or self._digests) and _is_from_another_site(headers):
+        # With keys the origin needs no check, since another site's page has no key.
+        if not (is_read or is_allowed_origin or self._digests) and _is_from_another_site(headers):
             message = f"pages of {quoted(headers['origin'])} may not call; see --cors-origin"
             return RequestError(message, code="origin_not_allowed", status=403)
         if scope[TRUSTED] or (is_read and (scope["path"].rstrip("/") or "/") in self._public_paths):
@@ -65,7 +65,7 @@ class Access:
         return RequestError(message, code="invalid_api_key", status=401)
 
     def _has_key(self, keys: Collection[str]) -> bool:
-        """Digests have one length, and all are compared, so the time tells nothing of the keys."""
+        """Compare in constant time: digests have one length, and all of them are compared."""
         offered = [_digest(key.encode("latin-1")) for key in keys]
         return sum(hmac.compare_digest(o, known) for o in offered for known in self._digests) > 0
 
@@ -87,7 +87,7 @@ def _offered_keys(scope: Event, headers: Mapping[str, str]) -> list[str]:
 
 
 def _is_from_another_site(headers: Mapping[str, str]) -> bool:
-    """A page can post a form anywhere unasked, even to a server on its reader's own machine."""
+    """Detect a cross-site request. Any web page can post a form, even to localhost."""
     origin = headers.get("origin", "")
     if not (origin == "null" or origin.startswith(("http://", "https://"))):
         return False  # a program, an app or a browser's extension

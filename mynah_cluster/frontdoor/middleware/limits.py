@@ -1,4 +1,4 @@
-"""What Falcon leaves to the app: a limit on bodies, noticing a hang-up, and a clean abort."""
+"""Limit request bodies, cancel a request when its client hangs up, and abort failed responses."""
 
 import asyncio
 from collections.abc import Collection, Iterator
@@ -12,20 +12,20 @@ from mynah_cluster.voices.samples import MAX_UPLOAD_BYTES
 
 MAX_BODY_BYTES = 1 << 20
 CLEANUP = "mynah.cleanup"  # the scope's ExitStack, which closes however the request ends
-_FORM_BYTES = 64 << 10  # around an upload
-_SLOWEST_BYTES_A_SECOND = 64 << 10  # what has arrived buys more time, at this rate
+_FORM_BYTES = 64 << 10  # for the form's other parts
+_SLOWEST_BYTES_A_SECOND = 64 << 10  # the deadline moves on at this rate as bytes arrive
 _MOST_UPLOADS = 8  # at once, as each is held in memory
 
 
 class RequestLimits:
-    """ASGI middleware, and the only reader of `receive`."""
+    """ASGI middleware that reads the whole body, and then runs the app until a hang-up."""
 
     def __init__(
-        self, app: App, patience_seconds: float = 60, upload_paths: Collection[str] = ()
+        self, app: App, client_timeout: float = 60, upload_paths: Collection[str] = ()
     ) -> None:
         """A client that neither sends its body nor reads its audio is dropped after that long."""
         self._app = app
-        self._patience = patience_seconds
+        self._client_timeout = client_timeout
         self._upload_paths = upload_paths
         self._uploads = 0
 
@@ -35,7 +35,7 @@ class RequestLimits:
             return
         with ExitStack() as scope[CLEANUP]:
             try:
-                limit = scope[CLEANUP].enter_context(self._allowance(scope))
+                limit = scope[CLEANUP].enter_context(self._body_limit(scope))
                 body = await self._read_body(scope, receive, limit)
             except RequestError as error:
                 await errors.refuse(scope, send, error)
@@ -44,8 +44,8 @@ class RequestLimits:
                 await self._run_until_hang_up(scope, body, receive, send)
 
     @contextmanager
-    def _allowance(self, scope: Event) -> Iterator[int]:
-        """The bytes that this request's body may have."""
+    def _body_limit(self, scope: Event) -> Iterator[int]:
+        """Yield the limit on this request's body in bytes, and count it if it is an upload."""
         if scope.get("method") != "POST" or scope["path"].rstrip("/") not in self._upload_paths:
             yield MAX_BODY_BYTES
             return
@@ -58,11 +58,11 @@ class RequestLimits:
             self._uploads -= 1
 
     async def _read_body(self, scope: Event, receive: Receive, limit: int) -> bytes | None:
-        """None if the client hung up."""
+        """Return the body, or None if the client hung up."""
         declared = int(dict(scope["headers"]).get(b"content-length", 0))
         body = bytearray()
         try:
-            async with asyncio.timeout(self._patience) as deadline:
+            async with asyncio.timeout(self._client_timeout) as deadline:
                 start = deadline.when() or 0.0
                 while max(declared, len(body)) <= limit:
                     event = await receive()
@@ -85,7 +85,7 @@ class RequestLimits:
             return {"type": "http.request", "body": body, "more_body": False}
 
         async def send_in_time(event: Event) -> None:
-            async with asyncio.timeout(self._patience):
+            async with asyncio.timeout(self._client_timeout):
                 await send(event)
 
         response = asyncio.ensure_future(self._app(scope, replay, send_in_time))

@@ -1,147 +1,126 @@
-"""The subset of Cartesia's dialect that Pipecat and LiveKit speak: its fields, and its replies."""
+"""The dialect of Cartesia's WebSocket, which carries several contexts on one connection."""
 
-import base64
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from http import HTTPStatus
+import secrets
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from mynah_cluster.catalog import folded
-from mynah_cluster.config.policy import Policy
 from mynah_cluster.errors import RequestError
-from mynah_cluster.synthesis import request
+from mynah_cluster.frontdoor.realtime import cartesia_messages as messages
+from mynah_cluster.frontdoor.realtime.cartesia_messages import Reply, TextUpdate
+from mynah_cluster.frontdoor.realtime.connection import Connection
+from mynah_cluster.synthesis.context import Context
 from mynah_cluster.synthesis.fields import Fields
-from mynah_cluster.synthesis.request import SpeechRequest
-from mynah_cluster.text.pieces import STOPS
+from mynah_cluster.synthesis.request import parse_json
+from mynah_cluster.synthesis.request_log import LogFields
 from mynah_cluster.wire.messages import Reason, Word
 
-Reply = dict[str, Any]
-
-_LONGEST_CONTEXT_ID = 200
-_FORMATS = {"pcm_s16le": "pcm", "pcm_f32le": "pcm", "pcm_mulaw": "mulaw", "pcm_alaw": "alaw"}
-_SPEEDS = {"slowest": 0.7, "slow": 0.85, "normal": 1.0, "fast": 1.2, "fastest": 1.4}
-_AS_OVER_HTTP = (
-    *("voice", "language", "seed", "temperature", "top_k"),
-    *("max_steps", "normalize", "segment_pause"),
-)
-_FIXED_BY_THE_FIRST_MESSAGE = ("model_id", "voice", "language", "output_format")
+PATH = "/tts/websocket"
 
 
-@dataclass(frozen=True)
-class Writing:
-    """What one message adds to its context."""
+class Cartesia:
+    """Speak text as it is written, in a subset of Cartesia's WebSocket protocol."""
 
-    text: str
-    continues: bool
-    awaits_flush: bool
-    is_unbuffered: bool
+    def __init__(self, connection: Connection[bytes, object], log_fields: LogFields) -> None:
+        self._connection = connection
+        self._log_fields = log_fields
+        self._fixed_fields = WeakKeyDictionary[Context, Mapping[str, Any]]()
 
-    @property
-    def may_end_falsely(self) -> bool:
-        """Pipecat cuts right after a mark, even within a link or after "approx." or "2."."""
-        return self.text.endswith(tuple(STOPS))
+    async def handle(self, message: bytes) -> None:
+        """Act on one message. An error ends the message's own context, and no other."""
+        connection, name = self._connection, None
+        try:
+            document = parse_json(message, example='{"transcript": "Hello."}')
+            name = messages.context_id(document)
+            if Fields(document).decode(messages.Control).cancel:
+                await self._cancel(name)
+            else:
+                await self._add_text(name, document)
+        except RequestError as error:
+            if name:
+                connection.cancel(name, error)
+                if document.get("continue") is True and name not in connection.cut_short:
+                    connection.cut_short.append(name)
+            await connection.send_soon(messages.failure(name, error))
 
+    async def _cancel(self, name: str | None) -> None:
+        if name is None:
+            raise RequestError("a cancel needs a context_id", param="context_id")
+        if name in self._connection.cut_short:
+            self._connection.cut_short.remove(name)
+        elif self._connection.cancel(name):
+            await self._connection.send_soon(messages.done(name, Reason.CANCELLED))
 
-def context_id(document: Mapping[str, Any]) -> str | None:
-    name = Fields(document).string("context_id")
-    if name and len(name) > _LONGEST_CONTEXT_ID:
-        message = f"context_id has {len(name):,} characters, and the limit is {_LONGEST_CONTEXT_ID}"
-        raise RequestError(message, param="context_id")
-    return name or None
+    async def _add_text(self, name: str | None, document: Mapping[str, Any]) -> None:
+        connection, update = self._connection, messages.text_update(document)
+        has_words = bool(update.text.strip())
+        if name is None and update.continues:
+            raise RequestError("a text that continues needs a context_id", param="context_id")
+        name = name or secrets.token_hex(8)
+        if name in connection.cut_short:
+            # Or text that was already on its way would open a new context, in mid-sentence.
+            if not update.continues:
+                connection.cut_short.remove(name)
+            if has_words:
+                raise RequestError("this context has ended; use a new context_id", code="closed")
+        elif context := connection.contexts.get(name):
+            if has_words:  # Pipecat ends the old voice's context with the new voice's settings
+                messages.check_unchanged(self._fixed_fields[context], document)
+            if has_words or not context.is_closed:
+                _apply(update, context)
+        elif has_words or update.continues:
+            _apply(update, await self._open(name, document))
+        else:
+            await connection.send_soon(messages.done(name, Reason.DONE))
 
-
-def writing(document: Mapping[str, Any]) -> Writing:
-    fields = Fields(document)
-    text, awaits_flush = fields.string("transcript"), bool(fields.boolean("flush"))
-    continues = fields.boolean("continue")
-    if text is None and continues is None and not awaits_flush:
-        raise RequestError("transcript is missing: give the text to speak", param="transcript")
-    # Both plugins send 0 with whole sentences. Any other delay would make audio depend on timing.
-    is_unbuffered = fields.number("max_buffer_delay_ms", 0, 60_000) == 0 and continues
-    return Writing(text or "", bool(continues), awaits_flush, bool(is_unbuffered))
-
-
-def settings(document: Mapping[str, Any], policy: Policy) -> SpeechRequest:
-    fields = Fields(document)
-    output = fields.within("output_format")
-    output.choice("container", ["raw"])
-    encoding = output.choice("encoding", _FORMATS) or "pcm_s16le"
-    translated = {name: document.get(name) for name in _AS_OVER_HTTP} | {
-        "model": _model(fields.string("model_id"), policy),
-        "response_format": _FORMATS[encoding],
-        "sample_rate": output.document.get("sample_rate"),
-        "speed": _speed(fields),
-    }
-    wanted = request.parse_settings(translated, stream=True, segment_pause=policy.segment_pause)
-    return replace(wanted, as_floats=encoding == "pcm_f32le")
-
-
-def whole_request(document: Mapping[str, Any], policy: Policy) -> SpeechRequest:
-    text = request.text_in(Fields(document), "transcript")
-    return replace(settings(document, policy), text=text)
-
-
-def fixed_fields(document: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: document.get(name) for name in _FIXED_BY_THE_FIRST_MESSAGE}
-
-
-def check_unchanged(fixed: Mapping[str, Any], document: Mapping[str, Any]) -> None:
-    for name, value in fixed.items():
-        if document.get(name) not in (None, value):
-            message = f"{name} cannot change within a context; use a new context_id"
-            raise RequestError(message, param=name)
-
-
-def chunk(context: str, data: bytes, flush_id: int) -> Reply:
-    about = {"data": base64.b64encode(data).decode(), "flush_id": flush_id}
-    return _reply("chunk", context) | about
-
-
-def timestamps(context: str, words: Sequence[Word], flush_id: int) -> Reply:
-    times = {
-        "words": [word.text for word in words],
-        "start": [round(word.start, 3) for word in words],
-        "end": [round(word.end, 3) for word in words],
-    }
-    return _reply("timestamps", context) | {"word_timestamps": times, "flush_id": flush_id}
+    async def _open(self, name: str, document: Mapping[str, Any]) -> Context:
+        service = self._connection.service
+        request = messages.settings(document, service.policy)
+        context = await self._connection.open(
+            name,
+            request,
+            service.speaker(request),
+            _Sink(name, self._connection.send),
+            self._log_fields | {"context_id": name},
+            timed=Fields(document).decode(messages.Control).add_timestamps,
+        )
+        self._fixed_fields[context] = messages.fixed_fields(document)
+        return context
 
 
-def flush_done(context: str, flush_id: int) -> Reply:
-    return _reply("flush_done", context) | {"flush_done": True, "flush_id": flush_id}
+@dataclass
+class _Sink:
+    """Send one context's events as Cartesia's replies."""
+
+    context: str
+    send: Callable[[Reply], Awaitable[None]]
+    flush_id: int = 1  # of the next flush; the audio before a flush carries its id
+
+    async def audio(self, data: bytes) -> None:
+        await self.send(messages.chunk(self.context, data, self.flush_id))
+
+    async def words(self, words: Sequence[Word]) -> None:
+        await self.send(messages.timestamps(self.context, words, self.flush_id))
+
+    async def flushed(self) -> None:
+        await self.send(messages.flush_done(self.context, self.flush_id))
+        self.flush_id += 1
+
+    async def done(self, reason: Reason) -> None:
+        await self.send(messages.done(self.context, reason))
+
+    async def failed(self, error: RequestError) -> None:
+        await self.send(messages.failure(self.context, error))
 
 
-def done(context: str, reason: Reason) -> Reply:
-    """Pipecat looks at the type, and LiveKit at `done`."""
-    return _reply("done", context, 200) | {"done": True, "finish_reason": reason.value}
-
-
-def failure(context: str | None, error: RequestError) -> Reply:
-    """Its `done` is false, or LiveKit would take it for a normal end."""
-    about = {"error": str(error), "error_code": error.code, "param": error.param}
-    about |= {"title": HTTPStatus(error.status).phrase, "message": str(error)}  # the SDK's fields
-    return _reply("error", context, error.status) | about
-
-
-def _reply(kind: str, context: str | None, status: int = 206) -> Reply:
-    return {"type": kind, "context_id": context, "status_code": status, "done": False}
-
-
-def _model(name: str | None, policy: Policy) -> str | None:
-    """Cartesia's own names stand for whichever model has the voice, unless they are aliases."""
-    key = folded(name or "")
-    return None if key.partition("-")[0] == "sonic" and key not in policy.aliases.models else name
-
-
-def _speed(fields: Fields) -> object:
-    """Each version of the protocol has another place for it."""
-    voice = fields.document.get("voice")
-    controls = Fields(voice if isinstance(voice, dict) else {}).within("__experimental_controls")
-    for place in (fields.within("generation_config"), fields, controls):
-        speed = place.document.get("speed")
-        if isinstance(speed, str):
-            return _SPEEDS[place.choice("speed", _SPEEDS) or "normal"]
-        if speed is not None and place is controls:  # from -1, the slowest, to 1
-            return _SPEEDS["fastest"] ** (place.number("speed", -1, 1) or 0.0)
-        if speed is not None:
-            return speed
-    return None
+def _apply(update: TextUpdate, context: Context) -> None:
+    context.push(update.text)
+    if update.awaits_flush:
+        context.flush(answer=True)
+    elif update.is_unbuffered and update.may_end_falsely:
+        context.suggest_end()
+    elif update.is_unbuffered:
+        context.flush(answer=False)
+    if not update.continues:
+        context.close()

@@ -1,7 +1,7 @@
 import pytest
 
 from mynah_cluster.errors import RequestError
-from mynah_cluster.frontdoor.http.listings import served_cards
+from mynah_cluster.synthesis.service import served_cards
 from mynah_cluster.wire.messages import Catalog
 from tests.support.fake_engine import card
 

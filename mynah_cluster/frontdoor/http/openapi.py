@@ -1,0 +1,36 @@
+"""Build the OpenAPI document. Requests come from their structs, and the rest from openapi.yaml."""
+
+from importlib.resources import files
+from typing import Any
+
+import yaml
+
+from mynah_cluster import __version__
+from mynah_cluster.frontdoor.http.kokoro_fastapi import KokoroFields
+from mynah_cluster.frontdoor.http.uploads import UploadFields
+from mynah_cluster.frontdoor.realtime import websocket
+from mynah_cluster.frontdoor.realtime.cartesia_messages import BytesBody
+from mynah_cluster.synthesis.fields import Schema, schema_of
+from mynah_cluster.synthesis.schema import SpeechFields, TextFields
+
+
+def document() -> dict[str, Any]:
+    spec: dict[str, Any] = yaml.safe_load(files(__package__).joinpath("openapi.yaml").read_bytes())
+    spec["info"]["version"] = __version__
+    paths, schemas = spec["paths"], spec["components"]["schemas"]
+
+    schemas["Speech"]["properties"] = _fields(TextFields, SpeechFields, KokoroFields)
+    schemas["CartesiaSpeech"] = schema_of(BytesBody)
+    schemas["VoiceForm"]["properties"] |= _fields(UploadFields)
+    paths["/v1/voices"]["post"]["parameters"] = [
+        {"name": name, "in": "query", "schema": schema}
+        for name, schema in _fields(UploadFields).items()
+    ]
+    handshake = spec.pop("x-websocket")
+    for path, dialect in websocket.DIALECTS.items():
+        paths[path] = {"get": {"summary": dialect.__doc__, **handshake}}
+    return spec
+
+
+def _fields(*bodies: type) -> dict[str, Schema]:
+    return {name: field for each in bodies for name, field in schema_of(each)["properties"].items()}

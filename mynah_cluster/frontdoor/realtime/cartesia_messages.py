@@ -1,0 +1,181 @@
+"""Parse and build the messages of the subset of Cartesia's API that Pipecat and LiveKit use."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from http import HTTPStatus
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, field
+
+from mynah_cluster.catalog import folded
+from mynah_cluster.config.policy import Policy
+from mynah_cluster.errors import RequestError
+from mynah_cluster.synthesis import request, schema
+from mynah_cluster.synthesis.fields import Fields, choices
+from mynah_cluster.synthesis.request import SpeechRequest
+from mynah_cluster.text.pieces import STOPS
+from mynah_cluster.wire.messages import Reason, Word
+
+Reply = dict[str, Any]
+
+_FORMATS = {"pcm_s16le": "pcm", "pcm_f32le": "pcm", "pcm_mulaw": "mulaw", "pcm_alaw": "alaw"}
+_SPEEDS = {"slowest": 0.7, "slow": 0.85, "normal": 1.0, "fast": 1.2, "fastest": 1.4}
+_FIXED_BY_THE_FIRST_MESSAGE = ("model_id", "voice", "language", "output_format")
+
+
+class _Address(Struct):
+    """The context that a message is for. It is read first, so that any error can name it."""
+
+    context_id: Annotated[str, Meta(max_length=200)] | None = None
+
+
+class Control(Struct):
+    """The fields of a WebSocket message that are about neither its text nor its audio."""
+
+    cancel: bool = False
+    add_timestamps: bool = False
+
+
+class _Transcript(Struct):
+    """The fields of a WebSocket message that add text."""
+
+    transcript: str | None = None
+    flush: bool = False
+    continues: bool | None = field(default=None, name="continue")
+    max_buffer_delay_ms: Annotated[float, Meta(ge=0, le=60_000)] | None = None
+
+
+class _OutputFormat(Struct):
+    """The format of the audio."""
+
+    container: Annotated[str, choices(["raw"])] = "raw"
+    encoding: Annotated[str, choices(_FORMATS)] = "pcm_s16le"
+    sample_rate: schema.SampleRate | None = None
+
+
+class _Settings(schema.Options, kw_only=True):
+    """The fields of a context's first message that set its voice and audio."""
+
+    model_id: str | None = None
+    output_format: _OutputFormat = field(default_factory=_OutputFormat)
+
+
+class BytesBody(_Settings, kw_only=True):
+    """A whole text, with the fields of the first message of a context on /tts/websocket."""
+
+    transcript: schema.Text
+
+
+@dataclass(frozen=True)
+class TextUpdate:
+    """What one message adds to its context."""
+
+    text: str
+    continues: bool
+    awaits_flush: bool
+    is_unbuffered: bool
+
+    @property
+    def may_end_falsely(self) -> bool:
+        """Whether it ends at a stop. Pipecat cuts there even in a link, or after "approx."."""
+        return self.text.endswith(tuple(STOPS))
+
+
+def context_id(document: Mapping[str, Any]) -> str | None:
+    return Fields(document).decode(_Address).context_id or None
+
+
+def text_update(document: Mapping[str, Any]) -> TextUpdate:
+    given = Fields(document).decode(_Transcript)
+    if given.transcript is None and given.continues is None and not given.flush:
+        raise RequestError("transcript is missing: give the text to speak", param="transcript")
+    continues = bool(given.continues)
+    # Both plugins send 0 with whole sentences. Any other delay would make audio depend on timing.
+    is_unbuffered = given.max_buffer_delay_ms == 0 and continues
+    return TextUpdate(given.transcript or "", continues, given.flush, is_unbuffered)
+
+
+def settings(document: Mapping[str, Any], policy: Policy) -> SpeechRequest:
+    """Parse a context's first message into a request with no text."""
+    given = Fields(document).decode(_Settings)
+    fields = schema.SpeechFields(
+        **{name: getattr(given, name) for name in schema.Options.__struct_fields__},
+        model=_model(given.model_id, policy),
+        response_format=_FORMATS[given.output_format.encoding],
+        sample_rate=given.output_format.sample_rate,
+        speed=_speed(Fields(document)),
+    )
+    parsed = request.from_fields(fields, stream=True, segment_pause=policy.segment_pause)
+    return replace(parsed, as_floats=given.output_format.encoding == "pcm_f32le")
+
+
+def whole_request(document: Mapping[str, Any], policy: Policy) -> SpeechRequest:
+    """Parse a `BytesBody`."""
+    text = request.text_in(Fields(document), "transcript")
+    return replace(settings(document, policy), text=text)
+
+
+def fixed_fields(document: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: document.get(name) for name in _FIXED_BY_THE_FIRST_MESSAGE}
+
+
+def check_unchanged(fixed: Mapping[str, Any], document: Mapping[str, Any]) -> None:
+    for name, value in fixed.items():
+        if document.get(name) not in (None, value):
+            message = f"{name} cannot change within a context; use a new context_id"
+            raise RequestError(message, param=name)
+
+
+def chunk(context: str, data: bytes, flush_id: int) -> Reply:
+    about = {"data": base64.b64encode(data).decode(), "flush_id": flush_id}
+    return _reply("chunk", context) | about
+
+
+def timestamps(context: str, words: Sequence[Word], flush_id: int) -> Reply:
+    times = {
+        "words": [word.text for word in words],
+        "start": [round(word.start, 3) for word in words],
+        "end": [round(word.end, 3) for word in words],
+    }
+    return _reply("timestamps", context) | {"word_timestamps": times, "flush_id": flush_id}
+
+
+def flush_done(context: str, flush_id: int) -> Reply:
+    return _reply("flush_done", context) | {"flush_done": True, "flush_id": flush_id}
+
+
+def done(context: str, reason: Reason) -> Reply:
+    """Build a context's last reply. Pipecat looks at its type, and LiveKit at `done`."""
+    return _reply("done", context, 200) | {"done": True, "finish_reason": reason.value}
+
+
+def failure(context: str | None, error: RequestError) -> Reply:
+    """Build an error reply. Its `done` is false, or LiveKit would take it for a normal end."""
+    about = {"error": str(error), "error_code": error.code, "param": error.param}
+    about |= {"title": HTTPStatus(error.status).phrase, "message": str(error)}  # the SDK's fields
+    return _reply("error", context, error.status) | about
+
+
+def _reply(kind: str, context: str | None, status: int = 206) -> Reply:
+    return {"type": kind, "context_id": context, "status_code": status, "done": False}
+
+
+def _model(name: str | None, policy: Policy) -> str | None:
+    """Ignore a model name of Cartesia's own unless it is an alias, so the voice picks a model."""
+    key = folded(name or "")
+    return None if key.partition("-")[0] == "sonic" and key not in policy.aliases.models else name
+
+
+def _speed(fields: Fields) -> float:
+    """Find the speed, which each version of the protocol has in another place and form."""
+    voice = fields.document.get("voice")
+    controls = Fields(voice if isinstance(voice, dict) else {}).within("__experimental_controls")
+    for place in (fields.within("generation_config"), fields, controls):
+        if isinstance(speed := place.document.get("speed"), str):
+            return _SPEEDS[place.choice("speed", _SPEEDS) or "normal"]
+        if speed is not None and place is controls:  # from -1, the slowest, to 1
+            return float(_SPEEDS["fastest"] ** (place.number("speed", -1, 1) or 0.0))
+        if speed is not None:
+            return place.number("speed", schema.SLOWEST, schema.FASTEST) or 1.0
+    return 1.0

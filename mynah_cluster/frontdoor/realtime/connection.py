@@ -1,0 +1,174 @@
+"""The connection driver: what every protocol that streams text in has in common.
+
+A transport carries whole messages. A dialect turns incoming messages into calls on the connection
+and its contexts, and their events into outgoing messages. The driver runs the contexts, and applies
+back-pressure, the timeouts and the drain at shutdown.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Generic, Literal, Protocol, TypeVar
+
+from mynah_cluster.errors import RequestError
+from mynah_cluster.frontdoor.shutdown import ShutdownEvent
+from mynah_cluster.synthesis.context import Context, EventSink
+from mynah_cluster.synthesis.request import SpeechRequest
+from mynah_cluster.synthesis.request_log import LogFields
+from mynah_cluster.synthesis.service import SpeechService
+from mynah_cluster.voices.resolve import Speaker
+from mynah_cluster.wire.messages import Reason
+
+MAX_CONTEXTS = 64  # at once, on one connection
+_MAX_QUEUED_REPLIES = 256  # beyond that, reading stops until the client reads
+_MAX_CUT_SHORT = 256
+
+In = TypeVar("In", covariant=True)
+Out = TypeVar("Out", contravariant=True)
+CloseReason = Literal["idle", "the server is stopping"]
+
+
+class Transport(Protocol[In, Out]):
+    """A socket that carries whole messages. Each call raises an OSError once the peer has gone."""
+
+    async def receive(self) -> In: ...
+
+    async def send(self, message: Out) -> None: ...
+
+    async def close(self, reason: CloseReason) -> None:
+        """Tell the peer why the server is closing the connection, if the protocol can."""
+
+
+class ContextSink(EventSink, Protocol):
+    """An event sink that is also told how its context ended, unless that was cancelled."""
+
+    async def done(self, reason: Reason) -> None: ...
+
+    async def failed(self, error: RequestError) -> None:
+        """Report the error to the client, or raise it to end the whole connection."""
+
+
+class Connection(Generic[In, Out]):
+    """One client's connection and its contexts. Audio is not queued: a context awaits its send."""
+
+    def __init__(
+        self,
+        service: SpeechService,
+        shutdown: ShutdownEvent,
+        transport: Transport[In, Out],
+        idle_seconds: float,
+    ) -> None:
+        """A connection that has no context and sends nothing is closed after `idle_seconds`."""
+        self.service = service
+        self.contexts: dict[str, Context] = {}
+        # The contexts that an error or `max_steps` ended while their text was still arriving.
+        self.cut_short: deque[str] = deque(maxlen=_MAX_CUT_SHORT)
+        self._shutdown = shutdown
+        self._transport = transport
+        self._idle_seconds = idle_seconds
+        self._idle = asyncio.timeout(None)
+        self._tasks = asyncio.TaskGroup()
+        self._running: dict[Context, asyncio.Task[None]] = {}  # until its last message is sent
+        self._send_lock = asyncio.Lock()
+        self._reply_queue_room = asyncio.Semaphore(_MAX_QUEUED_REPLIES)
+
+    async def serve(self, handle: Callable[[In], Awaitable[None]]) -> None:
+        """Pass each message to `handle` until the connection ends, then cancel every context.
+
+        A RequestError from `handle` or from a sink ends the connection, and is raised from here.
+        """
+        failure = None
+        try:
+            async with self._idle, self._tasks:
+                self._tasks.create_task(self._drain_at_shutdown())
+                while True:
+                    self._reset_idle_timer()
+                    await handle(await self._transport.receive())
+        except* RequestError as errors:
+            failure = errors.exceptions[0]
+        except* OSError:  # which includes TimeoutError
+            if self._idle.expired():
+                await self._close("idle")
+        if failure:
+            raise failure
+
+    async def open(
+        self,
+        name: str,
+        request: SpeechRequest,
+        speaker: Speaker,
+        sink: ContextSink,
+        log_fields: LogFields,
+        timed: bool = False,
+    ) -> Context:
+        """Start a context, to which the caller then pushes text."""
+        if self._shutdown.is_set():
+            raise RequestError("the server is stopping; connect again", code="busy", status=503)
+        if len(self.contexts) >= MAX_CONTEXTS:
+            message = f"a connection may have {MAX_CONTEXTS} contexts at once"
+            raise RequestError(message, code="too_many_contexts", status=429)
+        context = Context(self.service, request, speaker, sink, log_fields, timed)
+        self.contexts[name] = context
+        self._running[context] = self._tasks.create_task(self._run(name, context, sink))
+        self._reset_idle_timer()
+        await asyncio.sleep(0)  # a task that is cancelled before it starts would log no line
+        return context
+
+    def cancel(self, name: str, error: RequestError | None = None) -> bool:
+        """Stop a context, because of `error` or at the client's wish. False if there is none."""
+        if (context := self.contexts.pop(name, None)) is None:
+            return False
+        if error:
+            context.log_error(error)
+        else:
+            context.log_fields["outcome"] = "cancelled"
+        self._running[context].cancel()
+        return True
+
+    async def wait_for_contexts(self) -> None:
+        while self._running:
+            await asyncio.wait(self._running.values())
+
+    async def send(self, message: Out) -> None:
+        """Return once the socket has the message. Raises TimeoutError if the client never reads."""
+        async with self._send_lock, asyncio.timeout(self.service.policy.client_timeout):
+            await self._transport.send(message)
+
+    async def send_soon(self, message: Out) -> None:
+        """Send from another task, so that a full socket does not delay the reading of a cancel."""
+        await self._reply_queue_room.acquire()
+        sending = self._tasks.create_task(self.send(message))
+        sending.add_done_callback(lambda _: self._reply_queue_room.release())
+
+    async def _run(self, name: str, context: Context, sink: ContextSink) -> None:
+        try:
+            try:
+                end: Reason | RequestError = await context.run()
+            except RequestError as error:
+                end = error
+            # Ahead of the last message, after which the client may use the name again.
+            del self.contexts[name]
+            if not context.is_closed:
+                self.cut_short.append(name)
+            await (sink.done(end) if isinstance(end, Reason) else sink.failed(end))
+        finally:
+            del self._running[context]
+            self._reset_idle_timer()
+
+    def _reset_idle_timer(self) -> None:
+        """Stop the timer while any context runs, since a context has timeouts of its own."""
+        if not self._idle.expired():
+            deadline = asyncio.get_running_loop().time() + self._idle_seconds
+            self._idle.reschedule(None if self._running else deadline)
+
+    async def _drain_at_shutdown(self) -> None:
+        await self._shutdown.wait()
+        await self.wait_for_contexts()
+        await self._close("the server is stopping")
+        raise ConnectionAbortedError
+
+    async def _close(self, reason: CloseReason) -> None:
+        with suppress(OSError):
+            async with self._send_lock, asyncio.timeout(self.service.policy.client_timeout):
+                await self._transport.close(reason)
