@@ -1,1 +1,1 @@
-"""Text on its way to a model: decoding, cleaning and cutting into segments."""
+"""Text normalisation: decode, clean, spell out and split text before a model reads it."""

@@ -1,6 +1,6 @@
-"""Amounts whose form depends on the noun after them: "un perro", "eine Woche", "media taza".
+"""Spell amounts that agree in gender with the next noun: "un perro", "eine Woche", "media taza".
 
-A noun's gender is told from its ending.
+A noun's gender is guessed from its ending.
 """
 
 import re
@@ -15,7 +15,7 @@ _FEMININE = {
     "it": r"(?!\w*(?:ema|gramma)$)\w+(?:a|[sz]ione|tà)|notte|parte",
     "pt": r"(?!dia$)\w+a|colher",
 }
-_NO_NOUN = {
+_NOT_A_NOUN = {
     "de": r"[a-zäöü]\w*|Aber|Dann|D(?:as|er|ie)|E[rs]|Ich|Sie|Und|Wir",
     "es": r"[A-Z]\w*|\w|al|como|con|del?|e[lns]|entre|era|está|fue|ha|hasta|l[aeo]s?|más|menos|no"
     r"|para|pero|por|que|se|si|sin|sobre|son|tiene|igual",
@@ -26,12 +26,13 @@ _LABEL = re.compile(
     r"(?i:\b(?:kapitel|seite|nummer|nr\.|platz|schritt|teil|gleis|uhr|capítulo|página|número|paso"
     r"|nivel|capitolo|pagina|numero|passo|livello)) $"
 )
-_ARTICLE_OF_A_DATE = re.compile(r"(?i:\b(?:[av]o?m|bis|[ei]l|[dh]?al|del|le|du|au|dia|em|op)) $")
+_DATE_ARTICLE = re.compile(r"(?i:\b(?:[av]o?m|bis|[ei]l|[dh]?al|del|le|du|au|dia|em|op)) $")
 _ENDS_IN_ONE = re.compile(r"(?<![\w.,:'/-])(?<!\d )((?:[1-9]\d{0,3})?1)(?= ([^\W\d]++))")
 _FRACTION = re.compile(r"(?<![\w.,:/-])(?:(\d{1,3}) )?(\d/\d)(?= ([^\W\d]++))")
 
 
 def with_agreement(line: str, locale: Locale, vocabulary: Vocabulary) -> str:
+    """Spell the fractions, and the numbers ending in 1, that come before a noun."""
     language = locale.language
 
     def is_feminine(noun: str) -> bool:
@@ -39,14 +40,16 @@ def with_agreement(line: str, locale: Locale, vocabulary: Vocabulary) -> str:
 
     def fraction(match: re.Match[str]) -> str:
         forms = vocabulary.fractions.get(match[2])
-        if not forms or _ARTICLE_OF_A_DATE.search(_lead(match)):
+        if not forms or _DATE_ARTICLE.search(_text_before(match)):
             return match[0]
         words = forms[-1] if is_feminine(match[3]) else forms[0]
         return f"{match[1]} {vocabulary.signs['&']} {words}" if match[1] else words
 
     def one(match: re.Match[str]) -> str:
         number, noun = int(match[1]), match[2]
-        is_count = not re.fullmatch(_NO_NOUN[language], noun) and not _LABEL.search(_lead(match))
+        is_count = not re.fullmatch(_NOT_A_NOUN[language], noun) and not _LABEL.search(
+            _text_before(match)
+        )
         if not is_count or noun in vocabulary.months.split() or (number > 1 and language != "es"):
             return match[0]
         if language == "de":
@@ -58,8 +61,8 @@ def with_agreement(line: str, locale: Locale, vocabulary: Vocabulary) -> str:
         return spelled(number, locale, "spellout-cardinal-masculine") or match[0]
 
     line = _FRACTION.sub(fraction, line)
-    return _ENDS_IN_ONE.sub(one, line) if language in _NO_NOUN else line
+    return _ENDS_IN_ONE.sub(one, line) if language in _NOT_A_NOUN else line
 
 
-def _lead(match: re.Match[str]) -> str:
+def _text_before(match: re.Match[str]) -> str:
     return match.string[max(0, match.start() - 12) : match.start()]

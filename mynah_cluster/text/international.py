@@ -1,7 +1,8 @@
-"""Numbers in every language but English.
+"""Spell out numbers in every language but English.
 
-What could be misread keeps its digits, which espeak then reads by its own rules. Pocket and
-Magpie read none, so their languages have a vocabulary or a phrasebook, and spell everything.
+Pocket and Magpie cannot read digits, so their languages have a `Vocabulary` or a `Phrasebook`, and
+every digit is spelled. In other languages an ambiguous number keeps its digits, which espeak reads
+by its own rules.
 """
 
 import re
@@ -19,14 +20,14 @@ _DECIMAL_POINT = re.compile(
 )
 _ORDINAL_FULL_STOP = re.compile("bs|cs|da|et|fi|fo|hr|hu|is|lb|lv|nb|nn|no|pl|sk|sl|sr|tr")
 _UNSPACED = re.compile("cmn|ja|ko|lo|km|my|th|yue|zh")
-_LONGEST_PLAIN_NUMBER = 9  # digits; more, without separators, make an identifier
+_MAX_PLAIN_DIGITS = 9  # a longer number without separators is read digit by digit
 
 _DIGIT = re.compile(r"\d")
 _START = r"(?<!\d)(?<!\d[.,:'٫٬/-])"
 _FIGURE = r"(?:[1-9]\d{0,2}(?: \d{3}){1,4}(?!\d)|\d++)(?:[.,'٫٬]\d++)*+"
 _NUMBER = re.compile(rf"{_FIGURE}(?:[:/-]{_FIGURE})*+")
 _INFLECTED = re.compile(r"[-:'][^\W\d]")  # "5-й", "5:e", "2024'te"
-_ORDINAL_SEQUEL = re.compile(r"\. ?\w")
+_AFTER_ORDINAL = re.compile(r"\. ?\w")
 _DAY, _MONTH = r"(?P<day>0?[1-9]|[12]\d|3[01])", r"(?P<month>0?[1-9]|1[0-2])"
 _DATES = (
     re.compile(rf"{_START}{_DAY}([./-]|\. ){_MONTH}\2(?P<year>\d{{4}})(?![.,]?\d)"),
@@ -57,11 +58,13 @@ _TELEPHONE = re.compile(
     rf"{_START}(?<!\d )(?:0\d{{1,4}}\)?|\+\d{{1,3}}(?: \d{{1,2}})?)(?:(?: ?/ ?|[ -])\d{{3,}}+)++"
     r"(?:-\d++)?(?![.,]\d)"
 )
-_SHORTEST_TELEPHONE = 7  # digits; "05/2024" is a month
+_MIN_TELEPHONE_DIGITS = 7  # "05/2024" is a month
 _SIGN = re.compile(r"°[CF]\b|[+×=%&°@€$£]")
-_SCALES = {"°C": " Celsius", "°F": " Fahrenheit"}
-_SPAN = re.compile(rf"{_START}({_FIGURE}%?)(?:[-–]| ?[~〜] ?)(?=[1-9][\d.,]{{0,9}}+(?![\d/:-]))")
-_CLOCK = re.compile(rf"{_TIME.pattern}(?: बजे| giờ)?")  # its template has that word already
+_TEMPERATURE_SCALES = {"°C": " Celsius", "°F": " Fahrenheit"}
+_PHRASEBOOK_RANGE = re.compile(
+    rf"{_START}({_FIGURE}%?)(?:[-–]| ?[~〜] ?)(?=[1-9][\d.,]{{0,9}}+(?![\d/:-]))"
+)
+_PHRASEBOOK_TIME = re.compile(rf"{_TIME.pattern}(?: बजे| giờ)?")  # the template adds that word
 _UNSPACED_MINUS = re.compile(r"(?<![0-9A-Za-z])(?<!\d )-(?=\d)")
 _AMOUNT = rf"{_FIGURE}(?:{SCALE})?"
 _MEASURED = re.compile(rf"{_START}({_AMOUNT}) ?({MEASURE})|({MEASURE})(?: ?({_AMOUNT}))?")
@@ -71,6 +74,7 @@ _ARABIC_SIGNS = str.maketrans("٪٫", "%.")
 
 
 def in_words(line: str, locale: Locale) -> str:
+    """Spell out the numbers and signs of a line."""
     if book := PHRASEBOOKS.get(locale.language):
         return _by_phrasebook(line, locale, book)
     vocabulary = VOCABULARIES.get(locale.language)
@@ -80,20 +84,22 @@ def in_words(line: str, locale: Locale) -> str:
     if _DIGIT.search(line):
         line = _TELEPHONE.sub(partial(_telephone, locale), line)
         if vocabulary:
-            line = _with_phrases(line, locale, vocabulary)
+            line = _by_vocabulary(line, locale, vocabulary)
         line = _NUMBER.sub(partial(_number, locale, vocabulary.signs if vocabulary else None), line)
     if vocabulary:
         signs = vocabulary.signs | {sign: many for sign, (_, many) in vocabulary.currencies.items()}
-        line = _SIGN.sub(lambda sign: f" {signs[sign[0][0]]}{_SCALES.get(sign[0], '')} ", line)
+        line = _SIGN.sub(
+            lambda sign: f" {signs[sign[0][0]]}{_TEMPERATURE_SCALES.get(sign[0], '')} ", line
+        )
     return line
 
 
 def begins_with_ordinal(line: str, locale: Locale) -> bool:
-    """Whether a line such as "3. Mai" or "3. maja" is no item of a numbered list."""
-    sequel = line.partition(". ")[2]
+    """Whether a line starts with an ordinal, as in "3. Mai", and not with a list item's number."""
+    rest = line.partition(". ")[2]
     if locale.language == "de":
-        return bool(re.match(rf"{GERMAN_MONTH}\b", sequel))
-    return bool(_ORDINAL_FULL_STOP.fullmatch(locale.language)) and sequel[:1].islower()
+        return bool(re.match(rf"{GERMAN_MONTH}\b", rest))
+    return bool(_ORDINAL_FULL_STOP.fullmatch(locale.language)) and rest[:1].islower()
 
 
 def may_be_ordinal(word: str, locale: Locale) -> bool:
@@ -105,12 +111,12 @@ def may_be_ordinal(word: str, locale: Locale) -> bool:
 
 
 def unread_symbols(locale: Locale) -> str:
-    """Symbols with a meaning that this module has no words for. They are left to the model."""
+    """Return the symbols that this module cannot spell, which are left for the model."""
     return "$€£¥₹₽₩₺₴/" + ("" if locale.language in VOCABULARIES else "%‰&+=×÷°@")
 
 
-def _with_phrases(line: str, locale: Locale, vocabulary: Vocabulary) -> str:
-    """Put dates, times, sums and ordinals into words, leaving plain numbers as digits."""
+def _by_vocabulary(line: str, locale: Locale, vocabulary: Vocabulary) -> str:
+    """Spell dates, times, money and ordinals, and leave plain numbers as digits."""
 
     def date(match: re.Match[str]) -> str:
         day, month = str(int(match["day"])), vocabulary.months.split()[int(match["month"]) - 1]
@@ -148,6 +154,7 @@ def _with_phrases(line: str, locale: Locale, vocabulary: Vocabulary) -> str:
 
 
 def _by_phrasebook(line: str, locale: Locale, book: Phrasebook) -> str:
+    """Spell every number and sign by the phrasebook's templates."""
     gap = "" if locale.language in ("ja", "zh") else " "
 
     def date(match: re.Match[str]) -> str:
@@ -162,16 +169,16 @@ def _by_phrasebook(line: str, locale: Locale, book: Phrasebook) -> str:
     def measured(match: re.Match[str]) -> str:
         return book.measures[match[2] or match[3]].format(match[1] or match[4] or "")
 
-    def said(sign: str) -> str:
+    def sign_word(sign: str) -> str:
         return f"{gap}{book.signs[sign]}{gap}"
 
     line = _TELEPHONE.sub(partial(_telephone, locale), line.translate(_ARABIC_SIGNS))
     for pattern in _DATES:
         line = pattern.sub(date, line)
-    line = _SPAN.sub(rf"\1{said('~')}", _CLOCK.sub(time, line))
-    line = _MEASURED.sub(measured, (_MINUS if gap else _UNSPACED_MINUS).sub(said("-"), line))
+    line = _PHRASEBOOK_RANGE.sub(rf"\1{sign_word('~')}", _PHRASEBOOK_TIME.sub(time, line))
+    line = _MEASURED.sub(measured, (_MINUS if gap else _UNSPACED_MINUS).sub(sign_word("-"), line))
     line = _FRACTION.sub(book.fraction.format(above=r"\g<1>", below=r"\g<2>"), line)
-    line = _JOINING_SIGN.sub(lambda sign: said(sign[0]), line)
+    line = _JOINING_SIGN.sub(lambda sign: sign_word(sign[0]), line)
     return _NUMBER.sub(lambda match: _number(locale, book.signs, match).replace(" ", gap), line)
 
 
@@ -179,14 +186,14 @@ def _telephone(locale: Locale, match: re.Match[str]) -> str:
     groups = re.findall(r"\d+", match[0])
     said = [_digits(group, locale) or "" for group in groups]
     is_amount = match[0].startswith("+") and groups[-1] == "000"
-    if is_amount or sum(map(len, groups)) < _SHORTEST_TELEPHONE or not all(said):
+    if is_amount or sum(map(len, groups)) < _MIN_TELEPHONE_DIGITS or not all(said):
         return match[0]
     lead = "+" if match[0].startswith("+") else ""
     return lead + ("), " if ")" in match[0] else ", ").join([said[0], ", ".join(said[1:])])
 
 
 def _german_ordinal(locale: Locale, match: re.Match[str]) -> str:
-    """Without an article or a month beside it, the full stop ends a sentence."""
+    """Spell an ordinal beside an article or a month. Elsewhere the full stop ends a sentence."""
     lead = match["dative"] or match["article"]
     if not lead and not match["month"]:
         return match[0]
@@ -197,7 +204,7 @@ def _german_ordinal(locale: Locale, match: re.Match[str]) -> str:
 
 
 def _number(locale: Locale, signs: dict[str, str] | None, match: re.Match[str]) -> str:
-    """With words for the signs within a figure, every digit is spelled."""
+    """Spell a number. Without `signs`, the words for its separators, it may keep its digits."""
     figure, line = match[0], match.string
     before, after = line[match.start() - 1 : match.start()], line[match.end() : match.end() + 3]
     if after[:1] == "年" and len(figure) == 4 and figure.isdigit() and locale.language != "ja":
@@ -216,12 +223,12 @@ def _number(locale: Locale, signs: dict[str, str] | None, match: re.Match[str]) 
 
 
 def _is_ordinal_or_inflected(after: str, locale: Locale) -> bool:
-    dotted = _ORDINAL_FULL_STOP.fullmatch(locale.language) and _ORDINAL_SEQUEL.match(after)
+    dotted = _ORDINAL_FULL_STOP.fullmatch(locale.language) and _AFTER_ORDINAL.match(after)
     return bool(_INFLECTED.match(after) or (dotted and not after[-1].isupper()))
 
 
 def _figure(figure: str, locale: Locale, signs: dict[str, str]) -> str:
-    """A whole number, a decimal, or failing those the digits with their separators named."""
+    """Spell a whole number or a decimal, or else each group of digits and each separator."""
     if words := _whole(figure, locale):
         return words
     mark = _decimal_mark(locale)
@@ -235,9 +242,9 @@ def _figure(figure: str, locale: Locale, signs: dict[str, str]) -> str:
 
 def _whole(figure: str, locale: Locale) -> str | None:
     if figure.isdigit():
-        if len(figure) > _LONGEST_PLAIN_NUMBER or (figure[0] == "0" and len(figure) > 1):
+        if len(figure) > _MAX_PLAIN_DIGITS or (figure[0] == "0" and len(figure) > 1):
             return _digits(figure, locale)
-        # "Nineteen hundred" is how these two say a year, and is no wrong way to say a count.
+        # German and Dutch say years as "nineteen hundred", which is also correct for a count.
         by_hundreds = locale.language in ("de", "nl") and 1100 <= int(figure) < 2000
         return spelled(int(figure), locale, YEAR if by_hundreds else CARDINAL)
     separator = "[ '٬,]" if _decimal_mark(locale) == "." else "[ '.]"

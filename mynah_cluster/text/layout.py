@@ -14,10 +14,9 @@ from mynah_cluster.text.vocabularies import YES_AND_NO
 
 PARAGRAPH_PAUSE = 0.5
 LINE_PAUSE = 0.3
-# The widths between which people wrap prose.
-_NARROWEST, _WIDEST = 35, 132
-_HEAD = 32  # characters that show what kind of line they begin
-_LONGEST_LINE = 1000  # characters that are kept of one
+_MIN_WRAP_WIDTH, _MAX_WRAP_WIDTH = 35, 132
+_HEAD_LENGTH = 32  # the characters that are needed to classify a line
+_MAX_LINE_LENGTH = 1000  # of a longer line, only the start and the end are kept
 
 _QUOTE = re.compile(r"(?:> ?)++(?![\d=])|(?:> )++")
 _FENCE = re.compile(r"(?:`{3,}+|~{3,}+) ?[\w+#.-]*+")
@@ -30,16 +29,16 @@ _HEADING = re.compile(r"#{1,6} |#{2,6}(?=\w)")
 _BOLD_LINE = re.compile(r"\*\*[^*]++\*\*:?")
 _CLOSING_HASHES = re.compile(r"(?<![^ ])#+ ?$")
 _BULLET = re.compile(r"(?:[-*+–—](?: |$)|[•‣◦▪●○■·] ?)++(?:\[[ xX]\] )?")
-_NUMBER = re.compile(r"\*{0,2}(\d{1,3})[.)]\*{0,2}(?: (?=\S)|(?=[A-Z][a-z]))")
-_LETTER = re.compile(r"\(?[a-hA-H]\) ")
+_ITEM_NUMBER = re.compile(r"\*{0,2}(\d{1,3})[.)]\*{0,2}(?: (?=\S)|(?=[A-Z][a-z]))")
+_ITEM_LETTER = re.compile(r"\(?[a-hA-H]\) ")
 _SENTENCE_END = re.compile(r"[.!?。！？][\"')\]*_]{0,4}$")
 _EMOJI_AT_END = re.compile(f"{EMOJI}$")
 _EMOJI_AT_START = re.compile(f"{EMOJI} ")
-_UNFINISHED = re.compile(
+_UNFINISHED_CLAUSE = re.compile(
     r"(?:[,;(—，、-]|\b(?:a|an|and|as|at|but|by|for|from|into|my|of|or|our|than|the|their|to"
     r"|with|your))$"
 )
-_OPENER = re.compile(
+_SENTENCE_OPENER = re.compile(
     r"(?:An?|And|But|He|Here|How|If|It|Let|My|Now|Please|She|So|Thanks?|That|The|Then|There|These"
     r"|They|This|We|What|When|Why|You|Your)\b"
 )
@@ -51,13 +50,13 @@ _MAY_END_A_SENTENCE = re.compile(rf"[{STOPS}](?:\S*\W|_*) |[{UNSPACED_STOPS}]|{P
 
 
 class Break(NamedTuple):
-    """The end of a block."""
+    """The end of a block, with the seconds of silence that follow it."""
 
     pause: float
 
 
-class Paragraphs:
-    """The layout of text that is taken as it is: only a blank line ends a block."""
+class PlainLayoutParser:
+    """A layout parser for text that is not normalised: only a blank line ends a block."""
 
     def __init__(self) -> None:
         self._line_is_blank = True
@@ -75,17 +74,20 @@ class Paragraphs:
         return iter(())
 
 
-class Layout:
-    """Holds the start of each line until its kind is plain, then passes the rest as it comes."""
+class LayoutParser:
+    """A streaming parser of Markdown's blocks, which yields their text and a `Break` after each.
+
+    It buffers the start of a line until it can classify the line, and passes the rest through.
+    """
 
     def __init__(self, locale: Locale) -> None:
         self._locale = locale
-        self._run = _Run()
+        self._prose = _WrappedProse()
         self._in_table = self._in_list = self._in_code = False
         self._line = ""
-        self._has_begun = False
+        self._is_classified = False
         self._is_heading = self._is_item = False
-        self._after_hyphen = False  # whose gap is held, as "well-" may go on with "known"
+        self._after_hyphen = False  # the space is held back: "well-" may continue with "known"
 
     def push(self, text: str) -> Iterator[str | Break]:
         *ended, rest = text.split("\n")
@@ -93,43 +95,47 @@ class Layout:
             yield from self._extend(part)
             yield from self._end_line()
         yield from self._extend(rest)
-        if rest and not self._has_begun and self._kind_is_plain():
-            yield from self._begin(is_whole=False)
+        if rest and not self._is_classified and self._kind_is_known():
+            yield from self._classify(is_whole=False)
 
     def flush(self) -> Iterator[str | Break]:
-        if not self._has_begun and is_speakable(self._line):
-            yield from self._begin(is_whole=False)
+        if not self._is_classified and is_speakable(self._line):
+            yield from self._classify(is_whole=False)
 
     def _extend(self, text: str) -> Iterator[str]:
         self._line += text
-        if self._has_begun and text:
-            if len(self._line) > _LONGEST_LINE:
-                self._line = self._line[: _LONGEST_LINE - _HEAD] + self._line[-_HEAD:]
-            yield self._with_gap(_CLOSING_HASHES.sub("", text) if self._is_heading else text)
+        if self._is_classified and text:
+            if len(self._line) > _MAX_LINE_LENGTH:
+                self._line = (
+                    self._line[: _MAX_LINE_LENGTH - _HEAD_LENGTH] + self._line[-_HEAD_LENGTH:]
+                )
+            yield self._hold_space_after_hyphen(
+                _CLOSING_HASHES.sub("", text) if self._is_heading else text
+            )
 
-    def _kind_is_plain(self) -> bool:
-        if len(self._line) > _LONGEST_LINE:
+    def _kind_is_known(self) -> bool:
+        if len(self._line) > _MAX_LINE_LENGTH:
             return True
-        line = _without(_QUOTE, self._line.lstrip())
+        line = _strip_prefix(_QUOTE, self._line.lstrip())
         if self._is_row(line) or _BEGINS_A_DEFINITION.match(line) or _NUMBER_ALONE.fullmatch(line):
             return False
-        words = _without(_NUMBER, _without(_BULLET, line))
+        words = _strip_prefix(_ITEM_NUMBER, _strip_prefix(_BULLET, line))
         if not is_speakable(words):
             return False
         if _MAY_END_A_SENTENCE.search(words):
             return True
-        if line.startswith("**") or self._in_table:  # only its end shows a title or a row
-            return len(line) > _WIDEST
-        return len(line) > _HEAD or words != line
+        if line.startswith("**") or self._in_table:  # a title or a row shows only at its end
+            return len(line) > _MAX_WRAP_WIDTH
+        return len(line) > _HEAD_LENGTH or words != line
 
     def _is_row(self, line: str) -> bool:
         is_rule = line.endswith(("-", "|", ":")) and bool(_TABLE_RULE.fullmatch(line))
         return "|" in line and (self._in_table or line[0] == "|" or is_rule)
 
-    def _begin(self, is_whole: bool) -> Iterator[str | Break]:
-        gap = " " * self._line.endswith(" ")
-        line = _without(_QUOTE, self._line.strip())
-        self._line, self._has_begun = line + gap, True
+    def _classify(self, is_whole: bool) -> Iterator[str | Break]:
+        space = " " * self._line.endswith(" ")
+        line = _strip_prefix(_QUOTE, self._line.strip())
+        self._line, self._is_classified = line + space, True
         self._in_table = self._is_row(line)
         self._in_code ^= is_whole and bool(_FENCE.fullmatch(line))
         is_title = _HEADING.match(line) or (is_whole and _BOLD_LINE.fullmatch(line))
@@ -139,49 +145,53 @@ class Layout:
         self._is_item = not stands_alone and self._begins_item(line)
         self._in_list = self._is_item or (self._in_list and not stands_alone)
 
-        if stands_alone or self._is_item or self._in_code or not self._run.continues_with(line):
-            yield from self._run.finish()
+        if stands_alone or self._is_item or self._in_code or not self._prose.continues_with(line):
+            yield from self._prose.finish()
         self._after_hyphen &= not "a" <= line[:1] <= "z"
         if self._in_table:
             line = "" if _TABLE_RULE.fullmatch(line) else _cells(line, self._locale)
         elif self._is_heading:
-            line = "" if is_divider else _numbered(_CLOSING_HASHES.sub("", line.lstrip("# ")))
-        yield self._with_gap(self._without_marker(line) + gap)
+            line = (
+                ""
+                if is_divider
+                else _comma_after_number(_CLOSING_HASHES.sub("", line.lstrip("# ")))
+            )
+        yield self._hold_space_after_hyphen(self._without_marker(line) + space)
 
     def _begins_item(self, line: str) -> bool:
-        if _NUMBER.match(line) and not begins_with_ordinal(line, self._locale):
-            return self._in_list or not self._run.ends_with(line)
+        if _ITEM_NUMBER.match(line) and not begins_with_ordinal(line, self._locale):
+            return self._in_list or not self._prose.continues_with_number(line)
         return bool(_BULLET.match(line))
 
     def _end_line(self) -> Iterator[str | Break]:
-        if not self._has_begun:
-            yield from self._begin(is_whole=True)
-        line, self._line, self._has_begun = self._line.strip(), "", False
+        if not self._is_classified:
+            yield from self._classify(is_whole=True)
+        line, self._line, self._is_classified = self._line.strip(), "", False
         if self._in_table:
             yield Break(LINE_PAUSE)
         elif self._is_heading or _BOLD_LINE.fullmatch(line):
-            self._run, self._in_list = _Run(), False
+            self._prose, self._in_list = _WrappedProse(), False
             yield Break(PARAGRAPH_PAUSE)
         else:
-            self._run.add(self._without_marker(line))
+            self._prose.add(self._without_marker(line))
             if not self._after_hyphen:
                 yield " "
 
     def _without_marker(self, line: str) -> str:
-        return _numbered(_without(_BULLET, line)) if self._is_item else line
+        return _comma_after_number(_strip_prefix(_BULLET, line)) if self._is_item else line
 
-    def _with_gap(self, text: str) -> str:
+    def _hold_space_after_hyphen(self, text: str) -> str:
         text = " " * self._after_hyphen + text
         self._after_hyphen = "-" in text[-2:] and bool(_HYPHEN_AT_END.search(text[-3:]))
         return text.rstrip() if self._after_hyphen else text
 
 
-class _Run:
-    """Lines that are one piece of hard-wrapped prose."""
+class _WrappedProse:
+    """Tracks consecutive lines, to tell whether the next continues a hard-wrapped paragraph."""
 
     def __init__(self) -> None:
         self._last = ""
-        self._width: int | None = None  # known once a line has plainly been wrapped
+        self._width: int | None = None  # known once a line has clearly been wrapped
 
     def add(self, line: str) -> None:
         if self._is_mid_sentence() and line[:1].islower():
@@ -193,7 +203,7 @@ class _Run:
             yield Break(LINE_PAUSE)
         self._last, self._width = "", None
 
-    def ends_with(self, line: str) -> bool:
+    def continues_with_number(self, line: str) -> bool:
         """Whether what looks like an item's number is the wrapped end of a sentence."""
         first_item = line.lstrip("*").startswith(("1.", "1)"))
         return not first_item and self._is_mid_sentence() and self.continues_with(line)
@@ -208,9 +218,9 @@ class _Run:
         last, word = self._last, line.partition(" ")[0]
         if _EMOJI_AT_END.search(last[-16:]) or _EMOJI_AT_START.match(line):
             return False
-        if _UNFINISHED.search(last[-8:]):
+        if _UNFINISHED_CLAUSE.search(last[-8:]):
             return True
-        if _LETTER.match(line) and not self._width:
+        if _ITEM_LETTER.match(line) and not self._width:
             return False
         if not self._is_mid_sentence():
             return True
@@ -220,23 +230,24 @@ class _Run:
         needed = len(last) + 1 + len(word)
         if self._width and needed > self._width:
             return True
-        full = needed > _NARROWEST and len(last) <= _WIDEST
-        return full and not (_OPENER.match(line) or _LABEL.match(line))
+        full = needed > _MIN_WRAP_WIDTH and len(last) <= _MAX_WRAP_WIDTH
+        return full and not (_SENTENCE_OPENER.match(line) or _LABEL.match(line))
 
 
 def _cells(row: str, locale: Locale) -> str:
+    """Return a table row's text, with ticks and crosses as yes and no."""
     if locale.language in YES_AND_NO:
         yes, no = YES_AND_NO[locale.language]
         row = _MARK_IN_A_CELL.sub(lambda mark: f" {yes if mark[1] else no} ", row)
     return row.strip("| ")
 
 
-def _numbered(line: str) -> str:
+def _comma_after_number(line: str) -> str:
     """Give an item's number a comma, as a full stop would make it a sentence of its own."""
-    number = _NUMBER.match(line)
+    number = _ITEM_NUMBER.match(line)
     return f"{number[1]}, {line[number.end() :]}" if number else line
 
 
-def _without(prefix: re.Pattern[str], line: str) -> str:
+def _strip_prefix(prefix: re.Pattern[str], line: str) -> str:
     match = prefix.match(line)
     return line[match.end() :] if match else line

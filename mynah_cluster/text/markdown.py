@@ -1,6 +1,6 @@
-"""Markdown within a line, and entities.
+"""Strip inline Markdown, simple TeX and HTML entities from a line.
 
-Marks are dropped where they stand and never paired, so half of a pair is as silent as a whole one.
+Emphasis marks are removed one by one and never paired, so an unclosed one is silent too.
 """
 
 import html
@@ -13,7 +13,7 @@ _IMAGE = re.compile(rf"!\[([^\[\]]*+)\]{LINK_TARGET}")
 _LINK = re.compile(
     rf"\[(?!pause:)([^\[\]]*+)\]{LINK_TARGET}|(?<![\w\]])\[(?!\d)([^\[\]]++)\]\[(?!pause)[\w -]*+\]"
 )
-_LONGEST_LABEL = 300
+_MAX_LABEL_LENGTH = 300
 _OPEN_TARGET = re.compile(r"\]\((?:[^()\s]|\([^()\s]*+\))*+(?: (?:\"[^\"()]*+)?)?")
 _LONG_TARGET = re.compile(r"(?<=\]\()[^()\s]{32,}+")
 _LEADING_FOOTNOTE = re.compile(r"^(?:\[\d{1,3}\] ?)++(?!\()")
@@ -42,6 +42,7 @@ _ENTITY = re.compile(r"&(?:[A-Za-z][A-Za-z0-9]{1,31}|#[0-9]{1,7}|#[xX][0-9A-Fa-f
 
 
 def plain(line: str) -> str:
+    """Return the line without its inline markup."""
     if "[" in line or "【" in line:
         line = _CITATION.sub("", _LINK.sub(r"\1\2", _IMAGE.sub(r"\1", line)))
     line = _MATHS.sub(_without_dollars, _AUTOLINK.sub(r"\1", line))
@@ -50,32 +51,32 @@ def plain(line: str) -> str:
         line = _TEX_FRACTION.sub(_quotient, _TEX_FRACTION.sub(_quotient, line))  # one may nest
         line = _TEX_COMMAND.sub(lambda match: f" {_TEX_SIGNS.get(match[1], '')} ", line)
         line = _ESCAPE.sub(r"\1", line)
-    line = _EMPHASIS.sub(_gap, _PRODUCT.sub(" × ", _POWER.sub("^", line)))
+    line = _EMPHASIS.sub(_emphasis_replacement, _PRODUCT.sub(" × ", _POWER.sub("^", line)))
     if "&" in line:
         line = standardized(_ENTITY.sub(lambda entity: html.unescape(entity[0]), line))
     return " ".join(line.split())
 
 
 def is_inside_link(text: str, place: int) -> bool:
-    """Whether a place may prove to be in one. A bracket that opened long ago is no link's."""
+    """Whether an index may be inside a link. A bracket that opened too far back does not count."""
     closed = text.rfind("]", 0, place)
     if (opened := text.find("[", closed + 1, place)) >= 0:
-        return place - opened <= _LONGEST_LABEL
+        return place - opened <= _MAX_LABEL_LENGTH
     return closed >= 0 and bool(_OPEN_TARGET.fullmatch(text, closed, place))
 
 
 def without_long_targets(text: str) -> str:
-    """A link's target is never said, and may be a whole image."""
+    """Drop long link targets, which are never spoken and may hold a whole image."""
     return _LONG_TARGET.sub("", text)
 
 
 def without_leading_footnote(sentence: str) -> str:
-    """It belongs to the sentence before, as in "It sank. [1] Nobody knows why"."""
+    """Drop the previous sentence's footnote mark, as in "It sank. [1] Nobody knows why"."""
     return _LEADING_FOOTNOTE.sub("", sentence)
 
 
 def _without_dollars(match: re.Match[str]) -> str:
-    """In "$AAPL costs 6$" they enclose no formula."""
+    """Strip the dollar signs around a formula, but not those of "$AAPL costs 6$"."""
     formula = match[1] or ""
     return match[0] if _PRICE_IN_PROSE.search(formula) else formula
 
@@ -87,7 +88,7 @@ def _quotient(match: re.Match[str]) -> str:
     return f" {top} ÷ {bottom} "
 
 
-def _gap(match: re.Match[str]) -> str:
-    """Nothing, unless a lone star holds two words apart, as in "width*height"."""
+def _emphasis_replacement(match: re.Match[str]) -> str:
+    """Return a space for a lone star between words, as in "width*height", and else nothing."""
     around = match.string[max(0, match.start() - 1) : match.end() + 1]
     return " " if re.fullmatch(r"[A-Za-z0-9]\*[A-Za-z0-9]", around) else ""

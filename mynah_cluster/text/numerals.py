@@ -1,4 +1,4 @@
-"""Number words, from the Unicode CLDR's rules."""
+"""Spell whole numbers by the Unicode CLDR's rules."""
 
 import re
 from functools import cache, lru_cache
@@ -11,12 +11,14 @@ CARDINAL = "spellout-numbering"
 YEAR = "spellout-numbering-year"
 
 _RULE_FILES = frozenset(RbnfEngine.get_supported_languages())
-_FILED_AS = {"nb": "no", "tl": "fil", "cmn": "zh", "zh_TW": "zh_Hant", "zh_HK": "zh_Hant"}
+_RULE_FILE_ALIASES = {"nb": "no", "tl": "fil", "cmn": "zh", "zh_TW": "zh_Hant", "zh_HK": "zh_Hant"}
 # From here up, the library drops a word ("thousand") that ICU says, which changes the number.
 _WRONG_FROM = {"ga": 20_000, "lt": 100_000}
 
 
 class Locale(NamedTuple):
+    """A language and a region, such as ("de", "CH"). The region may be empty."""
+
     language: str
     region: str
 
@@ -29,8 +31,8 @@ class Locale(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def spelled(number: int, locale: Locale, rules: str = CARDINAL) -> str | None:
-    """A whole number in words, or None where the language has no rule for it."""
-    names = (_FILED_AS.get(name, name) for name in ("_".join(locale), locale.language))
+    """Spell a whole number, or return None if the language has no rule for it."""
+    names = (_RULE_FILE_ALIASES.get(name, name) for name in ("_".join(locale), locale.language))
     name = next((name for name in names if name in _RULE_FILES), None)
     if name is None or number >= _WRONG_FROM.get(name, 10**15):
         return None

@@ -1,11 +1,11 @@
-"""The pauses that a text asks for, and those that its layout implies."""
+"""Parse pause marks such as `[pause:1s]`, and combine them with the layout's pauses."""
 
 import re
 from collections.abc import Iterator
 
-LONGEST_PAUSE = 10.0
-MOST_PAUSE_IN_A_TEXT = 600.0
-_PLAIN_PAUSE = 0.5
+MAX_PAUSE = 10.0
+MAX_TOTAL_PAUSE = 600.0
+_DEFAULT_PAUSE = 0.5
 
 PAUSE_MARK = (
     r"\[(?i: ?pause(?: ?[:=]? ?(?P<length>-?(?:\d++(?:[.,]\d*+)?|\.\d++)) ?"
@@ -14,47 +14,47 @@ PAUSE_MARK = (
 _PAUSE_MARK = re.compile(PAUSE_MARK)
 
 
-def around_marks(line: str) -> Iterator[str | float]:
-    """The stretches of a line, with the seconds of each pause mark between them."""
+def split_at_pause_marks(line: str) -> Iterator[str | float]:
+    """Yield the text between pause marks, and the seconds of each mark."""
     start = 0
     for mark in _PAUSE_MARK.finditer(line):
         yield line[start : mark.start()]
-        length = float(mark["length"].replace(",", ".")) if mark["length"] else _PLAIN_PAUSE
+        length = float(mark["length"].replace(",", ".")) if mark["length"] else _DEFAULT_PAUSE
         yield max(0.0, length / 1000 if mark["milli"] else length)
         start = mark.end()
     yield line[start:]
 
 
-class Silence:
-    """What is owed before the next words.
+class PendingPause:
+    """The silence to insert before the next words.
 
-    Pauses that were asked for add up, and take the place of those that the layout implies.
+    Explicit pauses add up, and replace the pause that the layout implies.
     """
 
     def __init__(self) -> None:
-        self._allowance = MOST_PAUSE_IN_A_TEXT
-        self._asked: float | None = None
-        self._given = 0.0  # of what was asked
+        self._budget = MAX_TOTAL_PAUSE
+        self._explicit: float | None = None
+        self._taken = 0.0  # the part of the explicit pause that was already returned
         self._implied = 0.0
         self._has_spoken = False
 
-    def ask(self, seconds: float) -> None:
-        if self._allowance > 0:
-            asked = self._asked or 0.0
-            granted = min(seconds, LONGEST_PAUSE - asked, self._allowance)
-            self._asked, self._allowance = asked + granted, self._allowance - granted
+    def add_explicit(self, seconds: float) -> None:
+        if self._budget > 0:
+            so_far = self._explicit or 0.0
+            granted = min(seconds, MAX_PAUSE - so_far, self._budget)
+            self._explicit, self._budget = so_far + granted, self._budget - granted
 
-    def imply(self, seconds: float) -> None:
+    def add_implied(self, seconds: float) -> None:
         if self._has_spoken:
             self._implied = max(self._implied, seconds)
 
     def take(self) -> float:
-        """For when words follow."""
-        seconds = self._implied if self._asked is None else self.take_asked()
-        self._asked, self._given, self._implied, self._has_spoken = None, 0.0, 0.0, True
+        """Return the pause before words that are about to be spoken, and reset it."""
+        seconds = self._implied if self._explicit is None else self.take_explicit()
+        self._explicit, self._taken, self._implied, self._has_spoken = None, 0.0, 0.0, True
         return seconds
 
-    def take_asked(self) -> float:
-        """For when none may, since the layout adds no pause at the end."""
-        given, self._given = self._given, self._asked or 0.0
-        return self._given - given
+    def take_explicit(self) -> float:
+        """Return only the explicit pause, as the layout adds none at the end of a text."""
+        taken, self._taken = self._taken, self._explicit or 0.0
+        return self._taken - taken

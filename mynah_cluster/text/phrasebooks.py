@@ -1,7 +1,7 @@
-"""The words around numbers in Magpie's Asian languages. It drops a digit or a sign unread.
+"""Templates for numbers in Magpie's Asian languages, as Magpie skips digits and signs.
 
-Unlike a `Vocabulary`, a phrasebook holds templates, since "50%" is "of a hundred parts, fifty" in
-Chinese. It knows nothing of agreement, or of counters.
+Unlike a `Vocabulary`, a phrasebook holds templates because word order varies: "50%" is "of a
+hundred parts, fifty" in Chinese. It does not handle agreement or counter words.
 """
 
 from dataclasses import dataclass, field
@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Phrasebook:
-    signs: dict[str, str]  # those that stand between two things
-    measures: dict[str, str]  # for a sign beside a number, a template of that number
+    """One language's templates for signs, measures, fractions, dates and times."""
+
+    signs: dict[str, str]  # infix signs and separators
+    measures: dict[str, str]  # by unit or currency sign; "{}" is the number
     fraction: str
     date: str
     times: tuple[str, str]  # on the hour, and past it
-    months: str = ""  # where they are not plain numbers
+    months: str = ""  # their names, unless they are read as plain numbers
     hours: dict[int, str] = field(default_factory=dict)  # likewise
 
 

@@ -1,4 +1,4 @@
-"""An operator's list of how to say words that a model gets wrong."""
+"""The operator's pronunciation list: replacements for words that a model says wrongly."""
 
 import re
 from collections.abc import Mapping
@@ -24,50 +24,54 @@ _COMMENT = re.compile(r"^#.*| #(?: .*|$)")
 
 @dataclass
 class _Node:
-    """A tree of entries by case-folded token, so that the list's size does not affect the time."""
+    """A node of a trie of case-folded tokens, so that lookups do not slow as the list grows."""
 
-    following: dict[str, "_Node"] = field(default_factory=dict)
+    children: dict[str, "_Node"] = field(default_factory=dict)
     spoken: dict[str, str] = field(default_factory=dict)  # by the entry as it is written
 
 
 class Pronunciations:
-    """An entry in lower case matches any case. One with a capital matches only as written."""
+    """A list of replacements, from written words to spoken ones.
+
+    An entry in lower case matches any case. One with a capital matches only as written.
+    """
 
     def __init__(self, entries: Mapping[str, str]) -> None:
         self._root = _Node()
-        self._words_after: dict[str, int] = {}  # by the word of an entry that has a sentence mark
+        # For an entry with a sentence mark, such as "St. John": the words that follow "st.".
+        self._lookahead: dict[str, int] = {}
         for written, spoken in entries.items():
             node, key = self._root, _one_line(written)
             for token in _TOKEN.findall(key):
-                node = node.following.setdefault(token.casefold(), _Node())
+                node = node.children.setdefault(token.casefold(), _Node())
             node.spoken[key] = _one_line(spoken)
             for mark in _SENTENCE_MARK.finditer(key):
                 word, rest = _marked_word(key[: mark.end()]), len(key[mark.end() :].split())
-                self._words_after[word] = max(1, rest, self._words_after.get(word, 0))
+                self._lookahead[word] = max(1, rest, self._lookahead.get(word, 0))
 
     def words_to_come(self, text: str) -> int:
-        """How many more words show whether the sentence mark that ends a text is in an entry."""
-        return self._words_after.get(_marked_word(text), 0) if self._words_after else 0
+        """Return how many more words are needed to tell if the text's last mark is in an entry."""
+        return self._lookahead.get(_marked_word(text), 0) if self._lookahead else 0
 
     def apply(self, line: str) -> str:
         """Replace whole words and phrases, longest first, in one pass over standardized text."""
-        if not self._root.following:
+        if not self._root.children:
             return line
         tokens: list[str] = _TOKEN.findall(line)
-        said: list[str] = []
+        output: list[str] = []
         start = 0
         while start < len(tokens):
-            end, spoken = self._longest(tokens, start) or (start + 1, tokens[start])
-            said.append(spoken)
+            end, spoken = self._longest_match(tokens, start) or (start + 1, tokens[start])
+            output.append(spoken)
             start = end
-        return "".join(said)
+        return "".join(output)
 
-    def _longest(self, tokens: list[str], start: int) -> tuple[int, str] | None:
+    def _longest_match(self, tokens: list[str], start: int) -> tuple[int, str] | None:
         node, found = self._root, None
         for end in range(start + 1, len(tokens) + 1):
-            if (following := node.following.get(tokens[end - 1].casefold())) is None:
+            if (child := node.children.get(tokens[end - 1].casefold())) is None:
                 break
-            node, written = following, "".join(tokens[start:end])
+            node, written = child, "".join(tokens[start:end])
             spoken = node.spoken.get(written, node.spoken.get(written.lower()))
             if spoken is not None:
                 # An entry such as "&" or ".NET" may touch a neighbouring word.
@@ -103,7 +107,7 @@ def _one_line(text: str) -> str:
 
 
 def _marked_word(text: str) -> str:
-    """The last word, and the mark after it."""
+    """Return the last word with the mark after it, case-folded."""
     return "".join(_TOKEN.findall(text.rpartition(" ")[2])[-2:]).casefold()
 
 

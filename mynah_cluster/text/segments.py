@@ -1,7 +1,7 @@
-"""Fit passages to a model, as the segments that it speaks one at a time.
+"""Split passages into segments that fit a model's input limit.
 
-A passage is cut by its own text alone, wherever it stands in an order. Segments come lazily, so a
-book costs a worker's step no more than a sentence does.
+The cuts depend only on the passage, not on its position in a request. Segments are yielded lazily,
+so a book costs a worker's step no more than a sentence does.
 """
 
 import re
@@ -20,24 +20,26 @@ _CUTS = (
 )
 # No token or phoneme stands for more characters than this on average, so longer text is known to
 # be too long without measuring it.
-_MOST_CHARACTERS_A_UNIT = 12
+_MAX_CHARACTERS_PER_UNIT = 12
 
 
 @dataclass(frozen=True)
 class Segmenter:
+    """Splits text into segments whose `measure` is at most `limit`."""
+
     measure: Callable[[str], int]  # the size of a text, in the model's tokens or phonemes
     limit: int
 
     def split(self, text: str) -> Iterator[str]:
-        """Each paragraph is a passage, and is one segment if it fits."""
+        """Yield each paragraph as one segment, or as several if it does not fit."""
         for passage in paragraphs(text):
-            yield from self._fitted(passage)
+            yield from self._split_passage(passage)
 
     def _fits(self, text: str) -> bool:
-        short = len(text) <= self.limit * _MOST_CHARACTERS_A_UNIT
+        short = len(text) <= self.limit * _MAX_CHARACTERS_PER_UNIT
         return short and self.measure(text.strip()) <= self.limit
 
-    def _fitted(self, sentence: str) -> Iterator[str]:
+    def _split_passage(self, sentence: str) -> Iterator[str]:
         while is_speakable(sentence):
             end = len(sentence) if self._fits(sentence) else self._cut(sentence)
             piece, sentence = sentence[:end].strip(), sentence[end:].lstrip()
@@ -45,12 +47,12 @@ class Segmenter:
                 yield piece
 
     def _cut(self, sentence: str) -> int:
-        """The end of the longest prefix that fits, at the best kind of cut that has one."""
+        """Return the end of the longest prefix that fits, using the best kind of cut available."""
         for pattern in _CUTS:
-            matches = pattern.finditer(sentence, 0, self.limit * _MOST_CHARACTERS_A_UNIT)
+            matches = pattern.finditer(sentence, 0, self.limit * _MAX_CHARACTERS_PER_UNIT)
             ends = [match.end() for match in matches]
             best = 0
-            # A bisection that only ever returns what it measured, as sizes need not be monotonic.
+            # Not `bisect`: sizes need not be monotonic, so only a measured cut may be returned.
             while ends:
                 middle = len(ends) // 2
                 if self._fits(sentence[: ends[middle]]):

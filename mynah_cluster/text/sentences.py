@@ -1,4 +1,4 @@
-"""Cut a block of text into sentences as it arrives, and a very long sentence into parts."""
+"""Split a streamed block of text into sentences, and a very long sentence into parts."""
 
 import re
 from collections.abc import Iterator
@@ -13,82 +13,84 @@ from mynah_cluster.text.markdown import (
 )
 from mynah_cluster.text.pauses import PAUSE_MARK
 from mynah_cluster.text.pieces import STOPS, UNSPACED_STOPS
-from mynah_cluster.text.stops import Stops
+from mynah_cluster.text.stops import BoundaryDetector
 from mynah_cluster.text.wording import CONTEXT
 
 LONGEST_SENTENCE = 400
-LONGEST_WORD = 2000  # an address, say
+LONGEST_WORD = 2000  # a URL, for example
 
 _CLOSER = rf"""\]{LINK_TARGET}|\[\^?[\w-]{{1,12}}\]|【[^【】]*+】|["'”’»)\]*_`~]|{EMOJI}"""
 _HAS_AN_END = re.compile(rf"[{STOPS};{UNSPACED_STOPS}\]]")
-# Where to cut a sentence that is too long, best first, and how early: after a clause, after a
-# word, and between two letters of a script that has no spaces.
+# Where to cut a sentence that is too long, best first, each with its earliest position: after a
+# clause, after a word, and between two letters of a script that has no spaces.
 _CUTS = (
     (re.compile(r"[,;:–—] |[，；：、—]"), LONGEST_SENTENCE // 4),
     (re.compile(" "), 0),
     (re.compile(r"[^\x00-\u0dff\u200d](?=[^\W\x00-\u0dff])"), 0),
 )
-_CUTS_TRIED = 4
+_MAX_TRIES_PER_KIND = 4
 
 
-class Sentences:
-    def __init__(self, stops: Stops, has_markup: bool) -> None:
-        self._stops, self._has_markup = stops, has_markup
-        marks = STOPS + ";" * (stops.wording.locale.language == "el")  # its question mark
+class SentenceSplitter:
+    """Buffers text, and yields each sentence as soon as its end is certain."""
+
+    def __init__(self, detector: BoundaryDetector, has_markup: bool) -> None:
+        self._detector, self._has_markup = detector, has_markup
+        marks = STOPS + ";" * (detector.verbalizer.locale.language == "el")  # its question mark
         self._ends = re.compile(
             rf"(?<![{marks}])(?P<mark>[{marks}]++)(?P<closers>(?:{_CLOSER})*+) "
             rf"|[{UNSPACED_STOPS}]" + (rf"|{PAUSE_MARK}(?!\()" if has_markup else "")
         )
         self._text = ""
-        self._judged = 0  # no sentence ends before here
+        self._scanned = 0  # no sentence ends before here
         self._follows_sentence = False
 
     def push(self, text: str) -> Iterator[str]:
         self._text += text.lstrip(" ") if self._text[-1:] in ("", " ") else text
-        self._stops.earn(len(text))
-        while end := self._end(is_all=False) or self._end_of_a_part():
+        self._detector.add_budget(len(text))
+        while end := self._sentence_end(final=False) or self._overflow_cut():
             yield self._take(end)
 
     def flush(self) -> Iterator[str]:
-        while end := self._end(is_all=True) or len(self._text):
+        while end := self._sentence_end(final=True) or len(self._text):
             yield self._take(end)
         self._follows_sentence = False
 
     def _take(self, end: int) -> str:
-        sentence, self._text, self._judged = self._text[:end], self._text[end:].lstrip(" "), 0
+        sentence, self._text, self._scanned = self._text[:end], self._text[end:].lstrip(" "), 0
         if self._follows_sentence and self._has_markup:
             sentence = without_leading_footnote(sentence)
         self._follows_sentence = True
         return " ".join(sentence.split())
 
-    def _end(self, is_all: bool) -> int:
-        """Where the first sentence ends, or 0 while that is not known."""
+    def _sentence_end(self, final: bool) -> int:
+        """Return where the first sentence ends, or 0 if that is not known yet."""
         text = self._text
-        if not _HAS_AN_END.search(text, self._judged):
+        if not _HAS_AN_END.search(text, self._scanned):
             return 0
-        for end in self._ends.finditer(text, self._judged):
+        for end in self._ends.finditer(text, self._scanned):
             if not self._is_inside_link(end.end()):
-                if not end["mark"]:
+                if not (mark := end["mark"]):
                     return end.end()
                 before, after = text[: end.start()], text[end.end() :]
-                ends = self._stops.ends_sentence(before, end["mark"], end["closers"], after, is_all)
+                ends = self._detector.ends_sentence(before, mark, end["closers"], after, final)
                 if ends is not False:
                     return end.end() if ends else 0
-            self._judged = end.end()
+            self._scanned = end.end()
         return 0
 
-    def _end_of_a_part(self) -> int:
-        """Where to cut a sentence that has grown too long, or 0 if it has not."""
+    def _overflow_cut(self) -> int:
+        """Return where to cut a sentence that has grown too long, or 0 if it has not."""
         if len(self._text) > LONGEST_SENTENCE and self._has_markup:
-            judged = without_long_targets(self._text[: self._judged])
-            self._text = judged + without_long_targets(self._text[self._judged :])
-            self._judged = len(judged)
+            scanned = without_long_targets(self._text[: self._scanned])
+            self._text = scanned + without_long_targets(self._text[self._scanned :])
+            self._scanned = len(scanned)
         if len(text := self._text) <= LONGEST_SENTENCE:
             return 0
         tried = []
         for cut in self._cuts():
             after = text[cut : cut + CONTEXT]
-            if self._stops.wording.said_before_cut(text[:cut], after) is not None:
+            if self._detector.verbalizer.said_before_cut(text[:cut], after) is not None:
                 return cut
             tried.append(cut)
         return tried[0] if tried else LONGEST_WORD if len(text) > LONGEST_WORD else 0
@@ -98,8 +100,9 @@ class Sentences:
         for pattern, first in _CUTS:
             cuts = [match.end() for match in pattern.finditer(self._text, first, last)]
             outside = (cut for cut in reversed(cuts) if not self._is_inside_link(cut))
-            yield from islice(outside, _CUTS_TRIED)
+            yield from islice(outside, _MAX_TRIES_PER_KIND)
 
-    def _is_inside_link(self, place: int) -> bool:
-        may_be = self._has_markup and place < 2 * LONGEST_SENTENCE  # or brackets could hold it all
-        return may_be and is_inside_link(self._text, place)
+    def _is_inside_link(self, position: int) -> bool:
+        # Without the limit, unclosed brackets could hold back the whole text.
+        is_possible = self._has_markup and position < 2 * LONGEST_SENTENCE
+        return is_possible and is_inside_link(self._text, position)

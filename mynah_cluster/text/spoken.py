@@ -1,4 +1,4 @@
-"""Read a text that is whole, exactly as it would be read a word at a time."""
+"""Normalise a whole text, with the same result as if it were streamed."""
 
 from mynah_cluster.text.pronunciations import Pronunciations
 from mynah_cluster.text.reader import Passage, Reader
@@ -9,6 +9,6 @@ __all__ = ["Passage", "normalize"]
 def normalize(
     text: str, language: str, pronunciations: Pronunciations | None = None
 ) -> list[Passage]:
-    """The passages of a text in a language such as "en" or "de-CH"; none if it says nothing."""
+    """Return the passages of a text in a language such as "en" or "de-CH". There may be none."""
     reader = Reader(language, pronunciations)
     return reader.push(text) + reader.close()

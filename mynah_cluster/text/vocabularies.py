@@ -1,12 +1,14 @@
-"""The words around numbers, for the languages whose Pocket models cannot read digits or signs."""
+"""Words for signs, money, dates and times in Pocket's languages, as it cannot read digits."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """One language's words and templates for what is written around numbers."""
+
     signs: dict[str, str]
-    currencies: dict[str, tuple[str, str]]  # one of it, and its plural
+    currencies: dict[str, tuple[str, str]]  # ("un euro", "euros")
     months: str
     fractions: dict[str, list[str]]  # with the feminine last, where it differs
     date: str

@@ -1,4 +1,4 @@
-"""Put a sentence into the words that a model should say."""
+"""Convert a written sentence into the words that a model should speak."""
 
 from dataclasses import dataclass
 
@@ -13,11 +13,13 @@ CONTEXT = 48  # characters; no rule looks further to either side
 
 
 @dataclass(frozen=True)
-class Wording:
+class Verbalizer:
+    """Applies the pronunciation list, and then a language's rules for numbers and symbols."""
+
     locale: Locale
     pronunciations: Pronunciations | None = None
 
-    def words(self, line: str) -> str:
+    def verbalize(self, line: str) -> str:
         line = without_emoji(self.pronunciations.apply(line) if self.pronunciations else line)
         if not is_speakable(line):
             return ""
@@ -27,7 +29,9 @@ class Wording:
         return sayable(international.in_words(line, self.locale), keep=unread)
 
     def said_before_cut(self, before: str, after: str) -> str | None:
-        """The last words before a cut, or None if cutting there would change what is said."""
+        """Return the spoken words before a cut, or None if the cut would change what is spoken."""
         before = before[-CONTEXT:]
-        left, right, whole = (self.words(plain(each)) for each in (before, after, before + after))
+        left, right, whole = (
+            self.verbalize(plain(each)) for each in (before, after, before + after)
+        )
         return left if (left + right).replace(" ", "") == whole.replace(" ", "") else None

@@ -1,4 +1,4 @@
-"""English as it is said: no digit, abbreviation or symbol is left for the model to guess at."""
+"""Spell out English numbers, abbreviations and symbols, so that the model guesses none."""
 
 import re
 
@@ -17,7 +17,7 @@ from mynah_cluster.text.english.words import Speller
 from mynah_cluster.text.numerals import Locale
 
 _DIGIT = re.compile(r"\d")
-# From the most particular shape to the least: each rule leaves words, which later rules pass over.
+# Most specific first: each rule replaces digits with words, which later rules do not match.
 _NUMBER_RULES = (
     *dates.RULES,
     *numbers.GROUPING_RULES,

@@ -1,4 +1,4 @@
-"""Abbreviations, whose full stops would otherwise end a sentence, and Roman numerals."""
+"""Expand abbreviations, whose full stops would otherwise end a sentence, and Roman numerals."""
 
 import re
 
@@ -24,7 +24,7 @@ _BEFORE_NUMBER = _table(
     ste=suite rm=room tel=telephone ca=circa c=circa est=established ver=version ep=episode
     ref=reference max=maximum min=minimum"""
 )
-# These lead on to something, so their full stop never ends a sentence.
+# These introduce what follows, so their full stop never ends a sentence.
 _LEADING = _table(
     "e.g=for_example i.e=that_is cf=compare viz=namely vs=versus a.k.a=also_known_as incl=including"
 )
@@ -42,8 +42,8 @@ _WEEKDAYS = _table(
     Fri=Friday Sat=Saturday Sun=Sunday"""
 )
 _WEEKDAY = any_of(*_WEEKDAYS)
-_BEFORE_NAME_OR_AFTER = {"St": ("Saint", "Street"), "Dr": ("Doctor", "Drive")}
-_LONGEST = max(map(len, [*_TITLES, *_TRAILING]))
+_TITLE_OR_ROAD = {"St": ("Saint", "Street"), "Dr": ("Doctor", "Drive")}
+_MAX_ABBREVIATION_LENGTH = max(map(len, [*_TITLES, *_TRAILING]))
 _OPENERS = (
     "(?:A|An|After|And|As|At|But|For|From|He|Her|Here|His|How|However|I|If|In|It|Its|My|Now|On|Our"
     "|Please|She|So|That|The|Their|Then|There|These|They|This|Turn|We|What|When|You|Your)\\b"
@@ -55,12 +55,12 @@ _ROMAN = r"(?=[IVXL])((?:XL|L?X{0,3})(?:IX|IV|V?I{0,3}))\b(?![-'][a-rt-z])"
 _ROMAN_VALUES = {"I": 1, "V": 5, "X": 10, "L": 50}
 
 
-def _in_case_of(written: str, words: str) -> str:
+def _match_case(written: str, words: str) -> str:
     return words[0].upper() + words[1:] if written[0].isupper() else words
 
 
 def _stop_before_opener(match: Match) -> str:
-    """For abbreviations that a name may follow, where a capital alone proves nothing."""
+    """Keep the full stop only before a word such as "The", as another capital may be a name."""
     return "." if match[0].endswith(".") and _NEW_SENTENCE.match(after(match)) else ""
 
 
@@ -71,7 +71,7 @@ def _title(match: Match, say: Speller) -> str:
 
 @rule(r"\b(St|Dr)\b(?!-)\.?")
 def _saint_or_street(match: Match, say: Speller) -> str:
-    title, road = _BEFORE_NAME_OR_AFTER[match[1]]
+    title, road = _TITLE_OR_ROAD[match[1]]
     name_follows = re.match(" ?[A-Z]", after(match)) and not _NEW_SENTENCE.match(after(match))
     initial_follows = re.match(r" [A-Z]\.", after(match))
     if initial_follows or (name_follows and not _ADDRESS.search(before(match, 40))):
@@ -81,22 +81,22 @@ def _saint_or_street(match: Match, say: Speller) -> str:
     return road + full_stop(match)
 
 
-def _may_label(text: str, last_word: str) -> bool:
-    """Not in "I said no. 5 is enough" or "for 5 min. 3 times"."""
+def _may_label_number(text: str, last_word: str) -> bool:
+    """Whether the word may label a number. Not in "I said no. 5 is" or "5 min. 3 times"."""
     is_a_word = re.search(r"\d (?:min|max|sec|p)$|\b(?:said|says?|is|was|or) no$", text)
     return not is_a_word and last_word not in ("C", "P", "Max", "art")
 
 
 @rule(rf"(?<![\w.'])((?ai:{any_of(*_BEFORE_NUMBER)}))\. ?(?=\d)")
 def _before_number(match: Match, say: Speller) -> str | None:
-    if not _may_label(before(match) + match[1], match[1]):
+    if not _may_label_number(before(match) + match[1], match[1]):
         return None
-    return _in_case_of(match[1], _BEFORE_NUMBER[match[1].lower()])
+    return _match_case(match[1], _BEFORE_NUMBER[match[1].lower()])
 
 
 @rule(rf"(?<![\w.])((?=[A-Za-z][.a-z])(?ai:{any_of(*_LEADING)}))\b\.?")
 def _leading(match: Match, say: Speller) -> str:
-    return _in_case_of(match[1], _LEADING[match[1].lower()])
+    return _match_case(match[1], _LEADING[match[1].lower()])
 
 
 _TRAILING_FORMS = {short.title(): full.title() for short, full in _TRAILING.items()} | _TRAILING
@@ -157,23 +157,23 @@ def _roman_count(match: Match, say: Speller) -> str | None:
     rf"|Louis|Napoleon|Nicholas|Paul|Philip|Pius|Richard|William) {_ROMAN}"
 )
 def _regnal_number(match: Match, say: Speller) -> str | None:
-    """A single letter could be an initial or a pronoun, unless a title comes first."""
+    """Read "Henry VIII". A single letter needs a title, as it may be an initial or a pronoun."""
     titled = before(match).endswith(("King ", "Queen ", "Pope ", "Emperor ", "Tsar "))
     if not match[2] or (len(match[2]) == 1 and not titled):
         return None
     return f"{match[1]} the {say.ordinal(_roman_value(match[2])).title()}"
 
 
-_SHORT_FORM = re.compile(
+_ABBREVIATION = re.compile(
     rf"(?<![\w'])(?:{any_of(*_TITLES, *_TRAILING_FORMS, *_WEEKDAYS, *SHORT_MONTHS, 'St', 'Dr')}"
     rf"|(?i:{any_of(*_LEADING)})|(?P<label>(?i:{any_of(*_BEFORE_NUMBER)}))|et al)$"
 )
 
 
 def ends_in_one(text: str) -> bool:
-    """Whether one of these rules may take a full stop after the text as its own."""
-    short = _SHORT_FORM.search(text, max(0, len(text) - _LONGEST))
-    return bool(short and (not short["label"] or _may_label(text[-32:], short["label"])))
+    """Whether the text ends in an abbreviation that these rules expand."""
+    short = _ABBREVIATION.search(text, max(0, len(text) - _MAX_ABBREVIATION_LENGTH))
+    return bool(short and (not short["label"] or _may_label_number(text[-32:], short["label"])))
 
 
 RULES = (

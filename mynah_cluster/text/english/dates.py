@@ -1,10 +1,11 @@
-"""Dates, times of day and decades."""
+"""Rules for dates, times of day and decades."""
 
 import re
 
 from mynah_cluster.text.english.rules import (
     END,
     START,
+    WEEKDAY,
     Match,
     after,
     any_of,
@@ -21,16 +22,13 @@ December"""
 _MONTHS = _CALENDAR.split()
 SHORT_MONTHS = {month[:3]: month for month in _MONTHS if month != "May"} | {"Sept": "September"}
 _MONTH = rf"(?P<month>{any_of(*_MONTHS)}\b|{any_of(*SHORT_MONTHS)}\b\.?)"
-_WEEKDAY = r"(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day"
 _DAY_NUMBER = r"(?:3[01]|[12]\d|0?[1-9])"
 _NTH = r"(?:st|nd|rd|th)?"
 _DAYS = rf"(?P<day>{_DAY_NUMBER}){_NTH}(?: ?[-–] ?(?P<last>{_DAY_NUMBER}){_NTH})?\b(?![.,:]?\d|%)"
 _YEAR = rf"(?P<year>[12]\d{{3}})\b{END}"
 _HALF_OF_DAY = r"(?P<half>[AaPp])(?:\.[Mm]\b\.?|[Mm]\b)"
 _CLOCK = r"\d{1,2}(?::\d\d)?(?: ?[AaPp]\.?[Mm]\b\.?)?"
-_DATE_CUE = re.compile(
-    r"\b(?:[Oo]n|[Dd]ue|[Uu]ntil|(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day,?) $"
-)
+_DATE_CUE = re.compile(rf"\b(?:[Oo]n|[Dd]ue|[Uu]ntil|{WEEKDAY},?) $")
 _CONTENT_WORD = re.compile(
     r" (?!(?:after|and|a[st]?|because|before|but|by|for|from|he|i[fnst]|or|she|so|that|the[ny]?"
     r"|this|through|to|until|was|we|when|will|with|you)\b)[a-z]"
@@ -91,11 +89,11 @@ def _year_and_month(match: Match, say: Speller) -> str:
 
 @rule(r"(?<= )(\d\d?)/(\d\d?)\b(?![/.]\d| of)")
 def _without_year(match: Match, say: Speller) -> str | None:
-    """A date in "on 3/4 at noon", but not in "on 3/4 power"."""
-    measures = is_common_fraction(int(match[1]), int(match[2])) and _CONTENT_WORD.match(
+    """Read a date in "on 3/4 at noon", but not in "on 3/4 power"."""
+    is_fraction = is_common_fraction(int(match[1]), int(match[2])) and _CONTENT_WORD.match(
         after(match)
     )
-    if measures or not _DATE_CUE.search(before(match)):
+    if is_fraction or not _DATE_CUE.search(before(match)):
         return None
     month, day = (match[2], match[1]) if say.british else (match[1], match[2])
     return _numeric_date(match, say, None, month, day)
@@ -122,21 +120,21 @@ def _month_and_year(match: Match, say: Speller) -> str:
     rf"(?:[-–]([1-9]\d{{0,2}}))?\b(?![:.]\d|[-–]\d| ?{_HALF_OF_DAY})"
 )
 def _chapter_and_verse(match: Match, say: Speller) -> str:
-    """Bare numbers, which are also right if John is a person and 3:16 a time."""
+    """Read "John 3:16" as bare numbers, which also suits a person and a time of day."""
     verses = " to ".join(say.cardinal(verse) for verse in (match[3], match[4]) if verse)
     pause = "" if len(match[2]) == 1 and len(match[3]) == 2 else ","
     return f"{match[1]} {say.cardinal(match[2])}{pause} {verses}"
 
 
 @rule(rf"{START}(?<!:)(?:(\d{{1,3}}):([0-5]\d) min(?:ute)?|([1-9]):([0-5]\d) (?:hour|hr))s?\b")
-def _length_of_time(match: Match, say: Speller) -> str:
+def _duration(match: Match, say: Speller) -> str:
     large, small = ("min", "s") if match[1] else ("h", "min")
     whole, part = int(match[1] or match[3]), int(match[2] or match[4])
     return f"{whole} {large} and {part} {small}" if part else f"{whole} {large}"
 
 
 @rule(rf"{START}(?<!:)({_CLOCK}) ?[-–] ?(?=\d{{1,2}}(?::\d\d| ?[AaPp]\.?[Mm]\b))")
-def _span_of_time(match: Match, say: Speller) -> str:
+def _time_range(match: Match, say: Speller) -> str:
     return f"{match[1]} to "
 
 
@@ -180,7 +178,7 @@ def _short_year(match: Match, say: Speller) -> str | None:
 
 # The one rule here that needs no digit. Without it the dash would be read as a pause.
 NAMED_RANGE = rewrite(
-    rf"\b({_WEEKDAY}(?= ?[-–] ?{_WEEKDAY}\b)|{any_of(*_MONTHS)}(?= ?[-–] ?{any_of(*_MONTHS)}\b))"
+    rf"\b({WEEKDAY}(?= ?[-–] ?{WEEKDAY}\b)|{any_of(*_MONTHS)}(?= ?[-–] ?{any_of(*_MONTHS)}\b))"
     r" ?[-–] ?",
     r"\1 to ",
 )
@@ -197,8 +195,8 @@ RULES = (
     _month_and_day,
     _month_and_year,
     _chapter_and_verse,
-    _length_of_time,
-    _span_of_time,
+    _duration,
+    _time_range,
     _twelve_hour_time,
     _time,
     rewrite(rf"{START}(\d\d?):([0-5]\d\.\d++)", r"\1 min \2 s"),  # a lap time

@@ -1,4 +1,4 @@
-"""Numbers that name something and count nothing: telephones, versions, hosts and codes."""
+"""Rules for numbers that are identifiers: telephone numbers, versions, hosts and codes."""
 
 import re
 
@@ -26,7 +26,7 @@ def _telephone(match: Match, say: Speller) -> str:
 
 @rule(rf"{START}(?<![-$£€])(?:\d{{3}}-\d{{4}}|\d{{5}}-\d{{4}}){END}(?!-\d)")
 def _local_number(match: Match, say: Speller) -> str | None:
-    """Round ends or a thing counted make it a range: "500-1000", "750-1250 words"."""
+    """Read "555-0199", but not a range with round ends or a noun: "500-1000", "750-1250 words"."""
     first, _, second = match[0].partition("-")
     round_ends = first.endswith("0") and second.endswith("0") and second[0] != "0"
     return None if round_ends or _COUNTED.match(after(match)) else _in_groups(match[0], say)
@@ -42,7 +42,7 @@ def _hyphenated(match: Match, say: Speller) -> str:
 @rule(r"(?<![\d.])(?:(?<!\w)([vV])(?=\d)\d++(?:\.\d++)*+|\d++(?:\.\d++){2,}+)(\.x\b)?")
 def _version_or_host(match: Match, say: Speller) -> str | None:
     parts = re.findall(r"\d+|x", match[0])
-    if match[1] == "V" and len(parts) == 1:  # an engine
+    if match[1] == "V" and len(parts) == 1:  # an engine, such as "V8"
         return None
     if len(parts) == 4 and not match[1] and all(len(part) <= 3 for part in parts):
         return " dot ".join(say.digits(part) or part for part in parts)
@@ -67,7 +67,7 @@ def _minor_version(match: Match, say: Speller) -> str:
 
 @rule(r"(?<!\w)(?:(?i:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})|[\da-f]{7,}+|[\dA-Z]{8,}+)(?!\w)")
 def _hash_or_serial(match: Match, say: Speller) -> str | None:
-    """Letters and digits that alternate form no word, and are spelled out."""
+    """Read a run of alternating letters and digits one character at a time."""
     if len(re.findall(r"\d+|\D+", match[0])) < 3:
         return None
     return " ".join(say.digits(each) or each for each in match[0].upper()).replace(" -", ",")

@@ -1,4 +1,4 @@
-"""Sums of money."""
+"""Rules for amounts of money."""
 
 import re
 from typing import NamedTuple
@@ -18,6 +18,8 @@ from mynah_cluster.text.english.words import Speller
 
 
 class _Currency(NamedTuple):
+    """The singular and plural names of a currency, and of its hundredth."""
+
     one: str
     many: str
     hundredth: tuple[str, str] | None = ("cent", "cents")
@@ -70,7 +72,7 @@ def _amount(figure: str, scale: str | None, say: Speller) -> str:
     return f"{say.number(figure)} {_SCALES.get(scale, scale)}".rstrip()
 
 
-def _sum(match: Match, currency: _Currency, say: Speller) -> str:
+def _money(match: Match, currency: _Currency, say: Speller) -> str:
     singular = is_attributive(match) or bool(_PRICED_THING.match(after(match)))
     whole, _, cents = match["amount"].partition(".")
     if match["scale"] or (cents and (len(cents) != 2 or not currency.hundredth)):
@@ -101,7 +103,7 @@ def _range(match: Match, say: Speller) -> str:
     rf"(?P=sign)(?=(?P<high>\d{{1,3}}(?:\.\d++)?)(?:{_SCALE}))"
 )
 def _shared_scale(match: Match, say: Speller) -> str | None:
-    """Both ends of "$5 to $10 million" are millions, but not those of "$500 to $2 million"."""
+    """Read both ends of "$5 to $10 million" as millions, but not of "$500 to $2 million"."""
     is_range = match["joint"] != "and" or before(match).lower().endswith("between ")
     if not is_range or float(match["low"]) >= float(match["high"]):
         return None
@@ -113,18 +115,18 @@ def _shared_scale(match: Match, say: Speller) -> str | None:
     rf"(?: (?P<code>{_CODE})\b|[ -](?:dollar|euro|pound)s?\b)?"
 )
 def _sign_first(match: Match, say: Speller) -> str:
-    words = _sum(match, _CURRENCIES[match["code"] or match["sign"]], say)
+    words = _money(match, _CURRENCIES[match["code"] or match["sign"]], say)
     return f"{'minus ' if match['minus'] else ''}{words}{' plus' if match['plus'] else ''}"
 
 
 @rule(rf"{START}{_AMOUNT} ?(?P<sign>{any_of(*_CURRENCIES)})(?!\w)")
 def _sign_last(match: Match, say: Speller) -> str:
-    return _sum(match, _CURRENCIES[match["sign"]], say)
+    return _money(match, _CURRENCIES[match["sign"]], say)
 
 
 @rule(rf"(?<=€){_CONTINENTAL}(?!,?\d)|{START}{_CONTINENTAL}(?= ?€)")
 def _continental(match: Match, say: Speller) -> str:
-    """Euros are often written as in "1.234,56", even in English."""
+    """Swap the separators of euros written as "1.234,56", which is common even in English."""
     return match[0].translate(str.maketrans(",.", ".,"))
 
 

@@ -1,4 +1,4 @@
-"""Plain numbers: what joins them, and every digit that no other rule has claimed."""
+"""Rules for plain numbers, the signs between them, and all digits that other rules leave."""
 
 import re
 
@@ -16,7 +16,7 @@ from mynah_cluster.text.english.rules import (
 )
 from mynah_cluster.text.english.words import Speller
 
-_LONGEST_PLAIN_NUMBER = 9  # digits; more, without commas, make an identifier
+_MAX_PLAIN_DIGITS = 9  # a longer number without commas is read digit by digit
 _YEAR_CUE = re.compile(
     r"(?i:\b(?:in|since|until|year|the|circa|AD|early|late|mid|during))[ -]$|© ?$"
 )
@@ -52,11 +52,11 @@ def _spaced_thousands(match: Match, say: Speller) -> str | None:
 
 @rule(rf"{START}\d{{2,5}}+(?: ?[x×] ?\d{{2,5}}+)++")
 def _dimensions(match: Match, say: Speller) -> str:
-    """With a comma, neither side of "1920x1080" is taken for a year."""
+    """Add commas, so that neither side of "1920x1080" is read as a year."""
     return re.sub(r"(?<!\d)([12])(\d{3})(?!\d)", r"\1,\2", match[0])
 
 
-# These come before telephone numbers, which "1 000 000" would pass for.
+# These come before telephone numbers, whose pattern would match "1 000 000".
 GROUPING_RULES = (_spaced_thousands, _dimensions)
 
 
@@ -103,7 +103,7 @@ def _fraction(match: Match, say: Speller) -> str | None:
 
 @rule(rf"{START}(?<!/)({NUMBER}) ?/ ?(?=({NUMBER})(?!/))")
 def _slashed(match: Match, say: Speller) -> str:
-    """A score, a quotient, or a pair such as "50/50" and "9/11"."""
+    """Read a score, a quotient, or a pair such as "50/50" and "9/11"."""
     top, bottom = (float(figure.replace(",", "")) for figure in match.groups())
     if " " in match[0]:
         return f"{match[1]} divided by "
@@ -118,7 +118,7 @@ def _slashed(match: Match, say: Speller) -> str:
 
 @rule(rf"{START}(1\d{{3}}|20\d\d)\b{END}")
 def _year(match: Match, say: Speller) -> str | None:
-    """A plural after it makes it a count, as in "1234 items", unless "in" or the like leads."""
+    """Read a year. Before a plural ("1234 items") it is a count, except after a cue ("in")."""
     cued = _YEAR_CUE.search(before(match))
     if cued or (int(match[1]) >= 1100 and not _COUNTED.match(after(match))):
         return say.year(match[1])
@@ -127,7 +127,7 @@ def _year(match: Match, say: Speller) -> str | None:
 
 @rule(r"(?<=[A-Za-z])\d++(?:\.\d++)?|(?<![\d.,])\d++(?=[A-Za-z])")
 def _within_a_name(match: Match, say: Speller) -> str:
-    """By pairs, as in "B12", "A380" and "1080p", and anything longer digit by digit."""
+    """Read digits in pairs, as in "B12", "A380" and "1080p", or singly if there are over four."""
     digits = match[0]
     if "." in digits or len(digits) <= 2:
         return say.number(digits)
@@ -140,7 +140,7 @@ def _within_a_name(match: Match, say: Speller) -> str:
 
 @rule(rf"(?<!\w){NUMBER}|\d++")
 def _any_number(match: Match, say: Speller) -> str:
-    is_long = match[0].isdigit() and len(match[0]) > _LONGEST_PLAIN_NUMBER
+    is_long = match[0].isdigit() and len(match[0]) > _MAX_PLAIN_DIGITS
     identifier = is_long and not match[0].endswith("00000000")
     return say.digits(match[0]) if identifier else say.number(match[0])
 

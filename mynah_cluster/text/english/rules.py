@@ -1,7 +1,7 @@
-"""What a rule is, and the pieces of pattern that rules share.
+"""The `Rule` class, and the patterns and helpers that rules share.
 
-To keep the time linear, a pattern begins only where a run of digits or letters begins, and never
-gives back what a repetition has taken.
+To keep matching linear, a pattern starts only at the start of a run of digits or letters, and its
+repetitions are possessive.
 """
 
 import re
@@ -20,16 +20,17 @@ NUMBER = (
     r"(?>(?:[1-9]\d{0,2}(?:,\d\d){0,3}(?:,\d{3}){1,8}(?!\d)|\d++)(?:\.\d++)?|(?<![.!?)])\.\d++)"
 )
 FRACTION = r"(?:\d{1,4}[ -])?\d{1,2}/(?:1000|\d{1,3})(?![\d/])"
+WEEKDAY = r"(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day"
 
 _DENOMINATORS = frozenset([*range(2, 10), 12, 16, 32, 64])
-_CONTINUATION = re.compile(
-    r" (?:(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day|Eastern|Central|Mountain|Pacific|[A-Z]{2,})"
-)
+_WEEKDAY_OR_TIME_ZONE = re.compile(rf" (?:{WEEKDAY}|Eastern|Central|Mountain|Pacific|[A-Z]{{2,}})")
 _SENTENCE_START = re.compile(r"[\"')\]]*+(?:$| [\"'(]?[A-Z])")
 
 
 @dataclass(frozen=True)
 class Rule:
+    """A pattern, and a function that gives the words for each match."""
+
     pattern: re.Pattern[str]
     reading: Reading
 
@@ -37,7 +38,7 @@ class Rule:
         def read(match: Match) -> str:
             if (words := self.reading(match, say)) is None:
                 return match[0]
-            # Words must not run into their neighbours, as digits and signs may.
+            # Digits and signs may touch a neighbouring word, but their spelling must not.
             left = before(match, 1).isalnum() and words[:1].isalnum()
             right = after(match, 1).isalnum() and words[-1:].isalnum()
             return f"{' ' * left}{words}{' ' * right}"
@@ -46,14 +47,17 @@ class Rule:
 
 
 def rule(pattern: str) -> Callable[[Reading], Rule]:
+    """Decorate a function to make it the `Rule` for a pattern."""
     return lambda reading: Rule(re.compile(pattern), reading)
 
 
 def rewrite(pattern: str, template: str) -> Rule:
+    """Make a `Rule` that substitutes a template, as `re.sub` does."""
     return Rule(re.compile(pattern), lambda match, _: match.expand(template))
 
 
 def any_of(*words: str) -> str:
+    """Return a pattern that matches any of the words, longest first."""
     return f"(?:{'|'.join(map(re.escape, sorted(words, key=len, reverse=True)))})"
 
 
@@ -66,9 +70,9 @@ def after(match: Match, length: int = 24) -> str:
 
 
 def full_stop(match: Match) -> str:
-    """The full stop of an abbreviation, if it also ends the sentence."""
+    """Return "." if an abbreviation's full stop also ends the sentence, and else ""."""
     following = after(match)
-    ends = _SENTENCE_START.match(following) and not _CONTINUATION.match(following)
+    ends = _SENTENCE_START.match(following) and not _WEEKDAY_OR_TIME_ZONE.match(following)
     return "." if match[0].endswith(".") and ends else ""
 
 

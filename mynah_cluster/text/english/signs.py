@@ -1,4 +1,4 @@
-"""Signs that stand for words."""
+"""Rules for symbols that are read as words."""
 
 import re
 import unicodedata
@@ -56,7 +56,7 @@ def _vulgar_fraction(match: Match, say: Speller) -> str:
 
 @rule(r"⁻?[⁰¹²³⁴-⁹]++")
 def _superscript(match: Match, say: Speller) -> str | None:
-    """An exponent after a number or a letter. After a word it is a footnote, or a unit's."""
+    """Read an exponent after a number or a letter. After a word it is a footnote or a unit's."""
     base = before(match, 4)
     if match[0] in "²³" and re.search(r"(?:[\d /][kcm]?m|ft|mi|in|/s)$", base):
         return None
@@ -80,7 +80,7 @@ def _power(match: Match, say: Speller) -> str:
 )
 def _comparison(match: Match, say: Speller) -> str | None:
     if match[0] == ">" and re.search(r"[A-Z][a-z]+ $", before(match)) and after(match, 2).isupper():
-        return ","  # a path through menus
+        return ","  # a menu path, such as "File > Open"
     return "less than" if match[0] == "<" else "greater than"
 
 
@@ -108,7 +108,7 @@ def _sign(match: Match, say: Speller) -> str:
 
 @rule(r"(?![\x00-\x7f])[^\W_]")
 def _other_numeral(match: Match, say: Speller) -> str | None:
-    """Whatever is left that Unicode calls a digit, such as a stray superscript."""
+    """Read any remaining character that Unicode calls a digit, such as a stray superscript."""
     digit = unicodedata.digit(match[0], None)
     return None if digit is None else say.digits(str(digit))
 

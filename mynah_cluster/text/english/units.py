@@ -1,4 +1,4 @@
-"""Units of measure. A symbol is a unit only after a number."""
+"""Rules for units of measure. A symbol is a unit only after a number."""
 
 import re
 
@@ -44,7 +44,7 @@ _UNITS |= {"fl oz": "fluid ounce", "fl. oz": "fluid ounce"}
 _UNITS |= {"° C": _UNITS["°C"], "° F": _UNITS["°F"]}
 _IRREGULAR = {"foot": "feet", "inch": "inches"}
 _INVARIABLE = ("hertz", "horsepower", "percent", "mille")
-_POWERS = {"²": "square ", "³": "cubic "}
+_POWERS = {"²": "square ", "2": "square ", "³": "cubic ", "3": "cubic "}
 _SCALES = {"k": "thousand", "K": "thousand", "M": "million", "B": "billion", "bn": "billion"}
 _UNIT = any_of(*_UNITS)
 _COUNTED_IN_MILLIONS = re.compile(r" (?:people|(?!across|towards)[a-z]{3,}s)\b")
@@ -77,19 +77,15 @@ def _measure(match: Match, say: Speller) -> str | None:
         return f"{say.number(amount)} million"
     part_of_one = "/" in amount and not re.search("[ -]", amount)
     one = (amount == "1" and not match["scale"]) or match["gap"] == "-" or is_attributive(match)
-    power = "square " if match["square"] else _POWERS.get(_raised(match["power"]), "")
+    power = "square " if match["square"] else _POWERS.get(match["power"], "")
     stop = full_stop(match) if unit in _ABBREVIATED.split() else match["stop"] or ""
     name = _name(unit, one or part_of_one)
     return f"{say.number(amount)}{match['scale'] or ''} {power}{name}{stop}"
 
 
 def ends_in_one(text: str) -> bool:
-    """Whether a full stop after the text may be a unit's, as in "6 ft. tall"."""
+    """Whether the text ends in a unit that may take a full stop, as in "6 ft. tall"."""
     return bool(_DOTTED_UNIT.search(text[-12:]))
-
-
-def _raised(power: str | None) -> str:
-    return (power or "").translate(str.maketrans("23", "²³"))
 
 
 def _is_unit(match: Match) -> bool:
@@ -112,7 +108,7 @@ def _is_unit(match: Match) -> bool:
 
 @rule(rf"(?<=[a-z]) ?/(?:({_UNIT})([²³])?|({_PERIODS}))\b(?![/'])(?:\.(?= [a-z]|,))?")
 def _per(match: Match, say: Speller) -> str | None:
-    """Only after a sum or a measure, which by now is in words."""
+    """Read a slash as "per" after money or a measure, which earlier rules have spelled."""
     if not _AFTER_QUANTITY.search(before(match)):
         return None
     if match[0].endswith("s²"):
@@ -146,7 +142,7 @@ def _duration(match: Match, say: Speller) -> str:
 
 @rule(rf"{START}({NUMBER})({any_of(*_SCALES)})\b")
 def _scaled(match: Match, say: Speller) -> str | None:
-    """But "4K" is a screen, "5K" a race and "221B" an address."""
+    """Read "10k" as ten thousand, but not labels: "4K" (a screen), "5K" (a race), "221B"."""
     label = re.search(r"(?i:apartment|flat|gate|room|seat|suite|unit) $", before(match))
     if label or match[0] in ("3M", "4K", "4k", "5K", "8K", "221B"):
         return None
@@ -164,8 +160,18 @@ def _plural_number(match: Match, say: Speller) -> str:
 
 
 @rule(rf"{START}(10|100|1,?000)'?s(?= of\b)")
-def _multitude(match: Match, say: Speller) -> str:
+def _hundreds_of(match: Match, say: Speller) -> str:
     return plural(say.cardinal(match[1]).removeprefix("one "))
 
 
-RULES = (_multitude, _height, _inches, _duration, _measure, _per, _pension, _scaled, _plural_number)
+RULES = (
+    _hundreds_of,
+    _height,
+    _inches,
+    _duration,
+    _measure,
+    _per,
+    _pension,
+    _scaled,
+    _plural_number,
+)

@@ -1,4 +1,4 @@
-"""Addresses on the web, e-mail addresses, and the names of files."""
+"""Rules for URLs, e-mail addresses and file names."""
 
 import re
 
@@ -7,7 +7,7 @@ from mynah_cluster.text.english.words import Speller
 
 _SIGNS = {".": "dot", "@": "at", "/": "slash", "-": "dash", "_": "underscore", ":": "colon"}
 _SIGNS |= {"+": "plus", "=": "equals", "&": "and", "?": "question mark", "#": "hash", "~": "tilde"}
-# Endings that are no words, and that a model would try to say as one.
+# Suffixes to read letter by letter, which a model would otherwise say as words.
 _SPELLED = re.compile(
     "ai|api|au|ca|css|csv|de|edu|eu|fr|gz|html|io|jpg|js|md|nl|nz|pdf|php|png|py|sh|svg|ts|tv|txt"
     "|uk|url|xml"
@@ -42,7 +42,7 @@ def _email(match: Match, say: Speller) -> str:
 
 @rule(rf"(?<![\w-])(?<!\w\.)({_HOST}++)((?::\d++)?(?:/{_PATH})?)")
 def _host_or_file(match: Match, say: Speller) -> str | None:
-    """Leaves "e.g", "3.5kg" and a missing space ("done.Next") to other rules."""
+    """Read a dotted name. "e.g", "3.5kg" and a missing space ("done.Next") are left alone."""
     name, _, ending = match[1].rpartition(".")
     return (
         _address(match[0]) if _ENDING.fullmatch(ending) and name not in ("Ph", "sq", "fl") else None

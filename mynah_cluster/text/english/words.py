@@ -1,17 +1,19 @@
-"""The ways in which English says a string of digits."""
+"""Spell strings of digits in English."""
 
 from dataclasses import dataclass
 
-from mynah_cluster.text.numerals import YEAR, Locale, spelled
+from mynah_cluster.text.numerals import CARDINAL, YEAR, Locale, spelled
 
 _ENGLISH = Locale("en", "")
 _MONTH_FIRST_REGIONS = ("", "US", "CA", "PH")
-_LONGEST_CARDINAL = 15  # digits, up to the trillions
+_MAX_CARDINAL_DIGITS = 15  # up to the trillions
 _DENOMINATORS = {"2": ("half", "halves"), "4": ("quarter", "quarters")}
 
 
 @dataclass(frozen=True)
 class Speller:
+    """Spells digits as a cardinal, ordinal, year, decimal or fraction, in a region's style."""
+
     locale: Locale
 
     @property
@@ -20,7 +22,7 @@ class Speller:
         return self.locale.region not in _MONTH_FIRST_REGIONS
 
     def cardinal(self, digits: str) -> str:
-        return self._by_rules(digits, "spellout-numbering")
+        return self._by_rules(digits, CARDINAL)
 
     def ordinal(self, digits: str) -> str:
         return self._by_rules(digits, "spellout-ordinal")
@@ -36,11 +38,11 @@ class Speller:
         return (spelled(int(digits), _ENGLISH, YEAR) or "").replace("oh-", "oh ")
 
     def pair(self, digits: str) -> str:
-        """Two digits, as in the minutes of a time."""
+        """Spell two digits as in the minutes of a time: "oh five", "thirty"."""
         return f"oh {self.cardinal(digits)}" if digits[0] == "0" else self.cardinal(digits)
 
     def number(self, figure: str) -> str:
-        """A whole number, decimal or fraction: "1,200", "0.5", ".5", "3/4", "1 1/2"."""
+        """Spell a whole number, decimal or fraction: "1,200", "0.5", ".5", "3/4", "1 1/2"."""
         if "/" in figure:
             return self._fraction(figure)
         whole, point, decimals = figure.partition(".")
@@ -60,14 +62,14 @@ class Speller:
 
     def _by_rules(self, digits: str, rules: str) -> str:
         digits = digits.replace(",", "")
-        if len(digits) > _LONGEST_CARDINAL:
+        if len(digits) > _MAX_CARDINAL_DIGITS:
             return self.digits(digits)
         words = spelled(int(digits), _ENGLISH, f"{rules}-verbose" if self.british else rules)
         return words.replace(",", "") if words else self.digits(digits)
 
 
 def plural(words: str) -> str:
-    """The plural of a number: "nineties", "sixes"."""
+    """Return the plural of a spelled number: "nineties", "sixes"."""
     if words.endswith("y"):
         return f"{words[:-1]}ies"
     return f"{words}es" if words.endswith("x") else f"{words}s"
