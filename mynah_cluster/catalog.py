@@ -1,4 +1,4 @@
-"""What a model declares about itself, and how a request picks a model and a voice."""
+"""Describe served models, and choose the model and preset voice for a request."""
 
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
@@ -10,33 +10,37 @@ from msgspec import Meta, Struct
 
 from mynah_cluster.errors import RequestError, quoted
 
-# "mixed" is our own kernels': 16-bit integer products on a CPU that gains by them, else floats.
+# "mixed" runs on our own kernels: 16-bit integer products where they are faster, else floats.
 Precision = Literal["f32", "int8", "f16", "mixed"]
 PRECISIONS = get_args(Precision)
 Device = Literal["cpu", "cuda"]
 DEVICES = get_args(Device)
-FRAME_SECONDS = 0.08  # the unit in which the API counts audio, whatever a model's own frame
-# What a voice is cloned from: float32 samples at 24 kHz, or a file that the model's publisher's
-# own software exported.
+FRAME_SECONDS = 0.08  # the unit in which the API counts audio, for every model
+# What a voice is cloned from: float32 samples at 24 kHz, or a voice file exported by the
+# model publisher's software.
 SampleKind = Literal["clip", "export"]
 
 # Clients built for OpenAI send these names. They stand for the default model, and for its voice
-# of a like name or else its default voice.
+# of a similar name or else its default voice.
 OPENAI_MODELS = frozenset({"tts-1", "tts-1-hd", "gpt-4o-mini-tts", "gpt-4o-mini-tts-2025-12-15"})
 OPENAI_VOICES = frozenset(
     {"alloy", "ash", "ballad", "cedar", "coral", "echo", "fable"}
     | {"marin", "nova", "onyx", "sage", "shimmer", "verse"}
 )
-_MOST_CHOICES_LISTED = 60
+_MAX_CHOICES_LISTED = 60
 
 
 class Voice(Struct, frozen=True):
+    """One of a model's preset voices."""
+
     name: str
     licence: str | None = None
-    language: str | None = None  # that it speaks, unless a request names another
+    language: str | None = None  # its default language, which a request may override
 
 
 class ModelCard(Struct, frozen=True, kw_only=True):
+    """A served model's name, voices, languages and capabilities."""
+
     name: str
     sample_rate: Annotated[int, Meta(gt=0)]
     languages: Annotated[tuple[str, ...], Meta(min_length=1)]
@@ -48,28 +52,28 @@ class ModelCard(Struct, frozen=True, kw_only=True):
     weights: str = "local"  # or "released" from the hub, or "stand-in"
     state_key: str = ""  # equal keys share the states of cloned voices, on any kind of CPU
     clones_from: tuple[SampleKind, ...] = ()
-    cloning_remedy: str = "serve a Pocket model"  # what to do where it cannot clone from a clip
+    cloning_remedy: str = "serve a Pocket model"  # the advice if it cannot clone from a clip
     device: Device = "cpu"
     perf_options: tuple[str, ...] = ()  # those that are in effect
     licence: str | None = None  # of the weights, where using them means accepting terms
     missing_extras: tuple[str, ...] = ()  # languages that an extra of the same name would add
     mixes_voices: bool = False  # whether it can speak as a weighted mean of its voices
-    own_speeds: tuple[float, float] = (1.0, 1.0)  # the slowest and fastest that it speaks itself
-    sentence_pause: float = 0.0  # seconds of silence that its audio lacks between two sentences
+    own_speeds: tuple[float, float] = (1.0, 1.0)  # the speed range that needs no time-stretching
+    sentence_pause: float = 0.0  # seconds of silence to add between two sentences
 
     @property
     def short_name(self) -> str:
         return self.name.partition("/")[2]
 
     def language_for(self, voice: int, language: str | None = None) -> str | None:
-        """The language in which a voice speaks: its own, unless the request names another."""
+        """Return the language that a voice speaks: its own, unless the request names another."""
         own = self.voices[voice].language
         if own is None:
             return language
         return own if language is None or _tag(language) == _base(own) else self.locale(language)
 
     def voice_for(self, language: str | None) -> int:
-        """The default voice if it has this language, else the first that has, its region first."""
+        """Return the best voice for a language: matching its region, and the default if tied."""
         if language is None or self.voices[self.default_voice].language is None:
             return self.default_voice
 
@@ -83,7 +87,7 @@ class ModelCard(Struct, frozen=True, kw_only=True):
         return _base(language or "") in self.missing_extras
 
     def locale(self, language: str | None) -> str:
-        """The most exact tag for a request's language, which decides how its text is read."""
+        """Return the most specific tag for a request's language, for text normalisation."""
         base, _, region = _tag(language or "").partition("-")
         if region:
             return f"{base}-{region.upper()}"
@@ -98,7 +102,7 @@ def choose(
     language: str | None = None,
     also_listed: Callable[[], Iterable[str]] = tuple,
 ) -> tuple[ModelCard, int]:
-    """The first model that fits all that was asked for, and the index of the voice in it."""
+    """Return the first model that matches the request, and the index of the voice in it."""
     card, index = _voice_in(fitting(cards, model, language), voice, language, also_listed)
     if card.lacks_extra_for(spoken := card.language_for(index, language)):
         raise RequestError(
@@ -111,7 +115,7 @@ def choose(
 
 
 def preset(card: ModelCard, voice: str) -> int | None:
-    """The voice that a name or index stands for, with no default in its place."""
+    """Return the index of the voice with this name or index, or None. There is no default."""
     found = (find(card, voice) for find in (_by_name, _by_index, _by_openai_name))
     return next((index for index in found if index is not None), None)
 
@@ -147,13 +151,14 @@ def unknown_voice(
 def fitting(
     cards: Sequence[ModelCard], model: str | None, language: str | None
 ) -> Sequence[ModelCard]:
+    """Return the models that match a request's model name and language."""
     if model is not None:
         cards = named(cards, model)
-    return cards if language is None else _speaking(cards, language)
+    return cards if language is None else _with_language(cards, language)
 
 
 def named(cards: Sequence[ModelCard], model: str) -> Sequence[ModelCard]:
-    """The models that a name leaves to choose from."""
+    """Return the models that match a full name, a short name, an engine or an OpenAI name."""
     wanted = folded(model)
     found = [card for card in cards if wanted in (folded(card.name), folded(card.short_name))]
     found = found or [card for card in cards if wanted == engine_of(card.name)]
@@ -168,12 +173,12 @@ def named(cards: Sequence[ModelCard], model: str) -> Sequence[ModelCard]:
 
 
 def engine_of(model: str) -> str:
-    """The first part of a model's name, which stands for every served model of that engine."""
+    """Return the first part of a model's name, which is its engine."""
     return model.partition("/")[0]
 
 
-def _speaking(cards: Sequence[ModelCard], language: str) -> Sequence[ModelCard]:
-    """The models of this language, those of its region first."""
+def _with_language(cards: Sequence[ModelCard], language: str) -> Sequence[ModelCard]:
+    """Return the models that speak a language, those of its region first."""
     wanted, base = _tag(language), _base(language)
     found = [card for card in cards if any(tag.partition("-")[0] == base for tag in card.languages)]
     if not found:
@@ -210,7 +215,7 @@ def _by_index(card: ModelCard, voice: str | int) -> int | None:
 
 
 def _by_openai_name(card: ModelCard, voice: str | int) -> int | None:
-    """Such as "af_alloy" for "alloy"."""
+    """Find the voice named after one of OpenAI's, such as "af_alloy" for "alloy"."""
     if (wanted := folded(str(voice))) not in OPENAI_VOICES:
         return None
     return next((i for i, own in enumerate(card.voices) if own.name.endswith(f"_{wanted}")), None)
@@ -219,7 +224,7 @@ def _by_openai_name(card: ModelCard, voice: str | int) -> int | None:
 def _by_alias(card: ModelCard, voice: str | int, language: str | None) -> int | None:
     if (index := _by_openai_name(card, voice)) is not None:
         return index
-    # Piper's users know a whole model as "a voice".
+    # A model's name is accepted too, since Piper calls a whole model "a voice".
     aliases = OPENAI_VOICES | {folded(card.name), folded(card.short_name)}
     return card.voice_for(language) if folded(str(voice)) in aliases else None
 
@@ -233,12 +238,12 @@ def _base(language: str) -> str:
 
 
 def folded(name: str) -> str:
-    """The form in which names are compared."""
+    """Normalise a name for comparison: NFKC, case-folded and singly spaced."""
     return unicodedata.normalize("NFKC", " ".join(name.split())).casefold()
 
 
 def _listed(names: Iterable[str]) -> str:
     unique = dict.fromkeys(names)
-    shown = ", ".join(islice(unique, _MOST_CHOICES_LISTED))
-    hidden = len(unique) - _MOST_CHOICES_LISTED
+    shown = ", ".join(islice(unique, _MAX_CHOICES_LISTED))
+    hidden = len(unique) - _MAX_CHOICES_LISTED
     return f"{shown} and {hidden} more" if hidden > 0 else shown

@@ -1,14 +1,16 @@
-"""Failures that a user can act on. Each is shown as its message alone, never as a traceback."""
+"""Errors that a user can act on. Each is shown as a message, never as a traceback."""
 
 EX_CONFIG = 78
 
 
 class MynahError(Exception):
+    """The base of all errors that are shown to the user."""
+
     exit_code = 1
 
 
 class ConfigError(MynahError):
-    """Starting again with the same settings would fail again."""
+    """One or more bad settings. Restarting with the same settings would fail again."""
 
     exit_code = EX_CONFIG
 
@@ -70,13 +72,13 @@ class RequestError(MynahError):
 
 
 def quoted(value: object, limit: int = 60) -> str:
-    """Show a user's value in a message: escaped, on one line, and short."""
+    """Format a user's value for a message: escaped, on one line, and short."""
     shown = repr(value)
     return shown if len(shown) <= limit else f"{shown[:limit]}..."
 
 
 def first_line(error: BaseException) -> str:
-    """The gist of a library's error, whose text often runs to a page."""
+    """Return the first line of a library's error, whose text is often a page long."""
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 

@@ -1,4 +1,4 @@
-"""The repository's folders that the wheel carries too."""
+"""Locate the repository's data folders, in a checkout or in an installed wheel."""
 
 from pathlib import Path
 

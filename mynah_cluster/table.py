@@ -1,4 +1,4 @@
-"""Aligned columns for a terminal."""
+"""Print a table in aligned columns."""
 
 from collections.abc import Sequence
 

@@ -1,1 +1,1 @@
-"""Audio on its way to a listener, and clips on their way to becoming voices."""
+"""Encode and time-stretch output audio, and decode the clips that voices are cloned from."""

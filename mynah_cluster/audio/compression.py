@@ -1,4 +1,4 @@
-"""Run one of FFmpeg's encoders into one of its muxers. Importing this module loads PyAV."""
+"""Compress PCM with one of FFmpeg's encoders and muxers. Importing this module loads PyAV."""
 
 import io
 import weakref
@@ -13,7 +13,10 @@ _FLAC_FRAMES_PER_SECOND = 25
 
 
 class Compressor:
-    """PCM in, a file's body out. The header is kept apart, as the muxer amends it at the end."""
+    """A streaming encoder from PCM to a file's body.
+
+    The header is kept separately, because the muxer updates it at the end.
+    """
 
     def __init__(self, codec: Codec, sample_rate: int, kilobits: int) -> None:
         self._sample_rate = sample_rate
@@ -40,7 +43,7 @@ class Compressor:
 
     @property
     def file_header(self) -> bytes:
-        """Exact once the last PCM has been fed."""
+        """The header of a whole file. It is exact only after the last PCM has been fed."""
         return self._sink.header
 
     def feed(self, pcm: bytes, last: bool) -> bytes:
@@ -68,7 +71,7 @@ def _without_mp3_counts(header: bytes) -> bytes:
 
 
 class _Sink(io.BytesIO):
-    """A file that forgets its body as it is taken. A muxer may seek back only into the header."""
+    """An in-memory file that drops its body once read. A muxer may seek only into the header."""
 
     _header_bytes = 0
 

@@ -1,16 +1,16 @@
-"""The one header that we write ourselves. FFmpeg's muxers write the others."""
+"""Write a WAV header. FFmpeg's muxers write the headers of the other formats."""
 
 import struct
 
 from mynah_cluster.audio.pcm import SAMPLE_BYTES
 
-_LARGEST_UINT32 = 0xFFFFFFFF
+_MAX_UINT32 = 0xFFFFFFFF
 
 
 def wav_header(rate: int, body_bytes: int | None) -> bytes:
-    """The plain 44-byte header: some clients skip exactly that many bytes."""
-    size = _LARGEST_UINT32 if body_bytes is None else min(body_bytes, _LARGEST_UINT32)
-    riff = struct.pack("<4sI4s", b"RIFF", min(size + 36, _LARGEST_UINT32), b"WAVE")
+    """Return a header of exactly 44 bytes, since some clients skip that many without parsing."""
+    size = _MAX_UINT32 if body_bytes is None else min(body_bytes, _MAX_UINT32)
+    riff = struct.pack("<4sI4s", b"RIFF", min(size + 36, _MAX_UINT32), b"WAVE")
     layout = struct.pack(
         "<4sIHHIIHH", b"fmt ", 16, 1, 1, rate, rate * SAMPLE_BYTES, SAMPLE_BYTES, 16
     )

@@ -1,4 +1,4 @@
-"""Decode a stranger's file, a little at a time. Importing this module loads PyAV."""
+"""Decode an untrusted audio file incrementally. Importing this module loads PyAV."""
 
 import io
 from collections.abc import Iterable, Iterator
@@ -17,31 +17,35 @@ from numpy.typing import NDArray
 # FFmpeg's names. None of these is a playlist; mov covers mp4 and m4a, and matroska covers webm.
 _CONTAINERS = "aac,aiff,amr,asf,au,caf,flac,matroska,mov,mp3,ogg,w64,wav,wv"
 _RATES = range(1_000, 768_001)
-_MOST_CHANNELS = 64
+_MAX_CHANNELS = 64
 # A small file can decode to any amount of work. Real ones stay far below these.
-_MOST_VALUES = 100_000_000
-_MOST_PACKETS = 50_000
-_MOST_FORMAT_CHANGES = 100
-_LARGEST_VALUE = 2.0**31  # floats are sometimes on an integer's scale; squares must stay finite
+_MAX_VALUES = 100_000_000
+_MAX_PACKETS = 50_000
+_MAX_FORMAT_CHANGES = 100
+_MAX_AMPLITUDE = 2.0**31  # floats are sometimes on an integer's scale; squares must stay finite
 _PIECE_SECONDS = 0.5
-_OPPOSED = -0.5  # the correlation below which a channel counts as wired backwards
+_INVERTED_CORRELATION = -0.5  # below this, a channel counts as having inverted polarity
 _SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 
 
 class NotAudioError(Exception):
-    """Its message says why, to the user."""
+    """The file cannot be decoded. The message gives the reason, for the user."""
 
 
 class TooMuchWorkError(Exception):
-    """The file goes on, but decoding has stopped."""
+    """Decoding stopped at a work limit, before the end of the file."""
 
 
 class Piece(NamedTuple):
+    """A run of decoded mono samples."""
+
     samples: NDArray[np.float32]
-    step: float  # between two neighbouring values in the file, or 0 for floats
+    step: float  # the file's quantisation step, or 0 for floats
 
 
 class _Layout(NamedTuple):
+    """The sample format of a frame."""
+
     rate: int
     channels: int
     sample_type: str
@@ -53,18 +57,18 @@ class _Layout(NamedTuple):
 
 
 def decode(data: bytes, sample_rate: int) -> Iterator[Piece]:
-    """The file's audio as mono at this rate. Only what the caller takes is decoded."""
+    """Yield the file's audio as mono at this rate. Only what the caller consumes is decoded."""
     with _open(data) as container:
         for changes, (layout, frames) in enumerate(groupby(_frames(container), _layout)):
-            if changes > _MOST_FORMAT_CHANGES:
+            if changes > _MAX_FORMAT_CHANGES:
                 raise TooMuchWorkError
-            mono = _mixed_down(_gathered(frames, layout), layout.channels)
+            mono = _mixed_down(_grouped(frames, layout), layout.channels)
             for samples in _resampled(mono, layout.rate, sample_rate):
                 yield Piece(samples, layout.step)
 
 
 class _Upload(io.BytesIO):
-    """Has no name, so that FFmpeg goes by content alone."""
+    """An in-memory file with no name, so that FFmpeg detects its format by content alone."""
 
     def seek(self, offset: int, whence: int = 0) -> int:
         try:
@@ -87,7 +91,7 @@ def _open(data: bytes) -> InputContainer:
 
 
 def _without_id3(data: bytes) -> bytes:
-    """FFmpeg cannot see past a tag with large cover art, and takes whatever follows for mp3."""
+    """Strip an ID3 tag. FFmpeg cannot probe past large cover art, and then assumes mp3."""
     if len(data) < 10 or not data.startswith(b"ID3"):
         return data
     size = sum(byte << 7 * place for place, byte in enumerate(reversed(data[6:10])))
@@ -107,12 +111,12 @@ def _audio_decoders() -> str:
 
 
 def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:
-    """Like a player, this skips a damaged packet and stops where the container breaks off."""
+    """Yield decoded frames. Like a player, skip damaged packets and stop at a truncation."""
     track = _audio_track(container)
     values, damaged = 0, False
     try:
         for count, packet in enumerate(container.demux(track)):
-            if count > _MOST_PACKETS or values > _MOST_VALUES:
+            if count > _MAX_PACKETS or values > _MAX_VALUES:
                 raise TooMuchWorkError
             try:
                 frames = track.decode(packet)
@@ -141,13 +145,13 @@ def _layout(frame: av.AudioFrame) -> _Layout:
     rate, channels = frame.sample_rate, frame.layout.nb_channels
     if rate not in _RATES:
         raise NotAudioError(f"its sample rate is {rate} Hz, outside {_RATES[0]} to {_RATES[-1]}")
-    if channels > _MOST_CHANNELS:
-        raise NotAudioError(f"it has {channels} channels, and the most is {_MOST_CHANNELS}")
+    if channels > _MAX_CHANNELS:
+        raise NotAudioError(f"it has {channels} channels, and the most is {_MAX_CHANNELS}")
     return _Layout(rate, channels, _SAMPLE_TYPES[frame.format.packed.name])
 
 
-def _gathered(frames: Iterable[av.AudioFrame], layout: _Layout) -> Iterator[NDArray[np.float32]]:
-    """Pieces long enough to compare their channels, with a row for each."""
+def _grouped(frames: Iterable[av.AudioFrame], layout: _Layout) -> Iterator[NDArray[np.float32]]:
+    """Join frames into pieces long enough to correlate their channels, with a row per channel."""
     held, count = [], 0
     for frame in frames:
         held.append(_floats(frame, layout))
@@ -160,14 +164,14 @@ def _gathered(frames: Iterable[av.AudioFrame], layout: _Layout) -> Iterator[NDAr
 
 
 def _floats(frame: av.AudioFrame, layout: _Layout) -> NDArray[np.float32]:
-    planes = frame.planes  # one for each channel, or one in which they take turns
+    planes = frame.planes  # one for each channel, or a single interleaved one
     count = frame.samples * layout.channels // len(planes)
     rows = np.array([np.frombuffer(bytes(plane), layout.sample_type, count) for plane in planes])
     if not frame.format.is_planar:
         rows = rows.reshape(-1, layout.channels).T
     if not layout.step:
         finite = np.where(np.isfinite(rows), rows, 0)
-        return np.asarray(finite.clip(-_LARGEST_VALUE, _LARGEST_VALUE), np.float32)
+        return np.asarray(finite.clip(-_MAX_AMPLITUDE, _MAX_AMPLITUDE), np.float32)
     centre = 1 if layout.sample_type == "u1" else 0
     return np.asarray(rows * layout.step - centre, np.float32)
 
@@ -175,17 +179,17 @@ def _floats(frame: av.AudioFrame, layout: _Layout) -> NDArray[np.float32]:
 def _mixed_down(
     pieces: Iterable[NDArray[np.float32]], channels: int
 ) -> Iterator[NDArray[np.float32]]:
-    """The mean of the channels, after turning over any that would cancel the loudest."""
+    """Average the channels, after inverting any that would cancel the loudest."""
     signs = np.ones((channels, 1), np.float32)
     for piece in pieces:
         if channels == 1:
             yield piece[0]
             continue
-        swings = signs * (piece - piece.mean(axis=1, keepdims=True))
-        sizes = np.sqrt(np.square(swings).sum(axis=1))
-        loudest = sizes.argmax()
-        agreement = (swings * swings[loudest]).sum(axis=1)
-        signs[agreement < _OPPOSED * sizes * sizes[loudest]] *= -1
+        centred = signs * (piece - piece.mean(axis=1, keepdims=True))
+        norms = np.sqrt(np.square(centred).sum(axis=1))
+        loudest = norms.argmax()
+        products = (centred * centred[loudest]).sum(axis=1)
+        signs[products < _INVERTED_CORRELATION * norms * norms[loudest]] *= -1
         yield (signs * piece).mean(axis=0)
 
 

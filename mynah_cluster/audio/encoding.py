@@ -1,4 +1,4 @@
-"""Turn an engine's PCM into the bytes of a response or a file."""
+"""Encode an engine's PCM as the bytes of a response or a file."""
 
 from typing import TYPE_CHECKING, Protocol
 
@@ -31,14 +31,17 @@ __all__ = [
 
 
 class _Stage(Protocol):
+    """A step of the encoder's pipeline: time-stretching, resampling or compression."""
+
     def feed(self, pcm: bytes, last: bool) -> bytes: ...
 
 
 class Encoder:
-    """One per response. Its output does not depend on how the input is cut into chunks.
+    """The encoder of one response. Its output does not depend on how the input is chunked.
 
-    A stream is header(), each encode() and flush(). A whole file has the same body, after a
-    header(size of the body) that is asked for last. Any thread may call, one at a time.
+    For a stream, send header(), then each encode(), then flush(). A whole file has the same body,
+    but its header(size of the body) is requested last. Any thread may call it, one at a time. With
+    `as_floats`, the samples of "pcm" are 32-bit floats.
     """
 
     def __init__(
@@ -50,7 +53,6 @@ class Encoder:
         *,
         as_floats: bool = False,
     ) -> None:
-        """`as_floats` gives the samples of "pcm" as 32-bit floats."""
         self._as_floats = as_floats
         self._format = FORMATS[audio_format]
         self._is_wav = audio_format == "wav"
@@ -63,7 +65,7 @@ class Encoder:
         self.is_heavy = self._format.codec is not None or speed != 1
 
     def header(self, body_bytes: int | None = None) -> bytes:
-        """What goes before the body. It has the same length whether or not the size is known."""
+        """Return the bytes before the body. Their length does not depend on `body_bytes`."""
         if compressor := self._open_compressor():
             return compressor.stream_header if body_bytes is None else compressor.file_header
         return wav_header(self._sample_rate, body_bytes) if self._is_wav else b""
@@ -84,8 +86,8 @@ class Encoder:
 
     def _open(self) -> list[_Stage]:
         stages: list[_Stage] = []
-        # The resampler goes where the speech is slowest. What it holds back while a text waits for
-        # its writer is then a sentence's closing silence, and not the end of its last word.
+        # Resample where the speech is slowest. While a stream waits for more text, the resampler
+        # then buffers only a sentence's closing silence, and not the end of its last word.
         if self._speed < 1:
             stages.append(Tempo(self._source_rate, self._speed))
         if self._source_rate != self._sample_rate:
@@ -106,6 +108,8 @@ class Encoder:
 
 
 class _Resampler:
+    """A stage that changes the sample rate."""
+
     def __init__(self, source_rate: int, sample_rate: int) -> None:
         self._stream = soxr.ResampleStream(source_rate, sample_rate, 1)
 

@@ -1,4 +1,4 @@
-"""The formats that a response can have, and what each can carry."""
+"""The response formats, with their codecs, sample rates and bit rates."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -36,6 +36,8 @@ class Codec:
 
 @dataclass(frozen=True)
 class Format:
+    """A response format. One without a codec is uncompressed PCM."""
+
     content_type: str
     codec: Codec | None = None
     bits_per_sample: int | None = None
@@ -59,7 +61,7 @@ _MP3 = Codec(
 _OPUS = Codec(
     "libopus",
     "ogg",
-    options={"vbr": "constrained"},  # or tonal sound takes half as much again
+    options={"vbr": "constrained"},  # otherwise tonal sound takes 50% more bits
     muxer_options={"page_duration": "20000"},  # microseconds; by default a page takes a second
 )
 _AAC = Codec("aac", "adts", "fltp")
@@ -84,7 +86,7 @@ CONTENT_TYPES = {name: entry.content_type for name, entry in FORMATS.items()}
 
 
 def output_rate(audio_format: str, asked: int | None) -> int:
-    """The rate of a response. One that the format cannot carry is refused, never replaced."""
+    """Return a response's sample rate. One that the format cannot carry is an error."""
     entry = FORMATS[audio_format]
     if asked is None:
         return entry.default_rate
@@ -99,5 +101,5 @@ def output_rate(audio_format: str, asked: int | None) -> int:
 
 
 def bits_per_sample(audio_format: str) -> int | None:
-    """None for the lossy formats, which have no such thing."""
+    """Return a format's bit depth, or None for a lossy format."""
     return FORMATS[audio_format].bits_per_sample

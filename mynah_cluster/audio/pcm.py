@@ -1,4 +1,4 @@
-"""The one sample format that crosses a process boundary: signed 16-bit little-endian mono."""
+"""Convert to and from the PCM that processes exchange: signed 16-bit little-endian mono."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -12,14 +12,14 @@ _SEARCH_SECONDS = 0.016  # a whole period of the deepest voice, so that some off
 
 
 class Tempo:
-    """Waveform-similarity overlap-add (Verhelst and Roelands, 1993), as a stream.
+    """A streaming time-stretcher: waveform-similarity overlap-add (Verhelst and Roelands, 1993).
 
-    Each hop of output fades from the audio that was playing into a piece from about where the
-    new speed has got to, choosing the piece most like it so that the two are in phase. The output
-    is the input's length over the speed, to the sample.
+    Each hop of output cross-fades from the audio that was playing into a piece near the input
+    position that the speed calls for. It picks the most similar piece, so that the two are in
+    phase. The output's length is the input's divided by the speed, to the sample.
 
-    Samples stay whole numbers in float64, where their sums of products are exact. No choice can
-    then depend on the order in which a processor adds.
+    Samples stay whole numbers in float64, where sums of products are exact. So the result does not
+    depend on the order in which a processor adds.
     """
 
     def __init__(self, sample_rate: int, speed: float) -> None:
@@ -27,54 +27,54 @@ class Tempo:
         self._hop = round(_HOP_SECONDS * sample_rate)
         self._search = round(_SEARCH_SECONDS * sample_rate)
         self._fade_in = np.sin(np.linspace(0, np.pi / 2, self._hop)) ** 2
-        self._held: NDArray[np.float64] = np.zeros(0)
+        self._buffer: NDArray[np.float64] = np.zeros(0)
         # Positions in the input:
-        self._held_from = 0
+        self._buffer_start = 0
         self._playing = 0
         self._received = 0
         # And in the output:
-        self._made = 0
+        self._produced = 0
 
     def feed(self, pcm: bytes, last: bool) -> bytes:
         samples = np.frombuffer(pcm, "<i2")
-        self._held = np.concatenate([self._held, samples])
+        self._buffer = np.concatenate([self._buffer, samples])
         self._received += len(samples)
-        owed = round(self._received / self._speed) - self._made
+        remaining = round(self._received / self._speed) - self._produced
         hops = [np.zeros(0)]
-        for _ in range(0, owed, self._hop):
-            if not last and self._needed() > self._received:
+        for _ in range(0, remaining, self._hop):
+            if not last and self._input_needed() > self._received:
                 break
             hops.append(self._next_hop())
         keep_from = min(self._playing, self._search_from(), self._received)
-        self._held, self._held_from = self._held[keep_from - self._held_from :], keep_from
-        return np.rint(np.concatenate(hops)[:owed]).astype("<i2").tobytes()
+        self._buffer, self._buffer_start = self._buffer[keep_from - self._buffer_start :], keep_from
+        return np.rint(np.concatenate(hops)[:remaining]).astype("<i2").tobytes()
 
     def _search_from(self) -> int:
-        """Centred so that the next hop ends where the new speed says it should."""
-        ideal = round((self._made + self._hop) * self._speed) - self._hop
+        """Return the start of the search window, which is centred on the next hop's ideal start."""
+        ideal = round((self._produced + self._hop) * self._speed) - self._hop
         return max(0, ideal - self._search // 2)
 
-    def _needed(self) -> int:
+    def _input_needed(self) -> int:
         return max(self._playing, self._search_from() + self._search) + self._hop
 
     def _next_hop(self) -> NDArray[np.float64]:
         start = self._search_from()
         playing = self._read(self._playing, self._hop)
         candidates = self._read(start, self._search + self._hop)
-        offset = _most_alike(candidates, playing)
+        offset = _best_offset(candidates, playing)
         chosen = candidates[offset : offset + self._hop]
         self._playing = start + offset + self._hop
-        self._made += self._hop
+        self._produced += self._hop
         return np.asarray(playing + (chosen - playing) * self._fade_in)
 
     def _read(self, start: int, count: int) -> NDArray[np.float64]:
-        """Past the end of the input there is silence."""
-        found = self._held[start - self._held_from :][:count]
+        """Return input samples, padded with silence past the end."""
+        found = self._buffer[start - self._buffer_start :][:count]
         return found if len(found) == count else np.pad(found, (0, count - len(found)))
 
 
-def _most_alike(candidates: NDArray[np.float64], wanted: NDArray[np.float64]) -> int:
-    """The offset with the highest correlation, normalised so that loudness earns nothing."""
+def _best_offset(candidates: NDArray[np.float64], wanted: NDArray[np.float64]) -> int:
+    """Return the offset with the highest correlation, normalised so that loudness is ignored."""
     running = np.concatenate([[0], np.cumsum(candidates * candidates)])
     energies = running[len(wanted) :] - running[: -len(wanted)]
     return int(np.argmax(np.correlate(candidates, wanted) / np.sqrt(energies + 1)))

@@ -1,4 +1,4 @@
-"""The arithmetic of word times: estimating them, and carrying them from one wording to another."""
+"""Estimate word times, and align two sequences so that times can be mapped between them."""
 
 from collections.abc import Hashable, Sequence
 from itertools import pairwise
@@ -7,34 +7,34 @@ import numpy as np
 
 Span = tuple[float, float]
 
-# In letters' worth of time. A word has a cost of its own, and the voice rests at a mark.
+# Durations in units of one letter: a fixed cost per word, and a pause after punctuation.
 _WORD_WEIGHT = 1.5
-_REST_WEIGHTS = dict.fromkeys(",;:–—，；：、", 3.0) | dict.fromkeys(".!?…。！？", 4.0)
+_PAUSE_WEIGHTS = dict.fromkeys(",;:–—，；：、", 3.0) | dict.fromkeys(".!?…。！？", 4.0)
 _CLOSERS = "\"'”’)]»"
-_MOST_COMPARISONS = 1 << 22
+_MAX_COMPARISONS = 1 << 22
 
 
 def letters(word: str) -> str:
-    """What is left of a word without its case and marks."""
+    """Return a word in lower case, without punctuation."""
     return "".join(filter(str.isalnum, word.lower()))
 
 
 def estimated(words: Sequence[str], seconds: float) -> list[Span]:
-    """Share out a segment's length among its words, by their letters."""
+    """Divide a segment's duration among its words, in proportion to their letters."""
     spans, at = [], 0.0
     for word in words:
         end = at + _WORD_WEIGHT + len(letters(word))
         spans.append((at, end))
-        at = end + _REST_WEIGHTS.get(word.rstrip(_CLOSERS)[-1:], 0.0)
+        at = end + _PAUSE_WEIGHTS.get(word.rstrip(_CLOSERS)[-1:], 0.0)
     return [(start * seconds / at, end * seconds / at) for start, end in spans]
 
 
 def aligned(ours: Sequence[Hashable], theirs: Sequence[Hashable]) -> list[Span]:
-    """For each of our items, the positions among theirs that stand for it.
+    """Return, for each item of `ours`, the span of positions in `theirs` that matches it.
 
-    Equal items are paired. Between two pairs, ours share out theirs evenly.
+    Equal items are paired. Unpaired items divide the positions between two pairs evenly.
     """
-    pairs = [(-1, -1), *_common(ours, theirs), (len(ours), len(theirs))]
+    pairs = [(-1, -1), *_common_subsequence(ours, theirs), (len(ours), len(theirs))]
     spans: list[Span] = []
     for (our_last, their_last), (our_next, their_next) in pairwise(pairs):
         if unpaired := our_next - our_last - 1:
@@ -43,15 +43,20 @@ def aligned(ours: Sequence[Hashable], theirs: Sequence[Hashable]) -> list[Span]:
     return spans[:-1]
 
 
-def _common(ours: Sequence[Hashable], theirs: Sequence[Hashable]) -> list[tuple[int, int]]:
-    """A longest common subsequence. difflib's greedy one can cross two copies of a phrase."""
+def _common_subsequence(
+    ours: Sequence[Hashable], theirs: Sequence[Hashable]
+) -> list[tuple[int, int]]:
+    """Return the index pairs of a longest common subsequence.
+
+    difflib's matching is greedy, and can pair the wrong copies of a repeated phrase.
+    """
     if ours == theirs:
         return [(index, index) for index in range(len(ours))]
-    if len(ours) * len(theirs) > _MOST_COMPARISONS:
+    if len(ours) * len(theirs) > _MAX_COMPARISONS:
         return []
     codes = {item: code for code, item in enumerate(theirs)}
     backwards = np.array([codes[item] for item in reversed(theirs)])
-    # Of the last i of ours and the last j of theirs.
+    # longest[i, j] is the length for the last i of ours and the last j of theirs.
     longest = np.zeros((len(ours) + 1, len(theirs) + 1), np.int16)
     for i, item in enumerate(reversed(ours)):
         paired = longest[i, :-1] + (backwards == codes.get(item, -1))

@@ -1,1 +1,1 @@
-"""What this machine offers a process: its CPUs, and children that end with it."""
+"""Inspect this machine's CPUs, GPUs and memory, and manage child processes."""

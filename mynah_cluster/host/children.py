@@ -1,8 +1,8 @@
-"""Child processes that cannot outlive their parent, and that it can tell to be working.
+"""Start child processes that send heartbeats and cannot outlive their parent.
 
-A child reads its settings from standard input, and ends its whole process group when that pipe
-closes. Its standard output carries a zero byte for each heartbeat. If it fails with a message for
-the user, that follows, so that the parent can show it once however many children fail alike.
+A child reads its settings from standard input, and kills its whole process group when that pipe
+closes. It writes a zero byte to standard output for each heartbeat. If it fails with a message for
+the user, it writes that too, so that the parent can show it once when many children fail alike.
 """
 
 import ctypes
@@ -26,11 +26,13 @@ Settings = TypeVar("Settings")
 
 # NumPy and the tokenizer would each start a thread per CPU of the machine, and never need one.
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
-_BEAT = b"\0"
+_HEARTBEAT = b"\0"
 _PR_SET_PDEATHSIG = 1
 
 
-class _Orders(msgspec.Struct, Generic[Settings]):
+class _Startup(msgspec.Struct, Generic[Settings]):
+    """The line of JSON that a child reads when it starts."""
+
     name: str
     settings: Settings
     restarts: int
@@ -38,6 +40,8 @@ class _Orders(msgspec.Struct, Generic[Settings]):
 
 
 class Child:
+    """The parent's handle on a child process that runs `python -m module`."""
+
     def __init__(
         self,
         name: str,
@@ -49,26 +53,26 @@ class Child:
         fds: Sequence[int] = (),
         environment: Mapping[str, str] = {},
     ) -> None:
-        self._output, written = os.pipe()
+        self._output, write_end = os.pipe()
         os.set_blocking(self._output, False)
         self._message = b""
-        # In a session of its own, Ctrl-C reaches the parent alone, which stops things in order.
+        # With a new session, Ctrl-C reaches only the parent, which then stops children in order.
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", module],
             stdin=subprocess.PIPE,
-            stdout=written,
+            stdout=write_end,
             env={**os.environ, **ONE_THREAD, **environment},
             pass_fds=fds,
             start_new_session=True,
         )
-        os.close(written)
+        os.close(write_end)
         self.pid = self._process.pid
         if cpus:
             pin(self.pid, cpus)  # it starts no thread before it has its settings
         if self._process.stdin:
-            orders = _Orders(name, settings, restarts, logs.current_format())
+            startup = _Startup(name, settings, restarts, logs.current_format())
             with suppress(BrokenPipeError):
-                self._process.stdin.write(msgspec.json.encode(orders) + b"\n")
+                self._process.stdin.write(msgspec.json.encode(startup) + b"\n")
                 self._process.stdin.flush()
 
     @property
@@ -76,18 +80,18 @@ class Child:
         return self._process.poll()
 
     def has_beaten(self) -> bool:
-        """Since the last call."""
+        """Whether the child has sent a heartbeat since the last call."""
         with suppress(BlockingIOError):
             output = os.read(self._output, 1 << 20)
-            self._message += output.replace(_BEAT, b"")
-            return _BEAT in output
+            self._message += output.replace(_HEARTBEAT, b"")
+            return _HEARTBEAT in output
         return False
 
     def ask_to_stop(self) -> None:
         self._process.terminate()
 
     def kill(self) -> str:
-        """End the child and all that it started, and return its message, if it left one."""
+        """Kill the child's process group, and return its error message, if it wrote one."""
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.pid, signal.SIGKILL)
         self._process.communicate()
@@ -98,38 +102,39 @@ class Child:
 
 @dataclass(frozen=True)
 class Parent:
-    """What a child has of its parent."""
+    """A child's handle on its parent."""
 
-    restarts: int  # of the children before this one
+    restarts: int  # how many times this child has been restarted
     _pipe: int
 
     def beat(self) -> None:
-        """Call this from the main loop. The first call says that the child is ready."""
+        """Send a heartbeat. Call it from the main loop; the first call reports readiness."""
         with suppress(BlockingIOError):
-            os.write(self._pipe, _BEAT)
+            os.write(self._pipe, _HEARTBEAT)
 
 
 def run_as_child(
     run: Callable[[Settings, Parent], None], kind: type[Settings], *, forks: bool = False
 ) -> None:
+    """Read settings of type `kind` from the parent, and call `run` with them."""
     pipe = os.dup(sys.stdout.fileno())
     os.set_blocking(pipe, False)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     if sys.platform == "linux" and not forks:
-        # This works on a child that is frozen too. One that forks must end its group itself.
+        # This also kills a frozen child. A child that forks must kill its own group instead.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if not (line := sys.stdin.buffer.readline()):
         return  # the parent is already gone
-    orders = msgspec.json.decode(line, type=_Orders[kind])  # type: ignore[valid-type]
-    logs.configure(f"mynah {orders.name}", orders.log_format)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    startup = msgspec.json.decode(line, type=_Startup[kind])  # type: ignore[valid-type]
+    logs.configure(f"mynah {startup.name}", startup.log_format)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
-        run(orders.settings, Parent(orders.restarts, pipe))
+        run(startup.settings, Parent(startup.restarts, pipe))
     except MynahError as error:
         os.write(pipe, str(error).encode(errors="replace"))
         sys.exit(error.exit_code)
 
 
-def _end_with_parent() -> None:
+def _exit_with_parent() -> None:
     os.read(sys.stdin.fileno(), 1)
     os.killpg(os.getpid(), signal.SIGKILL)

@@ -1,4 +1,4 @@
-"""The CPUs that this process really has, which may be far fewer than the machine's."""
+"""Find the CPUs that this process may use, given its affinity mask and cgroup quota."""
 
 import os
 import platform
@@ -10,6 +10,8 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Cpus:
+    """The CPUs in this process's affinity mask, and its cgroup quota."""
+
     allowed: tuple[int, ...]  # one thread of every physical core, then the cores' other threads
     quota: float | None = None  # the cgroup's limit, in CPUs
 
@@ -33,7 +35,7 @@ def detect() -> Cpus:
 
 
 def lone_threads() -> int:
-    """For a model that has the host to itself. One stream gains nothing from more than four."""
+    """Return the thread count for a host's only model. One stream gains nothing beyond four."""
     return min(4, len(detect().usable))
 
 
@@ -43,19 +45,24 @@ def pin(pid: int, cpus: Sequence[int]) -> None:
         os.sched_setaffinity(pid, cpus)
 
 
+def cpuinfo() -> list[str]:
+    """Return the first processor's lines of /proc/cpuinfo."""
+    return read(Path("/proc/cpuinfo")).partition("\n\n")[0].splitlines()
+
+
 def instruction_set() -> str:
-    """What decides which kernels ONNX Runtime picks, and so how it packs and rounds."""
-    lines = read(Path("/proc/cpuinfo")).partition("\n\n")[0].splitlines()
+    """Return the CPU's vendor and features, which decide how ONNX Runtime packs and rounds."""
     keys = ("vendor_id", "flags", "Features", "CPU part")
-    return " ".join([platform.machine(), *(line for line in lines if line.startswith(keys))])
+    return " ".join([platform.machine(), *(line for line in cpuinfo() if line.startswith(keys))])
 
 
 def core_of(cpu: int, root: Path = Path("/")) -> str:
-    """A name that the threads of one physical core share."""
+    """Return a key that the hardware threads of one physical core share."""
     return read(root / f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list") or str(cpu)
 
 
 def cores_first(cpus: Sequence[int], root: Path = Path("/")) -> tuple[int, ...]:
+    """Sort CPUs so that every physical core comes once before any comes twice."""
     threads_seen: dict[str, int] = {}
     rank = {}
     for cpu in cpus:
@@ -65,7 +72,7 @@ def cores_first(cpus: Sequence[int], root: Path = Path("/")) -> tuple[int, ...]:
 
 
 def cgroup_quota(root: Path = Path("/")) -> float | None:
-    """The tightest CPU limit on this process's cgroup or any above it, in version 1 or 2."""
+    """Return the tightest CPU limit on this process's cgroup (v1 or v2) or its ancestors."""
     quotas = []
     for folder in cgroup_folders("cpu", root):
         version_1 = [read(folder / f"cpu.cfs_{name}_us") for name in ("quota", "period")]
@@ -86,6 +93,7 @@ def cgroup_folders(controller: str, root: Path = Path("/")) -> Iterator[Path]:
 
 
 def read(path: Path) -> str:
+    """Return a file's text, or "" if it cannot be read."""
     try:
         return path.read_text()
     except OSError:

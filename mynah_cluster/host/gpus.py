@@ -1,4 +1,4 @@
-"""The NVIDIA GPUs that this process may use, from the driver and without touching CUDA."""
+"""Find the NVIDIA GPUs that this process may use, through NVML and without starting CUDA."""
 
 import os
 from collections.abc import Sequence
@@ -12,12 +12,14 @@ from mynah_cluster.errors import ConfigError, quoted
 from mynah_cluster.host.cpus import read
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
-_OLDEST_DRIVER = 580  # for CUDA 13
-_OLDEST_CAPABILITY = (8, 0)  # for the attention operator's half-precision kernels
+_MIN_DRIVER = 580  # for CUDA 13
+_MIN_CAPABILITY = (8, 0)  # for the attention operator's half-precision kernels
 
 
 @dataclass(frozen=True)
 class Gpu:
+    """A GPU as the driver describes it."""
+
     index: int  # as nvidia-smi numbers it
     uuid: str
     name: str
@@ -38,9 +40,10 @@ class Gpu:
 
     @property
     def problem(self) -> str | None:
-        if int(self.driver.partition(".")[0]) < _OLDEST_DRIVER:
-            return f"the NVIDIA driver is {self.driver}; install {_OLDEST_DRIVER} or newer"
-        if self.capability < _OLDEST_CAPABILITY:
+        """Why this GPU cannot be used, or None if it can."""
+        if int(self.driver.partition(".")[0]) < _MIN_DRIVER:
+            return f"the NVIDIA driver is {self.driver}; install {_MIN_DRIVER} or newer"
+        if self.capability < _MIN_CAPABILITY:
             return (
                 f"{self} has compute capability {self.capability[0]}.{self.capability[1]}; "
                 "use one of 8.0 (Ampere) or newer, or --device cpu"
@@ -49,13 +52,13 @@ class Gpu:
 
 
 def detect() -> list[Gpu]:
-    """At least one. Raises ConfigError with the remedy where there is none."""
+    """Return the visible GPUs. If there is none, raise ConfigError with the remedy."""
     try:
         pynvml.nvmlInit()
         present = [_describe(index) for index in range(pynvml.nvmlDeviceGetCount())]
     except pynvml.NVMLError as error:
         raise ConfigError(
-            f"the NVIDIA driver does not answer ({error}); install driver {_OLDEST_DRIVER} or "
+            f"the NVIDIA driver does not answer ({error}); install driver {_MIN_DRIVER} or "
             "newer and check it with nvidia-smi, or use --device cpu"
         ) from None
     if not present:
@@ -66,7 +69,7 @@ def detect() -> list[Gpu]:
 
 
 def own() -> Gpu:
-    """The one that a model in this process gets. Call it before CUDA starts."""
+    """Return the GPU that a model in this process will use. Call it before CUDA starts."""
     os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # or CUDA would number them otherwise
     gpu = detect()[0]
     if gpu.problem:
@@ -75,7 +78,7 @@ def own() -> Gpu:
 
 
 def visible(present: Sequence[Gpu], setting: str | None) -> list[Gpu]:
-    """As CUDA reads it: indices or the starts of UUIDs, up to the first that names nothing."""
+    """Apply CUDA_VISIBLE_DEVICES as CUDA does: indices or UUID prefixes, up to a bad entry."""
     if setting is None:
         return list(present)
     found: list[Gpu] = []
@@ -91,7 +94,7 @@ def visible(present: Sequence[Gpu], setting: str | None) -> list[Gpu]:
 
 
 def used_bytes(gpu: Gpu) -> int:
-    """By every process."""
+    """Return the GPU memory in use by all processes."""
     return int(pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetHandleByIndex(gpu.index)).used)
 
 

@@ -1,4 +1,4 @@
-"""The facts about this host that a profile is checked against, as this process has them."""
+"""Describe this host's hardware and limits, for checking a profile against them."""
 
 import platform
 import resource
@@ -23,6 +23,8 @@ _KERNEL_FLAGS = (
 
 @dataclass(frozen=True)
 class Machine:
+    """The host's hardware, within this process's affinity mask and cgroup limits."""
+
     cpu_name: str
     architecture: str
     flags: frozenset[str]
@@ -31,7 +33,7 @@ class Machine:
     numa_nodes: dict[int, frozenset[int]]
     memory_gib: float
     open_files: int  # the hard limit, to which the server raises the soft one
-    gpus: Callable[[], Sequence[Gpu]] = detect_gpus  # asked only for a shape that has some
+    gpus: Callable[[], Sequence[Gpu]] = detect_gpus  # called only if GPUs are needed
 
     @property
     def instruction_sets(self) -> tuple[str, ...]:
@@ -42,8 +44,8 @@ class Machine:
 
 
 def detect() -> Machine:
-    lines = read(Path("/proc/cpuinfo")).partition("\n\n")[0].splitlines()
-    info = {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}
+    fields = (line.partition(":") for line in cpus.cpuinfo())
+    info = {key.strip(): value.strip() for key, _, value in fields}
     own = cpus.detect()
     nodes = Path("/sys/devices/system/node").glob("node[0-9]*")
     files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

@@ -1,9 +1,9 @@
-"""This process's heap."""
+"""Return this process's freed heap memory to the operating system."""
 
 import ctypes
 
 
 def release_freed_memory() -> None:
-    """Give the system what has been freed, which glibc would keep."""
+    """Call malloc_trim where there is one, since glibc otherwise keeps freed memory."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)

@@ -1,4 +1,4 @@
-"""The notify protocol of a Type=notify unit. Outside systemd, it does nothing."""
+"""Send systemd's notifications for a Type=notify unit."""
 
 import os
 import socket
@@ -7,6 +7,8 @@ from contextlib import suppress
 
 
 class Notifier:
+    """A client of sd_notify and the watchdog. Outside systemd it does nothing."""
+
     def __init__(self) -> None:
         # Taken out of the environment, or gunicorn would report readiness on our behalf.
         path = os.environ.pop("NOTIFY_SOCKET", "")
@@ -24,7 +26,7 @@ class Notifier:
             sender.sendto(message.encode(), socket.MSG_DONTWAIT, self._address)
 
     def beat(self) -> None:
-        """Call this from the main loop, so that the watchdog fires if that stops."""
+        """Ping the watchdog if due. Call it from the main loop, so that a hang is detected."""
         if self._interval and (now := time.monotonic()) >= self._next_beat:
             self._next_beat = now + self._interval
             self.send(WATCHDOG=1)

@@ -1,1 +1,1 @@
-"""Cloned voices: their names, their samples, their store, and how a request finds one."""
+"""Name, store and look up cloned voices, and resolve the voice that a request names."""

@@ -5,21 +5,21 @@ import re
 from mynah_cluster.errors import RequestError, quoted
 
 MOST_VOICES = 16
-_LONGEST = 1000
-_HEAVIEST = 1_000_000
+_MAX_LENGTH = 1000
+_MAX_WEIGHT = 1_000_000
 _TERM = re.compile(r"(?P<name>[^()]++)(?:\((?P<weight>[^()]*+)\)\s*+)?")
 _EXAMPLE = "write it like first(2)+second(1)"
 
 
 def is_mix(voice: str) -> bool:
-    """Whether a name that no voice has was meant as a mix."""
+    """Whether a name has the syntax of a mix. Look it up as a plain name first."""
     return "+" in voice or "(" in voice
 
 
 def parse(voice: str) -> list[tuple[str, float]]:
-    """Each name as it was written, with its share. The shares sum to 1."""
-    if len(voice) > _LONGEST:
-        raise _invalid(voice, f"it has {len(voice):,} characters, and the limit is {_LONGEST:,}")
+    """Return each name as it was written, with its share. The shares sum to 1."""
+    if len(voice) > _MAX_LENGTH:
+        raise _invalid(voice, f"it has {len(voice):,} characters, and the limit is {_MAX_LENGTH:,}")
     if len(terms := voice.split("+")) > MOST_VOICES:
         raise _invalid(voice, f"it has {len(terms)} voices, and the limit is {MOST_VOICES}")
     weighted = [_term(voice, term) for term in terms]
@@ -36,8 +36,8 @@ def _term(voice: str, term: str) -> tuple[str, float]:
         weight = 1.0 if parts["weight"] is None else float(parts["weight"])
     except ValueError:
         weight = -1.0
-    if not 0 <= weight <= _HEAVIEST:
-        why = f"a weight must be a number from 0 to {_HEAVIEST:,}, not {quoted(parts['weight'])}"
+    if not 0 <= weight <= _MAX_WEIGHT:
+        why = f"a weight must be a number from 0 to {_MAX_WEIGHT:,}, not {quoted(parts['weight'])}"
         raise _invalid(voice, why)
     return name, weight
 

@@ -1,4 +1,4 @@
-"""What a cloned voice may be called."""
+"""Validate and generate the names of cloned voices."""
 
 import secrets
 import unicodedata
@@ -7,17 +7,22 @@ from collections.abc import Iterable, Sequence
 from mynah_cluster.catalog import OPENAI_VOICES, ModelCard, folded
 from mynah_cluster.errors import RequestError, quoted
 
-_LONGEST = 64
+_MAX_LENGTH = 64
 _PUNCTUATION = " _-.'"
 
 
-def for_new_voice(wish: str | None, cards: Sequence[ModelCard], aliases: Iterable[str] = ()) -> str:
-    """The name, tidied, or one of our own where there is no wish. Clones are not checked."""
-    if not wish:
+def for_new_voice(
+    requested: str | None, cards: Sequence[ModelCard], aliases: Iterable[str] = ()
+) -> str:
+    """Tidy and validate a requested name, or generate one.
+
+    The name must not be a preset's or an alias. The store checks it against other cloned voices.
+    """
+    if not requested:
         return f"voice_{secrets.token_hex(4)}"
-    name = unicodedata.normalize("NFC", " ".join(wish.replace("’", "'").split()))
-    if fault := _fault(name):
-        message = f"{quoted(wish)} cannot be a voice's name: {fault}"
+    name = unicodedata.normalize("NFC", " ".join(requested.replace("’", "'").split()))
+    if problem := _problem(name):
+        message = f"{quoted(requested)} cannot be a voice's name: {problem}"
         raise RequestError(message, param="name", code="invalid_name")
     if is_preset(name, cards):
         raise taken(name, "a preset voice")
@@ -29,10 +34,10 @@ def for_new_voice(wish: str | None, cards: Sequence[ModelCard], aliases: Iterabl
 
 
 def near(text: str) -> str:
-    """A valid name that resembles a text, such as "Recording (1)"."""
+    """Return a valid name that resembles a text such as "Recording (1)"."""
     kept = "".join(each if _is_allowed(each) else " " for each in text.replace("’", "'"))
-    name = " ".join(kept.split())[: _LONGEST - len("voice ")]
-    return f"voice {name}" if _fault(name) else name
+    name = " ".join(kept.split())[: _MAX_LENGTH - len("voice ")]
+    return f"voice {name}" if _problem(name) else name
 
 
 def is_preset(name: str, cards: Sequence[ModelCard]) -> bool:
@@ -41,6 +46,7 @@ def is_preset(name: str, cards: Sequence[ModelCard]) -> bool:
 
 
 def taken(name: str, by: str, advice: str = "choose another") -> RequestError:
+    """Return the error for a name that is already in use."""
     message = f"the name {quoted(name)} is taken by {by}; {advice}"
     return RequestError(message, param="name", code="name_taken", status=409)
 
@@ -49,9 +55,9 @@ def _is_allowed(character: str) -> bool:
     return unicodedata.category(character)[0] in "LMN" or character in _PUNCTUATION
 
 
-def _fault(name: str) -> str | None:
-    if not 0 < len(name) <= _LONGEST:
-        return f"it must have 1 to {_LONGEST} characters"
+def _problem(name: str) -> str | None:
+    if not 0 < len(name) <= _MAX_LENGTH:
+        return f"it must have 1 to {_MAX_LENGTH} characters"
     for character in name:
         if not _is_allowed(character):
             return f"it has {character!r}; use letters, digits, spaces and _ - . '"

@@ -1,4 +1,4 @@
-"""The files of one stored voice. Every later release must read what any format here wrote."""
+"""Encode and decode the files of a stored voice. Later releases must read every format here."""
 
 import struct
 import zlib
@@ -18,17 +18,21 @@ _WAV_HEADER = struct.Struct("<4sI4s4sIHHIIHH4sI")
 
 
 class StoredVoice(Struct, frozen=True, kw_only=True):
+    """A cloned voice's record, as stored in voice.json."""
+
     format: int = FORMAT
     name: str
     kind: SampleKind
     sha256: str  # of the sample: a clip's floats, or an export's whole file
-    model: str  # that it was added with, and that speaks it unless a request rules that out
+    model: str  # the model that cloned it, which is preferred when a request allows several
     frames: int
     created_at: int
     consent: str | None = None
 
 
 class _Versioned(Struct):
+    """Only a record's format number, which is checked before the rest is decoded."""
+
     format: int
 
 
@@ -37,7 +41,7 @@ def encode_record(voice: StoredVoice) -> bytes:
 
 
 def decode_record(data: bytes) -> StoredVoice:
-    """Raises ValueError with the reason."""
+    """Parse voice.json, or raise ValueError with the reason."""
     data = data.removeprefix(b"\xef\xbb\xbf")
     try:
         if (found := msgspec.json.decode(data, type=_Versioned).format) != FORMAT:
@@ -48,7 +52,7 @@ def decode_record(data: bytes) -> StoredVoice:
 
 
 def encode_sample(sample: Sample) -> bytes:
-    """A clip becomes a wav file, so that its owner can hear what was kept."""
+    """Return a sample's file. A clip is a WAV, so that its owner can listen to what was kept."""
     if sample.kind == "export":
         return sample.data
     size = len(sample.data)
@@ -57,7 +61,7 @@ def encode_sample(sample: Sample) -> bytes:
 
 
 def decode_sample(voice: StoredVoice, data: bytes) -> Sample:
-    """Raises ValueError with the reason."""
+    """Parse a sample's file, or raise ValueError if its hash is not the record's."""
     sample = Sample(voice.kind, data if voice.kind == "export" else data[_WAV_HEADER.size :])
     if sample.digest != voice.sha256:
         raise ValueError(f"{SAMPLE_FILES[voice.kind]} is not the file that was stored")
@@ -69,6 +73,6 @@ def encode_state(state: bytes) -> bytes:
 
 
 def decode_state(data: bytes) -> bytes | None:
-    """None if it is damaged."""
+    """Return the state without its checksum, or None if it is damaged."""
     state = data[:-4]
     return state if state and zlib.crc32(state).to_bytes(4) == data[-4:] else None

@@ -1,4 +1,4 @@
-"""Who speaks a request: aliases first, then cloned voices, then the models' own."""
+"""Resolve a request's model and voice: aliases first, then cloned voices, then presets."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from mynah_cluster.voices import mixes
 from mynah_cluster.voices.records import StoredVoice
 from mynah_cluster.voices.store import VoiceStore
 
-# A new voice says this once. One that does not stop by itself is reported.
+# A new voice speaks this once, and gets a warning if it runs to the length cap.
 TRIAL_TEXT = "This is a short test of the new voice."
 TRIAL_WARNING = (
     "A trial sentence did not stop by itself, so this voice may ramble. "
@@ -21,7 +21,7 @@ TRIAL_WARNING = (
 
 
 class Aliases(Struct, frozen=True):
-    """The operator's. Keys are folded, and a target is never looked up again."""
+    """The operator's aliases for models and voices. Keys are case-folded, and do not chain."""
 
     models: dict[str, str] = {}
     voices: dict[str, str] = {}
@@ -35,10 +35,12 @@ class Aliases(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Speaker:
+    """A resolved model and voice: a preset, a cloned voice or a mix of presets."""
+
     card: ModelCard
     preset: int
-    stored: StoredVoice | None = None  # speaks instead of the preset
-    mix: tuple[tuple[int, float], ...] = ()  # does too, though the preset gives the language
+    stored: StoredVoice | None = None  # replaces the preset
+    mix: tuple[tuple[int, float], ...] = ()  # replaces the preset, which still sets the language
 
     @property
     def name(self) -> str:
@@ -54,6 +56,7 @@ def speaker_for(
     voice: str | int | None = None,
     language: str | None = None,
 ) -> Speaker:
+    """Resolve a voice, looking among cloned voices before presets."""
     if isinstance(voice, str) and (stored := store.find(voice)):
         card = model_for_voice(stored, catalog.fitting(cards, model, language))
         return Speaker(card, card.default_voice, stored)
@@ -67,23 +70,25 @@ def preset_speaker(
     language: str | None = None,
     also_listed: Callable[[], Iterable[str]] = tuple,
 ) -> Speaker:
-    """One of a model's own voices, or a mix of them. A voice's name may look like a mix."""
+    """Resolve a preset or a mix of presets. An exact name wins, even if it looks like a mix."""
     try:
         return Speaker(*catalog.choose(cards, model, voice, language, also_listed))
     except RequestError as error:
         if error.code != "voice_not_found" or not (isinstance(voice, str) and mixes.is_mix(voice)):
             raise
-        mixers = [card for card in catalog.fitting(cards, model, language) if card.mixes_voices]
-        if not mixers:
+        mixing_cards = [
+            card for card in catalog.fitting(cards, model, language) if card.mixes_voices
+        ]
+        if not mixing_cards:
             error.args = (f"{error}. Voices cannot be mixed here; that needs a Kokoro model",)
             raise
-    return _mixed(mixers, mixes.parse(voice), language)
+    return _mixed(mixing_cards, mixes.parse(voice), language)
 
 
 def _mixed(
     cards: Sequence[ModelCard], terms: Sequence[tuple[str, float]], language: str | None
 ) -> Speaker:
-    """The first voice picks the model and the language."""
+    """Resolve a mix. Its first voice decides the model and the language."""
     first = terms[0][0]
     card = next((each for each in cards if catalog.preset(each, first) is not None), cards[0])
     shares: dict[int, float] = {}
@@ -91,17 +96,20 @@ def _mixed(
         if (index := catalog.preset(card, name)) is None:
             raise catalog.unknown_voice(name, [card])
         shares[index] = shares.get(index, 0.0) + share
-    _, leader = catalog.choose([card], voice=first, language=language)
+    _, first_index = catalog.choose([card], voice=first, language=language)
     mix = tuple((index, share) for index, share in shares.items() if share)
-    return Speaker(card, leader, mix=() if [index for index, _ in mix] == [leader] else mix)
+    return Speaker(
+        card, first_index, mix=() if [index for index, _ in mix] == [first_index] else mix
+    )
 
 
 def model_for_voice(voice: StoredVoice, cards: Sequence[ModelCard]) -> ModelCard:
+    """Return the model that cloned a voice if it is available, or else the first that can."""
     return model_for_cloning(sorted(cards, key=lambda card: card.name != voice.model), voice.kind)
 
 
 def model_for_cloning(cards: Sequence[ModelCard], kind: SampleKind) -> ModelCard:
-    """The first model that can make a voice from this kind of sample."""
+    """Return the first model that can clone a voice from this kind of sample."""
     for card in cards:
         if kind in card.clones_from:
             return card

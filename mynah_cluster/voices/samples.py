@@ -1,4 +1,4 @@
-"""An uploaded file, recognised by its content and cleaned into what a voice is made from."""
+"""Read an uploaded file as the sample that a voice is cloned from."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -13,9 +13,11 @@ SHORTEST_SECONDS, LONGEST_SECONDS = 1, 30
 
 @dataclass(frozen=True)
 class Sample:
+    """The source of a cloned voice: a cleaned clip's float32 samples, or an exported file."""
+
     kind: SampleKind
     data: bytes = field(repr=False)
-    notes: tuple[str, ...] = ()  # what was done to it
+    notes: tuple[str, ...] = ()  # a sentence for the user about each change to the clip
     cut: bool = False
 
     @property
@@ -24,7 +26,7 @@ class Sample:
 
 
 def kind_of(upload: bytes) -> SampleKind:
-    """A safetensors file opens with the length of a JSON header, and no audio file does."""
+    """Tell an export from a clip. Only safetensors starts with the length of a JSON header."""
     header_bytes = int.from_bytes(upload[:8], "little")
     return "export" if upload[8:9] == b"{" and header_bytes <= MAX_UPLOAD_BYTES else "clip"
 
@@ -35,6 +37,6 @@ def read(upload: bytes, seconds: float = DEFAULT_SECONDS) -> Sample:
     if not upload:
         raise RequestError("the file is empty", param="file", code="not_audio")
     if kind_of(upload) == "export":
-        return Sample("export", upload)  # only the model can judge it
+        return Sample("export", upload)  # only the model can validate it
     clip = read_clip(upload, seconds)
     return Sample("clip", clip.samples.astype("<f4").tobytes(), clip.notes, clip.cut)

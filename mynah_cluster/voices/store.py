@@ -1,7 +1,8 @@
-"""Cloned voices on disk, a folder each. Any number of processes may share a store.
+"""Store cloned voices on disk, one folder each. Any number of processes may share a store.
 
-A voice appears and disappears by one rename, so a reader needs no lock and a kill leaves no half.
-The sample is the truth. The models' states beside it are a cache, and go when the voice goes.
+A voice is added or removed by one atomic rename, so readers need no lock, and a killed writer
+leaves no partial voice. The sample is the source of truth. The models' states beside it are a
+cache, and are deleted with the voice.
 """
 
 import hashlib
@@ -24,7 +25,7 @@ from mynah_cluster.voices.records import RECORD, SAMPLE_FILES, StoredVoice
 from mynah_cluster.voices.samples import Sample
 
 DEFAULT_MAX_VOICES = 256
-_STATES_KEPT = 4  # of one voice: for several models, or for both sides of an upgrade
+_STATES_KEPT = 4  # per voice: for several models, or for two releases during an upgrade
 _LOCK_SECONDS = 30
 
 log = logging.getLogger(__name__)
@@ -37,34 +38,37 @@ def data_folder(chosen: str | None = None) -> Path:
 
 
 class VoiceStore:
+    """The cloned voices under a data folder, with their samples and cached model states."""
+
     def __init__(self, data_dir: Path, max_voices: int = DEFAULT_MAX_VOICES) -> None:
         self._root = data_dir / "voices"
         self._scratch = data_dir / "voices.scratch"
         self._max_voices = max_voices
-        self._complained: set[str] = set()
+        self._warned: set[str] = set()
 
     def find(self, name: str) -> StoredVoice | None:
         return self._read(self._folder(name), quoted(name))
 
     def voices(self) -> list[StoredVoice]:
-        """Those that can be read, by name."""
+        """Return the readable voices, sorted by name, and warn once about each unreadable one."""
         found = []
         for folder in self._folders():
             try:
                 found.append(self._read(folder, folder.name))
             except RequestError as error:
-                if folder.name not in self._complained:
-                    self._complained.add(folder.name)
+                if folder.name not in self._warned:
+                    self._warned.add(folder.name)
                     log.warning("%s", error)
         return sorted(filter(None, found), key=lambda voice: folded(voice.name))
 
     def version(self) -> int:
-        """Changes when a voice is added or removed."""
+        """Return a number that changes when a voice is added or removed."""
         with suppress(OSError):
             return self._root.stat().st_mtime_ns
         return 0
 
     def check_room(self, name: str) -> None:
+        """Raise RequestError if the name is taken or the store is full."""
         if os.path.lexists(self._folder(name)):
             raise names.taken(name, "a cloned voice", "delete that, or choose another")
         if not self._max_voices:
@@ -103,7 +107,7 @@ class VoiceStore:
         return voice
 
     def remove(self, name: str) -> bool:
-        """False if there is no such voice. One that is damaged can be removed too."""
+        """Delete a voice, even a damaged one. Return False if there is no such voice."""
         if not os.path.lexists(folder := self._folder(name)):
             return False
         with self._writing() as scratch:
@@ -117,13 +121,13 @@ class VoiceStore:
             return records.decode_sample(voice, (folder / SAMPLE_FILES[voice.kind]).read_bytes())
 
     def state(self, voice: StoredVoice, card: ModelCard) -> bytes | None:
-        """None if it must be learnt again, as it is missing or damaged."""
+        """Return a model's cached state for a voice, or None if it is missing or damaged."""
         with self._reading(voice) as folder, suppress(OSError):
             return records.decode_state((folder / _state_name(card)).read_bytes())
         return None
 
     def keep_state(self, voice: StoredVoice, card: ModelCard, state: bytes) -> None:
-        """A store that cannot be written still serves its voices, though slowly."""
+        """Cache a model's state. A failure is only logged, as the state can be computed again."""
         try:
             with self._writing() as scratch:
                 if self.find(voice.name) != voice:
@@ -138,13 +142,13 @@ class VoiceStore:
             log.warning("%s", error)
 
     def _folder(self, name: str) -> Path:
-        """The hash keeps any name harmless as a path, and the letters help whoever looks in."""
+        """Return a voice's folder: a readable prefix, and a hash that makes any name safe."""
         key = folded(name.replace("’", "'"))
         digest = hashlib.sha256(key.encode(errors="replace")).hexdigest()[:16]
         return self._root / f"{re.sub('[^a-z0-9]+', '', key)[:24] or 'voice'}-{digest}"
 
     def _folders(self) -> list[Path]:
-        with self._failing("read"), suppress(FileNotFoundError):
+        with self._storage_errors("read"), suppress(FileNotFoundError):
             return [path for path in self._root.iterdir() if path.is_dir()]
         return []
 
@@ -155,13 +159,13 @@ class VoiceStore:
                 raise ValueError(f"the folder of {quoted(voice.name)} must be named {own.name}")
             return voice
         except (OSError, ValueError) as error:
-            if not os.path.isdir(folder):  # noqa: PTH112  (Path's raises where it may not look)
+            if not os.path.isdir(folder):  # noqa: PTH112  (Path.is_dir can raise)
                 return None
             raise _unreadable(label, error) from None
 
     @contextmanager
     def _reading(self, voice: StoredVoice) -> Iterator[Path]:
-        """Checked afterwards, as another voice may have taken the name meanwhile."""
+        """Yield a voice's folder, then check that it was not deleted or replaced meanwhile."""
         failure = None
         try:
             yield self._folder(voice.name)
@@ -175,8 +179,8 @@ class VoiceStore:
 
     @contextmanager
     def _writing(self) -> Iterator[Path]:
-        """The lock, and an empty folder. What is found there was left by a killed writer."""
-        with self._failing("write"):
+        """Take the lock, and yield a scratch folder, emptied of what a killed writer left."""
+        with self._storage_errors("write"):
             self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
             with FileLock(self._root.with_suffix(".lock"), timeout=_LOCK_SECONDS):
                 shutil.rmtree(self._scratch, ignore_errors=True)
@@ -187,7 +191,7 @@ class VoiceStore:
                     shutil.rmtree(self._scratch, ignore_errors=True)
 
     @contextmanager
-    def _failing(self, verb: str) -> Iterator[None]:
+    def _storage_errors(self, verb: str) -> Iterator[None]:
         try:
             yield
         except OSError as error:

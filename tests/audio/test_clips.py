@@ -342,7 +342,7 @@ def test_the_search_for_speech_gives_up(decoded_seconds):
     assert 70 < decoded_seconds() < 71
 
 
-@pytest.mark.parametrize(("limit", "value"), [("_MOST_VALUES", 50_000), ("_MOST_PACKETS", 50)])
+@pytest.mark.parametrize(("limit", "value"), [("_MAX_VALUES", 50_000), ("_MAX_PACKETS", 50)])
 def test_a_file_that_takes_too_much_work_counts_as_cut(monkeypatch, limit, value):
     monkeypatch.setattr(decoding, limit, value)
     clip = read_clip(save(speech_like(4), "aac"), 10)

@@ -68,12 +68,12 @@ def test_resampling_keeps_the_tone_however_the_input_is_cut(rate):
 @pytest.mark.parametrize(("audio_format", "rate"), EVERY_RATE)
 def test_a_whole_file_holds_the_sound_and_its_exact_length(audio_format, rate):
     data = whole_file(audio_format, SPEECH, rate)
-    heard, expected = decode(data, audio_format, rate), decode(stream("pcm", SPEECH, rate), "pcm")
+    decoded, expected = decode(data, audio_format, rate), decode(stream("pcm", SPEECH, rate), "pcm")
     if audio_format == "aac":  # ADTS cannot say what the codec added at either end
-        assert 1024 <= len(heard) - len(expected) < 2048
-        heard = heard[1024:][: len(expected)]
-    assert len(heard) == len(expected)
-    assert snr(heard, expected) > {"opus": 10, "mp3": 15, "aac": 15}.get(audio_format, 30)
+        assert 1024 <= len(decoded) - len(expected) < 2048
+        decoded = decoded[1024:][: len(expected)]
+    assert len(decoded) == len(expected)
+    assert snr(decoded, expected) > {"opus": 10, "mp3": 15, "aac": 15}.get(audio_format, 30)
 
 
 @pytest.mark.parametrize("audio_format", CONTENT_TYPES)
@@ -81,9 +81,9 @@ def test_a_whole_file_holds_the_sound_and_its_exact_length(audio_format, rate):
 def test_a_stream_keeps_its_last_sound(audio_format, samples):
     ending = tone(0.03, hertz=1000)
     pcm = to_pcm(np.concatenate([np.zeros(samples - len(ending), np.float32), ending]))
-    heard = decode(stream(audio_format, pcm), audio_format)
-    assert 0 <= len(heard) - samples < 0.1 * RATE
-    assert np.sum(heard**2) == pytest.approx(np.sum(ending**2), rel=0.15)
+    decoded = decode(stream(audio_format, pcm), audio_format)
+    assert 0 <= len(decoded) - samples < 0.1 * RATE
+    assert np.sum(decoded**2) == pytest.approx(np.sum(ending**2), rel=0.15)
 
 
 @pytest.mark.parametrize("audio_format", CONTENT_TYPES)

@@ -51,7 +51,7 @@ def test_aliases_are_looked_up_once_in_any_case():
 
 
 @pytest.mark.parametrize(
-    ("wish", "name"),
+    ("requested", "name"),
     [
         ("  My\u00a0 voice ", "My voice"),
         ("Zoe\u0308", "Zoë"),
@@ -59,12 +59,12 @@ def test_aliases_are_looked_up_once_in_any_case():
         ("हिंदी", "हिंदी"),
     ],
 )
-def test_a_name_is_tidied(wish, name):
-    assert names.for_new_voice(wish, CARDS) == name
+def test_a_name_is_tidied(requested, name):
+    assert names.for_new_voice(requested, CARDS) == name
 
 
 @pytest.mark.parametrize(
-    ("wish", "code"),
+    ("requested", "code"),
     [
         *[
             (w, "invalid_name")
@@ -73,9 +73,9 @@ def test_a_name_is_tidied(wish, name):
         *[(w, "name_taken") for w in ("ANN", "english", "alloy", "house")],
     ],
 )
-def test_a_name_is_refused(wish, code):
+def test_a_name_is_refused(requested, code):
     with pytest.raises(RequestError) as caught:
-        names.for_new_voice(wish, CARDS, aliases=["house"])
+        names.for_new_voice(requested, CARDS, aliases=["house"])
     assert (caught.value.code, caught.value.param) == (code, "name")
 
 
@@ -87,17 +87,17 @@ def test_a_recorders_file_name_gives_a_valid_name(stem, name):
     assert names.for_new_voice(names.near(stem), CARDS) == name
 
 
-def test_any_wish_is_refused_or_names_a_voice_that_it_finds_again(tmp_path):
+def test_any_name_is_refused_or_names_a_voice_that_it_finds_again(tmp_path):
     rng, store, kept = random.Random(0), VoiceStore(tmp_path / "data"), 0
     for _ in range(300):
-        wish = "".join(rng.choices("aZ7ßİﬁé\u0301中 _-.'’/\\\n\0\ud800%", k=rng.randint(1, 4)))
+        requested = "".join(rng.choices("aZ7ßİﬁé\u0301中 _-.'’/\\\n\0\ud800%", k=rng.randint(1, 4)))
         try:
-            name = names.for_new_voice(wish, CARDS)
+            name = names.for_new_voice(requested, CARDS)
         except RequestError:
-            assert store.find(wish) is None
+            assert store.find(requested) is None
             continue
         voice = store.add(name, Sample("clip", b""), ENGLISH, b"", 1)
-        assert store.find(wish) == voice
+        assert store.find(requested) == voice
         kept += store.remove(name)
     assert kept > 30
     assert [path.name for path in tmp_path.iterdir()] == ["data"]
