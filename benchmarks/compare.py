@@ -1,4 +1,4 @@
-"""Our server beside a reference package, on the same cores in one run.
+"""Compare our server with a reference package, on the same cores in one run.
 
     .venv-reference/bin/python -m benchmarks.compare MODEL throughput first-audio capacity
 
@@ -26,28 +26,28 @@ from mynah_cluster.qualify.verdict import Verdict
 
 SECONDS = int(os.environ.get("SECONDS_A_ROUND", "30"))
 ROUNDS = int(os.environ.get("ROUNDS", "3"))
-STREAMS_A_CORE = {"pocket": 4, "piper": 2, "kokoro": 2}
+STREAMS_PER_CORE = {"pocket": 4, "piper": 2, "kokoro": 2}
 FIRST_AUDIO_TEXTS = bank.TEXTS[:24]  # the bank's mix: six short, fifteen medium and three long
 CPUS = cpus.detect().usable
 REFERENCE = [sys.executable, reference.__file__]
 
 
 def throughput(model: str, url: str, server: psutil.Process) -> None:
-    """Each of our rounds lies between two of the peer's, which has a process on each core."""
-    streams = STREAMS_A_CORE[reference.engine_of(Path(model))] * len(CPUS)
+    """Compare throughput. Each of our rounds runs between two of the peer's, on every core."""
+    streams = STREAMS_PER_CORE[reference.engine_of(Path(model))] * len(CPUS)
     peer = bench.peer([*REFERENCE, "peer", model])
 
     def cpu_seconds(*roles: str) -> float:
-        family = server.children(recursive=True)
-        chosen = (p for p in family if any(role in p.cmdline()[-1] for role in roles))
+        children = server.children(recursive=True)
+        chosen = (p for p in children if any(role in p.cmdline()[-1] for role in roles))
         return sum(sum(process.cpu_times()[:2]) for process in chosen)
 
     with ExitStack() as stack:
-        team = [stack.enter_context(bench.pinned(peer.command, cpu)) for cpu in CPUS]
-        bench.initialize(peer, team)
+        processes = [stack.enter_context(bench.pinned(peer.command, cpu)) for cpu in CPUS]
+        bench.initialize(peer, processes)
 
         def peer_round() -> float:
-            return sum(map(float, bench.ask(peer.name, team, str(SECONDS / 2))))
+            return sum(map(float, bench.ask(peer.name, processes, str(SECONDS / 2))))
 
         serving, working = -cpu_seconds("frontdoor", "router"), -cpu_seconds("worker")
         ours, theirs = [], [peer_round()]
@@ -65,7 +65,7 @@ def throughput(model: str, url: str, server: psutil.Process) -> None:
 
 
 def first_audio(model: str, url: str, server: psutil.Process) -> None:
-    """Text by text, in turn. Also how long each side's audio is, as they pause differently."""
+    """Compare time to first audio, and also audio length, since the two pause differently."""
     ours, theirs = [], []
     with (
         requests.Session() as session,
@@ -88,7 +88,7 @@ def first_audio(model: str, url: str, server: psutil.Process) -> None:
 
 
 def capacity(model: str, url: str, server: psutil.Process) -> None:
-    """The reference's highest GOOD level, and then whether we hold three and four times that."""
+    """Find the reference's highest GOOD level, and test ours at three and four times that."""
 
     def is_good(at: str, streams: int) -> bool:
         report = soak.run(soak.Soak(at, streams, SECONDS, warm_up=3))

@@ -1,8 +1,8 @@
-"""A model on our kernels against the same model in f32, on sentences of the text bank.
+"""Compare a model's audio on our kernels with its audio in f32, on the text bank's sentences.
 
     .venv-reference/bin/python -m benchmarks.fidelity MODEL [VOICE ...]
 
-Whisper listens if it is installed.
+It also prints word error rates if the `listen` extra is installed.
 """
 
 import sys
@@ -18,12 +18,12 @@ TEXTS = [text for text in bank.TEXTS if len(text) < 100][:16]
 
 
 def main(name: str, *voices: str) -> None:
-    listener = verify.whisper()
+    transcribe = verify.whisper()
     models = [load(name, precision=precision) for precision in ("mixed", "f32")]
     for voice in voices or [None]:
-        takes = [[model.synthesize(text, voice=voice) for text in TEXTS] for model in models]
-        rate = takes[0][0].sample_rate
-        ours, reference = ([np.asarray(take.samples) for take in side] for side in takes)
+        outputs = [[model.synthesize(text, voice=voice) for text in TEXTS] for model in models]
+        rate = outputs[0][0].sample_rate
+        ours, reference = ([np.asarray(audio.samples) for audio in side] for side in outputs)
         pairs = list(zip(ours, reference, strict=True))
         ratios = [snr(*pair) for pair in pairs]
         noisier = max(pause_level(a, b, rate) - pause_level(b, b, rate) for a, b in pairs)
@@ -32,9 +32,9 @@ def main(name: str, *voices: str) -> None:
             f"mel distance {max(mel_distance(*pair, rate) for pair in pairs):.3f} dB at worst; "
             f"pauses {noisier:+.2f} dB at worst"
         )
-        for label, clips in (("mixed", ours), ("f32", reference)) if listener else ():
-            heard = [listener(soxr.resample(clip, rate, 16_000), "en") for clip in clips]
-            print(f"  word error rate in {label}: {verify.word_error_rate(TEXTS, heard):.1%}")
+        for label, clips in (("mixed", ours), ("f32", reference)) if transcribe else ():
+            texts = [transcribe(soxr.resample(clip, rate, 16_000), "en") for clip in clips]
+            print(f"  word error rate in {label}: {verify.word_error_rate(TEXTS, texts):.1%}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""How soon a converted model speaks after `mynah serve`, and what one more idle worker costs.
+"""Measure the time from `mynah serve` to first audio, and an idle worker's private memory.
 
 python -m benchmarks.footprint MODEL
 """
@@ -15,14 +15,14 @@ from mynah_cluster.qualify.server import served
 
 
 def private_mb(server: int) -> int:
-    """Of the worker that holds the most. What it shares with the other worker does not count."""
-    family = psutil.Process(server).children(recursive=True)
-    workers = [process for process in family if "worker" in process.cmdline()[-1]]
+    """Return the largest worker's private memory, which excludes pages that workers share."""
+    children = psutil.Process(server).children(recursive=True)
+    workers = [process for process in children if "worker" in process.cmdline()[-1]]
     return max(worker.memory_full_info().uss for worker in workers) >> 20
 
 
 def speak(url: str, text: str) -> float:
-    """Returns the time of its first audio."""
+    """Stream a text, and return the clock time of its first audio."""
     body = {"input": text, "stream": True}
     with requests.post(f"{url}/v1/tts", json=body, stream=True) as response:
         response.raise_for_status()

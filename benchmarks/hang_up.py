@@ -1,4 +1,4 @@
-"""How long a row stays taken after its client hangs up, on one worker that has other streams.
+"""Measure how long a slot stays taken after its client disconnects, beside other streams.
 
 python -m benchmarks.hang_up MODEL [NEIGHBOURS]
 """

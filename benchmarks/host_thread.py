@@ -1,4 +1,4 @@
-"""The host's share of a GPU worker's step: its whole turn, with the model's calls as no-ops.
+"""Measure the CPU time of a GPU worker's step, with the model's calls replaced by no-ops.
 
     python -m benchmarks.host_thread [ROWS]
 
@@ -34,31 +34,31 @@ from mynah_cluster.worker.replica import Replica
 from tests.support import stand_in
 
 WARM_STEPS, STEPS = 150, 400
-CHUNKS_A_CREDIT = 13  # a front door returns it by the second
+CHUNKS_PER_CREDIT = 13  # a front door returns credit about once per audio second
 STOP_CHANCE = 1 / 36  # which makes a sentence last 45 frames
 
 
 def play_router(address, card, rows):
-    board, heard, numbers = RouterSocket(BindAddress((address,))), Counter(), count()
-    orders = [request.parse({"input": text}, stream=True).speak(card, 0) for text in TEXTS]
+    socket, received, numbers = RouterSocket(BindAddress((address,))), Counter(), count()
+    requests = [request.parse({"input": text}, stream=True).speak(card, 0) for text in TEXTS]
 
-    def order():
+    def next_request():
         n = next(numbers)
-        return replace(orders[n % len(orders)], stream=f"{n:016x}/{n:012x}", seed=n)
+        return replace(requests[n % len(requests)], stream=f"{n:016x}/{n:012x}", seed=n)
 
     while True:
-        board.wait(1)
-        for peer, message in board.receive():
+        socket.wait(1)
+        for peer, message in socket.receive():
             if isinstance(message, Hello):
                 for _ in range(rows):
-                    board.send(peer, order())
+                    socket.send(peer, next_request())
             elif isinstance(message, Report):
                 for chunk in message.chunks:
-                    heard[chunk.stream] += 1
-                    if heard[chunk.stream] % CHUNKS_A_CREDIT == 0:
-                        board.send(peer, Credit(chunk.stream, CHUNKS_A_CREDIT * 0.08))
+                    received[chunk.stream] += 1
+                    if received[chunk.stream] % CHUNKS_PER_CREDIT == 0:
+                        socket.send(peer, Credit(chunk.stream, CHUNKS_PER_CREDIT * 0.08))
                 for _ in message.ends:
-                    board.send(peer, order())
+                    socket.send(peer, next_request())
 
 
 def no_op(rows):
@@ -73,7 +73,7 @@ def no_op(rows):
 
 
 def timed_split(engine):
-    """A list that gains the time that each sentence takes to be cut out and tokenised."""
+    """Wrap `engine.split`, and return a list that collects the time spent on each segment."""
     seconds, split = [], engine.split
 
     def timed(*arguments):
@@ -98,7 +98,7 @@ def main(rows=1024):
         )
         router.start()
         engine = registry.load(model, slots=rows, threads=1)
-        replica, on_text = Replica(engine, rows), timed_split(engine)
+        replica, split_seconds = Replica(engine, rows), timed_split(engine)
         link = Link(Endpoint(address), Hello(model.card, rows, 0, "", (), ()))
         while not link.wait(0.25):
             link.keep_alive()
@@ -111,8 +111,8 @@ def main(rows=1024):
                 start = time.thread_time()
                 report = process.take_turn(replica, link)
                 width = sum(step.width for step in report.steps)
-                turns.append((time.thread_time() - start, sum(on_text), width))
-                on_text.clear()
+                turns.append((time.thread_time() - start, sum(split_seconds), width))
+                split_seconds.clear()
         router.kill()
     times, texts, widths = zip(*turns[WARM_STEPS:], strict=True)
     print(

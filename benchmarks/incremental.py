@@ -1,4 +1,4 @@
-"""The WebSocket on one worker: first audio, cancelling, and the cost of a long context.
+"""Measure the WebSocket on one worker: first audio, cancelling, and the cost of a long context.
 
 python -m benchmarks.incremental MODEL [MINUTES_OF_AUDIO]
 """
@@ -20,11 +20,11 @@ TRIALS = 30
 NEIGHBOURS = 3
 SENTENCE = "The next train leaves from the second platform."
 ROLES = ("frontdoor", "router", "worker")
-_BYTES_A_SECOND = 48_000
+_BYTES_PER_SECOND = 48_000
 
 
 def first_audio(cluster: Cluster, ws: Socket) -> None:
-    """Interleaved, on open connections. The earlier words are sent before the clock starts."""
+    """Time each transport in turn, on open connections, from the sentence's last word."""
     *words, last = SENTENCE.split()
 
     def over_http() -> float:
@@ -35,7 +35,7 @@ def first_audio(cluster: Cluster, ws: Socket) -> None:
         response.read()
         return delay
 
-    def dictated(ending: str, **fields: object) -> float:
+    def over_websocket(ending: str, **fields: object) -> float:
         for word in words:
             ws.send("c", f"{word} ", more=True, **fields)
         time.sleep(0.02)
@@ -48,9 +48,9 @@ def first_audio(cluster: Cluster, ws: Socket) -> None:
 
     ways = {
         "HTTP, the whole sentence": over_http,
-        "WebSocket, its last word with a flush": lambda: dictated(last),
-        "the same with timestamps": lambda: dictated(last, add_timestamps=True),
-        "WebSocket, its last word with the next one": lambda: dictated(f"{last} Please "),
+        "WebSocket, its last word with a flush": lambda: over_websocket(last),
+        "the same with timestamps": lambda: over_websocket(last, add_timestamps=True),
+        "WebSocket, its last word with the next one": lambda: over_websocket(f"{last} Please "),
     }
     with closing(http.client.HTTPConnection(cluster.url.removeprefix("http://"))) as client:
         rounds = [[way() for way in ways.values()] for _ in range(TRIALS)]
@@ -60,7 +60,7 @@ def first_audio(cluster: Cluster, ws: Socket) -> None:
 
 
 def cancelling(cluster: Cluster, ws: Socket) -> None:
-    """/health is polled every 10 ms, which is part of each figure."""
+    """Time a cancel until its slot is free. Each figure includes polling /health every 10 ms."""
     print("From a cancel to its row being free")
     rng = random.Random(0)
     for neighbours in (0, NEIGHBOURS):
@@ -85,13 +85,18 @@ def cancelling(cluster: Cluster, ws: Socket) -> None:
 
 
 class Sample(NamedTuple):
+    """The cluster's resource use after some number of segments."""
+
     segments: int
     cpu: list[float]  # seconds so far, of each role
     memory: list[int]
 
 
 def long_context(cluster: Cluster, ws: Socket, minutes: float) -> None:
-    """The writer stays one sentence ahead, so that nearly every segment is an order of its own."""
+    """Track CPU and memory over one long context.
+
+    The text stays one sentence ahead, so nearly every segment is a separate worker request.
+    """
     processes = [cluster.role(role) for role in ROLES]
     samples, seconds = [], 0.0
     ws.send("c", f"{SENTENCE} ", more=True, add_timestamps=True)
@@ -103,7 +108,7 @@ def long_context(cluster: Cluster, ws: Socket, minutes: float) -> None:
         if len(samples) > 10:
             break
         ws.send("c", f"{SENTENCE} ", more=True)
-        seconds += len(audio_of(ws.until("timestamps"))) / _BYTES_A_SECOND
+        seconds += len(audio_of(ws.until("timestamps"))) / _BYTES_PER_SECOND
     ws.say([])
     print(f"One context of {seconds / 60:.0f} minutes and {segments} segments, by tenths")
     for at, role in enumerate(ROLES):

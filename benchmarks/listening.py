@@ -1,19 +1,21 @@
-"""One request, as its listener experiences it."""
+"""Stream one request, and time its chunks."""
 
 import time
 
-from mynah_cluster.qualify.timeline import ResponseTiming, hear
+from mynah_cluster.qualify.timeline import ResponseTiming, response_timing
 from tests.support.cluster import Cluster
 
-_BYTES_A_SECOND = 48_000
+_BYTES_PER_SECOND = 48_000
 
 
 def listen(cluster: Cluster, text: str, seed: int = 0) -> ResponseTiming | float:
-    """What was heard, or else the seconds that a refusal took."""
+    """Return the response's timing, or the seconds until a 503 if it was refused."""
     sent = time.monotonic()
     with cluster.post(input=text, seed=seed, stream=True, lazily=True) as response:
         if response.status_code == 503 and "Retry-After" in response.headers:
             return time.monotonic() - sent
         response.raise_for_status()
-        chunks = [(time.monotonic(), len(c) / _BYTES_A_SECOND) for c in response.iter_content(None)]
-    return hear(sent, chunks, time.monotonic())
+        chunks = [
+            (time.monotonic(), len(c) / _BYTES_PER_SECOND) for c in response.iter_content(None)
+        ]
+    return response_timing(sent, chunks, time.monotonic())

@@ -1,10 +1,10 @@
-"""NeMo's MagpieTTS and NanoCodec, on one thread. Run it in the environment of the `nemo` extra.
+"""Benchmark NeMo's MagpieTTS and NanoCodec on one thread. It needs the `nemo` extra.
 
     python -m benchmarks.magpie_reference peer FOLDER    a peer for `mynah bench --peer`
     python -m benchmarks.magpie_reference codec FOLDER   its codec alone, in turns with ours
 
 The peer runs `infer_batch` with its key-value cache on, guided, and through the codec. It is given
-one sentence at a time, which favours it: its steps grow dearer as an utterance grows longer.
+one sentence at a time, which favours it: its steps get slower as an utterance grows longer.
 """
 
 import json
@@ -57,14 +57,14 @@ def codec(folder: Path) -> None:
         calls = np.repeat(codes.reshape(-1, 1, 2, codes.shape[1]), rows, axis=1)
         return sum(ours.run(range(rows), 2, {"codes": each}).size for each in calls)
 
-    contenders: dict[str, Callable[[], int]] = {
+    candidates: dict[str, Callable[[], int]] = {
         "NeMo, whole": lambda: oracle.decode(theirs, codes).size,
         "ours, streamed, 1 row": lambda: streamed(1),
         f"ours, streamed, {CODEC_BATCH} rows": lambda: streamed(CODEC_BATCH),
     }
-    rates: dict[str, list[float]] = {name: [] for name in contenders}
+    rates: dict[str, list[float]] = {name: [] for name in candidates}
     for _ in range(CODEC_ROUNDS):
-        for name, decode in contenders.items():
+        for name, decode in candidates.items():
             start = time.process_time()
             rates[name].append(decode() / SAMPLE_RATE / (time.process_time() - start))
     for name, measured in rates.items():

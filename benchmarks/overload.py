@@ -1,4 +1,4 @@
-"""What listeners hear when ten times a host's capacity is offered, and beside other work.
+"""Measure stalls and refusals at ten times a host's capacity, and beside a book or cloning.
 
 python -m benchmarks.overload MODEL MAX_STREAMS [SECONDS]
 """
@@ -29,11 +29,11 @@ def offer(label: str, cluster: Cluster, clients: int, seconds: float) -> None:
 
     with ThreadPoolExecutor(clients) as pool:
         list(pool.map(client, range(clients)))
-    heard = [each for each in results if isinstance(each, ResponseTiming)]
+    served = [each for each in results if isinstance(each, ResponseTiming)]
     refusals = [each for each in results if not isinstance(each, ResponseTiming)]
     print(
-        f"{label}: {len(heard)} served, {sum(each.stalls_at_250 for each in heard)} stalled at "
-        f"250 ms, RTF p95 {percentile((each.rtf for each in heard), 95):.2f}; "
+        f"{label}: {len(served)} served, {sum(each.stalls_at_250 for each in served)} stalled at "
+        f"250 ms, RTF p95 {percentile((each.rtf for each in served), 95):.2f}; "
         f"{len(refusals)} refused, the slowest after {max(refusals, default=0):.2f} s"
     )
 

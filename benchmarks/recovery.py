@@ -1,4 +1,4 @@
-"""How long a fault interrupts a stream, and how long until every worker serves again.
+"""Measure how long a fault interrupts a stream, and how long until every worker serves again.
 
 python -m benchmarks.recovery MODEL [TRIALS]
 """
@@ -28,20 +28,20 @@ _STEADY_SECONDS = 6  # so that each restart is a first one, with no back-off
 def trial(cluster: Cluster, role: str, number: int, delay: float) -> tuple[float, float]:
     workers = len(cluster.active())
     with ThreadPoolExecutor() as pool:
-        heard = pool.submit(listen, cluster, TEXT)
+        timing = pool.submit(listen, cluster, TEXT)
         time.sleep(delay)
         (busy,) = [each["pid"] for each in cluster.health()["workers"] if each["active"]]
         victim = psutil.Process(busy) if role == "worker" else cluster.role(role)[0]
         victim.send_signal(number)
         start = time.monotonic()
 
-        def is_whole() -> bool:
+        def has_recovered() -> bool:
             time.sleep(0.05)
             pids = {each["pid"] for each in cluster.health()["workers"]} - {victim.pid}
             return len(pids) == workers and not running([victim])
 
-        eventually(is_whole)
-        return time.monotonic() - start, heard.result().longest_gap
+        eventually(has_recovered)
+        return time.monotonic() - start, timing.result().longest_gap
 
 
 def main(model: str, trials: int) -> None:
@@ -52,10 +52,10 @@ def main(model: str, trials: int) -> None:
             for _ in range(trials):
                 time.sleep(_STEADY_SECONDS)
                 results.append(trial(cluster, role, number, rng.uniform(0.3, 2)))
-            whole, gaps = zip(*results, strict=True)
+            times, gaps = zip(*results, strict=True)
             print(
                 f"{label}: the audio's gap has a median of {statistics.median(gaps):.2f} s and is "
-                f"at most {max(gaps):.2f} s; all serve again after {statistics.median(whole):.1f} s"
+                f"at most {max(gaps):.2f} s; all serve again after {statistics.median(times):.1f} s"
             )
 
 

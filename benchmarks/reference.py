@@ -1,4 +1,4 @@
-"""A peer on one thread: `pocket-tts` in its int8 mode, `piper-tts`, or Kokoro's published graph.
+"""Run a reference on one thread: `pocket-tts` in int8, `piper-tts`, or Kokoro's published graph.
 
     python benchmarks/reference.py peer MODEL          a peer for `mynah bench --peer`
     python benchmarks/reference.py first-audio MODEL   for each line of input, the seconds to its
@@ -46,7 +46,7 @@ def piper(graph: Path) -> Speaker:
 
 
 def kokoro(folder: Path) -> Speaker:
-    """Stock ONNX Runtime, given our phonemes a sentence at a time. Its padding counts as audio."""
+    """Run the graph on stock ONNX Runtime with our phonemes. Its padding counts as audio."""
     from mynah_cluster.engines import cache
     from mynah_cluster.engines.kokoro import phonemes
 

@@ -1,4 +1,4 @@
-"""The cost of a real router and a real front door, with timed fake workers in place of a model.
+"""Measure the CPU cost of a real router and front door, with fake workers in place of a model.
 
 python -m benchmarks.serving_layer [STREAMS ...]
 """
@@ -25,9 +25,9 @@ from mynah_cluster.wire.messages import Chunk, Hello, Report, Speak, Step
 from mynah_cluster.wire.sockets import Link
 from tests.support.fake_engine import card
 
-STREAMS_A_WORKER = 16
+STREAMS_PER_WORKER = 16
 STEP_SECONDS, FRAME = 0.08, bytes(3840)
-STEP = Step(STREAMS_A_WORKER, STEP_SECONDS)
+STEP = Step(STREAMS_PER_WORKER, STEP_SECONDS)
 WARM_UP_STEPS, STEPS = 25, 75
 REQUEST = (
     b'POST /v1/tts HTTP/1.1\r\nHost: a\r\nContent-Length: 27\r\n\r\n{"input":"a","stream":true}'
@@ -53,10 +53,10 @@ def measure(streams: int) -> None:
             stack.callback(child.kill)
         time.sleep(2)
         model = replace(card(), sample_rate=24_000)
-        hello = Hello(model, STREAMS_A_WORKER, 0, "fake", (), (model.name,))
+        hello = Hello(model, STREAMS_PER_WORKER, 0, "fake", (), (model.name,))
         workers = {
             stack.enter_context(closing(Link(Endpoint(address), hello))): []
-            for _ in range(math.ceil(streams / STREAMS_A_WORKER))
+            for _ in range(math.ceil(streams / STREAMS_PER_WORKER))
         }
         time.sleep(0.5)
         clients = []
@@ -66,7 +66,7 @@ def measure(streams: int) -> None:
             clients[-1].setblocking(False)
 
         def run(steps: int) -> float:
-            """The chunks a second that each client received."""
+            """Run the fake workers, and return the chunks per second that each client received."""
             start, received = time.monotonic(), 0
             for step in range(steps):
                 for link, held in workers.items():

@@ -1,9 +1,9 @@
-"""A closed-loop soak that times every chunk. Each Locust user is one stream after another.
+"""A closed-loop soak test that times every chunk. Each Locust user runs one stream at a time.
 
     locust -f loadtest/locustfile.py --host http://127.0.0.1:8080 --users 8
 
-`mynah soak` wraps this. In Locust's web page the response time is first audio, and /verdict is the
-report so far.
+`mynah soak` wraps this. In Locust's web page the response time is the time to first audio, and
+/verdict shows the report so far.
 """
 
 import logging
@@ -28,33 +28,35 @@ from mynah_cluster.profiles.schema import Gates
 from mynah_cluster.qualify import page, report, tally, target
 from mynah_cluster.qualify.soak import DEFAULT_WARM_UP_SECONDS
 from mynah_cluster.qualify.tally import Tally
-from mynah_cluster.qualify.timeline import hear
+from mynah_cluster.qualify.timeline import response_timing
 from mynah_cluster.qualify.verdict import Verdict
 
 _TICK_SECONDS = 0.05
 _PROGRESS_SECONDS = 10
-_SILENCE_SECONDS = 60  # a server that sends nothing for this long has failed the request
+_TIMEOUT_SECONDS = 60  # a server that sends nothing for this long has failed the request
 _NOT_PCM = re.compile(r"text/|.*json|audio/(mpeg|mp3|ogg|opus|aac|flac|mp4|webm)", re.IGNORECASE)
-_NUMBERS_APART = 1_000_003  # between the request numbers of two generator processes
+_NUMBER_STRIDE = 1_000_003  # between the request numbers of two generator processes
 
 
 class Batch(msgspec.Struct):
+    """What one load generator observed since its last message to the collector."""
+
     tally: Tally
     seconds: int  # of the window, so far
-    streams: int  # the fewest that the window has had
+    streams: int  # the lowest user count during the window
     finished: bool
     subject: report.Subject
 
 
-class Generator:
-    """One for each process that runs users. It sends what they saw to the judge every second."""
+class LoadGenerator:
+    """The state of a process that runs users. It reports to the collector every second."""
 
     def __init__(self, environment: Any) -> None:
         options = environment.parsed_options
         voices = [voice.strip() for voice in options.voices.split(",") if voice.strip()]
         self.subject = target.describe(environment.host, options.speech_model or None, voices)
         self.sample_rate = options.sample_rate
-        self.numbers = count(environment.runner.worker_index * _NUMBERS_APART)
+        self.numbers = count(environment.runner.worker_index * _NUMBER_STRIDE)
         self.tally = Tally()
         self.open_requests: dict[int, float] = {}
         self._runner = environment.runner
@@ -92,8 +94,8 @@ class Generator:
         self._runner.send_message("soak", msgspec.msgpack.encode(batch))
 
 
-class Judge:
-    """One for the whole run, in the master or in the only process."""
+class Collector:
+    """Merges the generators' batches into the report, in the master or in the only process."""
 
     def __init__(self, environment: Any) -> None:
         self._environment = environment
@@ -140,11 +142,13 @@ class Judge:
         )
 
 
-generator: Generator
-judge: Judge | None = None
+generator: LoadGenerator
+collector: Collector | None = None
 
 
 class Listener(HttpUser):
+    """A Locust user that requests speech and times each chunk of the response."""
+
     @task
     def listen(self) -> None:
         number = next(generator.numbers)
@@ -155,7 +159,7 @@ class Listener(HttpUser):
                 f"{generator.subject.url}/v1/audio/speech",
                 json=target.request_body(generator.subject, number),
                 headers=target.headers(),
-                timeout=_SILENCE_SECONDS,
+                timeout=_TIMEOUT_SECONDS,
                 stream=True,
                 catch_response=True,
             ) as response:
@@ -169,7 +173,7 @@ class Listener(HttpUser):
             gevent.sleep(1)  # a server that is down should not get a flood
 
     def _read(self, response: Any, sent: float) -> str | None:
-        """The cause, if the request failed."""
+        """Read and record a response. Return the cause if it failed, and else None."""
         if response.status_code != 200:
             return f"HTTP {response.status_code}" if response.status_code else "no response"
         if _NOT_PCM.match(kind := response.headers.get("Content-Type", "")):
@@ -177,7 +181,7 @@ class Listener(HttpUser):
         chunks = []
         try:
             rate = int(response.headers.get("X-Sample-Rate", generator.sample_rate))
-            for seconds in target.audio_seconds(_arrivals(response), rate):
+            for seconds in target.audio_seconds(_read_chunks(response), rate):
                 chunks.append((now := generator.now(), seconds))
                 audio = generator.tally.audio
                 audio[math.floor(now)] = audio.get(math.floor(now), 0) + seconds
@@ -187,15 +191,15 @@ class Listener(HttpUser):
             return "the sample rate is not a positive number"
         except HTTPError:
             return "the stream was cut short"
-        heard = hear(sent, chunks, generator.now())
-        generator.tally.heard.append(heard)
-        response.request_meta["response_time"] = 1000 * heard.first_audio
+        timing = response_timing(sent, chunks, generator.now())
+        generator.tally.heard.append(timing)
+        response.request_meta["response_time"] = 1000 * timing.first_audio
         return None
 
 
-def _arrivals(response: Any) -> Iterator[bytes]:
-    """Bytes as soon as they arrive. `iter_content` waits for the end of an unchunked body."""
-    if response.raw.chunked:  # whole, or the rest of a large first chunk would flatter the RTF
+def _read_chunks(response: Any) -> Iterator[bytes]:
+    """Yield bytes as they arrive. `iter_content` would wait for the end of an unchunked body."""
+    if response.raw.chunked:  # read chunks whole: splitting a large first one would lower the RTF
         yield from response.raw.read_chunked()
     else:
         yield from iter(lambda: response.raw.read1(1 << 20), b"")
@@ -203,18 +207,18 @@ def _arrivals(response: Any) -> Iterator[bytes]:
 
 def add_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--measure-seconds", type=int, default=0, help="after the warm-up; 0 runs until stopped")
-    add("--warm-up", type=int, default=DEFAULT_WARM_UP_SECONDS, help="seconds that do not count")
-    add("--speech-model", default="", help="the server's default if empty")
-    add("--voices", default="", help="separated by commas; the model's English ones if empty")
-    add("--sample-rate", type=int, default=24_000, help="where the response does not say")
+    add("--measure-seconds", type=int, default=0, help="seconds after the warm-up; 0 is no limit")
+    add("--warm-up", type=int, default=DEFAULT_WARM_UP_SECONDS, help="seconds before measuring")
+    add("--speech-model", default="", help="the model to request; the server's default if empty")
+    add("--voices", default="", help="comma-separated voices; the model's English ones if empty")
+    add("--sample-rate", type=int, default=24_000, help="Hz, if a response does not state it")
     add("--gates", default="{}", help="a profile's [gates], as JSON")
     add("--report-json", default="", help="a file to write the report to")
 
 
 def receive(msg: Any, **_: Any) -> None:
-    if judge:
-        judge.receive(msg)
+    if collector:
+        collector.receive(msg)
 
 
 def set_up(environment: Any, **_: Any) -> None:
@@ -225,18 +229,18 @@ def set_up(environment: Any, **_: Any) -> None:
     if environment.web_ui:
 
         def verdict() -> str:
-            so_far = judge and judge.report()
+            so_far = collector and collector.report()
             return page.render(so_far) if so_far else "No soak has run yet."
 
         environment.web_ui.app.add_url_rule("/verdict", view_func=verdict)
 
 
 def start(environment: Environment, **_: Any) -> None:
-    global generator, judge
+    global generator, collector
     if not isinstance(environment.runner, WorkerRunner):
-        judge = Judge(environment)
+        collector = Collector(environment)
     if not isinstance(environment.runner, MasterRunner):
-        generator = Generator(environment)
+        generator = LoadGenerator(environment)
 
 
 def stop(environment: Environment, **_: Any) -> None:
@@ -244,11 +248,11 @@ def stop(environment: Environment, **_: Any) -> None:
         generator.stop()
 
 
-def conclude(environment: Any, **_: Any) -> None:
+def finish(environment: Any, **_: Any) -> None:
     if isinstance(environment.runner, WorkerRunner):
         return
     environment.runner.quit()  # on an interrupted run, the last batches have not come yet
-    final = judge and judge.report()
+    final = collector and collector.report()
     environment.process_exit_code = (final.verdict if final else Verdict.INCONCLUSIVE).exit_code
     if final:
         final.print()
@@ -261,6 +265,6 @@ for event, listener in {
     events.init: set_up,
     events.test_start: start,
     events.test_stop: stop,
-    events.quitting: conclude,
+    events.quitting: finish,
 }.items():
     event.add_listener(listener)  # type: ignore[no-untyped-call]

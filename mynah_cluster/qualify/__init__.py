@@ -1,1 +1,1 @@
-"""Instruments that measure a host."""
+"""Benchmarks, soak tests and checks that qualify a host or a model."""

@@ -1,4 +1,4 @@
-"""The sentences that every measurement speaks. Any run of them has the bank's mix of lengths."""
+"""The text bank that every measurement speaks. Any slice has about the same mix of lengths."""
 
 import hashlib
 

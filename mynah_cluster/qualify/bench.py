@@ -1,8 +1,8 @@
-"""Time contenders in alternating rounds, each as one pinned process per core.
+"""Benchmark programs in alternating rounds, each as one pinned process per core.
 
-A contender is a program. It reads a line of JSON with "texts", gets ready and prints a line. Then,
-for each number of seconds that it reads, it speaks the texts in a loop for about that long and
-prints its audio seconds per second.
+A candidate program reads a line of JSON with "texts", loads its model and prints a line. Then, for
+each number of seconds that it reads, it speaks the texts in a loop for about that long and prints
+its audio seconds per second.
 """
 
 import json
@@ -24,33 +24,37 @@ from mynah_cluster.host.cpus import pin
 from mynah_cluster.qualify import bank
 
 PEER = "peer"
-REFUSAL = "refused: "  # how ours begin the line that says why they cannot start
+ERROR_PREFIX = "refused: "  # starts the line in which `bench_runner` says why it cannot start
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """A program to benchmark, and the fields to add to its first line of input."""
+
     name: str
     command: Sequence[str]
     job: dict[str, Any] = field(default_factory=dict)
 
 
 def ours(model: PreparedModel, rows: int, name: str | None = None) -> Candidate:
+    """Return a candidate that runs one of our models with `rows` concurrent streams."""
     command = [sys.executable, "-P", "-m", f"{__package__}.bench_runner"]
     job = {"model": msgspec.to_builtins(model), "rows": rows}
     return Candidate(name or f"{rows} row{'s' * (rows != 1)}", command, job)
 
 
 def peer(command: Sequence[str]) -> Candidate:
+    """Return a candidate that runs another program, for comparison."""
     return Candidate(PEER, command)
 
 
 class Costs(msgspec.Struct):
-    """Where one of our contenders spent its time."""
+    """Where one of our candidates spent its time and memory."""
 
     ms_an_audio_second: dict[str, float]  # by stage
-    # The audio seconds a second that its multiply-adds alone would allow: all at this core's best
-    # rate for f32, and then with the int8 ones at their own, higher, best. None on a GPU, and on
-    # our kernels.
+    # Audio seconds per second if only the multiply-adds took time. The first has them all at this
+    # core's peak f32 rate; the second has the int8 ones at the peak int8 rate. Both are None on a
+    # GPU and on our own kernels.
     matmul_limit: float | None
     mixed_matmul_limit: float | None
     private_mb: float
@@ -59,42 +63,47 @@ class Costs(msgspec.Struct):
 
 @dataclass
 class Result:
+    """One candidate's measurements."""
+
     rates: list[float] = field(default_factory=list)  # the mean per core, round by round
     costs: Costs | None = None
 
 
 def run_rounds(
-    contenders: Sequence[Candidate],
+    candidates: Sequence[Candidate],
     cpus: Sequence[int],
     seconds: float,
     rounds: int,
     with_costs: bool = True,
 ) -> dict[str, Result]:
-    """Taking turns shares the host's noise out among the contenders."""
+    """Time the candidates in turns, so that the host's noise affects them all alike."""
     with ExitStack() as stack:
-        teams = {}
-        for each in contenders:
-            teams[each.name] = [stack.enter_context(pinned(each.command, cpu)) for cpu in cpus]
-            initialize(each, teams[each.name])
-        results = {name: Result() for name in teams}
+        running = {}
+        for each in candidates:
+            running[each.name] = [stack.enter_context(pinned(each.command, cpu)) for cpu in cpus]
+            initialize(each, running[each.name])
+        results = {name: Result() for name in running}
         for _ in range(rounds):
-            for name, team in teams.items():
-                answers = ask(name, team, str(seconds))
+            for name, processes in running.items():
+                answers = ask(name, processes, str(seconds))
                 try:
-                    results[name].rates.append(sum(map(float, answers)) / len(team))
+                    results[name].rates.append(sum(map(float, answers)) / len(processes))
                 except ValueError as error:
-                    raise MynahError(f"the contender {name!r} printed no rate: {error}") from None
+                    raise MynahError(
+                        f"the benchmark process {name!r} printed no rate: {error}"
+                    ) from None
                 if not results[name].rates[-1] > 0:
-                    raise MynahError(f"the contender {name!r} made no audio")
-        for name in (name for name in teams if name != PEER and with_costs):
+                    raise MynahError(f"the benchmark process {name!r} made no audio")
+        for name in (name for name in running if name != PEER and with_costs):
             results[name].costs = msgspec.json.decode(
-                ask(name, teams[name], "costs")[0], type=Costs
+                ask(name, running[name], "costs")[0], type=Costs
             )
         return results
 
 
 @contextmanager
 def pinned(command: Sequence[str], cpu: int) -> Iterator[subprocess.Popen[str]]:
+    """Run a command on one CPU, and kill it on exit."""
     try:
         process = subprocess.Popen(
             command,
@@ -114,18 +123,19 @@ def pinned(command: Sequence[str], cpu: int) -> Iterator[subprocess.Popen[str]]:
         process.communicate()
 
 
-def initialize(contender: Candidate, team: Sequence[subprocess.Popen[str]]) -> None:
-    """Returns once they are ready."""
-    ask(contender.name, team, json.dumps(contender.job | {"texts": bank.TEXTS}))
+def initialize(candidate: Candidate, processes: Sequence[subprocess.Popen[str]]) -> None:
+    """Send the job and the texts to a candidate's processes, and wait until they are ready."""
+    ask(candidate.name, processes, json.dumps(candidate.job | {"texts": bank.TEXTS}))
 
 
-def ask(name: str, team: Sequence[subprocess.Popen[str]], line: str) -> list[str]:
-    for process in team:
+def ask(name: str, processes: Sequence[subprocess.Popen[str]], line: str) -> list[str]:
+    """Send a line to every process, and return each one's reply."""
+    for process in processes:
         with suppress(BrokenPipeError):
             print(line, file=process.stdin, flush=True)
-    answers = [process.stdout.readline() if process.stdout else "" for process in team]
+    answers = [process.stdout.readline() if process.stdout else "" for process in processes]
     if not all(answers):
-        raise MynahError(f"the contender {name!r} exited early")
-    if answers[0].startswith(REFUSAL):
-        raise ConfigError(answers[0].removeprefix(REFUSAL).strip())
+        raise MynahError(f"the benchmark process {name!r} exited early")
+    if answers[0].startswith(ERROR_PREFIX):
+        raise ConfigError(answers[0].removeprefix(ERROR_PREFIX).strip())
     return answers

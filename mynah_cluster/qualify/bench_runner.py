@@ -1,4 +1,4 @@
-"""Our own contender for `bench`: a worker's replica, kept at a fixed number of streams."""
+"""The program that `bench` runs for our models: one replica with a fixed number of streams."""
 
 import gc
 import json
@@ -19,7 +19,7 @@ from mynah_cluster.audio.pcm import duration
 from mynah_cluster.engines import registry
 from mynah_cluster.engines.seam import AnyEngine, PreparedModel, RampedSplitter
 from mynah_cluster.errors import ConfigError
-from mynah_cluster.qualify.bench import REFUSAL, Costs
+from mynah_cluster.qualify.bench import ERROR_PREFIX, Costs
 from mynah_cluster.runtime.onnx import meter, sessions
 from mynah_cluster.text.spoken import normalize
 from mynah_cluster.wire.messages import Report, Speak
@@ -27,23 +27,25 @@ from mynah_cluster.worker.offline import warm
 from mynah_cluster.worker.replica import Replica
 
 _COUNTED_AUDIO_SECONDS = 40  # enough sentences for prefill to have its usual share
-# A slow model stops short of that, or its profile would take gigabytes and overflow the profiler.
-_LONGEST_COUNT_SECONDS = 30
+# A slow model stops earlier, or its profile would take gigabytes and overflow the profiler.
+_MAX_COUNT_SECONDS = 30
 
 
 class _Job(msgspec.Struct):
+    """The first line of input: the model, the number of streams and the texts."""
+
     model: PreparedModel
     rows: int
     texts: list[str]
 
-    def order(self, number: int) -> Speak:
+    def request(self, number: int) -> Speak:
         card, text = self.model.card, self.texts[number % len(self.texts)]
         voice, language = card.default_voice, card.language_for(card.default_voice)
         return Speak(str(number), card.name, text, voice, number, math.inf, False, language)
 
 
-class _PrefillApart:
-    """An engine whose prefill is timed as a stage of its own, whichever graph it runs."""
+class _TimedPrefill:
+    """An engine wrapper that times prefill as its own stage, whichever graph it runs."""
 
     def __init__(self, engine: AnyEngine) -> None:
         self._engine = engine
@@ -63,6 +65,8 @@ class _PrefillApart:
 
 
 class _ClosedLoop:
+    """A replica that gets a new request whenever one ends."""
+
     def __init__(self, job: _Job, engine: Any) -> None:
         self._job, self._replica, self._numbers = job, Replica(engine, job.rows), count()
         self.audio = 0.0
@@ -77,23 +81,23 @@ class _ClosedLoop:
             self._add_stream()
 
     def _add_stream(self) -> None:
-        self._replica.add(self._job.order(next(self._numbers)))
+        self._replica.add(self._job.request(next(self._numbers)))
 
 
 def _digests(job: _Job, engine: AnyEngine, outputs: int) -> list[str]:
-    """The clock stands still, so that every run makes the same batches."""
+    """Return the SHA-256 of each output. The clock is frozen, so that batches are repeatable."""
     replica, digests = Replica(engine, job.rows, clock=lambda: 0.0), defaultdict[str, Any](sha256)
-    waiting = [job.order(number) for number in reversed(range(outputs))]
-    room = job.rows
+    waiting = [job.request(number) for number in reversed(range(outputs))]
+    free_slots = job.rows
     while waiting or not replica.is_empty:
-        while waiting and room:
+        while waiting and free_slots:
             replica.add(waiting.pop())
-            room -= 1
+            free_slots -= 1
         report = replica.step()
         for chunk in report.chunks:
             digests[chunk.stream].update(chunk.pcm)
         _require_complete(report)
-        room += len(report.ends)
+        free_slots += len(report.ends)
     return [digests[str(number)].hexdigest() for number in range(outputs)]
 
 
@@ -113,7 +117,7 @@ def main() -> None:
     warm(engine)
     gc.freeze()
     sessions.seconds_in.clear()
-    loop, busy = _ClosedLoop(job, _PrefillApart(engine)), 0.0
+    loop, busy = _ClosedLoop(job, _TimedPrefill(engine)), 0.0
     print("ready", flush=True)
     while (line := input()) != "costs":
         if line.startswith("digests "):
@@ -140,7 +144,7 @@ def _matmul_limits(job: _Job) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as scratch:
         with sessions.profiling(Path(scratch)):
             loop = _ClosedLoop(job, registry.load(job.model, slots=job.rows, threads=1))
-        deadline = time.monotonic() + _LONGEST_COUNT_SECONDS
+        deadline = time.monotonic() + _MAX_COUNT_SECONDS
         while (audio := loop.audio) < _COUNTED_AUDIO_SECONDS:
             if audio and time.monotonic() > deadline:
                 break
@@ -157,6 +161,6 @@ if __name__ == "__main__":
     try:
         main()
     except ConfigError as error:
-        print(REFUSAL + " ".join(error.problems), flush=True)
+        print(ERROR_PREFIX + " ".join(error.problems), flush=True)
     except EOFError:
-        pass  # the bench is gone
+        pass  # the parent has exited

@@ -1,4 +1,4 @@
-"""What to fix on a host."""
+"""The advice of `mynah doctor`: what to fix on a host."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,9 +6,9 @@ from mynah_cluster.host.gpus import Gpu
 from mynah_cluster.host.machine import Machine
 from mynah_cluster.runtime.onnx import cuda
 
-_FEWEST_OPEN_FILES = 4096
-_LEAST_CACHE_GIB = 2
-_LEAST_MEMORY_GIB_A_WORKER = 0.5
+_MIN_OPEN_FILES = 4096
+_MIN_CACHE_GIB = 2
+_MIN_MEMORY_GIB_PER_WORKER = 0.5
 
 
 def advice(machine: Machine, cache_free_gib: float, load: float, governor: str) -> Iterator[str]:
@@ -20,11 +20,11 @@ def advice(machine: Machine, cache_free_gib: float, load: float, governor: str) 
             f"A cgroup quota allows {len(cpus.usable)} of {len(cpus.allowed)} CPUs, so workers "
             "share the ones they pin with other tenants. Give the service a cpuset instead."
         )
-    if machine.memory_gib < _LEAST_MEMORY_GIB_A_WORKER * len(cpus.usable):
+    if machine.memory_gib < _MIN_MEMORY_GIB_PER_WORKER * len(cpus.usable):
         yield "There is under 0.5 GiB of memory for each CPU. Lower --workers or --slots."
-    if machine.open_files < _FEWEST_OPEN_FILES:
+    if machine.open_files < _MIN_OPEN_FILES:
         yield f"Only {machine.open_files} files may be open. Raise `ulimit -Hn` or LimitNOFILE."
-    if cache_free_gib < _LEAST_CACHE_GIB:
+    if cache_free_gib < _MIN_CACHE_GIB:
         yield "The cache has under 2 GiB free. Make room, or set MYNAH_CACHE."
     if load > len(cpus.allowed) / 2:
         yield f"The load average is {load:.1f}. Stop other work before you measure."
@@ -35,7 +35,7 @@ def advice(machine: Machine, cache_free_gib: float, load: float, governor: str) 
 def gpu_advice(
     gpus: Sequence[Gpu], why_none: str, wheels: set[str], has_provider: bool
 ) -> Iterator[str]:
-    """Nothing for a host that has neither a GPU nor the wheel for one."""
+    """Yield what stops GPU workers, unless the host has neither a GPU nor the GPU wheel."""
     if gpus or "onnxruntime-gpu" in wheels:
         problems = [cuda.wheel_problem(wheels, has_provider), why_none, *(g.problem for g in gpus)]
         yield from (f"For GPU workers: {each}" for each in dict.fromkeys(problems) if each)

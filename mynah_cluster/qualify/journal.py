@@ -1,4 +1,4 @@
-"""The finished trials of a qualification, kept on disk so that it can be resumed."""
+"""Save a qualification's finished trials, so that an interrupted run can resume."""
 
 import logging
 from pathlib import Path
@@ -14,7 +14,10 @@ log = logging.getLogger(__name__)
 
 
 class Journal:
-    """A trial is a JSON report beside its HTML. `key` covers all else that its result rests on."""
+    """A folder with a JSON and an HTML report for each trial.
+
+    `key` identifies everything else that a result depends on, such as the model and the host.
+    """
 
     def __init__(self, folder: Path, key: str) -> None:
         self._folder, self._key = folder, key
@@ -23,13 +26,13 @@ class Journal:
         except OSError as error:
             raise MynahError(f"cannot make {folder}: {error.strerror}") from None
 
-    def recall(self, trial: Trial) -> SoakReport | None:
+    def load(self, trial: Trial) -> SoakReport | None:
         try:
             return msgspec.json.decode(self._path(trial, "json").read_bytes(), type=SoakReport)
         except (OSError, msgspec.DecodeError):  # never run, or killed while it was written
             return None
 
-    def record(self, trial: Trial, report: SoakReport) -> None:
+    def save(self, trial: Trial, report: SoakReport) -> None:
         try:
             self._path(trial, "html").write_text(page.render(report), "utf-8")
             self._path(trial, "json").write_bytes(msgspec.json.encode(report))

@@ -1,4 +1,4 @@
-"""A soak's report as one HTML file that loads nothing."""
+"""Render a soak's report as one self-contained HTML file."""
 
 from collections.abc import Sequence
 from html import escape

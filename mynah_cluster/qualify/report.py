@@ -1,4 +1,4 @@
-"""A soak's result: what was measured, on what, and the verdict."""
+"""Build and print a soak's report."""
 
 import subprocess
 from contextlib import suppress
@@ -15,7 +15,7 @@ from mynah_cluster.table import print_table
 
 
 class Subject(Struct, frozen=True, kw_only=True):
-    """What was under load."""
+    """The server, model and voices under test."""
 
     url: str
     model: str
@@ -26,6 +26,8 @@ class Subject(Struct, frozen=True, kw_only=True):
 
 
 class SoakReport(Struct, frozen=True, kw_only=True):
+    """A soak's figures and verdict, and what they were measured on."""
+
     format: int = 1
     verdict: Verdict
     streams: int
@@ -91,13 +93,14 @@ def build(
 
 
 def shown(value: float | None) -> str:
+    """Format a figure in at most five characters, or as a whole number from 100 up."""
     if value is None:
         return "-"
     return f"{value:.0f}" if value >= 100 or value == int(value) else f"{value:.3f}"[:5]
 
 
 def commit() -> str:
-    """This checkout's commit, or the version where the package is installed."""
+    """Return this checkout's commit, or the package's version outside a checkout."""
     if (git := shipped.folder(".git")).exists():
         with suppress(OSError, subprocess.CalledProcessError):
             describe = ["git", "-C", str(git.parent), "describe", "--always", "--dirty"]

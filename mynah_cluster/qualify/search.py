@@ -1,4 +1,7 @@
-"""The order of a qualification's trials. It is pure, so replaying a journal resumes it."""
+"""Search for the most streams that a host holds.
+
+The search depends only on the trials' results, so replaying a journal resumes it.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -9,6 +12,8 @@ from mynah_cluster.qualify.verdict import Verdict
 
 
 class Trial(Struct, frozen=True):
+    """One soak to run: the cluster's shape, the load and the duration."""
+
     workers: int
     threads: int
     streams: int
@@ -20,7 +25,7 @@ Measure = Callable[[Trial], SoakReport]
 
 
 def candidate_shapes(cpus: int) -> list[tuple[int, int]]:
-    """Workers and threads. More threads suit a deeper model, whose single step is too slow."""
+    """Return (workers, threads) pairs to try. More threads help a model whose step is slow."""
     return [(cpus // threads, threads) for threads in (1, 2, 4) if threads <= cpus]
 
 
@@ -31,7 +36,7 @@ def search(
     soak_seconds: int,
     ceiling: int = NO_CEILING,
 ) -> Trial | None:
-    """The long soak that was GOOD, or None if there was none."""
+    """Screen each shape, soak the best, and return the GOOD soak, or None if there was none."""
     best = None
     for workers, threads in shapes:
         if best and best.streams == ceiling:
@@ -53,7 +58,7 @@ def search(
 def _highest_good(
     screen: Callable[[int], SoakReport], streams: int, ceiling: int, may_go_lower: bool
 ) -> int:
-    """To within a twentieth. 0 if no level was GOOD."""
+    """Return the most streams that screen as GOOD, to within 5%, or 0 if no level does."""
     good, bad = 0, None
     while True:
         report = screen(streams := min(streams, ceiling))
@@ -66,7 +71,7 @@ def _highest_good(
         if good == ceiling:
             return good
         if bad is None:
-            # Listeners use a second of audio a second, so throughput tells roughly how many fit.
+            # A listener plays one audio second per second, so throughput estimates how many fit.
             streams = max(good + max(1, good // 10), int(0.8 * report.figures.throughput))
         elif bad - good <= max(1, good // 20):
             return good

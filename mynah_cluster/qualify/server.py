@@ -1,4 +1,4 @@
-"""A `mynah serve` of our own on a free loopback port, for the length of a measurement."""
+"""Run `mynah serve` on a free loopback port for the duration of a measurement."""
 
 import os
 import re
@@ -10,15 +10,15 @@ from contextlib import contextmanager
 
 from mynah_cluster.errors import MynahError
 
-_OF_THE_HOST = ("MYNAH_CACHE", "MYNAH_TILE")
+_INHERITED = ("MYNAH_CACHE", "MYNAH_TILE")  # these describe the host, not the server
 
 
 @contextmanager
 def served(*flags: object) -> Iterator[tuple[str, int]]:
-    """Its URL and its process id."""
+    """Start a server with these flags, and yield its URL and process id once it is ready."""
     command = [sys.executable, "-P", "-m", "mynah_cluster", "serve", "--host=127.0.0.1", "--port=0"]
-    # What is measured must follow from the flags alone.
-    env = {k: v for k, v in os.environ.items() if not k.startswith("MYNAH_") or k in _OF_THE_HOST}
+    # Only the flags may configure what is measured.
+    env = {k: v for k, v in os.environ.items() if not k.startswith("MYNAH_") or k in _INHERITED}
     command += ["--quiet", *map(str, flags)]
     # In a group of its own, so that a shell's SIGHUP does not replace its workers in mid-trial.
     with subprocess.Popen(

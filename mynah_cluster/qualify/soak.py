@@ -1,4 +1,4 @@
-"""Run the locustfile, which must have a process of its own: importing Locust patches sockets."""
+"""Run a soak test with Locust, in a subprocess because importing Locust patches sockets."""
 
 import socket
 import subprocess
@@ -20,11 +20,15 @@ DEFAULT_WARM_UP_SECONDS = 10
 
 
 class SoakError(MynahError):
+    """A soak could not run, or its report could not be written."""
+
     exit_code = Verdict.INCONCLUSIVE.exit_code  # as 1 would read as MARGINAL
 
 
 @dataclass(frozen=True)
 class Soak:
+    """The settings of one soak test."""
+
     url: str
     streams: int
     seconds: int
@@ -37,7 +41,7 @@ class Soak:
 
 
 def run(soak: Soak) -> SoakReport:
-    """Progress goes to standard error."""
+    """Run the soak and return its report. Progress goes to standard error."""
     with tempfile.TemporaryDirectory(prefix="mynah-") as scratch:
         result = Path(scratch, "report.json")
         flags = {

@@ -1,4 +1,4 @@
-"""Talk to the server under test, which may be any that is OpenAI-compatible."""
+"""Describe and call the server under test, which may be any OpenAI-compatible one."""
 
 import os
 import struct
@@ -18,11 +18,11 @@ API_KEY_VARIABLE = "MYNAH_API_KEY"
 
 
 class BadAudioError(Exception):
-    pass
+    """A response's body is empty, or ends inside a sample."""
 
 
 def base_url(url: str) -> str:
-    """People give the server's root, its /v1 or the whole speech route."""
+    """Return the server's root, given that, its /v1 or the whole speech route."""
     url = url if "://" in url else f"http://{url}"
     return url.rstrip("/").removesuffix("/audio/speech").removesuffix("/v1")
 
@@ -36,7 +36,7 @@ def check_url(url: str) -> None:
 
 
 def worker_pids(url: str) -> set[int]:
-    return {worker["pid"] for worker in _listed(url, "/health", "workers")}
+    return {worker["pid"] for worker in _get_list(url, "/health", "workers")}
 
 
 def headers() -> dict[str, str]:
@@ -45,13 +45,15 @@ def headers() -> dict[str, str]:
 
 
 def describe(url: str, model: str | None, voices: Sequence[str]) -> Subject:
-    """Ask a mynah server what it serves. Any other gets OpenAI's names, unless told otherwise."""
+    """Ask a mynah server what it serves. For any other server, default to OpenAI's names."""
     url = base_url(url)
-    cards = [_fetched(url, f"/v1/models/{model}")] if model else _listed(url, "/v1/models", "data")
+    cards = (
+        [_get_json(url, f"/v1/models/{model}")] if model else _get_list(url, "/v1/models", "data")
+    )
     card = next((each for each in cards if "fingerprint" in each), None)
     if card is None:
         return Subject(url=url, model=model or "tts-1", voices=tuple(voices or ["alloy"]))
-    listed = _listed(url, "/v1/voices", "voices", model=card["id"])
+    listed = _get_list(url, "/v1/voices", "voices", model=card["id"])
     own_voices = [voice for voice in listed if not voice.get("custom")]
     # The text bank is English.
     english = [voice for voice in own_voices if str(voice.get("language")).startswith("en")]
@@ -62,7 +64,7 @@ def describe(url: str, model: str | None, voices: Sequence[str]) -> Subject:
         voices=tuple(voices or [voice["id"] for voice in own_voices] or [card["default_voice"]]),
         weights=card["weights"],
         precision=card["precision"],
-        server_hosts=tuple({worker["host"] for worker in _listed(url, "/health", "workers")}),
+        server_hosts=tuple({worker["host"] for worker in _get_list(url, "/health", "workers")}),
     )
 
 
@@ -77,7 +79,7 @@ def request_body(subject: Subject, number: int) -> dict[str, Any]:
 
 
 def audio_seconds(chunks: Iterable[bytes], sample_rate: int) -> Iterator[float]:
-    """The audio in each chunk as it arrives. A WAV header is no audio, but it tells the rate."""
+    """Yield the seconds of audio in each chunk. A WAV header is skipped, and sets the rate."""
     head: bytes | None = b""
     total, byte_rate = 0, sample_rate * SAMPLE_BYTES
     for chunk in chunks:
@@ -96,12 +98,12 @@ def audio_seconds(chunks: Iterable[bytes], sample_rate: int) -> Iterator[float]:
         raise BadAudioError("the body ends inside a sample" if total else "the body has no audio")
 
 
-def _listed(url: str, path: str, key: str, **query: str) -> list[dict[str, Any]]:
-    items = _fetched(url, path, **query).get(key)
+def _get_list(url: str, path: str, key: str, **query: str) -> list[dict[str, Any]]:
+    items = _get_json(url, path, **query).get(key)
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
-def _fetched(url: str, path: str, **query: str) -> dict[str, Any]:
+def _get_json(url: str, path: str, **query: str) -> dict[str, Any]:
     with requests.Session() as session, suppress(requests.RequestException):
         session.trust_env = False  # Locust uses no proxy either
         document = session.get(url + path, params=query, headers=headers(), timeout=10).json()

@@ -19,23 +19,27 @@ from mynah_cluster.qualify.search import Trial
 from mynah_cluster.qualify.server import served
 from mynah_cluster.qualify.verdict import Verdict
 
-_STREAMS_A_GENERATOR = 200
+_STREAMS_PER_GENERATOR = 200
 
 log = logging.getLogger(__name__)
 
 
 class Trials:
+    """Runs each trial on a fresh server, or loads its report from the journal.
+
+    `fixed` holds the fields of the shape that no trial varies.
+    """
+
     def __init__(
         self, host: Machine, model: schema.Model, fingerprint: str, folder: Path, **fixed: Any
     ) -> None:
-        """`fixed` are the fields of the shape that no trial varies."""
         self._host, self._model, self._fixed = host, model, fixed
         key = cache.digest(fingerprint, str(host), fixed, bank.HASH, commit())
         self._journal = Journal(folder, key[:8])
         self._reports: dict[Trial, SoakReport] = {}
 
     def measure(self, trial: Trial) -> SoakReport:
-        report = self._journal.recall(trial)
+        report = self._journal.load(trial)
         note = " (from an earlier run)" if report else ""
         report = self._reports[trial] = report or self._run(trial)
         print(f"{trial.workers} worker(s) x {trial.threads}: {report.title}{note}", flush=True)
@@ -64,15 +68,15 @@ class Trials:
 
     def _run(self, trial: Trial) -> SoakReport:
         log.info("holding %d stream(s) for %d s", trial.streams, trial.seconds)
-        # With no --max-streams, so that admission does not hide what a level would do.
+        # No --max-streams, so that admission control cannot hide an overload.
         with served(*checks.serve_arguments(self._unqualified(trial))) as (url, _):
-            generators = math.ceil(trial.streams / _STREAMS_A_GENERATOR)
+            generators = math.ceil(trial.streams / _STREAMS_PER_GENERATOR)
             warm_up = min(soak.DEFAULT_WARM_UP_SECONDS, trial.seconds)
             workers = target.worker_pids(url)
             report = soak.run(
                 soak.Soak(url, trial.streams, trial.seconds, warm_up, processes=generators)
             )
-            if target.worker_pids(url) != workers:  # its streams resumed, so no gate may show it
+            if target.worker_pids(url) != workers:  # streams resume, so the gates may miss this
                 raise MynahError("a worker died during that trial; see the log above")
         if report.verdict is Verdict.INCONCLUSIVE:
             report.print()
@@ -80,7 +84,7 @@ class Trials:
                 "that trial tells nothing. Stop other work on this host, or raise "
                 "--screen-seconds, then run the command again to resume"
             )
-        self._journal.record(trial, report)
+        self._journal.save(trial, report)
         return report
 
     def _unqualified(self, trial: Trial) -> schema.Profile:

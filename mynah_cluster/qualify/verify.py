@@ -1,4 +1,4 @@
-"""Whether a model makes speech: it stops, lasts about right, pauses, and says the words."""
+"""Check that a model makes speech: it stops, has a normal pace, pauses, and is intelligible."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -80,11 +80,13 @@ HIGHEST_FLOOR_DB = -25.0
 HIGHEST_WORD_ERROR_RATE = {"en": 0.15}  # whisper-base itself errs too often in other languages
 _WHISPER, _WHISPER_RATE = "openai/whisper-base", 16_000
 
-Listener = Callable[[Floats, str], str]
+Transcriber = Callable[[Floats, str], str]  # from 16 kHz samples and a language to text
 
 
 @dataclass(frozen=True)
 class Findings:
+    """What `examine` measured of one model at one precision."""
+
     precision: str
     language: str
     sentences: int
@@ -100,12 +102,12 @@ class Findings:
     @property
     def problems(self) -> list[str]:
         slowest, fastest = self.pace_limits
-        most_errors = HIGHEST_WORD_ERROR_RATE.get(self.language, np.inf)
+        max_error_rate = HIGHEST_WORD_ERROR_RATE.get(self.language, np.inf)
         checks = {
             "it ran to its length cap without stopping": self.stopped == self.sentences,
             "its pace is not that of speech": slowest <= self.paces[0] <= self.paces[1] <= fastest,
             "it has no quiet pauses": self.floor_db <= HIGHEST_FLOOR_DB,
-            "too many words were misheard": (self.word_error_rate or 0) <= most_errors,
+            "too many words were misheard": (self.word_error_rate or 0) <= max_error_rate,
         }
         return [problem for problem, holds in checks.items() if not holds]
 
@@ -114,45 +116,46 @@ def examine(
     model: PreparedModel,
     voice: int,
     threads: int,
-    listener: Listener | None,
+    transcriber: Transcriber | None,
     mix: tuple[tuple[int, float], ...] = (),
 ) -> Findings:
+    """Speak the test sentences of the voice's language, and measure the audio."""
     card = model.card
     engine = registry.load(model, slots=1, threads=threads)
     language = card.locale(card.language_for(voice)).partition("-")[0]
     texts = SENTENCES.get(language, SENTENCES["en"])
     clips, stopped = [], 0
     for seed, text in enumerate(texts):
-        wanted = request.parse({"input": text, "seed": seed}, stream=False)
-        reports = list(reports_offline(engine, replace(wanted.speak(card, voice), mix=mix)))
+        parsed = request.parse({"input": text, "seed": seed}, stream=False)
+        reports = list(reports_offline(engine, replace(parsed.speak(card, voice), mix=mix)))
         clips.append(from_pcm(b"".join(c.pcm for report in reports for c in report.chunks)))
         stopped += reports[-1].ends[0].reason is Reason.DONE
     paces = [len(t) * card.sample_rate / max(1, len(c)) for t, c in zip(texts, clips, strict=True)]
 
     error_rate = None
-    if listener and language in SENTENCES:
+    if transcriber and language in SENTENCES:
         resampled = (soxr.resample(clip, card.sample_rate, _WHISPER_RATE) for clip in clips)
-        error_rate = word_error_rate(texts, [listener(clip, language) for clip in resampled])
+        error_rate = word_error_rate(texts, [transcriber(clip, language) for clip in resampled])
     floor = floor_db(np.concatenate(clips), card.sample_rate)
     extremes = min(paces), max(paces)
     return Findings(card.precision, language, len(texts), stopped, extremes, floor, error_rate)
 
 
 def floor_db(samples: Floats, sample_rate: int) -> float:
-    """The quietest twentieth of 20 ms frames against the loudest twentieth."""
+    """Return the noise floor: the 5th percentile of 20 ms frame levels relative to the 95th."""
     size = sample_rate // 50
     levels = samples[: len(samples) // size * size].reshape(-1, size).std(axis=1)
     quiet, loud = np.maximum(np.percentile(levels, [5, 95]), 1e-5)
     return float(20 * np.log10(quiet / loud))
 
 
-def word_error_rate(said: Sequence[str], heard: Sequence[str]) -> float:
-    pairs = [(_words(a), _words(b)) for a, b in zip(said, heard, strict=True)]
+def word_error_rate(references: Sequence[str], transcripts: Sequence[str]) -> float:
+    pairs = [(_words(a), _words(b)) for a, b in zip(references, transcripts, strict=True)]
     return sum(_edits(*pair) for pair in pairs) / sum(len(words) for words, _ in pairs)
 
 
-def whisper() -> Listener | None:
-    """None unless the `listen` extra is installed."""
+def whisper() -> Transcriber | None:
+    """Load whisper-base, or return None if the `listen` extra is not installed."""
     try:
         import transformers
 
@@ -164,12 +167,12 @@ def whisper() -> Listener | None:
     except OSError as error:
         raise MynahError(f"cannot load {_WHISPER}: {first_line(error)}") from None
 
-    def listen(samples: Floats, language: str) -> str:
+    def transcribe(samples: Floats, language: str) -> str:
         inputs: Any = processor(samples, sampling_rate=_WHISPER_RATE, return_tensors="pt")
         tokens = model.generate(inputs.input_features, language=language, max_new_tokens=100)
         return str(processor.batch_decode(tokens, skip_special_tokens=True)[0])
 
-    return listen
+    return transcribe
 
 
 def _words(text: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""The soak's definitions, on timelines worked out by hand."""
+"""The soak's definitions, on timelines with known answers."""
 
 import random
 
@@ -9,10 +9,10 @@ from mynah_cluster.audio.encoding import Encoder
 from mynah_cluster.profiles.schema import Gates
 from mynah_cluster.qualify import page, report, target
 from mynah_cluster.qualify.tally import Tally, figures, percentile
-from mynah_cluster.qualify.timeline import hear
+from mynah_cluster.qualify.timeline import response_timing
 from mynah_cluster.qualify.verdict import Verdict, check, decide
 
-STEADY = hear(0, [(0.125, 0.5), (0.375, 0.5), (0.625, 0.5)], ended=0.625)
+STEADY = response_timing(0, [(0.125, 0.5), (0.375, 0.5), (0.625, 0.5)], ended=0.625)
 
 
 def soak_of(seconds, **changes):
@@ -25,19 +25,19 @@ def test_a_steady_stream():
 
 
 def test_a_gap_that_a_longer_buffer_hides():
-    heard = hear(1, [(2, 0.25), (2.375, 0.25), (2.5, 1)], ended=2.5)
-    assert (heard.first_audio, heard.first_half_second, heard.prebuffer) == (1, 1.375, 0.125)
-    assert (heard.stalls_at_250, heard.stalls_at_500) == (True, False)
+    timing = response_timing(1, [(2, 0.25), (2.375, 0.25), (2.5, 1)], ended=2.5)
+    assert (timing.first_audio, timing.first_half_second, timing.prebuffer) == (1, 1.375, 0.125)
+    assert (timing.stalls_at_250, timing.stalls_at_500) == (True, False)
 
 
 def test_a_burst_with_a_fine_mean_still_stalls():
-    heard = hear(0, [(0, 0.5), (1, 10)], ended=1)
-    assert (heard.rtf, heard.prebuffer, heard.stalls_at_500) == (0.1, 0.5, True)
+    timing = response_timing(0, [(0, 0.5), (1, 10)], ended=1)
+    assert (timing.rtf, timing.prebuffer, timing.stalls_at_500) == (0.1, 0.5, True)
 
 
 def test_a_reply_in_one_chunk_or_shorter_than_the_buffer():
-    assert hear(0, [(1, 3)], ended=1).rtf is None
-    assert not hear(0, [(1, 0.1), (5, 0.1)], ended=5).stalls_at_250
+    assert response_timing(0, [(1, 3)], ended=1).rtf is None
+    assert not response_timing(0, [(1, 0.1), (5, 0.1)], ended=5).stalls_at_250
 
 
 def test_percentiles_are_exact_when_processes_are_merged():

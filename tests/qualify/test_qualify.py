@@ -12,7 +12,7 @@ from mynah_cluster.profiles import files
 from mynah_cluster.qualify import report, soak, verify
 from mynah_cluster.qualify.search import Trial, candidate_shapes, search
 from mynah_cluster.qualify.tally import Tally
-from mynah_cluster.qualify.timeline import hear
+from mynah_cluster.qualify.timeline import response_timing
 from mynah_cluster.qualify.verdict import Verdict
 from tests.support.cluster import mynah, one_error
 
@@ -64,9 +64,12 @@ def test_an_interrupted_qualification_resumes_and_writes_a_valid_profile(
         if len(soaks) == 2:
             raise KeyboardInterrupt
         gap = 0.25 if asked.streams <= 2 else 2
-        heard = [hear(n, [(n + 0.1, 0.5), (n + 0.1 + gap, 1)], n + 0.1 + gap) for n in range(30)]
+        timings = [
+            response_timing(n, [(n + 0.1, 0.5), (n + 0.1 + gap, 1)], n + 0.1 + gap)
+            for n in range(30)
+        ]
         subject = report.Subject(url=asked.url, model="m", voices=("a",))
-        return report.build(Tally(heard), asked.seconds, asked.streams, subject, asked.gates)
+        return report.build(Tally(timings), asked.seconds, asked.streams, subject, asked.gates)
 
     monkeypatch.setattr(soak, "run", scripted)
     monkeypatch.setattr("signal.signal", lambda *_: None)
@@ -96,13 +99,13 @@ def test_verify_fails_a_stand_in_in_both_precisions(pocket_folder):
     assert all(f"in {each} it has no quiet pauses" in message for each in ("int8", "f32"))
 
 
-def test_verify_hears_what_a_server_would_say(pocket_folder, monkeypatch):
-    text, heard = "Dr. Oak has 2. Go on then.", []
+def test_verify_transcribes_the_audio_that_a_server_would_send(pocket_folder, monkeypatch):
+    text, clips = "Dr. Oak has 2. Go on then.", []
     monkeypatch.setitem(verify.SENTENCES, "en", (text,))
     monkeypatch.setattr(verify.soxr, "resample", lambda clip, *_: clip)
     model = registry.prepare(str(pocket_folder), ModelOptions())
-    verify.examine(model, 0, 1, lambda clip, _: heard.append(clip) or "")
-    assert np.array_equal(heard[0], load(pocket_folder).synthesize(text, seed=0, voice=0).samples)
+    verify.examine(model, 0, 1, lambda clip, _: clips.append(clip) or "")
+    assert np.array_equal(clips[0], load(pocket_folder).synthesize(text, seed=0, voice=0).samples)
 
 
 def test_the_floor_and_the_word_error_rate():
