@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import jiwer
 import numpy as np
 import soxr
 from msgspec.structs import replace
@@ -150,8 +151,8 @@ def floor_db(samples: Floats, sample_rate: int) -> float:
 
 
 def word_error_rate(references: Sequence[str], transcripts: Sequence[str]) -> float:
-    pairs = [(_words(a), _words(b)) for a, b in zip(references, transcripts, strict=True)]
-    return sum(_edits(*pair) for pair in pairs) / sum(len(words) for words, _ in pairs)
+    """Return the word errors of all the transcripts, divided by the words of all the references."""
+    return jiwer.wer(list(map(_spaced_words, references)), list(map(_spaced_words, transcripts)))
 
 
 def whisper() -> Transcriber | None:
@@ -175,16 +176,6 @@ def whisper() -> Transcriber | None:
     return transcribe
 
 
-def _words(text: str) -> list[str]:
-    """Chinese and Japanese have no spaces, so each of their characters counts as a word."""
-    return re.findall(r"[\u3041-\u9fff]|[\w'\u0900-\u0963]+", text.lower())
-
-
-def _edits(said: list[str], heard: list[str]) -> int:
-    previous = list(range(len(heard) + 1))
-    for i, word in enumerate(said, 1):
-        row = [i]
-        for j, other in enumerate(heard, 1):
-            row.append(min(previous[j] + 1, row[-1] + 1, previous[j - 1] + (word != other)))
-        previous = row
-    return previous[-1]
+def _spaced_words(text: str) -> str:
+    """Return lower-case words without punctuation. A Chinese or Japanese character is a word."""
+    return " ".join(re.findall(r"[\u3041-\u9fff]|[\w'\u0900-\u0963]+", text.lower()))

@@ -115,6 +115,19 @@ def test_the_floor_and_the_word_error_rate():
     assert verify.word_error_rate(["One two, three.", "Four"], ["one three", "for more"]) == 0.75
 
 
+@pytest.mark.parametrize(
+    ("reference", "transcript", "rate"),
+    [
+        ("早上会下雨。", "早上 下雪", 2 / 5),
+        ("朝は雨です。", "朝は飴です", 1 / 5),
+        ("सुबह बारिश होगी।", "सुबह बारिश होगा", 1 / 3),
+        ("Don't go.", "", 1),
+    ],
+)
+def test_what_counts_as_a_word_in_each_script(reference, transcript, rate):
+    assert verify.word_error_rate([reference], [transcript]) == rate
+
+
 def test_doctor_names_the_kernels_and_what_to_fix():
     def few_files():
         resource.setrlimit(resource.RLIMIT_NOFILE, (512, 512))
