@@ -16,7 +16,7 @@ FORMATS = get_args(Format)
 _PLAIN_WORD = re.compile(r"[\w./:-]+", re.ASCII)
 
 
-class _TextFormatter(logging.Formatter):
+class _Text(logging.Formatter):
     """Formats a record as `source: level: message name=value ...`."""
 
     def __init__(self, source: str) -> None:
@@ -29,7 +29,7 @@ class _TextFormatter(logging.Formatter):
         return f"{self._source}: {level}{record.message}{''.join(fields)}"
 
 
-class _JsonFormatter(_TextFormatter):
+class _Json(_Text):
     """Formats a record as one line of JSON."""
 
     def format(self, record: logging.LogRecord) -> str:
@@ -47,7 +47,7 @@ class _JsonFormatter(_TextFormatter):
 def configure(source: str, form: Format = "text") -> None:
     """Send our own log records to standard error, each marked with `source`."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_JsonFormatter(source) if form == "json" else _TextFormatter(source))
+    handler.setFormatter(_Json(source) if form == "json" else _Text(source))
     logger = logging.getLogger("mynah_cluster")
     logger.handlers = [handler]
     logger.setLevel(logging.INFO)
@@ -61,9 +61,7 @@ def adopt(*libraries: str) -> None:
 
 def current_format() -> Format:
     handlers = logging.getLogger("mynah_cluster").handlers
-    return (
-        "json" if any(isinstance(each.formatter, _JsonFormatter) for each in handlers) else "text"
-    )
+    return "json" if any(isinstance(each.formatter, _Json) for each in handlers) else "text"
 
 
 def _fields(record: logging.LogRecord) -> dict[str, object]:

@@ -34,7 +34,7 @@ def aligned(ours: Sequence[Hashable], theirs: Sequence[Hashable]) -> list[Span]:
 
     Equal items are paired. Unpaired items divide the positions between two pairs evenly.
     """
-    pairs = [(-1, -1), *_common_subsequence(ours, theirs), (len(ours), len(theirs))]
+    pairs = [(-1, -1), *_lcs_pairs(ours, theirs), (len(ours), len(theirs))]
     spans: list[Span] = []
     for (our_last, their_last), (our_next, their_next) in pairwise(pairs):
         if unpaired := our_next - our_last - 1:
@@ -43,9 +43,7 @@ def aligned(ours: Sequence[Hashable], theirs: Sequence[Hashable]) -> list[Span]:
     return spans[:-1]
 
 
-def _common_subsequence(
-    ours: Sequence[Hashable], theirs: Sequence[Hashable]
-) -> list[tuple[int, int]]:
+def _lcs_pairs(ours: Sequence[Hashable], theirs: Sequence[Hashable]) -> list[tuple[int, int]]:
     """Return the index pairs of a longest common subsequence.
 
     difflib's matching is greedy, and can pair the wrong copies of a repeated phrase.

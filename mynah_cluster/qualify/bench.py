@@ -89,11 +89,9 @@ def run_rounds(
                 try:
                     results[name].rates.append(sum(map(float, answers)) / len(processes))
                 except ValueError as error:
-                    raise MynahError(
-                        f"the benchmark process {name!r} printed no rate: {error}"
-                    ) from None
+                    raise MynahError(f"the candidate {name!r} printed no rate: {error}") from None
                 if not results[name].rates[-1] > 0:
-                    raise MynahError(f"the benchmark process {name!r} made no audio")
+                    raise MynahError(f"the candidate {name!r} made no audio")
         for name in (name for name in running if name != PEER and with_costs):
             results[name].costs = msgspec.json.decode(
                 ask(name, running[name], "costs")[0], type=Costs
@@ -135,7 +133,7 @@ def ask(name: str, processes: Sequence[subprocess.Popen[str]], line: str) -> lis
             print(line, file=process.stdin, flush=True)
     answers = [process.stdout.readline() if process.stdout else "" for process in processes]
     if not all(answers):
-        raise MynahError(f"the benchmark process {name!r} exited early")
+        raise MynahError(f"the candidate {name!r} exited early")
     if answers[0].startswith(ERROR_PREFIX):
         raise ConfigError(answers[0].removeprefix(ERROR_PREFIX).strip())
     return answers

@@ -36,7 +36,7 @@ def check_url(url: str) -> None:
 
 
 def worker_pids(url: str) -> set[int]:
-    return {worker["pid"] for worker in _get_list(url, "/health", "workers")}
+    return {worker["pid"] for worker in _get_all(url, "/health", "workers")}
 
 
 def headers() -> dict[str, str]:
@@ -47,13 +47,11 @@ def headers() -> dict[str, str]:
 def describe(url: str, model: str | None, voices: Sequence[str]) -> Subject:
     """Ask a mynah server what it serves. For any other server, default to OpenAI's names."""
     url = base_url(url)
-    cards = (
-        [_get_json(url, f"/v1/models/{model}")] if model else _get_list(url, "/v1/models", "data")
-    )
+    cards = [_get(url, f"/v1/models/{model}")] if model else _get_all(url, "/v1/models", "data")
     card = next((each for each in cards if "fingerprint" in each), None)
     if card is None:
         return Subject(url=url, model=model or "tts-1", voices=tuple(voices or ["alloy"]))
-    listed = _get_list(url, "/v1/voices", "voices", model=card["id"])
+    listed = _get_all(url, "/v1/voices", "voices", model=card["id"])
     own_voices = [voice for voice in listed if not voice.get("custom")]
     # The text bank is English.
     english = [voice for voice in own_voices if str(voice.get("language")).startswith("en")]
@@ -64,7 +62,7 @@ def describe(url: str, model: str | None, voices: Sequence[str]) -> Subject:
         voices=tuple(voices or [voice["id"] for voice in own_voices] or [card["default_voice"]]),
         weights=card["weights"],
         precision=card["precision"],
-        server_hosts=tuple({worker["host"] for worker in _get_list(url, "/health", "workers")}),
+        server_hosts=tuple({worker["host"] for worker in _get_all(url, "/health", "workers")}),
     )
 
 
@@ -98,12 +96,12 @@ def audio_seconds(chunks: Iterable[bytes], sample_rate: int) -> Iterator[float]:
         raise BadAudioError("the body ends inside a sample" if total else "the body has no audio")
 
 
-def _get_list(url: str, path: str, key: str, **query: str) -> list[dict[str, Any]]:
-    items = _get_json(url, path, **query).get(key)
+def _get_all(url: str, path: str, key: str, **query: str) -> list[dict[str, Any]]:
+    items = _get(url, path, **query).get(key)
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
-def _get_json(url: str, path: str, **query: str) -> dict[str, Any]:
+def _get(url: str, path: str, **query: str) -> dict[str, Any]:
     with requests.Session() as session, suppress(requests.RequestException):
         session.trust_env = False  # Locust uses no proxy either
         document = session.get(url + path, params=query, headers=headers(), timeout=10).json()

@@ -40,7 +40,7 @@ def with_agreement(line: str, locale: Locale, vocabulary: Vocabulary) -> str:
 
     def fraction(match: re.Match[str]) -> str:
         forms = vocabulary.fractions.get(match[2])
-        if not forms or _DATE_ARTICLE.search(_text_before(match)):
+        if not forms or _DATE_ARTICLE.search(_before(match)):
             return match[0]
         words = forms[-1] if is_feminine(match[3]) else forms[0]
         return f"{match[1]} {vocabulary.signs['&']} {words}" if match[1] else words
@@ -48,7 +48,7 @@ def with_agreement(line: str, locale: Locale, vocabulary: Vocabulary) -> str:
     def one(match: re.Match[str]) -> str:
         number, noun = int(match[1]), match[2]
         is_count = not re.fullmatch(_NOT_A_NOUN[language], noun) and not _LABEL.search(
-            _text_before(match)
+            _before(match)
         )
         if not is_count or noun in vocabulary.months.split() or (number > 1 and language != "es"):
             return match[0]
@@ -64,5 +64,5 @@ def with_agreement(line: str, locale: Locale, vocabulary: Vocabulary) -> str:
     return _ENDS_IN_ONE.sub(one, line) if language in _NOT_A_NOUN else line
 
 
-def _text_before(match: re.Match[str]) -> str:
+def _before(match: re.Match[str]) -> str:
     return match.string[max(0, match.start() - 12) : match.start()]

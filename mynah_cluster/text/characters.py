@@ -6,11 +6,9 @@ import unicodedata
 from mynah_cluster.text.clean import cleaned
 
 # Whole blocks of pictographs, so that emoji newer than Python's tables are covered too.
-_PICTOGRAPHS = (
-    "\U0001f000-\U0001faff\u2300-\u23ff\u2600-\u27bf\u2b00-\u2bff\u3030\u303d\u3297\u3299"
-)
+_PICTURE = "\U0001f000-\U0001faff\u2300-\u23ff\u2600-\u27bf\u2b00-\u2bff\u3030\u303d\u3297\u3299"
 _EMOJI_PARTS = "\ufe0e\ufe0f\u200d\u20e3\U000e0020-\U000e007f"
-EMOJI = f"(?:[{_PICTOGRAPHS}]|[^\\s\\w]\ufe0f)[{_PICTOGRAPHS}{_EMOJI_PARTS}]*+"
+EMOJI = f"(?:[{_PICTURE}]|[^\\s\\w]\ufe0f)[{_PICTURE}{_EMOJI_PARTS}]*+"
 
 _TYPOGRAPHY = str.maketrans(
     dict.fromkeys("‘’‚‛ʼ´＇", "'")
@@ -39,9 +37,7 @@ _DASHES = re.compile(r"-{2,}|[–—]{2,}")
 _REPEATED_MARK = re.compile(r"(\.\.\.)\.+|([!?,;:])\2+")
 _EMPTY_PAIR = re.compile(r'\([ ,]*+\)|""')
 _STRAY_SPACE = re.compile(r" (?=[,.)](?: |$))|(?<=\() ")
-_LEADING_PUNCTUATION = re.compile(
-    r"^(?:[,;:.!?) 。！？」』）]|\"(?= ))+"
-)  # of the previous sentence
+_LEADING_PUNCTUATION = re.compile(r"^(?:[,;:.!?) 。！？」』）]|\"(?= ))+")  # of the text before
 _SPARE_COMMA = re.compile(r"(?<=[,;:!?(])(?: ?,)+|,(?=[.;:!?)])")
 
 
@@ -74,15 +70,13 @@ def _emoji_replacement(match: re.Match[str]) -> str:
 def sayable(line: str, keep: str = "") -> str:
     """Remove all but words, punctuation and the symbols in `keep`, and tidy the spacing."""
     line = _SEPARATOR.sub(", ", _ASIDE.sub(r"(\1)", line))
-    line = _UNUSUAL.sub(
-        lambda match: match[0] if match[0] in keep else _unusual_replacement(match), line
-    )
+    line = _UNUSUAL.sub(lambda match: match[0] if match[0] in keep else _sayable(match), line)
     line = _REPEATED_MARK.sub(r"\1\2", _DASHES.sub("—", _EMPTY_PAIR.sub(" ", line)))
     line = _SPARE_COMMA.sub("", _STRAY_SPACE.sub("", " ".join(line.split())))
     return _LEADING_PUNCTUATION.sub("", line).rstrip()
 
 
-def _unusual_replacement(match: re.Match[str]) -> str:
+def _sayable(match: re.Match[str]) -> str:
     character = match[0]
     kind = unicodedata.category(character)
     if character in "\ufe0e\ufe0f\u20e3":

@@ -60,11 +60,11 @@ _TELEPHONE = re.compile(
 )
 _MIN_TELEPHONE_DIGITS = 7  # "05/2024" is a month
 _SIGN = re.compile(r"°[CF]\b|[+×=%&°@€$£]")
-_TEMPERATURE_SCALES = {"°C": " Celsius", "°F": " Fahrenheit"}
-_PHRASEBOOK_RANGE = re.compile(
+_DEGREES = {"°C": " Celsius", "°F": " Fahrenheit"}
+_BOOK_RANGE = re.compile(
     rf"{_START}({_FIGURE}%?)(?:[-–]| ?[~〜] ?)(?=[1-9][\d.,]{{0,9}}+(?![\d/:-]))"
 )
-_PHRASEBOOK_TIME = re.compile(rf"{_TIME.pattern}(?: बजे| giờ)?")  # the template adds that word
+_BOOK_TIME = re.compile(rf"{_TIME.pattern}(?: बजे| giờ)?")  # the template adds that word
 _UNSPACED_MINUS = re.compile(r"(?<![0-9A-Za-z])(?<!\d )-(?=\d)")
 _AMOUNT = rf"{_FIGURE}(?:{SCALE})?"
 _MEASURED = re.compile(rf"{_START}({_AMOUNT}) ?({MEASURE})|({MEASURE})(?: ?({_AMOUNT}))?")
@@ -88,9 +88,7 @@ def in_words(line: str, locale: Locale) -> str:
         line = _NUMBER.sub(partial(_number, locale, vocabulary.signs if vocabulary else None), line)
     if vocabulary:
         signs = vocabulary.signs | {sign: many for sign, (_, many) in vocabulary.currencies.items()}
-        line = _SIGN.sub(
-            lambda sign: f" {signs[sign[0][0]]}{_TEMPERATURE_SCALES.get(sign[0], '')} ", line
-        )
+        line = _SIGN.sub(lambda sign: f" {signs[sign[0][0]]}{_DEGREES.get(sign[0], '')} ", line)
     return line
 
 
@@ -175,7 +173,7 @@ def _by_phrasebook(line: str, locale: Locale, book: Phrasebook) -> str:
     line = _TELEPHONE.sub(partial(_telephone, locale), line.translate(_ARABIC_SIGNS))
     for pattern in _DATES:
         line = pattern.sub(date, line)
-    line = _PHRASEBOOK_RANGE.sub(rf"\1{sign_word('~')}", _PHRASEBOOK_TIME.sub(time, line))
+    line = _BOOK_RANGE.sub(rf"\1{sign_word('~')}", _BOOK_TIME.sub(time, line))
     line = _MEASURED.sub(measured, (_MINUS if gap else _UNSPACED_MINUS).sub(sign_word("-"), line))
     line = _FRACTION.sub(book.fraction.format(above=r"\g<1>", below=r"\g<2>"), line)
     line = _JOINING_SIGN.sub(lambda sign: sign_word(sign[0]), line)

@@ -15,8 +15,8 @@ from mynah_cluster.text.vocabularies import YES_AND_NO
 PARAGRAPH_PAUSE = 0.5
 LINE_PAUSE = 0.3
 _MIN_WRAP_WIDTH, _MAX_WRAP_WIDTH = 35, 132
-_HEAD_LENGTH = 32  # the characters that are needed to classify a line
-_MAX_LINE_LENGTH = 1000  # of a longer line, only the start and the end are kept
+_HEAD = 32  # the characters that are needed to classify a line
+_MAX_LINE = 1000  # of a longer line, only the start and the end are kept
 
 _QUOTE = re.compile(r"(?:> ?)++(?![\d=])|(?:> )++")
 _FENCE = re.compile(r"(?:`{3,}+|~{3,}+) ?[\w+#.-]*+")
@@ -105,16 +105,12 @@ class LayoutParser:
     def _extend(self, text: str) -> Iterator[str]:
         self._line += text
         if self._is_classified and text:
-            if len(self._line) > _MAX_LINE_LENGTH:
-                self._line = (
-                    self._line[: _MAX_LINE_LENGTH - _HEAD_LENGTH] + self._line[-_HEAD_LENGTH:]
-                )
-            yield self._hold_space_after_hyphen(
-                _CLOSING_HASHES.sub("", text) if self._is_heading else text
-            )
+            if len(self._line) > _MAX_LINE:
+                self._line = self._line[: _MAX_LINE - _HEAD] + self._line[-_HEAD:]
+            yield self._rejoined(_CLOSING_HASHES.sub("", text) if self._is_heading else text)
 
     def _kind_is_known(self) -> bool:
-        if len(self._line) > _MAX_LINE_LENGTH:
+        if len(self._line) > _MAX_LINE:
             return True
         line = _strip_prefix(_QUOTE, self._line.lstrip())
         if self._is_row(line) or _BEGINS_A_DEFINITION.match(line) or _NUMBER_ALONE.fullmatch(line):
@@ -126,7 +122,7 @@ class LayoutParser:
             return True
         if line.startswith("**") or self._in_table:  # a title or a row shows only at its end
             return len(line) > _MAX_WRAP_WIDTH
-        return len(line) > _HEAD_LENGTH or words != line
+        return len(line) > _HEAD or words != line
 
     def _is_row(self, line: str) -> bool:
         is_rule = line.endswith(("-", "|", ":")) and bool(_TABLE_RULE.fullmatch(line))
@@ -151,12 +147,8 @@ class LayoutParser:
         if self._in_table:
             line = "" if _TABLE_RULE.fullmatch(line) else _cells(line, self._locale)
         elif self._is_heading:
-            line = (
-                ""
-                if is_divider
-                else _comma_after_number(_CLOSING_HASHES.sub("", line.lstrip("# ")))
-            )
-        yield self._hold_space_after_hyphen(self._without_marker(line) + space)
+            line = "" if is_divider else _numbered(_CLOSING_HASHES.sub("", line.lstrip("# ")))
+        yield self._rejoined(self._without_marker(line) + space)
 
     def _begins_item(self, line: str) -> bool:
         if _ITEM_NUMBER.match(line) and not begins_with_ordinal(line, self._locale):
@@ -178,9 +170,10 @@ class LayoutParser:
                 yield " "
 
     def _without_marker(self, line: str) -> str:
-        return _comma_after_number(_strip_prefix(_BULLET, line)) if self._is_item else line
+        return _numbered(_strip_prefix(_BULLET, line)) if self._is_item else line
 
-    def _hold_space_after_hyphen(self, text: str) -> str:
+    def _rejoined(self, text: str) -> str:
+        """Hold back the space after a final hyphen, in case the word continues on the next line."""
         text = " " * self._after_hyphen + text
         self._after_hyphen = "-" in text[-2:] and bool(_HYPHEN_AT_END.search(text[-3:]))
         return text.rstrip() if self._after_hyphen else text
@@ -242,7 +235,7 @@ def _cells(row: str, locale: Locale) -> str:
     return row.strip("| ")
 
 
-def _comma_after_number(line: str) -> str:
+def _numbered(line: str) -> str:
     """Give an item's number a comma, as a full stop would make it a sentence of its own."""
     number = _ITEM_NUMBER.match(line)
     return f"{number[1]}, {line[number.end() :]}" if number else line

@@ -20,19 +20,17 @@ class PieceSplitter:
     def __init__(self, tidy: Callable[[str], str]) -> None:
         self._tidy = tidy
         self._buffer = ""
-        self._single_words_left = _LOOKAHEAD_WORDS
+        self._lookahead = _LOOKAHEAD_WORDS
         self._after_return = False
         self._after_space = True
 
     def push(self, text: str) -> Iterator[str]:
         text, start = self._buffer + text, 0
-        while piece := (_PIECE if self._single_words_left > 0 else _LONG_PIECE).match(text, start):
+        while piece := (_PIECE if self._lookahead > 0 else _LONG_PIECE).match(text, start):
             start = piece.end()
             if tidied := self._tidied(piece[0]):
                 needs_lookahead = _NEEDS_LOOKAHEAD.search(tidied)
-                self._single_words_left = (
-                    _LOOKAHEAD_WORDS if needs_lookahead else self._single_words_left - 1
-                )
+                self._lookahead = _LOOKAHEAD_WORDS if needs_lookahead else self._lookahead - 1
                 yield tidied
         self._buffer = text[start:]
 

@@ -31,7 +31,5 @@ class Verbalizer:
     def said_before_cut(self, before: str, after: str) -> str | None:
         """Return the spoken words before a cut, or None if the cut would change what is spoken."""
         before = before[-CONTEXT:]
-        left, right, whole = (
-            self.verbalize(plain(each)) for each in (before, after, before + after)
-        )
+        left, right, whole = map(self.verbalize, map(plain, (before, after, before + after)))
         return left if (left + right).replace(" ", "") == whole.replace(" ", "") else None

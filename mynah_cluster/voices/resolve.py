@@ -76,13 +76,11 @@ def preset_speaker(
     except RequestError as error:
         if error.code != "voice_not_found" or not (isinstance(voice, str) and mixes.is_mix(voice)):
             raise
-        mixing_cards = [
-            card for card in catalog.fitting(cards, model, language) if card.mixes_voices
-        ]
-        if not mixing_cards:
+        mixers = [card for card in catalog.fitting(cards, model, language) if card.mixes_voices]
+        if not mixers:
             error.args = (f"{error}. Voices cannot be mixed here; that needs a Kokoro model",)
             raise
-    return _mixed(mixing_cards, mixes.parse(voice), language)
+    return _mixed(mixers, mixes.parse(voice), language)
 
 
 def _mixed(
@@ -96,11 +94,9 @@ def _mixed(
         if (index := catalog.preset(card, name)) is None:
             raise catalog.unknown_voice(name, [card])
         shares[index] = shares.get(index, 0.0) + share
-    _, first_index = catalog.choose([card], voice=first, language=language)
+    _, base = catalog.choose([card], voice=first, language=language)
     mix = tuple((index, share) for index, share in shares.items() if share)
-    return Speaker(
-        card, first_index, mix=() if [index for index, _ in mix] == [first_index] else mix
-    )
+    return Speaker(card, base, mix=() if [index for index, _ in mix] == [base] else mix)
 
 
 def model_for_voice(voice: StoredVoice, cards: Sequence[ModelCard]) -> ModelCard:

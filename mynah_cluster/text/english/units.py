@@ -160,18 +160,8 @@ def _plural_number(match: Match, say: Speller) -> str:
 
 
 @rule(rf"{START}(10|100|1,?000)'?s(?= of\b)")
-def _hundreds_of(match: Match, say: Speller) -> str:
+def _multitude(match: Match, say: Speller) -> str:
     return plural(say.cardinal(match[1]).removeprefix("one "))
 
 
-RULES = (
-    _hundreds_of,
-    _height,
-    _inches,
-    _duration,
-    _measure,
-    _per,
-    _pension,
-    _scaled,
-    _plural_number,
-)
+RULES = (_multitude, _height, _inches, _duration, _measure, _per, _pension, _scaled, _plural_number)
