@@ -1,1 +1,1 @@
-"""The router admits, queues, places and cancels. It keeps nothing that a restart would lose."""
+"""The router: it admits, queues, places and cancels requests, and keeps no lasting state."""

@@ -1,4 +1,4 @@
-"""The router's decisions, with no socket and no clock: a message and a time in, messages out."""
+"""The router's logic, with no socket and no clock: it takes messages and returns messages."""
 
 import logging
 from collections import Counter, defaultdict
@@ -35,29 +35,30 @@ from mynah_cluster.wire.messages import (
     Status,
     Stranger,
     WorkerRequest,
-    WorkerStatus,
 )
 
 Send = tuple[Peer, Message]
 
 DEFAULT_FROZEN_SECONDS = 5.0
 _RESUME_SECONDS = 120.0  # its client already has a 200, so a refusal would be an abort
-# A front door asks for more once its client has taken the last order's audio, which credit keeps
-# to less than this. If it has no more to ask for, it gives the place up.
-_KEEP_PLACE_SECONDS = 8.0
+# A front door sends a text's next request once its client has taken the last one's audio, which
+# credit keeps to less than this. If it has no more text, it cancels the reservation.
+_RESERVATION_SECONDS = 8.0
 
 log = logging.getLogger(__name__)
 
 
 class Limits(Struct, frozen=True):
+    """The router's limits on admission, queueing and silent workers."""
+
     max_streams: int | None  # None leaves it to what the workers offer
     max_queue: int
     queue_seconds: float
     frozen_seconds: float = DEFAULT_FROZEN_SECONDS  # a worker that is silent for longer is lost
 
 
-class _Line(NamedTuple):
-    """Streams that any of the same workers would do for."""
+class _QueueKey(NamedTuple):
+    """The key of a queue: its streams can all run on the same workers."""
 
     is_new: bool  # resumes and continuations sort first
     model: str
@@ -66,37 +67,41 @@ class _Line(NamedTuple):
 
 @dataclass(eq=False)
 class _Stream:
-    order: WorkerRequest
-    door: Peer | None  # None once its front door is gone
+    """A request that is queued, or running on `worker`."""
+
+    request: WorkerRequest
+    frontdoor: Peer | None  # None once its front door is gone
     arrived: float
     worker: Worker | None = None
     is_cancelled: bool = False
 
     @property
-    def line(self) -> _Line:
-        order = self.order
-        has_begun = isinstance(order, Speak) and bool(order.resume or order.after)
-        return _Line(not has_begun, order.model, order.requires)
+    def queue(self) -> _QueueKey:
+        request = self.request
+        has_begun = isinstance(request, Speak) and bool(request.resume or request.after)
+        return _QueueKey(not has_begun, request.model, request.requires)
 
 
-class _Place(NamedTuple):
-    """Kept between two orders of one text, or a newcomer would take it in mid-utterance."""
+class _Reservation(NamedTuple):
+    """A slot held between two requests of one text, so that a new stream cannot interrupt it."""
 
-    door: Peer
+    frontdoor: Peer
     worker: Worker
     until: float
 
 
 class RouterCore:
+    """The queues, workers and streams. Each public method returns the messages to send."""
+
     def __init__(self, limits: Limits, lineup: Iterable[str] = ()) -> None:
         self.metrics = Metrics()
         self._limits = limits
-        self._doors: set[Peer] = set()
-        self._roster = WorkerRegistry(lineup)
-        self._published = self._roster.catalog
+        self._frontdoors: set[Peer] = set()
+        self._registry = WorkerRegistry(lineup)
+        self._published = self._registry.catalog
         self._streams: dict[str, _Stream] = {}
-        self._lines: dict[_Line, dict[str, _Stream]] = {}
-        self._kept: dict[str, _Place] = {}  # by the order that ended, the oldest first
+        self._queues: dict[_QueueKey, dict[str, _Stream]] = {}
+        self._reserved: dict[str, _Reservation] = {}  # by the last request, oldest first
         self._ended: Counter[Reason] = Counter()
         self._last_tick = 0.0
         self._sends: list[Send] = []
@@ -105,70 +110,73 @@ class RouterCore:
     def receive(self, peer: Peer, message: Message, now: float) -> list[Send]:
         match message:
             case Hello():
-                self._forget(peer)
+                self._drop_peer(peer)
                 self._add_worker(Worker(peer, message, now), now)
             case Join():
-                self._forget(peer)
-                self._doors.add(peer)
+                self._drop_peer(peer)
+                self._frontdoors.add(peer)
                 self._sends.append((peer, self._published))
                 self.metrics.restarted(message.host, "front door", message.restarts)
-            case _ if worker := self._roster.workers.get(peer):
+            case _ if worker := self._registry.workers.get(peer):
                 self._from_worker(worker, message, now)
-            case _ if peer in self._doors:
-                self._from_door(peer, message, now)
+            case _ if peer in self._frontdoors:
+                self._from_frontdoor(peer, message, now)
             case _:
                 self._sends.append((peer, Stranger()))
         return self._flush()
 
     def lose(self, peer: Peer, now: float) -> list[Send]:
-        """A send to this peer failed."""
-        was_a_worker = peer in self._roster.workers
-        self._forget(peer)
-        if was_a_worker:  # its host's others may be gone too, and must not be given its streams
-            self._sends += [(other, Ping()) for other in self._roster.workers]
+        """Drop a peer to which a send has failed."""
+        was_a_worker = peer in self._registry.workers
+        self._drop_peer(peer)
+        if was_a_worker:  # others on its host may be gone too, and must not get its streams
+            self._sends += [(other, Ping()) for other in self._registry.workers]
         return self._flush()
 
     def tick(self, now: float) -> list[Send]:
+        """Do the periodic work: drop silent workers, and ping every peer."""
         self._drop_frozen_workers(now)
         self._place_waiting(now)
-        self._sends += [(peer, Ping()) for peer in (*self._roster.workers, *self._doors)]
+        self._sends += [(peer, Ping()) for peer in (*self._registry.workers, *self._frontdoors)]
         return self.expire(now)
 
     def expire(self, now: float) -> list[Send]:
-        """Cheap enough to call far more often than `tick`, so that a deadline is kept closely."""
-        while (oldest := next(iter(self._kept), None)) and self._kept[oldest].until <= now:
+        """End overdue reservations and queued requests. Cheap enough to call very often."""
+        while (oldest := next(iter(self._reserved), None)) and self._reserved[oldest].until <= now:
             self._release(oldest)
             self._place_waiting(now)
-        for line, streams in list(self._lines.items()):
-            patience = self._limits.queue_seconds
-            patience = patience if line.is_new else max(patience, _RESUME_SECONDS)
-            while streams and (first := next(iter(streams.values()))).arrived + patience <= now:
-                self._end(first, Reason.BUSY, f"no worker was free within {patience:g} s")
+        for queue, streams in list(self._queues.items()):
+            timeout = self._limits.queue_seconds
+            timeout = timeout if queue.is_new else max(timeout, _RESUME_SECONDS)
+            while streams and (first := next(iter(streams.values()))).arrived + timeout <= now:
+                self._end(first, Reason.BUSY, f"no worker was free within {timeout:g} s")
         return self._flush()
 
-    def _from_door(self, door: Peer, message: Message, now: float) -> None:
+    def _from_frontdoor(self, frontdoor: Peer, message: Message, now: float) -> None:
         match message:
             case Speak() | Learn() if message.stream not in self._streams:
-                self._admit(_Stream(message, door, now), now)
+                self._admit(_Stream(message, frontdoor, now), now)
             case Credit() | StatePart() | Cancel() if (
                 stream := self._streams.get(message.stream)
-            ) and stream.door == door:
+            ) and stream.frontdoor == frontdoor:
                 if isinstance(message, Cancel):
                     self._cancel(stream)
                 elif stream.worker:
                     self._sends.append((stream.worker.peer, message))
-            case Cancel() if (place := self._kept.get(message.stream)) and place.door == door:
+            case Cancel() if (
+                held := self._reserved.get(message.stream)
+            ) and held.frontdoor == frontdoor:
                 self._release(message.stream)
                 self._place_waiting(now)
             case Retain():
-                self._sends += [(peer, message) for peer in self._roster.workers]
-            case Outcome() if self._roster.serves(message.model):
+                self._sends += [(peer, message) for peer in self._registry.workers]
+            case Outcome() if self._registry.serves(message.model):
                 self.metrics.answered(message)
             case AskStatus():
-                self._sends.append((door, self._status(message.query)))
+                self._sends.append((frontdoor, self._status(message.query)))
             case AskMetrics():
-                text = self.metrics.render(self._roster, self._queued(), self._capacity())
-                self._sends.append((door, Exposition(message.query, text)))
+                text = self.metrics.render(self._registry, self._queued(), self._capacity())
+                self._sends.append((frontdoor, Exposition(message.query, text)))
 
     def _from_worker(self, worker: Worker, message: Message, now: float) -> None:
         worker.heard_at = now
@@ -181,14 +189,14 @@ class RouterCore:
                 worker.is_retiring = True
 
     def _admit(self, stream: _Stream, now: float) -> None:
-        if isinstance(stream.order, Speak) and stream.order.after:
-            self._release(stream.order.after.place)
-        self._streams[stream.order.stream] = stream
-        self._lines.setdefault(stream.line, {})[stream.order.stream] = stream
+        if isinstance(stream.request, Speak) and stream.request.after:
+            self._release(stream.request.after.place)
+        self._streams[stream.request.stream] = stream
+        self._queues.setdefault(stream.queue, {})[stream.request.stream] = stream
         self._place_waiting(now)
-        if stream.worker is None and stream.line.is_new:
-            newcomers = sum(len(streams) for line, streams in self._lines.items() if line.is_new)
-            if newcomers > self._limits.max_queue:
+        if stream.worker is None and stream.queue.is_new:
+            queued = sum(len(streams) for queue, streams in self._queues.items() if queue.is_new)
+            if queued > self._limits.max_queue:
                 self._end(stream, Reason.BUSY, "every worker is busy and the queue is full")
 
     def _cancel(self, stream: _Stream) -> None:
@@ -196,24 +204,25 @@ class RouterCore:
             self._end(stream, Reason.CANCELLED)
         else:  # its slot counts as taken until the worker's End
             stream.is_cancelled = True
-            self._sends.append((stream.worker.peer, Cancel(stream.order.stream)))
+            self._sends.append((stream.worker.peer, Cancel(stream.request.stream)))
 
     def _relay(self, worker: Worker, report: Report, now: float) -> None:
         for chunk in report.chunks:
-            if onward := self._onward(worker, chunk.stream):
+            if onward := self._report_for(worker, chunk.stream):
                 onward.chunks.append(chunk)
         for part in report.parts:
-            if onward := self._onward(worker, part.stream):
+            if onward := self._report_for(worker, part.stream):
                 onward.parts.append(part)
         for name in report.needs:
-            if onward := self._onward(worker, name):
+            if onward := self._report_for(worker, name):
                 onward.needs.append(name)
         for end in report.ends:
             if end.stream in worker.streams:
                 stream = self._streams[end.stream]
                 self._end(stream, end.reason, end.detail, end.progress)
-                if end.progress and stream.door and not stream.is_cancelled:
-                    self._keep(end.stream, _Place(stream.door, worker, now + _KEEP_PLACE_SECONDS))
+                if end.progress and stream.frontdoor and not stream.is_cancelled:
+                    until = now + _RESERVATION_SECONDS
+                    self._reserve(end.stream, _Reservation(stream.frontdoor, worker, until))
         for step in report.steps:
             self.metrics.stepped(worker.hello.card.name, step)
         for trial in report.trials:
@@ -221,93 +230,93 @@ class RouterCore:
         if report.ends:
             self._place_waiting(now)
 
-    def _onward(self, worker: Worker, name: str) -> Report | None:
-        """The report for the stream's front door, if it still has one."""
+    def _report_for(self, worker: Worker, name: str) -> Report | None:
+        """Return the report being built for the stream's front door, if it still has one."""
         if name not in worker.streams:
             self._sends.append((worker.peer, Cancel(name)))
             return None
-        door = self._streams[name].door
-        return self._reports[door] if door else None
+        frontdoor = self._streams[name].frontdoor
+        return self._reports[frontdoor] if frontdoor else None
 
     def _end(
         self, stream: _Stream, reason: Reason, detail: str = "", progress: Progress | None = None
     ) -> None:
-        name, model = stream.order.stream, stream.order.model
+        name, model = stream.request.stream, stream.request.model
         del self._streams[name]
         if stream.worker:
             stream.worker.streams.remove(name)
         else:
-            self._leave_line(stream)
+            self._dequeue(stream)
         self._ended[reason] += 1
-        if self._roster.serves(model):
+        if self._registry.serves(model):
             self.metrics.ended(model, reason)
-        if stream.door:
-            self._reports[stream.door].ends.append(End(name, reason, detail, progress))
+        if stream.frontdoor:
+            self._reports[stream.frontdoor].ends.append(End(name, reason, detail, progress))
 
-    def _keep(self, name: str, place: _Place) -> None:
+    def _reserve(self, name: str, reservation: _Reservation) -> None:
         self._release(name)
-        self._kept[name] = place
-        place.worker.kept += 1
+        self._reserved[name] = reservation
+        reservation.worker.kept += 1
 
     def _release(self, name: str) -> None:
-        if place := self._kept.pop(name, None):
-            place.worker.kept -= 1
+        if reservation := self._reserved.pop(name, None):
+            reservation.worker.kept -= 1
 
     def _place_waiting(self, now: float) -> None:
-        """Give free slots to those that have begun, then by arrival. No model blocks another."""
-        while self._lines and self._taken() < self._capacity():
+        """Fill free slots: streams that have begun first, then by age. No model blocks another."""
+        while self._queues and self._taken() < self._capacity():
             pairs = [
                 (next(iter(streams.values())), worker)
-                for line, streams in self._lines.items()
-                if (worker := self._roster.least_loaded(line.model, line.requires, now))
+                for queue, streams in self._queues.items()
+                if (worker := self._registry.least_loaded(queue.model, queue.requires, now))
             ]
             if not pairs:
                 return
-            stream, worker = min(pairs, key=lambda pair: (pair[0].line.is_new, pair[0].arrived))
-            self._leave_line(stream)
+            stream, worker = min(pairs, key=lambda pair: (pair[0].queue.is_new, pair[0].arrived))
+            self._dequeue(stream)
             stream.worker = worker
-            self._roster.place(stream.order.stream, worker)
-            self.metrics.placed(stream.order, now - stream.arrived)
-            self._sends.append((worker.peer, _after_waiting(stream.order, now - stream.arrived)))
+            self._registry.place(stream.request.stream, worker)
+            self.metrics.placed(stream.request, now - stream.arrived)
+            self._sends.append((worker.peer, _after_waiting(stream.request, now - stream.arrived)))
 
-    def _leave_line(self, stream: _Stream) -> None:
-        line = stream.line
-        del self._lines[line][stream.order.stream]
-        if not self._lines[line]:
-            del self._lines[line]
+    def _dequeue(self, stream: _Stream) -> None:
+        queue = stream.queue
+        del self._queues[queue][stream.request.stream]
+        if not self._queues[queue]:
+            del self._queues[queue]
 
     def _add_worker(self, worker: Worker, now: float) -> None:
         hello = worker.hello
-        if conflict := self._roster.conflict(hello.card):
+        if conflict := self._registry.conflict(hello.card):
             self._sends.append((worker.peer, Refused(conflict)))
             return
-        self._roster.add(worker)
-        self.metrics.introduce(hello.card.name)
+        self._registry.add(worker)
+        self.metrics.add_model(hello.card.name)
         self.metrics.restarted(hello.host, f"worker on CPU {cpu_label(hello.cpus)}", hello.restarts)
         self._publish()
         self._place_waiting(now)
 
     def _drop_frozen_workers(self, now: float) -> None:
         limit = self._limits.frozen_seconds
-        were_we_frozen, self._last_tick = now - self._last_tick > limit / 2, now
-        for worker in list(self._roster.workers.values()):
-            if were_we_frozen:
+        router_stalled, self._last_tick = now - self._last_tick > limit / 2, now
+        for worker in list(self._registry.workers.values()):
+            if router_stalled:
                 worker.heard_at = now
             elif now - worker.heard_at > limit:
                 where = worker.hello.pid, worker.hello.host
                 log.warning("worker %d on %r has been silent for %g s", *where, limit)
-                self._forget(worker.peer)
+                self._drop_peer(worker.peer)
 
-    def _forget(self, peer: Peer) -> None:
-        for name, place in list(self._kept.items()):
-            if peer in (place.door, place.worker.peer):
+    def _drop_peer(self, peer: Peer) -> None:
+        for name, reservation in list(self._reserved.items()):
+            if peer in (reservation.frontdoor, reservation.worker.peer):
                 self._release(name)
-        if peer in self._doors:
-            self._doors.remove(peer)
-            for stream in [each for each in self._streams.values() if each.door == peer]:
-                stream.door = None
+        if peer in self._frontdoors:
+            self._frontdoors.remove(peer)
+            for stream in [each for each in self._streams.values() if each.frontdoor == peer]:
+                stream.frontdoor = None
                 self._cancel(stream)
-        elif worker := self._roster.remove(peer):
+        elif worker := self._registry.remove(peer):
             for name in list(worker.streams):
                 if name == worker.on_trial:
                     why = "a segment of this text keeps killing workers, even when it runs alone"
@@ -317,29 +326,22 @@ class RouterCore:
             self._publish()
 
     def _publish(self) -> None:
-        if (catalog := self._roster.catalog) != self._published:
+        if (catalog := self._registry.catalog) != self._published:
             self._published = catalog
-            self._sends += [(door, catalog) for door in self._doors]
+            self._sends += [(frontdoor, catalog) for frontdoor in self._frontdoors]
 
     def _queued(self) -> int:
-        return sum(map(len, self._lines.values()))
+        return sum(map(len, self._queues.values()))
 
     def _taken(self) -> int:
-        return len(self._streams) - self._queued() + len(self._kept)
+        return len(self._streams) - self._queued() + len(self._reserved)
 
     def _capacity(self) -> int:
-        offered = self._roster.capacity
+        offered = self._registry.capacity
         return min(self._limits.max_streams or offered, offered)
 
     def _status(self, query: int) -> Status:
-        workers = [
-            WorkerStatus(
-                *(h.pid, h.host, h.cpus, h.card.name, h.slots, len(worker.streams)),
-                *(h.card.device, h.card.precision, h.card.perf_options),
-            )
-            for worker in self._roster.workers.values()
-            for h in [worker.hello]
-        ]
+        workers = [worker.status for worker in self._registry.workers.values()]
         workers.sort(key=lambda worker: (worker.host, worker.cpus))
         return Status(query, workers, self._queued(), dict(self._ended))
 
@@ -350,8 +352,8 @@ class RouterCore:
         return sends
 
 
-def _after_waiting(order: WorkerRequest, seconds: float) -> WorkerRequest:
-    """A listener goes on listening while its next order is queued."""
-    if isinstance(order, Speak) and order.held:
-        return replace(order, held=max(0.0, order.held - seconds))
-    return order
+def _after_waiting(request: WorkerRequest, seconds: float) -> WorkerRequest:
+    """Deduct the time in the queue from the audio that the request's listener has buffered."""
+    if isinstance(request, Speak) and request.held:
+        return replace(request, held=max(0.0, request.held - seconds))
+    return request

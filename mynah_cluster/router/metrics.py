@@ -1,4 +1,4 @@
-"""The whole cluster's metrics. The one router holds them, so no files are shared for them."""
+"""The cluster's Prometheus metrics. The router holds them all, so processes share no files."""
 
 from collections.abc import Iterable
 
@@ -21,6 +21,8 @@ _COUNTED_ENDS = {
 
 
 class Metrics:
+    """The metrics, with a method for each event that they record."""
+
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
         self._restarts: dict[tuple[str, str], int] = {}
@@ -66,15 +68,15 @@ class Metrics:
             "worker_memory_bytes", "A worker's memory, less mapped files.", "model", "host", "cpus"
         )
 
-    def introduce(self, model: str) -> None:
-        """A series that starts at zero shows its first event as an increase."""
+    def add_model(self, model: str) -> None:
+        """Start a model's series at zero, so that the first event shows as an increase."""
         for each in (*self._counters.values(), *self._histograms.values(), self._workers):
             each.labels(model)
 
-    def placed(self, order: WorkerRequest, waited: float) -> None:
-        self._histograms["queue_wait_seconds"].labels(order.model).observe(waited)
-        if isinstance(order, Speak) and order.resume and order.resume.was_lost:
-            self._count("resumes", order.model)
+    def placed(self, request: WorkerRequest, waited: float) -> None:
+        self._histograms["queue_wait_seconds"].labels(request.model).observe(waited)
+        if isinstance(request, Speak) and request.resume and request.resume.was_lost:
+            self._count("resumes", request.model)
 
     def ended(self, model: str, reason: Reason) -> None:
         if name := _COUNTED_ENDS.get(reason):
@@ -100,7 +102,7 @@ class Metrics:
                 self._histograms[name].labels(model).observe(value)
 
     def restarted(self, host: str, process: str, times: int) -> None:
-        """Supervisors do the counting, so these totals outlive a restart of the router."""
+        """Record a supervisor's count of restarts, which outlives a restart of the router."""
         self._restarts[host, process] = times
 
     def collect(self) -> Iterable[Metric]:
@@ -111,8 +113,8 @@ class Metrics:
             family.add_metric(labels, times)
         return [family]
 
-    def render(self, roster: WorkerRegistry, queued: int, capacity: int) -> bytes:
-        workers, catalog = roster.workers.values(), roster.catalog
+    def render(self, registry: WorkerRegistry, queued: int, capacity: int) -> bytes:
+        workers, catalog = registry.workers.values(), registry.catalog
         for model in (*catalog.starting, *(card.name for card in catalog.cards)):
             serving = (w.hello.card.name == model and not w.is_retiring for w in workers)
             self._workers.labels(model).set(sum(serving))

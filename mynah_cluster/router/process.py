@@ -1,4 +1,4 @@
-"""The router's process: a socket loop around the core."""
+"""The router process: a socket loop around RouterCore."""
 
 import socket
 import time
@@ -16,6 +16,8 @@ _WAKE_SECONDS = 0.02
 
 
 class RouterSettings(Struct, frozen=True):
+    """What the supervisor passes to the router process."""
+
     doorway: BindAddress
     limits: Limits
     lineup: tuple[str, ...] = ()
@@ -25,20 +27,20 @@ def run(settings: RouterSettings, parent: children.Parent) -> None:
     disable_created_metrics()  # type: ignore[no-untyped-call]
     core = RouterCore(settings.limits, settings.lineup)
     core.metrics.restarted(socket.gethostname(), "router", parent.restarts)
-    switchboard = RouterSocket(settings.doorway)
+    router_socket = RouterSocket(settings.doorway)
 
     def deliver(sends: list[Send]) -> None:
         pending, lost = deque(sends), set()
         while pending:
             peer, message = pending.popleft()
-            if peer not in lost and not switchboard.send(peer, message):
+            if peer not in lost and not router_socket.send(peer, message):
                 lost.add(peer)
                 pending.extend(core.lose(peer, time.monotonic()))
 
     next_tick = time.monotonic()
     while True:
-        switchboard.wait(_WAKE_SECONDS)
-        for peer, message in switchboard.receive():
+        router_socket.wait(_WAKE_SECONDS)
+        for peer, message in router_socket.receive():
             deliver(core.receive(peer, message, time.monotonic()))
         if (now := time.monotonic()) >= next_tick:
             deliver(core.tick(now))

@@ -1,4 +1,4 @@
-"""The workers that are present: what they serve, how much they hold, and who is next."""
+"""The router's list of workers: their models, their load, and which takes the next request."""
 
 import math
 from collections import Counter
@@ -6,23 +6,25 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from mynah_cluster.catalog import ModelCard
-from mynah_cluster.wire.messages import Catalog, Hello
+from mynah_cluster.wire.messages import Catalog, Hello, WorkerStatus
 
 Peer = bytes
 
-_QUIET_SECONDS = 1.0  # a worker that has been silent this long may be gone, so it is asked last
+_QUIET_SECONDS = 1.0  # a worker that has been silent this long may be gone, so it is tried last
 
 
 @dataclass(eq=False)
 class Worker:
+    """The router's record of one connected worker."""
+
     peer: Peer
     hello: Hello
     heard_at: float
     streams: set[str] = field(default_factory=set)
-    kept: int = 0  # places, for orders that are about to continue one of its streams
+    kept: int = 0  # slots reserved for requests that will continue one of its streams
     last_placement: int = 0
     is_retiring: bool = False
-    on_trial: str | None = None  # the one stream that it is running
+    on_trial: str | None = None  # the stream that it is running in isolation
     memory_bytes: int = 0
 
     @property
@@ -35,11 +37,21 @@ class Worker:
 
     @property
     def location(self) -> tuple[str, tuple[int, ...]]:
-        """What a worker shares with its replacement."""
+        """Its host and CPUs, which its replacement will have too."""
         return self.hello.host, self.hello.cpus
+
+    @property
+    def status(self) -> WorkerStatus:
+        hello, card = self.hello, self.hello.card
+        return WorkerStatus(
+            *(hello.pid, hello.host, hello.cpus, card.name, hello.slots, len(self.streams)),
+            *(card.device, card.precision, card.perf_options),
+        )
 
 
 class WorkerRegistry:
+    """The connected workers, and the card of every model that has been offered."""
+
     def __init__(self, lineup: Iterable[str] = ()) -> None:
         self.workers: dict[Peer, Worker] = {}
         # Cards outlive their workers, so that requests wait for a restart.
@@ -56,14 +68,14 @@ class WorkerRegistry:
 
     @property
     def capacity(self) -> int:
-        """It follows the workers, so that losing some does not stall those on the others."""
+        """The streams that the present workers can hold, so a loss does not overload the rest."""
         return _capacity_of(self._serving())
 
     def serves(self, model: str) -> bool:
         return model in self._cards
 
     def conflict(self, card: ModelCard) -> str | None:
-        """A request may go to any worker of its model, so all must read it alike."""
+        """Return why a card is refused, if it is: a model's workers must read a request alike."""
         for other in (worker.hello for worker in self._serving(card.name)):
             if (other.card.voices, other.card.sample_rate) != (card.voices, card.sample_rate):
                 return f"{card.name} has other voices or another sample rate on {other.host}"
@@ -82,6 +94,7 @@ class WorkerRegistry:
         return worker
 
     def least_loaded(self, model: str, requires: str | None, now: float) -> Worker | None:
+        """Return the worker for a request, or None if every suitable one is full."""
         fitting = [
             worker
             for worker in self._serving(model)
@@ -110,6 +123,6 @@ class WorkerRegistry:
 
 
 def _capacity_of(workers: Iterable[Worker]) -> int:
-    """A share belongs to the CPUs, so a worker and its successor have one between them."""
+    """Sum the capacities. A share belongs to CPUs, so a worker and its replacement count once."""
     shares = {each.location if each.hello.share else each.peer: each.capacity for each in workers}
     return math.ceil(round(sum(shares.values()), 6))

@@ -1,1 +1,1 @@
-"""Every message between the roles, its codec, and the sockets that carry it."""
+"""The messages between processes, their codec, and the sockets that carry them."""

@@ -1,4 +1,4 @@
-"""Messages to bytes and back. What does not match its declared types never reaches a role."""
+"""Encode and decode messages. One that does not match its declared types is rejected."""
 
 import msgspec
 
@@ -6,14 +6,16 @@ from mynah_cluster.wire.messages import PROTOCOL, Message
 
 
 class WireError(Exception):
-    pass
+    """A frame is not a valid message."""
 
 
 class OtherProtocolError(WireError):
-    pass
+    """A message has another protocol version."""
 
 
 class _Versioned(msgspec.Struct):
+    """The one field that every version of the protocol has."""
+
     protocol: int
 
 

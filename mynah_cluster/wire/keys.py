@@ -1,4 +1,4 @@
-"""CURVE keys, in ZeroMQ's own certificate files, and which addresses need them."""
+"""Create and read CURVE keys in ZeroMQ's certificate files, and check addresses."""
 
 import ipaddress
 import logging
@@ -29,7 +29,7 @@ class Endpoint(Struct, frozen=True):
 
 
 class BindAddress(Struct, frozen=True):
-    """Where the router listens. The keys guard its TCP addresses."""
+    """Where the router listens. The keys apply to its TCP addresses."""
 
     addresses: tuple[str, ...]
     secret_key: str | None = None
@@ -37,6 +37,7 @@ class BindAddress(Struct, frozen=True):
 
 
 def check_address(address: str, *, has_keys: bool) -> None:
+    """Raise ConfigError for a malformed address, or one beyond this host that has no keys."""
     if address.startswith("ipc://"):
         if not 0 < len(os.fsencode(address.removeprefix("ipc://"))) <= _LONGEST_IPC_PATH:
             raise ConfigError(f"{address}: a socket's path has 1 to {_LONGEST_IPC_PATH} bytes")
@@ -50,7 +51,7 @@ def check_address(address: str, *, has_keys: bool) -> None:
 
 
 def create(folder: Path, name: str) -> tuple[Path, Path]:
-    """The public file and the secret one. Neither may exist yet."""
+    """Write a new key pair, and return its public and secret files. Neither may exist yet."""
     import zmq
 
     public, secret = (key.decode() for key in zmq.curve_keypair())
@@ -70,7 +71,7 @@ def create(folder: Path, name: str) -> tuple[Path, Path]:
 
 
 def read(path: Path, kind: str) -> str:
-    """The "public" or the "secret" key in a file."""
+    """Return the "public" or the "secret" key in a file."""
     text = files.read_settings(path, advice="copy it again")
     if not (match := re.search(rf'^\s*{kind}-key\s*=\s*"({_Z85_KEY})"', text, re.MULTILINE)):
         wanted = SECRET if kind == "secret" else PUBLIC
@@ -79,7 +80,7 @@ def read(path: Path, kind: str) -> str:
 
 
 class AllowList:
-    """Read at each handshake, so that a host can be added while the router runs."""
+    """A folder of allowed public keys. It is read at each handshake, so hosts can be added live."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

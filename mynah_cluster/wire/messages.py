@@ -1,4 +1,4 @@
-"""The messages. Each is a MessagePack map with named keys, and holds durations, never times."""
+"""The wire messages: MessagePack maps with named keys, which hold durations, never times."""
 
 from collections.abc import Iterator
 from enum import StrEnum
@@ -19,11 +19,13 @@ _Share = Annotated[float, Meta(gt=0)]
 
 
 class _Message(Struct, frozen=True, kw_only=True, tag=str.lower):
+    """The base of all messages. A message's tag is its class name in lower case."""
+
     protocol: int = PROTOCOL
 
 
 class Hello(_Message, frozen=True):
-    """A worker, warmed and empty, offers its slots."""
+    """A worker registers with the router, once it is warm. It has no streams."""
 
     card: ModelCard
     slots: Annotated[int, Meta(ge=1)]
@@ -36,62 +38,66 @@ class Hello(_Message, frozen=True):
 
 
 class Join(_Message, frozen=True):
-    """A front door, with no streams, asks for the catalog and its changes."""
+    """A front door registers, and subscribes to the catalog. It has no streams."""
 
     host: str = ""
     restarts: _Count = 0
 
 
 class Ping(_Message, frozen=True):
-    """ZeroMQ reports a lost peer only to a sender, so both ends keep sending."""
+    """A heartbeat. Both ends send it, since ZeroMQ reports a lost peer only to a sender."""
 
     memory_bytes: _Count = 0  # a worker's
 
 
 class Retire(_Message, frozen=True):
-    """A worker will finish its streams and go."""
+    """A worker is draining: it will finish its streams and exit."""
 
 
 class Refused(_Message, frozen=True):
-    """The router will not have this peer as it is."""
+    """The router rejects a peer's registration."""
 
     why: str
 
 
 class Stranger(_Message, frozen=True):
-    """The router does not know this peer: its streams are gone, and it must introduce itself."""
+    """The router does not know this peer: its streams are gone, and it must register again."""
 
 
 class Catalog(_Message, frozen=True):
+    """The models that the cluster serves, sent to each front door whenever they change."""
+
     cards: tuple[ModelCard, ...] = ()
     starting: tuple[str, ...] = ()  # models that no worker has offered yet
     has_default: bool = False  # whether the first card is the default model's
 
 
 class Resume(Struct, frozen=True):
-    """Where to take a stream up: the start of a segment."""
+    """The segment from whose start a parked or lost stream goes on."""
 
     segment: _Count = 0
     earlier_bytes: _Count = 0  # before that segment
-    repeated_bytes: _Count = 0  # of it, that the front door already has
-    capped: bool = False  # whether an earlier segment was
+    repeated_bytes: _Count = 0  # of that segment, which the front door already has
+    capped: bool = False  # whether an earlier segment hit the length cap
     was_lost: bool = False  # rather than parked
     alone: bool = False  # workers keep dying in this segment, so nothing may run beside it
 
 
 class Progress(Struct, frozen=True):
-    """How far the orders of one dictated text have got. An End gives it to the next Speak."""
+    """How far the requests of one text stream have got. It goes from an End to the next Speak."""
 
     segments: _Count = 0
     pcm_bytes: _Count = 0
     owed_pause: _Silence = 0.0  # before the next segment
-    capped: bool = False  # whether any segment was
+    capped: bool = False  # whether any segment hit the length cap
     fingerprint: str | None = None  # of the worker that got this far
-    place: str = ""  # the last order's name, under which the router keeps a place for the next
+    place: str = ""  # the last request's name, under which the router reserves a slot
     sentence_pause: _Silence = 0.0  # the model's own, also owed before the next segment
 
 
 class Speak(_Message, frozen=True):
+    """A request to a worker for the audio of a text."""
+
     stream: str
     model: str
     text: str
@@ -108,8 +114,8 @@ class Speak(_Message, frozen=True):
     clone: str | None = None  # the key of a cloned voice, which speaks instead of `voice`
     requires: str | None = None  # a fingerprint or a state key, that the worker must have
     resume: Resume | None = None
-    is_open: bool = False  # whether another order may continue this one
-    after: Progress | None = None  # of the orders that this one continues
+    is_open: bool = False  # whether another request may continue this one
+    after: Progress | None = None  # of the requests that this one continues
     held: _Seconds = 0.0  # of their audio, that the listener has yet to hear
     timed: bool = False  # whether chunks should bring the times of the words
     mix: tuple[tuple[_Count, _Share], ...] = ()  # voices that speak together instead of `voice`
@@ -117,7 +123,7 @@ class Speak(_Message, frozen=True):
 
 
 class Learn(_Message, frozen=True):
-    """Placed like a Speak. Its stream carries the voice's state, not audio."""
+    """A request to clone a voice. It is placed like a Speak, and answered with StateParts."""
 
     stream: str
     model: str
@@ -127,7 +133,7 @@ class Learn(_Message, frozen=True):
 
 
 class StatePart(_Message, frozen=True):
-    """Of a cloned voice's state: from the worker that learnt it, or to one that needs it."""
+    """Part of a cloned voice's state, from the worker that made it or to one that needs it."""
 
     stream: str
     offset: _Count
@@ -137,29 +143,33 @@ class StatePart(_Message, frozen=True):
 
 
 def state_parts(stream: str, state: bytes, frames: int = 0) -> Iterator[StatePart]:
-    """A state is megabytes long, and in one message it would hold up the audio behind it."""
+    """Split a state of megabytes, which in one message would hold up the audio behind it."""
     for offset in range(0, len(state), _PART_BYTES):
         yield StatePart(stream, offset, len(state), state[offset : offset + _PART_BYTES], frames)
 
 
 class Retain(_Message, frozen=True):
-    """The cloned voices that exist. Workers forget the others."""
+    """The cloned voices that exist. Workers drop the others from their caches."""
 
     clones: frozenset[str]
 
 
 class Credit(_Message, frozen=True):
+    """Lets a worker send this much more audio of a stream."""
+
     stream: str
     seconds: _Seconds
 
 
 class Cancel(_Message, frozen=True):
-    """Stops a stream, or gives up the place that is kept for its continuation."""
+    """Stops a stream, or releases the slot that is reserved for its next request."""
 
     stream: str
 
 
 class Reason(StrEnum):
+    """Why a stream ended."""
+
     DONE = "done"
     CAPPED = "capped"  # complete, but `max_steps` or the model's length cap cut something short
     CANCELLED = "cancelled"
@@ -175,7 +185,7 @@ class Reason(StrEnum):
 
 
 class Word(Struct, frozen=True):
-    """Its times are places in the audio, counted from the start of the text's first order."""
+    """A word's times in the audio, counted from the start of the text's first request."""
 
     text: str
     start: _Seconds
@@ -183,38 +193,42 @@ class Word(Struct, frozen=True):
 
 
 class Chunk(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A piece of one stream's audio."""
+
     stream: str
-    segment: (
-        _Count  # within the order; a silence belongs to the segment before it, or else to the first
-    )
+    segment: _Count  # within the request; a pause belongs to the segment before it, or the first
     pcm: bytes  # at the model's sample rate
-    capped: bool = False  # whether any segment so far was
+    capped: bool = False  # whether any segment so far hit the length cap
     fingerprint: str | None = None  # on a worker's first chunk of the stream
     words: tuple[Word, ...] = ()  # all of the segment's, on one of its chunks
 
 
 class Step(Struct, frozen=True):
+    """One step's batch width and duration, for the metrics."""
+
     width: _Count
     seconds: _Seconds
     cap_hits: _Count = 0
 
 
 class End(Struct, frozen=True):
+    """The end of a stream, with its reason."""
+
     stream: str
     reason: Reason
     detail: str = ""
-    progress: Progress | None = None  # if the order was open, and another can continue it
+    progress: Progress | None = None  # if the request was open, and another can continue it
 
 
 class Report(_Message, frozen=True):
-    """All that one step made. A stream's End comes after its chunks, and exactly once."""
+    """The output of one step. A stream's End comes after its chunks, and exactly once."""
 
     chunks: list[Chunk] = []
     ends: list[End] = []
     parts: list[StatePart] = []
     needs: list[str] = []  # streams that wait for their cloned voice's state
     steps: list[Step] = []
-    trials: list[str | None] = []  # the one stream that runs from now on, or None for all again
+    trials: list[str | None] = []  # the stream that now runs in isolation, or None when that ends
 
     @property
     def is_empty(self) -> bool:
@@ -224,30 +238,38 @@ class Report(_Message, frozen=True):
 
 
 class Outcome(_Message, frozen=True):
-    """How a response went, for the metrics. Only a live stream has times."""
+    """A front door's measurements of one response, for the metrics."""
 
     model: str
     audio: _Seconds
-    first_audio: _Seconds | None
+    first_audio: _Seconds | None  # this and `rtf` are None unless the stream is live
     rtf: _Seconds | None
     stalled: bool
     aborted: bool
 
 
 class AskMetrics(_Message, frozen=True):
+    """A front door asks for an Exposition."""
+
     query: int
 
 
 class Exposition(_Message, frozen=True):
+    """The cluster's metrics, in reply to AskMetrics."""
+
     query: int
     text: bytes  # in Prometheus's format
 
 
 class AskStatus(_Message, frozen=True):
+    """A front door asks for a Status."""
+
     query: int
 
 
 class WorkerStatus(Struct, frozen=True):
+    """One worker's entry in a Status."""
+
     pid: int
     host: str
     cpus: tuple[int, ...]
@@ -260,6 +282,8 @@ class WorkerStatus(Struct, frozen=True):
 
 
 class Status(_Message, frozen=True):
+    """The cluster's workers and queue, in reply to AskStatus."""
+
     query: int
     workers: list[WorkerStatus]
     queued: int

@@ -1,4 +1,4 @@
-"""The two kinds of socket, and the only place where socket options are set. No send blocks."""
+"""The router's socket and its peers' socket, with all their options. No send blocks."""
 
 import errno
 import logging
@@ -20,22 +20,24 @@ PING_SECONDS = 0.25
 # Credit bounds what is in flight far below this, so a full queue means a peer that is broken.
 _HIGH_WATER_MARK = 100_000
 _LARGEST_FRAME = 64 << 20
-_MOST_IN_ONE_DRAIN = 1_000  # so that a flood cannot keep a loop from its other work
+_MAX_MESSAGES_PER_DRAIN = 1_000  # so that a flood cannot keep a loop from its other work
 _DEAD_HOST_MS = 5_000
-_COMPLAINT_SECONDS = 10
-_PINGS_FOR_A_WELCOME = 4
-_PINGS_BEFORE_REDIALLING = 20
+_WARNING_INTERVAL_SECONDS = 10
+_PINGS_BEFORE_REREGISTERING = 4
+_PINGS_BEFORE_RECONNECTING = 20
 _NO_WAIT, _HAS_MORE = int(zmq.NOBLOCK), int(zmq.RCVMORE)  # pyzmq's enums are slow
 
 log = logging.getLogger(__name__)
 
 
 class _Socket:
+    """A ZeroMQ socket that sends and receives messages."""
+
     def __init__(self, kind: int) -> None:
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(kind)
         self._socket.set(zmq.LINGER, 0)
         self._socket.set_hwm(_HIGH_WATER_MARK)
-        self._next_complaint = 0.0
+        self._next_warning = 0.0
 
     def wait(self, seconds: float) -> bool:
         """Block until a message is waiting, or for `seconds`."""
@@ -45,7 +47,7 @@ class _Socket:
         self._socket.close()
 
     def _prepare_for_tcp(self, address: str) -> None:
-        """ZeroMQ's own heartbeats find a dead host or a cut cable, which close no connection."""
+        """Turn on ZeroMQ's heartbeats, since a dead host or a cut cable closes no connection."""
         self._socket.ipv6 = int("[" in address)
         self._socket.heartbeat_ivl = _DEAD_HOST_MS // 5
         self._socket.heartbeat_timeout = _DEAD_HOST_MS
@@ -62,7 +64,7 @@ class _Socket:
         return True
 
     def _drain(self) -> Iterator[tuple[bytes, Message | codec.OtherProtocolError]]:
-        for _ in range(_MOST_IN_ONE_DRAIN):
+        for _ in range(_MAX_MESSAGES_PER_DRAIN):
             try:
                 frames = [self._socket.recv(_NO_WAIT)]
                 while self._socket.get(_HAS_MORE):
@@ -73,45 +75,45 @@ class _Socket:
             except codec.OtherProtocolError as error:
                 yield frames[0], error
             except codec.WireError as error:
-                self._complain(f"dropped a message: {str(error)[:200]!r}")
+                self._warn(f"dropped a message: {str(error)[:200]!r}")
 
-    def _complain(self, message: str) -> None:
-        if (now := time.monotonic()) >= self._next_complaint:
-            self._next_complaint = now + _COMPLAINT_SECONDS
+    def _warn(self, message: str) -> None:
+        if (now := time.monotonic()) >= self._next_warning:
+            self._next_warning = now + _WARNING_INTERVAL_SECONDS
             log.warning("%s", message)
 
 
 class RouterSocket(_Socket):
-    """The router's end."""
+    """The socket on which the router listens for workers and front doors."""
 
-    def __init__(self, doorway: BindAddress) -> None:
+    def __init__(self, bind: BindAddress) -> None:
         super().__init__(zmq.ROUTER)
         self._socket.router_mandatory = 1  # or it would drop messages in silence
         self._socket.maxmsgsize = _LARGEST_FRAME  # a connecting socket would not survive this
         # Each bind takes the options as they stand, so ipc goes before the keys are set.
-        ipc = [address for address in doorway.addresses if address.startswith("ipc://")]
+        ipc = [address for address in bind.addresses if address.startswith("ipc://")]
         for address in ipc:
             self._bind(address)
-        if doorway.secret_key and doorway.allowed:
+        if bind.secret_key and bind.allowed:
             # Without an authenticator, CURVE accepts any key.
             self._authenticator = ThreadAuthenticator(zmq.Context.instance())
             self._authenticator.start()
-            self._authenticator.configure_curve_callback("*", AllowList(Path(doorway.allowed)))
-            self._socket.curve_secretkey = doorway.secret_key.encode()
+            self._authenticator.configure_curve_callback("*", AllowList(Path(bind.allowed)))
+            self._socket.curve_secretkey = bind.secret_key.encode()
             self._socket.curve_server = True
-        for address in doorway.addresses:
+        for address in bind.addresses:
             if address not in ipc:
                 self._prepare_for_tcp(address)
                 self._bind(address.replace("//localhost:", "//127.0.0.1:"))
 
     def send(self, peer: bytes, message: Message) -> bool:
-        """False if the peer is gone, or has stopped reading."""
+        """Send a message. Returns False if the peer is gone, or has stopped reading."""
         return self._send(peer, message=message)
 
     def receive(self) -> Iterator[tuple[bytes, Message]]:
         for peer, message in self._drain():
             if isinstance(message, codec.OtherProtocolError):
-                self._complain(f"refused a peer: {message}")
+                self._warn(f"refused a peer: {message}")
                 self.send(peer, Refused(str(message)))  # which shows it our protocol's number
             else:
                 yield peer, message
@@ -126,7 +128,7 @@ class RouterSocket(_Socket):
 
 
 class Link(_Socket):
-    """A worker's or front door's end. It introduces itself again to a router that restarted."""
+    """A worker's or front door's connection to the router. It registers again after a break."""
 
     def __init__(self, endpoint: Endpoint, introduction: Hello | Join) -> None:
         super().__init__(zmq.DEALER)
@@ -141,16 +143,16 @@ class Link(_Socket):
                 self._socket.curve_publickey = zmq.curve_public(endpoint.secret_key.encode())
                 self._socket.curve_serverkey = endpoint.router_key.encode()
         self._socket.connect(endpoint.address)
-        self._introduction = introduction
-        self._introduced = False
-        self._pings_unanswered = 0  # since the introduction, or else since the link broke
-        self._is_welcome = False
-        self._news: list[Message] = []
+        self._registration = introduction
+        self._is_registered = False
+        self._pings_unanswered = 0  # since registering, or else since the link broke
+        self._is_acknowledged = False
+        self._local_events: list[Message] = []
         self._socket.poll(int(PING_SECONDS * 1000), zmq.POLLOUT)
         self.keep_alive()
 
     def fileno(self) -> int:
-        """Edge-triggered: drain with `receive` when it is readable, and after every send."""
+        """Return an edge-triggered descriptor: call `receive` when readable, and after a send."""
         return int(self._socket.fd)
 
     def close(self) -> None:
@@ -160,49 +162,49 @@ class Link(_Socket):
         super().close()
 
     def keep_alive(self, ping: Ping | None = None) -> None:
-        """Call this every PING_SECONDS."""
+        """Ping the router, or try to register with it. Call this every PING_SECONDS."""
         self._pings_unanswered += 1
-        if self._introduced:
+        if self._is_registered:
             self.send(ping or Ping())
-        elif not self._introduce() and self._pings_unanswered % _PINGS_BEFORE_REDIALLING == 0:
-            self._redial()
+        elif not self._register() and self._pings_unanswered % _PINGS_BEFORE_RECONNECTING == 0:
+            self._reconnect()
         while self._monitor and self._monitor.poll(0):
             recv_monitor_message(self._monitor)
             why = "our key is not in its --allow folder"
-            self._news.append(Refused(f"the router at {self._address} refused us: {why}"))
+            self._local_events.append(Refused(f"the router at {self._address} refused us: {why}"))
 
     def send(self, message: Message) -> bool:
-        if self._introduced and not self._send(message=message):
-            self._introduced, self._pings_unanswered = False, 0
-            self._news.append(Stranger())
-        return self._introduced
+        if self._is_registered and not self._send(message=message):
+            self._is_registered, self._pings_unanswered = False, 0
+            self._local_events.append(Stranger())
+        return self._is_registered
 
     def receive(self) -> Iterator[Message]:
-        """The waiting messages. A Stranger stands for any break after which streams are gone."""
-        while self._news:
-            yield self._news.pop(0)
+        """Yield the waiting messages. Any break that loses the streams shows as a `Stranger`."""
+        while self._local_events:
+            yield self._local_events.pop(0)
         for _, message in self._drain():
             if isinstance(message, codec.OtherProtocolError | Refused):
                 why = message.why if isinstance(message, Refused) else message
                 yield Refused(f"the router at {self._address} refused us: {why}")
             elif not isinstance(message, Stranger):
-                self._is_welcome = True
+                self._is_acknowledged = True
                 yield message
-            # Until the welcome, a Stranger only answers what we sent before the introduction.
-            elif self._is_welcome or self._pings_unanswered >= _PINGS_FOR_A_WELCOME:
-                self._introduce()
+            # Before the router's first reply, a Stranger answers what we sent before registering.
+            elif self._is_acknowledged or self._pings_unanswered >= _PINGS_BEFORE_REREGISTERING:
+                self._register()
                 yield message
 
-    def _introduce(self) -> bool:
-        self._introduced, self._is_welcome = self._send(message=self._introduction), False
-        if self._introduced:
+    def _register(self) -> bool:
+        self._is_registered, self._is_acknowledged = self._send(message=self._registration), False
+        if self._is_registered:
             self._pings_unanswered = 0
-        return self._introduced
+        return self._is_registered
 
-    def _redial(self) -> None:
-        """ZeroMQ retries a refused connection by itself, but not a failed handshake."""
-        doubt = ", or --key and --router-key do not suit it" if self._monitor else ""
-        self._complain(f"the router at {self._address} does not answer: it is down{doubt}")
+    def _reconnect(self) -> None:
+        """Connect again. ZeroMQ retries a refused connection, but not a failed handshake."""
+        hint = ", or --key and --router-key do not suit it" if self._monitor else ""
+        self._warn(f"the router at {self._address} does not answer: it is down{hint}")
         with suppress(zmq.ZMQError):
             self._socket.disconnect(self._address)
         self._socket.connect(self._address)

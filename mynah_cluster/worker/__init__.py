@@ -1,1 +1,1 @@
-"""A worker owns one replica of one model, and steps its streams in batches."""
+"""The worker: it holds one replica of one model, and steps its streams in batches."""

@@ -1,4 +1,4 @@
-"""One stream on a worker: where it is in its text, its row, and what it may still send."""
+"""The state of one request while it is on a worker."""
 
 import sys
 from collections.abc import Sequence
@@ -15,43 +15,45 @@ from mynah_cluster.worker.scheduler import Listener
 
 
 class ActiveRequest:
+    """A request's position in its text, its engine row, and the audio that it may still send."""
+
     def __init__(
         self, speak: Speak, engine: AnyEngine, clone: Clone | None, outbox: list[Chunk], now: float
     ) -> None:
         resume, after = speak.resume or Resume(), speak.after or Progress()
         self._engine, self._rate = engine, engine.card.sample_rate
-        self._bytes_a_second = SAMPLE_BYTES * self._rate
+        self._bytes_per_second = SAMPLE_BYTES * self._rate
         self._is_all_at_once = isinstance(engine, RampedSplitter)
         self.speak, self.name = speak, speak.stream
         self.clone = clone
-        self.arriving = bytearray()  # the clone's state so far
+        self.partial_state = bytearray()  # the parts of the clone's state received so far
         self.listener = (
             Listener.holding(speak.held, speak.live, speak.credit, now)
             if speak.after
             else Listener.arriving(speak.live, speak.credit, now)
         )
-        self.listener.replay(resume.repeated_bytes / self._bytes_a_second)
+        self.listener.replay(resume.repeated_bytes / self._bytes_per_second)
         self.row: object = None
         self.is_prefilled = False
-        self.is_suspect = resume.alone  # until its segment ends
-        self.is_parking = False
+        self.is_isolated = resume.alone  # it runs alone until its segment ends
+        self.is_parking = False  # it gives up its slot when its segment ends
         self._outbox = outbox
         self.end: Reason | None = None
-        self.progress: Progress | None = None  # once an open order has said all its text
-        self._script = plan.lines(speak, plan.splitter(engine, speak))
+        self.progress: Progress | None = None  # set when an open request has spoken all its text
+        self._plan = plan.segments_and_pauses(speak, plan.splitter(engine, speak))
         self._segment: Segment | None = None
         self._earlier_segments = after.segments
-        self._sentence_pause = after.sentence_pause  # owed, should another segment follow
-        self._number = resume.segment  # within this order
+        self._sentence_pause = after.sentence_pause  # inserted if another segment follows
+        self._number = resume.segment  # of the current segment, within this request
         self._to_skip = resume.segment  # segments, and with them their silences
         self._is_skipping = resume.segment > 0
         self._capped = resume.capped or after.capped
         self._fingerprint: str | None = engine.card.fingerprint  # until the first chunk
-        self._untimed_from: int | None = None  # the segment's start, while its words lack times
-        self._most_bytes = sys.maxsize
+        self._untimed_from: int | None = None  # the segment's start, until word times are sent
+        self._max_bytes = sys.maxsize
         if speak.max_steps is not None:
-            self._most_bytes = self._bytes_in(speak.max_steps * FRAME_SECONDS)
-        self._bytes_left = max(0, self._most_bytes - after.pcm_bytes - resume.earlier_bytes)
+            self._max_bytes = self._bytes_in(speak.max_steps * FRAME_SECONDS)
+        self._bytes_left = max(0, self._max_bytes - after.pcm_bytes - resume.earlier_bytes)
 
     @property
     def has_voice(self) -> bool:
@@ -59,13 +61,13 @@ class ActiveRequest:
 
     @property
     def _position(self) -> int:
-        """In bytes, from the start of the first order."""
-        return self._most_bytes - self._bytes_left
+        """The bytes of audio made since the start of the text's first request."""
+        return self._max_bytes - self._bytes_left
 
     def prepare(self, now: float) -> None:
-        """One bounded slice of what comes before a step: finding the segment, or its prefill."""
+        """Do one bounded slice of the work before a step: find the segment, or prefill it."""
         if self._segment is None:
-            self._read_line(now)
+            self._advance_plan(now)
             return
         if self.row is None:
             self.row = self._engine.open(self._segment)
@@ -77,23 +79,24 @@ class ActiveRequest:
                 self._send_words(spans)
 
     @staticmethod
-    def update_most(
+    def update_mid_segment(
         batch: Sequence["ActiveRequest"], outputs: Sequence[Output], now: float
     ) -> list[tuple["ActiveRequest", Output]]:
-        """What `update` comes to in mid-segment, as one loop. Returns the rows that it leaves."""
+        """Do `update` for the rows in mid-segment, as one fast loop. Returns the other rows."""
         others = []
         for stream, output in zip(batch, outputs, strict=True):
             pcm = output.audio
             is_plain = not (output.finished or stream._fingerprint)
             if is_plain and type(pcm) is bytes and 0 < (size := len(pcm)) < stream._bytes_left:
                 stream._bytes_left -= size
-                stream.listener.served(size / stream._bytes_a_second, now)
+                stream.listener.served(size / stream._bytes_per_second, now)
                 stream._outbox.append(Chunk(stream.name, stream._number, pcm, stream._capped))
             else:
                 others.append((stream, output))
         return others
 
     def update(self, output: Output, now: float) -> None:
+        """Send a step's audio, and go on to the next segment if this one has finished."""
         if output.failure:
             raise ArithmeticError(output.failure)
         if isinstance(output.audio, bytes):
@@ -112,39 +115,41 @@ class ActiveRequest:
             # At once, so that a stream's End travels with its last chunk.
             finished = self._segment
             while self._segment is finished and self.end is None:
-                self._read_line(now)
+                self._advance_plan(now)
         if self.end is None and self._bytes_left == 0:
             self.end = Reason.CAPPED
-        elif self.end is None and output.finished and (self.is_parking or self.is_suspect):
-            # So that a resume repeats nothing, and a death from here on is this segment's.
+        elif self.end is None and output.finished and (self.is_parking or self.is_isolated):
+            # Announce the next segment, so that a resume repeats nothing, and a later crash is
+            # counted against that segment.
             self._send(b"")
-            self.is_suspect, self.end = False, Reason.PARKED if self.is_parking else None
+            self.is_isolated, self.end = False, Reason.PARKED if self.is_parking else None
 
     def close_row(self) -> None:
         if self.row is not None:
             self._engine.close(self.row)
         self.row, self.is_prefilled = None, False
 
-    def _read_line(self, now: float) -> None:
+    def _advance_plan(self, now: float) -> None:
+        """Take the plan's next item: send a pause, or make a segment the current one."""
         speak = self.speak
         try:
-            line = next(self._script)
+            item = next(self._plan)
         except StopIteration as stop:
             self._finish(owed_pause=stop.value)
             return
-        if not isinstance(line, str):
+        if not isinstance(item, str):
             if not self._is_skipping:
-                self._emit(bytes(self._bytes_in(line)), now)
+                self._emit(bytes(self._bytes_in(item)), now)
         elif self._to_skip:
             self._to_skip -= 1
         else:
             if self._sentence_pause and not self._is_skipping:
                 self._emit(bytes(self._bytes_in(self._sentence_pause)), now)
-            self._sentence_pause = self._engine.card.sentence_pause * plan.ends_sentence(line)
+            self._sentence_pause = self._engine.card.sentence_pause * plan.ends_sentence(item)
             self._is_skipping = False
             self._number += self._segment is not None
             self._segment = Segment(
-                line,
+                item,
                 speak.voice,
                 speak.seed,
                 self._earlier_segments + self._number,
@@ -172,11 +177,11 @@ class ActiveRequest:
             )
 
     def _send_words(self, spans: Sequence[timing.Span] | None = None) -> None:
-        """The engine's own times go ahead of the audio. An estimate must wait for its length."""
+        """Send word times: the engine's ahead of the audio, or an estimate after it."""
         if self._segment is None or self._untimed_from is None:
             return
-        texts, per_second = self._segment.text.split(), self._bytes_a_second
-        offset, limit = self._untimed_from / per_second, self._most_bytes / per_second
+        texts, per_second = self._segment.text.split(), self._bytes_per_second
+        offset, limit = self._untimed_from / per_second, self._max_bytes / per_second
         spans = spans or timing.estimated(texts, self._position / per_second - offset)
         words = tuple(
             Word(text, offset + start, min(offset + end, limit))
@@ -190,7 +195,7 @@ class ActiveRequest:
         if (size := len(pcm)) > self._bytes_left:
             size, pcm = self._bytes_left, pcm[: self._bytes_left]
         self._bytes_left -= size
-        self.listener.served(size / self._bytes_a_second, now)
+        self.listener.served(size / self._bytes_per_second, now)
         if size:
             self._send(pcm)
 
@@ -200,5 +205,5 @@ class ActiveRequest:
         self._fingerprint = None
 
     def _bytes_in(self, seconds: float) -> int:
-        """Pauses and `max_steps` are given at speed 1, and change with the speech."""
+        """Convert a pause or `max_steps`, given at speed 1, to bytes at the request's speed."""
         return round(seconds / self.speak.speed * self._rate) * SAMPLE_BYTES

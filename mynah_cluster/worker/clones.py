@@ -1,16 +1,18 @@
-"""The states of the cloned voices that a worker has used lately. Front doors supply the others."""
+"""A worker's cache of cloned voices. On a miss, the front door supplies the state."""
 
 from collections import OrderedDict
 from collections.abc import Container
 
 from mynah_cluster.engines.seam import Clone
 
-_MOST_BYTES = 128 << 20  # twenty voices of ten seconds, on six layers
+_MAX_BYTES = 128 << 20  # twenty voices of ten seconds, on six layers
 
 
 class CloneCache:
-    def __init__(self, most_bytes: int = _MOST_BYTES) -> None:
-        self._most_bytes = most_bytes
+    """The most recently used voice states, up to a total size."""
+
+    def __init__(self, max_bytes: int = _MAX_BYTES) -> None:
+        self._max_bytes = max_bytes
         self._clones: OrderedDict[str, Clone] = OrderedDict()
 
     def get(self, key: str) -> Clone | None:
@@ -19,13 +21,14 @@ class CloneCache:
         return self._clones.get(key)
 
     def keep(self, clone: Clone) -> Clone:
-        """Returns the copy to use, which is the one already here if there is one."""
+        """Add a voice, and return the copy to use: the cached one, if there already is one."""
         clone = self._clones[clone.key] = self.get(clone.key) or clone
-        while len(self._clones) > 1 and self._bytes() > self._most_bytes:
+        while len(self._clones) > 1 and self._bytes() > self._max_bytes:
             self._clones.popitem(last=False)
         return clone
 
     def retain(self, keys: Container[str]) -> None:
+        """Drop every voice whose key is not in `keys`."""
         for key in [key for key in self._clones if key not in keys]:
             del self._clones[key]
 

@@ -1,4 +1,4 @@
-"""Voices that a worker is learning: one at a time, a slice a step, in the listeners' slack."""
+"""Run cloning jobs one slice per step, while no stream is near an underrun."""
 
 import logging
 import math
@@ -9,41 +9,45 @@ from mynah_cluster.engines.seam import AnyEngine, Learner
 from mynah_cluster.errors import RequestError, first_line
 from mynah_cluster.wire.messages import End, Learn, Reason, Report, StatePart, state_parts
 
-_LONGEST_WAIT_SECONDS = 0.5  # for a slice, on a worker that has no slack
+_LONGEST_WAIT_SECONDS = 0.5  # between slices, even if a stream is near an underrun
 
 log = logging.getLogger(__name__)
 
-_Lesson = Generator[StatePart | None, None, None]
+_Job = Generator[StatePart | None, None, None]
 
 
 class CloningJobs:
+    """A worker's cloning jobs, which run one at a time in order of arrival."""
+
     def __init__(self, engine: AnyEngine, clock: Callable[[], float], logs_failures: bool) -> None:
         self._engine = engine
         self._clock = clock
         self._logs_failures = logs_failures
-        self._lessons: dict[str, _Lesson] = {}
+        self._jobs: dict[str, _Job] = {}
         self._last_slice = -math.inf
 
     def __len__(self) -> int:
-        return len(self._lessons)
+        return len(self._jobs)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._lessons)
+        return iter(self._jobs)
 
-    def add(self, order: Learn) -> None:
-        self._lessons.setdefault(order.stream, self._lesson(order))
+    def add(self, request: Learn) -> None:
+        self._jobs.setdefault(request.stream, self._clone(request))
 
     def drop(self, name: str) -> bool:
-        if lesson := self._lessons.pop(name, None):
-            lesson.close()
-        return lesson is not None
+        """Cancel a job, and return whether there was one."""
+        if job := self._jobs.pop(name, None):
+            job.close()
+        return job is not None
 
     def advance(self, report: Report, has_slack: bool) -> None:
+        """Run one slice of the oldest job, and add its output to the report."""
         if not has_slack and self._clock() < self._last_slice + _LONGEST_WAIT_SECONDS:
             return
-        name, lesson = next(iter(self._lessons.items()))
+        name, job = next(iter(self._jobs.items()))
         try:
-            if part := next(lesson):
+            if part := next(job):
                 report.parts.append(part)
         except StopIteration:
             self._end(report, End(name, Reason.DONE))
@@ -55,13 +59,13 @@ class CloningJobs:
             self._end(report, End(name, Reason.FAILED, first_line(error)))
         self._last_slice = self._clock()
 
-    def _lesson(self, order: Learn) -> _Lesson:
+    def _clone(self, request: Learn) -> _Job:
         card = self._engine.card
-        if order.kind not in card.clones_from:
+        if request.kind not in card.clones_from:
             raise RequestError(f"{card.name} cannot clone voices: {card.cloning_remedy}")
-        learnt = yield from cast(Learner, self._engine).learn(order.kind, order.sample)
-        yield from state_parts(order.stream, learnt.state, learnt.frames)
+        voice = yield from cast(Learner, self._engine).learn(request.kind, request.sample)
+        yield from state_parts(request.stream, voice.state, voice.frames)
 
     def _end(self, report: Report, end: End) -> None:
-        del self._lessons[end.stream]
+        del self._jobs[end.stream]
         report.ends.append(end)

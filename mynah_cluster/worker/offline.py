@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from mynah_cluster.engines.seam import AnyEngine, Clone, VoiceState
 from mynah_cluster.errors import MynahError
-from mynah_cluster.wire.messages import Chunk, Learn, Reason, Report, Speak
+from mynah_cluster.wire.messages import Chunk, End, Learn, Reason, Report, Speak
 from mynah_cluster.worker.replica import Replica
 
 
@@ -18,7 +18,7 @@ def speak_offline(engine: AnyEngine, speak: Speak, clone: Clone | None = None) -
 def reports_offline(
     engine: AnyEngine, speak: Speak, clone: Clone | None = None
 ) -> Iterator[Report]:
-    """The last report has the order's End, which a dictation needs for its next order."""
+    """Yield each step's report. The last has the End, which a TextStream needs to go on."""
     replica = Replica(engine, max_batch=1, logs_failures=False)
     if clone:
         replica.clones.keep(clone)
@@ -33,16 +33,20 @@ def learn_offline(engine: AnyEngine, order: Learn) -> VoiceState:
     return VoiceState(b"".join(part.data for part in parts), parts[0].frames)
 
 
+def raise_if_failed(end: End, model: str) -> None:
+    if end.reason is Reason.REFUSED:
+        raise MynahError(end.detail)
+    if not end.reason.is_complete:
+        raise MynahError(f"{model} failed: {end.detail}")
+
+
 def _reports(replica: Replica, model: str) -> Iterator[Report]:
     try:
         while replica.has_work:
             report = replica.step()
             yield report
             for end in report.ends:
-                if end.reason is Reason.REFUSED:
-                    raise MynahError(end.detail)
-                if not end.reason.is_complete:
-                    raise MynahError(f"{model} failed: {end.detail}")
+                raise_if_failed(end, model)
     finally:
         replica.clear()
 
@@ -51,6 +55,6 @@ def warm(engine: AnyEngine) -> None:
     """Page the weights in and size the runtime's buffers ahead of the first request."""
     card = engine.card
     text = "This sentence warms the model before anybody is listening."
-    order = Speak("warm", card.name, text, card.default_voice, 0, 0, max_steps=8)
-    for _ in speak_offline(engine, replace(order, language=card.language_for(order.voice))):
+    speak = Speak("warm", card.name, text, card.default_voice, 0, 0, max_steps=8)
+    for _ in speak_offline(engine, replace(speak, language=card.language_for(speak.voice))):
         pass

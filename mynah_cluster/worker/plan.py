@@ -1,4 +1,4 @@
-"""What an order does, in turn: speak a segment, or keep silent for some seconds."""
+"""Turn a request's text into a sequence of segments and pauses."""
 
 import re
 from collections.abc import Callable, Generator, Iterator
@@ -9,17 +9,17 @@ from mynah_cluster.wire.messages import Progress, Speak
 
 Split = Callable[[str, str | None], Iterator[str]]
 
-_NOTHING_TO_SAY_SECONDS = 0.2
+_EMPTY_TEXT_SECONDS = 0.2
 _SENTENCE_END = re.compile(rf"[{STOPS}{UNSPACED_STOPS}]\W{{0,8}}$")
 
 
 def ends_sentence(segment: str) -> bool:
-    """False for one that was cut in mid-sentence, to fit the model or by a flush."""
+    """Return False for a segment that was cut in mid-sentence, to fit the model or by a flush."""
     return bool(_SENTENCE_END.search(segment))
 
 
 def splitter(engine: AnyEngine, speak: Speak) -> Split:
-    """How the engine cuts this order. A resumed order is cut from its start, as it was before."""
+    """Return the request's text splitter. A resumed request is split again from its start."""
     if not isinstance(engine, RampedSplitter):
         return engine.split
     earlier, split_ramped = speak.after.segments if speak.after else 0, engine.split_ramped
@@ -33,20 +33,20 @@ def splitter(engine: AnyEngine, speak: Speak) -> Split:
     return split
 
 
-def lines(speak: Speak, split: Split) -> Generator[str | float, None, float]:
-    """Returns the silence that is owed should another segment follow."""
+def segments_and_pauses(speak: Speak, split: Split) -> Generator[str | float, None, float]:
+    """Yield segments, and pauses in seconds. Returns the pause due before any further segment."""
     after = speak.after or Progress()
-    start, owed, has_sounded = 0, after.owed_pause, after.pcm_bytes > 0
+    start, owed, has_audio = 0, after.owed_pause, after.pcm_bytes > 0
     for end, pause in (*speak.pauses, (len(speak.text), 0.0)):
         for segment in split(speak.text[start:end], speak.language):
             if owed:
                 yield owed
             yield segment
-            owed, has_sounded = speak.segment_pause, True
+            owed, has_audio = speak.segment_pause, True
         if pause:
             yield pause
-            owed, has_sounded = max(0.0, owed - pause), True
+            owed, has_audio = max(0.0, owed - pause), True
         start = end
-    if not (has_sounded or speak.is_open):
-        yield _NOTHING_TO_SAY_SECONDS
+    if not (has_audio or speak.is_open):
+        yield _EMPTY_TEXT_SECONDS
     return owed

@@ -1,4 +1,4 @@
-"""A worker's process: load, warm, then step between messages."""
+"""The worker process: load and warm a model, then alternate between messages and steps."""
 
 import gc
 import os
@@ -33,12 +33,15 @@ from mynah_cluster.wire.sockets import PING_SECONDS, Link
 from mynah_cluster.worker.offline import warm
 from mynah_cluster.worker.replica import Replica
 
-DRAIN_SECONDS = 20  # what is still open after that is resumed elsewhere
-_HAND_OVER_AFTER_SECONDS = 12  # a GPU cannot repeat half a segment to the bit, so none is left
+DRAIN_SECONDS = 20  # after SIGTERM; streams that are still open then resume on another worker
+# From then on streams leave between segments, since a GPU cannot repeat half a segment exactly.
+_HAND_OVER_AFTER_SECONDS = 12
 _FLUSH_SECONDS = 0.05  # ZeroMQ sends from a thread of its own, which a crash would take with it
 
 
 class WorkerSettings(Struct, frozen=True):
+    """What the supervisor passes to a worker process."""
+
     router: Endpoint
     model: PreparedModel
     lineup: tuple[str, ...]
@@ -58,9 +61,9 @@ def run(settings: WorkerSettings, parent: children.Parent) -> None:
     hello = Hello(
         engine.card, settings.slots, *where, settings.lineup, settings.share, parent.restarts
     )
-    link, own = Link(settings.router, hello), psutil.Process()
-    told_to_stop: list[float] = []
-    signal.signal(signal.SIGTERM, lambda *_: told_to_stop.append(time.monotonic()))
+    link, process = Link(settings.router, hello), psutil.Process()
+    sigterm_times: list[float] = []
+    signal.signal(signal.SIGTERM, lambda *_: sigterm_times.append(time.monotonic()))
 
     next_ping, was_idle = 0.0, False
     while True:
@@ -72,31 +75,31 @@ def run(settings: WorkerSettings, parent: children.Parent) -> None:
             time.sleep(_FLUSH_SECONDS)
         if (now := time.monotonic()) < next_ping:
             continue
-        # From this loop and no thread, so that a worker that is stuck in a step falls silent.
+        # Heartbeats come from this loop, not a thread, so they stop if a step hangs.
         next_ping = now + PING_SECONDS
-        link.keep_alive(Ping(_private_bytes(own)))
+        link.keep_alive(Ping(_private_bytes(process)))
         parent.beat()
-        if told_to_stop:
-            # Idle for a whole round, so that our last report has left and no order is on its way.
-            if (was_idle and replica.is_empty) or now > told_to_stop[0] + DRAIN_SECONDS:
+        if sigterm_times:
+            # Idle for a whole ping interval: the last report has left, and no request is coming.
+            if (was_idle and replica.is_empty) or now > sigterm_times[0] + DRAIN_SECONDS:
                 return
             link.send(Retire())
-            if now > told_to_stop[0] + _HAND_OVER_AFTER_SECONDS:
+            if now > sigterm_times[0] + _HAND_OVER_AFTER_SECONDS:
                 replica.hand_over()
             was_idle = replica.is_empty
 
 
 def take_turn(replica: Replica, link: Link) -> Report:
-    """All that a worker does for one step."""
+    """Handle the waiting messages, run one step, and send its report."""
     for message in link.receive():
-        _obey(replica, message)
+        _handle(replica, message)
     report = replica.step()
     if not report.is_empty:
         link.send(report)
     return report
 
 
-def _obey(replica: Replica, message: Message) -> None:
+def _handle(replica: Replica, message: Message) -> None:
     match message:
         case Speak():
             replica.add(message)

@@ -1,4 +1,4 @@
-"""The one state machine behind streams, whole replies and `mynah say`: pick, run, update."""
+"""The step loop behind the server, the Python API and `mynah say`: pick, run, update."""
 
 import logging
 import math
@@ -22,7 +22,10 @@ log = logging.getLogger(__name__)
 
 
 class Replica:
-    """Timing decides only when a stream steps, never what it sounds like."""
+    """One engine and the requests that run on it.
+
+    Timing decides only when a stream steps, never what it sounds like.
+    """
 
     def __init__(
         self,
@@ -32,19 +35,19 @@ class Replica:
         logs_failures: bool = True,
         park_after: float = math.inf,
     ) -> None:
-        """A stream with no credit for `park_after` seconds finishes its segment, and leaves."""
+        """After `park_after` seconds with no credit, a stream ends its segment and is parked."""
         self._engine = engine
         self._width = min(max_batch, engine.widest_batch)
-        self._brisk_width = 1
+        self._realtime_width = 1
         self._clock = clock
         self._logs_failures = logs_failures
-        self._park_after = park_after
+        self.park_after = park_after
         self._streams: dict[str, ActiveRequest] = {}
-        self._voiced: dict[scheduler.Listener, ActiveRequest] = {}  # those that have their voice
-        self._suspects: list[ActiveRequest] = []
+        self._runnable: dict[scheduler.Listener, ActiveRequest] = {}  # not waiting for a clone
+        self._isolated: list[ActiveRequest] = []
         self._chunks: list[Chunk] = []
-        self._lessons = CloningJobs(engine, clock, logs_failures)
-        self._on_trial: ActiveRequest | None = None
+        self._cloning = CloningJobs(engine, clock, logs_failures)
+        self._running_alone: ActiveRequest | None = None
         self._report = Report()
         self.clones = CloneCache()
 
@@ -54,34 +57,38 @@ class Replica:
 
     @property
     def has_work(self) -> bool:
-        if not self._report.is_empty or self._lessons or self._on_trial:
+        if not self._report.is_empty or self._cloning or self._running_alone:
             return True
-        return any(listener.credit > 0 for listener in self._voiced) or bool(self._next_suspect())
+        return any(listener.credit > 0 for listener in self._runnable) or bool(
+            self._next_isolated()
+        )
 
     def add(self, speak: Speak) -> None:
-        """The caller keeps to the engine's slots. A stream that is already here is left alone."""
+        """Start a request, unless it is here already. The caller keeps to the engine's slots."""
         if (stream := self._streams.get(speak.stream)) is None:
             clone = self.clones.get(speak.clone) if speak.clone else None
             stream = ActiveRequest(speak, self._engine, clone, self._chunks, self._clock())
             self._streams[speak.stream] = stream
-            self._suspects += [stream] * stream.is_suspect
+            self._isolated += [stream] * stream.is_isolated
         if stream.has_voice:
-            self._voiced[stream.listener] = stream
+            self._runnable[stream.listener] = stream
         else:
             self._report.needs.append(speak.stream)
 
-    def learn(self, order: Learn) -> None:
-        self._lessons.add(order)
+    def learn(self, request: Learn) -> None:
+        """Queue a cloning job."""
+        self._cloning.add(request)
 
     def supply(self, part: StatePart) -> None:
+        """Receive part of the voice state that a stream is waiting for."""
         stream = self._streams.get(part.stream)
-        if stream is None or stream.has_voice or part.offset != len(stream.arriving):
+        if stream is None or stream.has_voice or part.offset != len(stream.partial_state):
             return
-        stream.arriving += part.data
-        if len(stream.arriving) == part.size and (key := stream.speak.clone):
-            stream.clone = self.clones.keep(Clone(key, bytes(stream.arriving)))
-            stream.arriving.clear()
-            self._voiced[stream.listener] = stream
+        stream.partial_state += part.data
+        if len(stream.partial_state) == part.size and (key := stream.speak.clone):
+            stream.clone = self.clones.keep(Clone(key, bytes(stream.partial_state)))
+            stream.partial_state.clear()
+            self._runnable[stream.listener] = stream
 
     def credit(self, name: str, seconds: float) -> None:
         if stream := self._streams.get(name):
@@ -90,49 +97,50 @@ class Replica:
     def cancel(self, name: str) -> None:
         if stream := self._streams.get(name):
             self._end(stream, Reason.CANCELLED)
-        elif self._lessons.drop(name):
+        elif self._cloning.drop(name):
             self._report.ends.append(End(name, Reason.CANCELLED))
 
     def hand_over(self) -> None:
-        """Have each stream leave after its segment, where another worker need repeat nothing."""
-        for listener, stream in self._voiced.items():
+        """Park every stream at the end of its segment, so that the next worker repeats nothing."""
+        for listener, stream in self._runnable.items():
             listener.credit, stream.is_parking = math.inf, True
 
     def clear(self) -> None:
-        """Drop every stream without a report, as nobody is left to read one."""
-        for name in [*self._streams, *self._lessons]:
+        """Drop every stream without a report, for when nobody is left to read one."""
+        for name in [*self._streams, *self._cloning]:
             self.cancel(name)
-        self._report, self._on_trial = Report(), None
+        self._report, self._running_alone = Report(), None
 
     def step(self) -> Report:
-        # A cancel or a need is reported ahead of the next step, as somebody waits for it.
+        """Run one step, and return all that has happened since the last report."""
+        # A cancel or a missing voice is reported before the next step, as its sender is waiting.
         if self._report.is_empty:
-            suspect = self._next_suspect()
-            if suspect is not self._on_trial:
-                # So is a trial: should we die, the router must know what alone was running.
-                self._on_trial = suspect
-                self._report.trials.append(suspect.speak.stream if suspect else None)
-            elif suspect:
-                self._advance([suspect])
+            isolated = self._next_isolated()
+            if isolated is not self._running_alone:
+                # So is an isolated run: if we crash, the router must know which stream ran.
+                self._running_alone = isolated
+                self._report.trials.append(isolated.speak.stream if isolated else None)
+            elif isolated:
+                self._advance([isolated])
             else:
-                self._step_everyone()
+                self._step_batch()
         report, self._report = self._report, Report()
         report.chunks.extend(self._chunks)
         self._chunks.clear()
         return report
 
-    def _step_everyone(self) -> None:
+    def _step_batch(self) -> None:
         # Ahead of the step, so that the audio which a step makes leaves at once.
-        if self._lessons:
-            self._lessons.advance(self._report, scheduler.has_slack(self._voiced, self._clock()))
+        if self._cloning:
+            self._cloning.advance(self._report, scheduler.has_slack(self._runnable, self._clock()))
         now = self._clock()
-        for listener, stream in self._voiced.items():
-            if listener.credit <= 0 and now - listener.served_at > self._park_after:
+        for listener, stream in self._runnable.items():
+            if listener.credit <= 0 and now - listener.served_at > self.park_after:
                 listener.credit, stream.is_parking = math.inf, True
-        self._advance(scheduler.pick(self._voiced, self._width, now, self._brisk_width))
+        self._advance(scheduler.pick(self._runnable, self._width, now, self._realtime_width))
 
-    def _next_suspect(self) -> ActiveRequest | None:
-        return next((each for each in self._suspects if each.is_suspect and each.has_voice), None)
+    def _next_isolated(self) -> ActiveRequest | None:
+        return next((each for each in self._isolated if each.is_isolated and each.has_voice), None)
 
     def _advance(self, picked: list[ActiveRequest]) -> None:
         start = self._clock()
@@ -154,7 +162,7 @@ class Replica:
                 self._end(stream, stream.end)
 
     def _run(self, batch: list[ActiveRequest]) -> int:
-        """The number of segments that hit the length cap."""
+        """Step a batch, and return the number of segments that hit the length cap."""
         start = self._clock()
         try:
             outputs = self._engine.step([stream.row for stream in batch])
@@ -165,8 +173,10 @@ class Replica:
         longest = max(map(_AUDIO, outputs), key=len)
         if samples := len(longest) // (SAMPLE_BYTES if isinstance(longest, bytes) else 1):
             pace = (now - start) * self._engine.card.sample_rate / samples
-            self._brisk_width = scheduler.brisk_width_after(self._brisk_width, len(batch), pace)
-        others = ActiveRequest.update_most(batch, outputs, now)
+            self._realtime_width = scheduler.next_realtime_width(
+                self._realtime_width, len(batch), pace
+            )
+        others = ActiveRequest.update_mid_segment(batch, outputs, now)
         for stream, output in others:
             try:
                 stream.update(output, now)
@@ -179,11 +189,11 @@ class Replica:
 
     def _fail(self, streams: list[ActiveRequest], error: Exception) -> None:
         if isinstance(error, DeviceError):
-            raise error  # so that a new worker takes over, instead of this one failing everybody
+            raise error  # so that a new worker takes over, instead of this one failing every stream
         if self._logs_failures:
             names = [stream.speak.stream for stream in streams]
             log.exception("the engine failed", extra={"facts": {"streams": names}})
-        # Of several, any may be to blame. They come back, and in the end are tried alone.
+        # Any stream of a batch may be the cause, so all are retried, and finally run alone.
         reason = Reason.FAILED if len(streams) == 1 else Reason.LOST
         for stream in streams:
             self._end(stream, reason, first_line(error))
@@ -191,7 +201,7 @@ class Replica:
     def _end(self, stream: ActiveRequest, reason: Reason, detail: str = "") -> None:
         stream.close_row()
         del self._streams[stream.speak.stream]
-        self._voiced.pop(stream.listener, None)
-        if stream in self._suspects:
-            self._suspects.remove(stream)
+        self._runnable.pop(stream.listener, None)
+        if stream in self._isolated:
+            self._isolated.remove(stream)
         self._report.ends.append(End(stream.speak.stream, reason, detail, stream.progress))

@@ -1,4 +1,4 @@
-"""Which streams take the next step: those whose listeners are nearest to silence."""
+"""Choose the streams of the next step: those whose listeners are nearest to an underrun."""
 
 import math
 from bisect import bisect_left
@@ -7,55 +7,58 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import TypeVar
 
-# A newcomer waits this long for first audio before it counts as being in silence.
+# A new stream waits this long for its first audio before it ranks as having an underrun.
 _FIRST_AUDIO_SECONDS = 0.2
-# No stream ranks as holding more than this at its last step. So a whole-file job, which has no
-# listener, and a download that is minutes ahead share the slack, and advance when there is none.
+# No stream ranks as having more than this buffered at its last step. So a whole-file job, which has
+# no listener, and a download that is minutes ahead share the spare time, and never starve.
 _LONGEST_WAIT_SECONDS = 2.0
-# While someone holds less than the first, those with more than the second join a step only
-# as far as it stays brisk: a wider step is more efficient, but slower.
+# While a listener has less than the first buffered, those with more than the second join a step
+# only as long as it stays faster than real time: a wider step is more efficient, but slower.
 _URGENT_SECONDS, _COMFORTABLE_SECONDS = 0.4, 1.2
-_BRISK_PACE = 0.8  # a step's time over the audio that it gives each row
+_MAX_PACE = 0.8  # the limit on a step's time, over the audio that it gives each row
 # A stream whose steps give no audio keeps its rank for this long, and is then ranked again.
 _TURN_SECONDS = 0.1
 # Audio that comes all at once may be seconds of work away, so such a stream gives way to whole-file
-# jobs only gradually, and is their equal once its listener holds this much.
+# jobs only gradually, and is their equal once its listener has this much buffered.
 _FAR_AHEAD_SECONDS = 6.0
 _DUE = attrgetter("due")
 
 
 @dataclass(eq=False, slots=True)
 class Listener:
+    """The scheduler's model of one client: how much audio it has buffered, and will accept."""
+
     live: bool
     credit: float  # seconds of audio that the front door will still accept
     due: float  # when it should next be served
-    runs_dry: float | None = None  # None before its first audio
+    runs_dry: float | None = None  # when its buffer empties; None before its first audio
     served_at: float = 0.0
     replaying: float = 0.0  # seconds still to make that the listener has already been sent
-    turn_began: float | None = None  # at its first step without audio since it was last ranked
-    is_in_long_run: bool = False  # of steps without audio, for more than a turn
-    has_audio_made: bool = False  # that its next step only has to hand over
+    turn_began: float | None = None  # its first step without audio since it was last ranked
+    is_in_long_run: bool = False  # its steps have given no audio for more than a turn
+    has_audio_made: bool = False  # its next step only has to return audio that is already made
 
     @classmethod
     def arriving(cls, live: bool, credit: float, now: float) -> "Listener":
+        """Create the listener of a new stream."""
         due = now + (_FIRST_AUDIO_SECONDS if live else _LONGEST_WAIT_SECONDS)
         return cls(live, credit, due, served_at=now)
 
     @classmethod
     def holding(cls, seconds: float, live: bool, credit: float, now: float) -> "Listener":
-        """One who is no newcomer, and has this much of earlier orders still to hear."""
+        """Create a listener that has `seconds` of audio from earlier requests still to play."""
         due = now + min(seconds if live else math.inf, _LONGEST_WAIT_SECONDS)
         return cls(live, credit, due, runs_dry=now + seconds, served_at=now)
 
     def replay(self, seconds: float) -> None:
-        """That audio is free of credit, and brings the listener no further from silence."""
+        """Expect repeated audio, which uses no credit and adds nothing to the buffer."""
         self.replaying = seconds
 
     def served(self, seconds: float, now: float) -> None:
-        """This runs for every row of every step, so it spells `min` and `max` out."""
+        """Record a step's audio. It runs for every row of every step, so avoids `min` and `max`."""
         self.served_at = now
         if not seconds:
-            self._worked(now)
+            self._stepped_without_audio(now)
             return
         self.turn_began, self.is_in_long_run = None, False
         if self.replaying:
@@ -70,10 +73,11 @@ class Listener:
         self.due = dry if self.live and dry < latest else latest
 
     def can_wait(self, now: float) -> bool:
-        """True of a whole-file job, and of a download that is far ahead."""
+        """Return whether this is a whole-file job, or a download that is far ahead."""
         return not self.live or (self.runs_dry or now) >= now + _FAR_AHEAD_SECONDS
 
-    def _worked(self, now: float) -> None:
+    def _stepped_without_audio(self, now: float) -> None:
+        """Record a step that gave no audio, and rank the stream again if its turn is over."""
         if self.turn_began is None:
             self.turn_began = now
         if now - self.turn_began < _TURN_SECONDS:
@@ -81,7 +85,7 @@ class Listener:
         self.turn_began, self.is_in_long_run = None, True
         if not self.live:
             self.due = now + _LONGEST_WAIT_SECONDS
-        elif self.runs_dry is not None:  # a newcomer keeps its rank, ahead of later ones
+        elif self.runs_dry is not None:  # a new stream keeps its rank, ahead of later ones
             held = self.runs_dry - now
             ahead = (held - _COMFORTABLE_SECONDS) / (_FAR_AHEAD_SECONDS - _COMFORTABLE_SECONDS)
             wait = _COMFORTABLE_SECONDS + ahead * (_LONGEST_WAIT_SECONDS - _COMFORTABLE_SECONDS)
@@ -94,29 +98,32 @@ Stream = TypeVar("Stream")
 def pick(
     streams: Mapping[Listener, Stream], width: int, now: float, brisk_width: int = 1
 ) -> list[Stream]:
-    """Up to `width` streams, the most urgent first. Only a lack of credit leaves a worker idle."""
+    """Return up to `width` streams, most urgent first. Only a lack of credit leaves none.
+
+    `brisk_width` is the widest step that is well ahead of real time, by `next_realtime_width`.
+    """
     ready = sorted([listener for listener in streams if listener.credit > 0], key=_DUE)
     if width == 1 and (made := next((each for each in ready if each.has_audio_made), None)):
         # It takes no time, and the rest of a segment must not wait while another is made.
         return [streams[made]]
     if width == 1 and any(each.is_in_long_run and each.can_wait(now) for each in ready):
-        # Half-made segments hold memory, and sharing the slack would make each of them later.
+        # Half-made segments hold memory, and interleaving them would make each of them later.
         ready = [each for each in ready if each.is_in_long_run or not each.can_wait(now)]
     if ready and ready[0].due < now + _URGENT_SECONDS:
-        needy = bisect_left(ready, now + _COMFORTABLE_SECONDS, key=_DUE)
-        width = min(width, max(needy, brisk_width))
+        short_of_audio = bisect_left(ready, now + _COMFORTABLE_SECONDS, key=_DUE)
+        width = min(width, max(short_of_audio, brisk_width))
     return [streams[listener] for listener in ready[:width]]
 
 
 def has_slack(listeners: Iterable[Listener], now: float) -> bool:
-    """Whether every listener can wait for a slice of other work."""
+    """Return whether every listener can wait for a slice of other work."""
     return all(each.due >= now + _URGENT_SECONDS for each in listeners if each.credit > 0)
 
 
-def brisk_width_after(brisk_width: int, rows: int, pace: float) -> int:
-    """The widest step that is well ahead of real time, given one of `rows` that ran at `pace`."""
-    if pace > _BRISK_PACE:
+def next_realtime_width(brisk_width: int, rows: int, pace: float) -> int:
+    """Update the widest step that is well ahead of real time, after `rows` ran at `pace`."""
+    if pace > _MAX_PACE:
         return max(1, min(brisk_width, rows - 1))
     # One more row adds about half of a row's share, since the weights are read once for all.
     more = max(1, rows // 16)  # or a GPU would take a thousand steps to reach its width
-    return max(brisk_width, rows + more * (pace * (rows + more / 2) / rows <= _BRISK_PACE))
+    return max(brisk_width, rows + more * (pace * (rows + more / 2) / rows <= _MAX_PACE))

@@ -1,4 +1,4 @@
-"""A text that has begun, between two of its orders."""
+"""A text that has begun, between two of its requests."""
 
 import pytest
 

@@ -164,8 +164,8 @@ def test_whatever_happens_every_stream_ends_exactly_once_within_the_limits(seed)
 
 
 def test_a_lesson_takes_a_slot_and_its_state_reaches_the_door():
-    core, order = router(slots=1), Learn("l", "m", "clip", b"sample")
-    assert core.receive("door", order, 0) == [("a", order)]
+    core, request = router(slots=1), Learn("l", "m", "clip", b"sample")
+    assert core.receive("door", request, 0) == [("a", request)]
     assert ask(core, "waits") == []
     report = Report(parts=[StatePart("l", 0, 5, b"state")])
     assert core.receive("a", report, 0) == [("door", report)]

@@ -88,7 +88,7 @@ def test_a_stream_asks_for_a_voice_once_and_waits_without_holding_others(replica
 
 
 def test_the_cache_drops_the_least_recently_used_and_the_deleted():
-    cache = CloneCache(most_bytes=30)
+    cache = CloneCache(max_bytes=30)
     for key in "abc":
         cache.keep(Clone(key, bytes(10)))
     cache.get("a")

@@ -1,4 +1,4 @@
-"""Orders that continue each other, and the times of their words."""
+"""Requests that continue each other, and the times of their words."""
 
 import pytest
 
@@ -14,8 +14,8 @@ class Timing(FakeEngine):
         return [(index / 10, index / 10 + 0.05) for index in range(len(row.words))]
 
 
-def run(order, engine=None):
-    reports = list(reports_offline(engine or FakeEngine(), order))
+def run(request, engine=None):
+    reports = list(reports_offline(engine or FakeEngine(), request))
     return [chunk for report in reports for chunk in report.chunks], reports[-1].ends[0]
 
 
@@ -23,9 +23,9 @@ def times(chunks):
     return [(w.text, round(w.start, 3), round(w.end, 3)) for chunk in chunks for w in chunk.words]
 
 
-def test_an_open_order_says_how_far_it_got():
-    order = speak("a b. c.", pauses=((7, 0.25),), segment_pause=1.0, is_open=True)
-    _, end = run(order)
+def test_an_open_request_says_how_far_it_got():
+    request = speak("a b. c.", pauses=((7, 0.25),), segment_pause=1.0, is_open=True)
+    _, end = run(request)
     assert end.progress == Progress(2, 3100, 0.75, False, "0", "s")
 
 
@@ -35,7 +35,7 @@ def test_only_a_whole_text_that_said_nothing_gets_a_silence():
     assert [len(chunk.pcm) for chunk in run(speak(".", after=Progress()))[0]] == [400]
 
 
-def test_max_steps_counts_the_earlier_orders_and_leaves_nothing_to_continue():
+def test_max_steps_counts_the_earlier_requests_and_leaves_nothing_to_continue():
     chunks, end = run(speak("a a a", max_steps=3, is_open=True, after=Progress(1, 200)))
     assert [len(chunk.pcm) for chunk in chunks] == [200, 80]
     assert (end.reason, end.progress) == (Reason.CAPPED, None)
@@ -54,9 +54,9 @@ def test_times_travel_only_when_asked_for():
     assert times(run(speak("a b."), Timing())[0]) == []
 
 
-def test_an_engines_own_times_go_ahead_of_the_audio_and_count_from_the_first_order():
-    order = speak("a b. c.", timed=True, segment_pause=0.5, after=Progress(1, 2000, 0.5))
-    chunks, _ = run(order, Timing())
+def test_an_engines_own_times_go_ahead_of_the_audio_and_count_from_the_first_request():
+    request = speak("a b. c.", timed=True, segment_pause=0.5, after=Progress(1, 2000, 0.5))
+    chunks, _ = run(request, Timing())
     assert times(chunks) == [("a", 1.5, 1.55), ("b", 1.6, 1.65), ("c", 2.2, 2.25)]
     assert [bool(chunk.words) for chunk in chunks] == [False, True] + [False] * 3 + [True, False]
 

@@ -18,7 +18,7 @@ from tests.support.speech import speak
     ],
 )
 def test_segments_and_silences(text, fields, expected):
-    assert list(plan.lines(speak(text, **fields), FakeEngine().split)) == expected
+    assert list(plan.segments_and_pauses(speak(text, **fields), FakeEngine().split)) == expected
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-from mynah_cluster.worker.scheduler import Listener, brisk_width_after, pick
+from mynah_cluster.worker.scheduler import Listener, next_realtime_width, pick
 
 
 def holding(seconds, credit=5):
@@ -25,19 +25,19 @@ def test_the_comfortable_sit_out_while_someone_is_near_silence():
     assert picked(a=holding(0.1), b=holding(0.8), c=holding(4)) == ["a", "b"]
 
 
-def test_the_comfortable_join_as_far_as_the_step_stays_brisk():
+def test_the_comfortable_join_as_far_as_the_step_beats_real_time():
     listeners = {holding(seconds): seconds for seconds in (0.1, 1.5, 1.6, 1.7)}
     assert pick(listeners, width=8, now=0, brisk_width=3) == [0.1, 1.5, 1.6]
 
 
-def test_the_brisk_width_follows_the_measured_pace():
-    assert brisk_width_after(2, rows=2, pace=0.4) == 3
-    assert brisk_width_after(4, rows=4, pace=0.79) == 4
-    assert brisk_width_after(4, rows=1, pace=0.3) == 4
-    assert brisk_width_after(4, rows=8, pace=1.5) == 4
-    assert brisk_width_after(4, rows=3, pace=0.9) == 2
-    assert brisk_width_after(1, rows=1, pace=5) == 1
-    assert brisk_width_after(320, rows=320, pace=0.2) == 340
+def test_the_realtime_width_follows_the_measured_pace():
+    assert next_realtime_width(2, rows=2, pace=0.4) == 3
+    assert next_realtime_width(4, rows=4, pace=0.79) == 4
+    assert next_realtime_width(4, rows=1, pace=0.3) == 4
+    assert next_realtime_width(4, rows=8, pace=1.5) == 4
+    assert next_realtime_width(4, rows=3, pace=0.9) == 2
+    assert next_realtime_width(1, rows=1, pace=5) == 1
+    assert next_realtime_width(320, rows=320, pace=0.2) == 340
 
 
 def test_a_whole_file_job_uses_the_slack_but_does_not_starve():
