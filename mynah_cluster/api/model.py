@@ -1,23 +1,31 @@
-"""Load a model, and check what is asked of it as the front door does."""
+"""Load a model, and check its requests as the server does."""
 
+import asyncio
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping
+import secrets
+import threading
+from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 from typing import TypedDict, Unpack
 
 from msgspec import structs
 
+from mynah_cluster.api.async_speech import AsyncSpeech
 from mynah_cluster.api.audio import Audio
-from mynah_cluster.api.speech import Speech
-from mynah_cluster.api.turns import Turns
+from mynah_cluster.api.runner import Runner
+from mynah_cluster.api.speech import Idle, Speech
+from mynah_cluster.api.threads import EngineThread, Wakeup
 from mynah_cluster.catalog import Device, ModelCard, Precision
 from mynah_cluster.engines import perf, registry
 from mynah_cluster.engines.seam import Clone, ModelOptions, wrong_choices
-from mynah_cluster.errors import Problems, quoted
+from mynah_cluster.errors import Problems, RequestError, quoted
 from mynah_cluster.host import cpus
 from mynah_cluster.paths import expanded
 from mynah_cluster.synthesis import request
+from mynah_cluster.synthesis.request import SpeechRequest
 from mynah_cluster.synthesis.text_stream import TextStream
 from mynah_cluster.text.pronunciations import Pronunciations, read
 from mynah_cluster.voices import resolve
@@ -46,58 +54,127 @@ class Settings(TypedDict, total=False):
 
 
 class Model:
-    """What `load` returns. Any number of threads may share it."""
+    """A loaded model. Any number of threads and tasks may share it, and they are batched."""
 
     def __init__(
-        self, card: ModelCard, turns: Turns, store: VoiceStore, pronunciations: Pronunciations
+        self, card: ModelCard, runner: Runner, store: VoiceStore, pronunciations: Pronunciations
     ) -> None:
         self.name = card.name
         self.languages = card.languages
-        self._card, self._turns = card, turns
+        self._card, self._runner = card, runner
         self._store, self._pronunciations = store, pronunciations
+        self._cloning_lock = threading.RLock()
 
     @property
     def voices(self) -> list[str]:
-        """The model's own in the order of their indices, then the cloned ones that it can speak."""
+        """The preset voices in the order of their indices, then the cloned ones that it can use."""
         cloned = (each for each in self._store.voices() if each.kind in self._card.clones_from)
         return [*(each.name for each in self._card.voices), *(each.name for each in cloned)]
 
     def synthesize(self, text: str, **settings: Unpack[Settings]) -> Audio:
-        with self.stream(text, **settings) as speech:
-            return Audio(b"".join(chunk.pcm for chunk in speech), speech.sample_rate)
+        """Return the audio of a whole text."""
+        source = iter(_pieces(text))
+        with self._open(_parsed(settings, live=False), source=source) as speech:
+            return _joined(speech, speech.sample_rate)
+
+    def synthesize_many(self, texts: Iterable[str], **settings: Unpack[Settings]) -> list[Audio]:
+        """Return what `synthesize` gives for each text, in order. The texts are batched."""
+        texts, wanted = _checked_texts(texts), _parsed(settings, live=False)
+        speaker, clone = self._voice(wanted)
+        wakeup = Wakeup()
+        unopened = enumerate(texts)
+        streams: dict[int, tuple[Speech, list[Audio]]] = {}
+        results: dict[int, Audio] = {}
+        try:
+            while len(results) < len(texts):
+                # More than the slots, so that a slot never waits for this thread to refill it.
+                for index, text in islice(unopened, 2 * self._runner.slots - len(streams)):
+                    own = _parsed(settings, live=False)  # seed=-1 draws a seed for each text
+                    speech = self._speech(own, speaker, clone, None, wakeup.set)
+                    streams[index] = speech, []
+                    speech.push(text)
+                    speech.close()
+                wakeup.wait()  # which a push sets too
+                for index, (speech, chunks) in list(streams.items()):
+                    while isinstance(chunk := speech.poll(), Audio):
+                        chunks.append(chunk)
+                    if chunk is Idle.ENDED:
+                        results[index] = _joined(chunks, speech.sample_rate)
+                        del streams[index]
+        finally:
+            for speech, _ in streams.values():
+                speech.cancel()
+        return [results[index] for index in range(len(texts))]
 
     def stream(self, text: str | Iterable[str], **settings: Unpack[Settings]) -> Speech:
-        """Chunks as they are made, of a text or of its pieces, such as a language model's."""
-        if isinstance(text, str | bytes) or not isinstance(text, Iterable):
-            request.parse({"text": text}, stream=True, max_characters=None)
-            return self._speech(settings, iter([text]))
-        return self._speech(settings, iter(text))
+        """Stream the audio of a text, or of its pieces, such as a language model's tokens."""
+        source = iter(_pieces(text))
+        return self._open(_parsed(settings, live=True), source=source)
 
     def open(self, **settings: Unpack[Settings]) -> Speech:
-        """A stream whose text is pushed."""
-        return self._speech(settings, None)
+        """Open a stream to push text into."""
+        return self._open(_parsed(settings, live=True))
 
-    def _speech(self, settings: Settings, source: Iterator[str] | None) -> Speech:
-        if unknown := sorted(settings.keys() - Settings.__optional_keys__):
-            known = ", ".join(Settings.__annotations__)
-            raise TypeError(f"unknown setting {quoted(unknown[0])}; choose from: {known}")
+    async def asynthesize(self, text: str, **settings: Unpack[Settings]) -> Audio:
+        """Do as `synthesize` does, without blocking the event loop."""
+        async with self._open_async(text, settings, live=False) as speech:
+            chunks = [chunk async for chunk in speech]
+        return await asyncio.to_thread(_joined, chunks, speech.sample_rate)
+
+    def astream(
+        self, text: str | Iterable[str] | AsyncIterable[str], **settings: Unpack[Settings]
+    ) -> AsyncSpeech:
+        """Do as `stream` does, for `async for`. The voice is looked up at the first chunk."""
+        return self._open_async(text, settings, live=True)
+
+    def _open_async(
+        self, text: str | Iterable[str] | AsyncIterable[str], settings: Settings, live: bool
+    ) -> AsyncSpeech:
+        pieces = text if isinstance(text, AsyncIterable) else _pieces(text)
+        wanted = _parsed(settings, live)
+        return AsyncSpeech(wanted, partial(self._open, wanted), pieces)
+
+    def _open(
+        self,
+        wanted: SpeechRequest,
+        wake: Callable[[], None] | None = None,
+        source: Iterator[str] | None = None,
+    ) -> Speech:
+        return self._speech(wanted, *self._voice(wanted), source, wake)
+
+    def _voice(self, wanted: SpeechRequest) -> tuple[resolve.Speaker, Clone | None]:
+        """Look the voice up. This reads the disk, and may have to clone the voice."""
         card = self._card
-        wanted = request.parse_settings({**settings, "response_format": "pcm"}, stream=True)
         speaker = resolve.speaker_for([card], self._store, None, wanted.voice, wanted.language)
         if ignored := wanted.ignored_by(card):
             log.warning("%s ignores %s", card.name, " and ".join(ignored))
-        clone = self._clone(speaker.stored) if speaker.stored else None
-        blank = structs.replace(wanted.template(card, speaker.preset), mix=speaker.mix)
-        reader = wanted.reader(card, self._pronunciations, speaker.preset)
-        dictation = TextStream(blank, reader, max_characters=None)
-        return Speech(wanted, dictation, wanted.encoder(card), self._turns, clone, source)
+        if not (voice := speaker.stored):
+            return speaker, None
+        return speaker, Clone(voice.sha256, self._store.state(voice, card) or self._clone(voice))
 
-    def _clone(self, voice: StoredVoice) -> Clone:
-        if not (state := self._store.state(voice, self._card)):
-            order = Learn("learn", self.name, voice.kind, self._store.sample(voice).data)
-            state = self._turns.learn(order).state
-            self._store.keep_state(voice, self._card, state)
-        return Clone(voice.sha256, state)
+    def _clone(self, voice: StoredVoice) -> bytes:
+        """Make and store the voice's state for this model, unless another thread just has."""
+        with self._cloning_lock:
+            if not (state := self._store.state(voice, self._card)):
+                sample = self._store.sample(voice).data
+                learn = Learn(secrets.token_hex(8), self.name, voice.kind, sample)
+                state = self._runner.clone_voice(learn)
+                self._store.keep_state(voice, self._card, state)
+        return state
+
+    def _speech(
+        self,
+        wanted: SpeechRequest,
+        speaker: resolve.Speaker,
+        clone: Clone | None,
+        source: Iterator[str] | None,
+        wake: Callable[[], None] | None,
+    ) -> Speech:
+        card = self._card
+        template = structs.replace(wanted.template(card, speaker.preset), mix=speaker.mix)
+        reader = wanted.reader(card, self._pronunciations, speaker.preset)
+        text = TextStream(template, reader, max_characters=None)
+        return Speech(wanted, text, wanted.encoder(card), self._runner, clone, source, wake)
 
 
 def load(
@@ -108,6 +185,7 @@ def load(
     perf_mode: perf.Mode | None = None,
     threads: int | None = None,
     slots: int = 4,
+    max_batch: int | None = None,
     data_dir: _Path | None = None,
     pronunciations: Mapping[str, str] | _Path | None = None,
     options: ModelOptions | None = None,
@@ -115,13 +193,17 @@ def load(
     """Download and convert a model if need be, and load it into this process.
 
     `model` is a name from `mynah models`, a Pocket, Kokoro or Magpie folder, or a Piper .onnx.
-    `slots` is how many streams may be in the middle of a sentence at once. `options` can name
-    single performance options, and `device`, `precision` and `perf_mode` override what it says.
+    `slots` is how many streams may be in the middle of a sentence at once, and `max_batch` is how
+    many of them one step may advance (all, by default). `options` can name single performance
+    options, and `device`, `precision` and `perf_mode` override what it says.
     """
     problems = Problems()
     problems.add(*wrong_choices({"device": device, "precision": precision, "perf_mode": perf_mode}))
     threads = cpus.lone_threads() if threads is None else threads
-    for name, count in (("threads", threads), ("slots", slots)):
+    counts = {"threads": threads, "slots": slots}
+    if max_batch is not None:
+        counts["max_batch"] = max_batch
+    for name, count in counts.items():
         if not isinstance(count, int) or count < 1:
             problems.add(f"{name} must be a whole number of at least 1, not {quoted(count)}")
     with problems:
@@ -136,10 +218,52 @@ def load(
         perf=perf.chosen(perf_mode, {}) if perf_mode else options.perf,
     )
     prepared = registry.prepare(None if model is None else os.fspath(model), options)
-    turns = Turns(registry.load(prepared, slots=slots, threads=threads), slots)
+    load_engine = partial(registry.load, prepared, slots=slots, threads=threads)
+    thread = EngineThread()
+    # ONNX Runtime keeps CUDA graphs per thread, so they are recorded on the one that replays them.
+    # On a CPU the caller loads, where Ctrl-C can interrupt it.
+    engine = thread.call(load_engine) if prepared.card.device == "cuda" else load_engine()
     store = VoiceStore(data_folder(None if data_dir is None else os.fspath(data_dir)))
-    return Model(prepared.card, turns, store, respellings)
+    return Model(prepared.card, Runner(engine, slots, max_batch, thread), store, respellings)
 
 
 def _pronunciations(given: Mapping[str, str] | _Path) -> Pronunciations:
     return Pronunciations(given if isinstance(given, Mapping) else read(expanded(os.fspath(given))))
+
+
+def _parsed(settings: Settings, live: bool) -> SpeechRequest:
+    """Check the settings. A `live` request has a listener, and is scheduled ahead of the others."""
+    if unknown := sorted(settings.keys() - Settings.__optional_keys__):
+        known = ", ".join(Settings.__annotations__)
+        raise TypeError(f"unknown setting {quoted(unknown[0])}; choose from: {known}")
+    return request.parse_settings({**settings, "response_format": "pcm"}, stream=live)
+
+
+def _check_text(text: object) -> None:
+    request.parse({"text": text}, stream=True, max_characters=None)
+
+
+def _pieces(text: str | Iterable[str]) -> Iterable[str]:
+    """Return an iterable of pieces as it is, and a whole text, once checked, as a single piece."""
+    if isinstance(text, str | bytes) or not isinstance(text, Iterable):
+        _check_text(text)
+        return [text]
+    return text
+
+
+def _checked_texts(texts: Iterable[str]) -> list[str]:
+    if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
+        kind = type(texts).__name__
+        raise TypeError(f"texts must be a list of strings, not {kind}; for one, use synthesize")
+    texts = list(texts)
+    for index, text in enumerate(texts):
+        try:
+            _check_text(text)
+        except RequestError as error:
+            error.args = (f"texts[{index}]: {error}",)
+            raise
+    return texts
+
+
+def _joined(chunks: Iterable[Audio], sample_rate: int) -> Audio:
+    return Audio(b"".join(chunk.pcm for chunk in chunks), sample_rate)

@@ -17,8 +17,10 @@ _SUFFIXES = {"": "wav", "raw": "pcm", "ogg": "opus", "ulaw": "mulaw"} | {
 
 
 class Output(NamedTuple):
+    """An open destination for audio."""
+
     file: BinaryIO
-    can_rewrite: bool = False  # its header, once the size is known
+    can_rewrite: bool = False  # whether the header can be replaced once the size is known
 
 
 def format_of(name: str) -> str:
@@ -37,7 +39,7 @@ def encoder(audio_format: str, sample_rate: int) -> Encoder:
 
 
 def write(output: Output, encoder: Encoder, chunks: Iterable[bytes]) -> None:
-    """Each chunk leaves as soon as it is made, for whoever listens on a pipe."""
+    """Encode and write the chunks. Each is flushed at once, for a player that reads a pipe."""
     file, size = output.file, 0
     file.write(encoder.header())
     for pcm in chunks:
@@ -52,7 +54,7 @@ def write(output: Output, encoder: Encoder, chunks: Iterable[bytes]) -> None:
 
 @contextmanager
 def replacing(name: str) -> Iterator[Output]:
-    """An old file stays until the new one is complete."""
+    """Open a destination. An existing file is replaced only once the new one is complete."""
     with failures_named(name):
         target = expanded(name)
         if name.endswith("/") or (target.exists() and not target.is_file()):
@@ -73,6 +75,7 @@ def replacing(name: str) -> Iterator[Output]:
 
 @contextmanager
 def failures_named(name: str) -> Iterator[None]:
+    """Turn an OSError into a MynahError that names the destination."""
     try:
         yield
     except BrokenPipeError:

@@ -1,21 +1,33 @@
-"""One text on its way into speech. Whoever takes the chunks does the work."""
+"""A stream of speech: text goes in, in pieces, and audio comes out, in chunks."""
 
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from enum import Enum, auto
 from typing import Self
 
 from mynah_cluster.api.audio import Audio
-from mynah_cluster.api.turns import Run, Turns
+from mynah_cluster.api.runner import Job, Runner
+from mynah_cluster.api.threads import Wakeup
 from mynah_cluster.audio.encoding import Encoder
+from mynah_cluster.audio.pcm import duration
 from mynah_cluster.engines.seam import Clone
 from mynah_cluster.errors import RequestError
 from mynah_cluster.synthesis.request import SpeechRequest
 from mynah_cluster.synthesis.text_stream import TextStream
-from mynah_cluster.wire.messages import Reason
+from mynah_cluster.wire.messages import End, Reason
+
+
+class Idle(Enum):
+    """Why a stream has no chunk to give."""
+
+    NEEDS_ENGINE = auto()
+    NEEDS_TEXT = auto()
+    ENDED = auto()
 
 
 class Speech:
-    """An iterator of chunks, which waits for text until it is closed or cancelled.
+    """An iterator of audio chunks, which waits for text until it is closed or cancelled.
 
     One thread at a time takes chunks. Any thread may push, flush, close and cancel.
     """
@@ -23,69 +35,91 @@ class Speech:
     def __init__(
         self,
         request: SpeechRequest,
-        dictation: TextStream,
+        text: TextStream,
         encoder: Encoder,
-        turns: Turns,
+        runner: Runner,
         clone: Clone | None,
         source: Iterator[str] | None,
+        wake: Callable[[], None] | None = None,
     ) -> None:
-        """With a `source`, text is drawn from that whenever all before it has been spoken."""
+        """With a `source`, a piece is drawn from it whenever all earlier text has been spoken.
+
+        A caller that uses `poll` instead of iterating gives `wake`, which tells it to poll again.
+        """
+        self._job: Job | None = None
         self.seed = request.seed
         self.sample_rate = request.sample_rate
-        self._dictation, self._encoder, self._source = dictation, encoder, source
-        self._turns, self._clone = turns, clone
-        self._changed = threading.Condition()  # guards the dictation and the run
-        self._run: Run | None = None
-        self._is_over = False
+        self._request, self._text, self._encoder = request, text, encoder
+        self._runner, self._clone, self._source = runner, clone, source
+        self._text_lock = threading.RLock()  # never held while waiting
+        self._wakeup = Wakeup()
+        self._wake = wake or self._wakeup.set
+        self._flushes_done = 0
+        self._playback_end = 0.0  # when a listener will have heard every chunk taken so far
+        self._is_cancelled = self._is_complete = False
 
     @property
     def is_capped(self) -> bool:
         """Whether it ended, and `max_steps` or the model's length cap cut something short."""
-        return self._dictation.reason is Reason.CAPPED
+        return self._text.reason is Reason.CAPPED
 
     def push(self, text: str) -> None:
         """Add text, which may end anywhere. After a cancel, it is dropped."""
         if not isinstance(text, str):
             raise RequestError(f"text must be a string, not {type(text).__name__}", param="text")
-        with self._changed:
-            self._dictation.push(text)
-            self._changed.notify_all()
+        with self._text_lock:
+            self._text.push("" if self._is_cancelled else text)  # raises if the text is closed
+        self._wake()
 
     def flush(self) -> None:
-        """Speak all that has been pushed, though its last sentence may be unfinished."""
-        with self._changed:
-            self._dictation.flush()
-            self._changed.notify_all()
+        """Give all the audio of the text so far, though its last sentence may be unfinished."""
+        with self._text_lock:
+            self._text.flush()
+            self._text.mark()
+        self._wake()
 
     def close(self) -> None:
-        """There is no more text. What has been pushed is still spoken."""
-        with self._changed:
-            self._dictation.close()
-            self._changed.notify_all()
+        """End the text. What has been pushed is still spoken."""
+        with self._text_lock:
+            self._text.close()
+        self._wake()
 
     def cancel(self) -> None:
-        """Give no further chunk. The model's row is free when this returns."""
-        with self._changed:
-            self._is_over = True
-            self._dictation.cancel()
-            run, self._run = self._run, None
-            self._changed.notify_all()
-        if run:
-            self._turns.stop(run)
+        """End the audio and free the slot. This never waits, so a signal handler may call it."""
+        self._is_cancelled = True
+        if job := self._job:
+            self._runner.cancel(job)
+        self._wake()
 
     def ready(self) -> Iterator[Audio]:
-        """The chunks that need no more text. This never waits for any."""
-        while chunk := self._next_ready():
+        """Yield the chunks that need no more text."""
+        while isinstance(chunk := self._next_ready(), Audio):
             yield chunk
+
+    def poll(self) -> Audio | Idle:
+        """Return the next chunk, or why there is none yet. This never waits for the engine."""
+        try:
+            while not (self._is_cancelled or self._is_complete):
+                result = self._read_job(self._job) if self._job else self._read_text()
+                if self._is_cancelled:
+                    self.cancel()  # again, since a job may have started after the first call
+                elif isinstance(result, Idle):
+                    return result
+                elif result:
+                    return Audio(result, self.sample_rate)
+        except BaseException:
+            self.cancel()
+            raise
+        return Idle.ENDED
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Audio:
-        while not (chunk := self._next_ready()):
-            if self._is_over:
+        while not isinstance(chunk := self._next_ready(), Audio):
+            if chunk is Idle.ENDED:
                 raise StopIteration
-            self._get_text()
+            self._wait_for_text()
         return chunk
 
     def __enter__(self) -> Self:
@@ -95,42 +129,55 @@ class Speech:
         self.cancel()
 
     def __del__(self) -> None:
-        if self._run:
-            self._turns.stop(self._run)
+        if self._job:
+            self._runner.cancel(self._job)
 
-    def _next_ready(self) -> Audio | None:
+    def _next_ready(self) -> Audio | Idle:
         try:
-            while run := self._current_run():
-                if (pcm := self._encoder.encode(self._step(run))) and not self._is_over:
-                    return Audio(pcm, self.sample_rate)
+            while (chunk := self.poll()) is Idle.NEEDS_ENGINE:
+                self._wakeup.wait()
         except BaseException:
             self.cancel()
             raise
-        if self._is_over or self._dictation.reason is None:
-            return None
-        self._is_over = True
-        return Audio(pcm, self.sample_rate) if (pcm := self._encoder.flush()) else None
+        return chunk
 
-    def _current_run(self) -> Run | None:
-        with self._changed:
-            if self._run is None and (order := self._dictation.next_request()):
-                self._run = self._turns.run(order, self._clone)
-            return self._run
+    def _read_job(self, job: Job) -> bytes | Idle:
+        output = self._runner.take(job)
+        if output is None:
+            return Idle.NEEDS_ENGINE
+        if isinstance(output, End):
+            with self._text_lock:
+                self._text.ended(output)
+            self._job = None
+            return b""
+        pcm = self._encoder.encode(output)
+        start = max(self._playback_end, time.monotonic())
+        self._playback_end = start + duration(pcm, self.sample_rate)
+        return pcm
 
-    def _step(self, run: Run) -> bytes:
-        report = self._turns.step(run)
-        with self._changed:
-            if report is None:
-                self._run = None
+    def _read_text(self) -> bytes | Idle:
+        """Start the next job, or return the encoder's tail at a flush or at the end of the text."""
+        text = self._text
+        with self._text_lock:
+            while text.read_ahead():
+                pass
+            if self._flushes_done < text.marks_passed:
+                self._flushes_done += 1
+            elif request := text.next_request(held=max(0.0, self._playback_end - time.monotonic())):
+                self._job = Job(request, self._wake, self._clone)
+                self._runner.submit(self._job)
                 return b""
-            for end in report.ends:
-                self._dictation.ended(end)
-        return b"".join(chunk.pcm for chunk in report.chunks)
+            elif text.reason is None:
+                # The encoder keeps its tail here, or the bytes would depend on the writer's pace.
+                return Idle.NEEDS_TEXT
+            else:
+                self._is_complete = True
+        tail, self._encoder = self._encoder.flush(), self._request.encoder(self._runner.card)
+        return tail
 
-    def _get_text(self) -> None:
+    def _wait_for_text(self) -> None:
         if self._source is None:
-            with self._changed:
-                self._changed.wait_for(lambda: self._current_run() or self._dictation.reason)
+            self._wakeup.wait()
             return
         try:
             self.push(next(self._source))

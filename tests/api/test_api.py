@@ -1,3 +1,5 @@
+import asyncio
+import base64
 import re
 import subprocess
 import sys
@@ -12,8 +14,10 @@ import pytest
 from mynah_cluster import load
 from mynah_cluster.engines.pocket.cpu_engine import PocketEngine
 from mynah_cluster.errors import ConfigError, MynahError, RequestError
+from mynah_cluster.synthesis.request import CREDIT_SECONDS
 from tests.support import sounds
 from tests.support.cluster import BOOK, serve
+from tests.support.dictating import audio_of, websocket
 
 TEXT = "No. Dr. Oak paid $3. [pause:0.2s]\n\n- Use **nginx**!\n- Café"
 SHORT = "Locker seven is open."
@@ -63,6 +67,7 @@ def test_whole_streamed_and_pushed_audio_equals_the_servers(model, cluster, sett
     assert any(served)
     assert model.synthesize(TEXT, **settings).pcm == served
     assert joined(model.stream(iter(TEXT), **settings)) == served
+    assert asyncio.run(model.asynthesize(TEXT, **settings)).pcm == served
     with model.open(**settings) as speech:
         pushed = b""
         for piece in re.findall(r"(?s).{1,7}", TEXT):
@@ -70,6 +75,39 @@ def test_whole_streamed_and_pushed_audio_equals_the_servers(model, cluster, sett
             pushed += joined(speech.ready())
         speech.close()
         assert pushed + joined(speech) == served
+
+
+def test_batched_texts_equal_the_servers(model, cluster, monkeypatch):
+    texts, widths, step = [TEXT, SHORT, "Take the key.", "👍"], [], PocketEngine.step
+    monkeypatch.setattr(
+        PocketEngine, "step", lambda self, rows: widths.append(len(rows)) or step(self, rows)
+    )
+    many = model.synthesize_many(texts, voice="jean", seed=3)
+    assert [audio.pcm for audio in many] == [cluster.pcm(t, voice="jean", seed=3) for t in texts]
+    assert max(widths) == 2
+
+
+@pytest.mark.parametrize(("speed", "rate"), [(1.3, 24_000), (1, 16_000), (0.8, 44_100)])
+def test_a_flush_gives_all_its_audio_as_the_websocket_does(model, cluster, speed, rate):
+    fields = {"speed": speed, "output_format": {"sample_rate": rate}}
+    with websocket(cluster) as socket, model.open(speed=speed, sample_rate=rate) as speech:
+        for piece in ("Locker seven", "", " is open. Take"):
+            socket.send("c", piece, more=True, flush=True, **fields)
+            speech.push(piece)
+            speech.flush()
+            assert joined(speech.ready()) == audio_of(socket.until("flush_done"))
+        speech.push(" the key.")
+        speech.close()
+        assert joined(speech) == audio_of(socket.say([" the key."], **fields)) != b""
+
+
+def test_a_notebook_gets_a_player_with_the_wav_file_in_it(model, tmp_path):
+    audio = model.synthesize(SHORT, sample_rate=16_000)
+    audio.save(path := tmp_path / "a.wav")
+    player = re.fullmatch(
+        r'<audio controls src="data:audio/wav;base64,(.+)"></audio>', audio._repr_html_()
+    )
+    assert base64.b64decode(player[1]) == path.read_bytes()
 
 
 def test_text_with_nothing_to_say_is_the_servers_short_silence(model, cluster):
@@ -89,7 +127,10 @@ def test_a_cloned_voice_is_listed_and_learnt_again_if_need_be(model, cluster, ho
     assert model.synthesize(SHORT, voice="mine").pcm == served != model.synthesize(SHORT).pcm
     (state,) = home.rglob("*.state")
     state.unlink()
-    assert model.synthesize(SHORT, voice="mine").pcm == served
+    with model.stream(BOOK) as unread, ThreadPoolExecutor(2) as pool:
+        next(unread)
+        again = [pool.submit(model.synthesize, SHORT, voice="mine") for _ in range(2)]
+        assert [each.result(60).pcm for each in again] == [served] * 2
 
 
 @pytest.mark.parametrize(
@@ -122,8 +163,9 @@ def test_what_only_python_can_get_wrong_is_named(model, pocket_folder, tmp_path)
     with pytest.raises(RequestError, match="must be a string, not NoneType"):
         list(model.stream(["Go", None]))
     with pytest.raises(ConfigError) as caught:
-        load(pocket_folder, precision="f64", threads=0, pronunciations=tmp_path / "absent")
-    assert [each.split()[0] for each in caught.value.problems] == ["precision", "threads", "cannot"]
+        load(pocket_folder, precision="f64", threads=0, max_batch=0, pronunciations=tmp_path / "no")
+    named = [each.split()[0] for each in caught.value.problems]
+    assert named == ["precision", "threads", "max_batch", "cannot"]
     audio = model.synthesize(SHORT, sample_rate=9000)
     with pytest.raises(RequestError, match="for mp3, not 9000"):
         audio.save(tmp_path / "a.mp3")
@@ -182,11 +224,18 @@ def test_a_cancel_from_another_thread_ends_the_stream(narrow, text):
     assert narrow.synthesize(SHORT).pcm
 
 
+def test_an_unread_stream_gives_up_the_only_slot_and_goes_on_unchanged(narrow):
+    text = BOOK[:400]
+    expected, whole = narrow.synthesize(SHORT), narrow.synthesize(text)
+    assert whole.duration > 2 * CREDIT_SECONDS
+    first = next(held := narrow.stream(text))
+    assert narrow.synthesize(SHORT) == expected
+    assert first.pcm + joined(held) == whole.pcm
+
+
 def test_a_stream_that_is_cancelled_dropped_or_failed_frees_its_row(narrow, monkeypatch):
     expected = narrow.synthesize(SHORT)
     next(held := narrow.stream(BOOK))
-    with pytest.raises(RequestError, match="slots are held by streams of this thread"):
-        narrow.synthesize(SHORT)
     held.cancel()
     assert list(held) == []
     for _ in narrow.stream(BOOK):
@@ -217,4 +266,4 @@ def test_the_examples_in_the_docs_run(piper_model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", page)), names := {})
     assert (tmp_path / "ferry.mp3").stat().st_size > 1000
-    assert names["first_sentence"] and names["the_rest"]
+    assert names["first_sentence"] and names["the_rest"] and len(names["clips"]) == 3
