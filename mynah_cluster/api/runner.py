@@ -130,9 +130,11 @@ class Runner:
         self._replica = self._new_replica()
         self._jobs: dict[str, Job] = {}
         self._in_slots: set[str] = set()
-        # As in the router, streams that have begun get a slot ahead of new ones.
+        # Two queues for slots, served alternately: a burst of new streams cannot stall one that is
+        # playing, and long texts cannot starve a new one.
         self._begun: dict[str, Job] = {}
         self._new: dict[str, Job] = {}
+        self._queues = [self._begun, self._new]
         self._is_step_posted = False
 
     def _execute(self, command: Callable[..., None], *arguments: object) -> None:
@@ -140,7 +142,7 @@ class Runner:
             command(*arguments)
         except BaseException as error:  # such as a DeviceError, which the replica lets through
             self._fail_all(error)
-        if not self._is_step_posted and (self._begun or self._new or self._replica.has_work):
+        if not self._is_step_posted and (any(self._queues) or self._replica.has_work):
             self._is_step_posted = True
             self._post(self._step)  # behind the commands that arrived during this one
 
@@ -158,16 +160,18 @@ class Runner:
 
     def _remove(self, job: Job) -> None:
         if self._jobs.get(job.name) is job:
-            for jobs in (self._jobs, self._begun, self._new):
+            for jobs in (self._jobs, *self._queues):
                 jobs.pop(job.name, None)
             self._replica.cancel(job.name)
 
     def _step(self) -> None:
         self._is_step_posted = False
-        while (queue := self._begun or self._new) and len(self._in_slots) < self.slots:
-            self._start(queue.pop(next(iter(queue))))
+        while any(self._queues) and len(self._in_slots) < self.slots:
+            if queue := self._queues[0]:
+                self._start(queue.pop(next(iter(queue))))
+            self._queues.reverse()
         # The reader of a stream with no credit may be the very thread that waits for a slot.
-        self._replica.park_after = 0 if queue else math.inf
+        self._replica.park_after = 0 if any(self._queues) else math.inf
         report = self._replica.step()
         for part in report.parts:
             self._jobs[part.stream].output.append(part.data)

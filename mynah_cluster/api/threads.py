@@ -10,11 +10,15 @@ import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
-from queue import SimpleQueue
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 _Result = TypeVar("_Result")
 _Calls = SimpleQueue[Callable[[], object] | None]  # None stops the thread
+
+# Python does not handle a signal that arrives just as a thread blocks until that thread wakes.
+_SIGNAL_CHECK_SECONDS = 0.1
 
 _running: dict[threading.Thread, _Calls] = {}
 
@@ -30,7 +34,9 @@ class Wakeup:
             self._queue.put(None)
 
     def wait(self) -> None:
-        self._queue.get()
+        """Block until the event is set, or briefly. The caller checks its condition again."""
+        with suppress(Empty):
+            self._queue.get(timeout=_SIGNAL_CHECK_SECONDS)
 
 
 class EngineThread:

@@ -59,9 +59,7 @@ class Replica:
     def has_work(self) -> bool:
         if not self._report.is_empty or self._cloning or self._running_alone:
             return True
-        return any(listener.credit > 0 for listener in self._runnable) or bool(
-            self._next_isolated()
-        )
+        return any(each.credit > 0 for each in self._runnable) or bool(self._next_isolated())
 
     def add(self, speak: Speak) -> None:
         """Start a request, unless it is here already. The caller keeps to the engine's slots."""

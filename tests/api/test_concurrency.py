@@ -8,9 +8,10 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from itertools import zip_longest
+from itertools import repeat, takewhile, zip_longest
 from pathlib import Path
 
 import pytest
@@ -172,6 +173,27 @@ def test_two_threads_that_each_hold_a_slot_and_ask_for_another_finish():
     assert in_threads(hold_and_ask, hold_and_ask) == [(alone(SHORT), alone(LONG))] * 2
 
 
+def test_endless_streams_do_not_starve_a_new_one():
+    rig, is_served = Rig(1), threading.Event()
+    paragraphs = takewhile(lambda _: not is_served.is_set(), repeat(SENTENCE * 2))
+    rig.engine.on_step = lambda _: time.sleep(0.001)  # so that the others queue again meanwhile
+
+    def newcomer():
+        try:
+            eventually(lambda: len(rig.runner.submitted) >= 9)
+            return rig.model.synthesize(SHORT).pcm
+        finally:
+            is_served.set()
+
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(3):
+            pool.submit(joined, rig.model.stream(paragraphs))
+        try:
+            assert pool.submit(newcomer).result(60) == alone(SHORT)
+        finally:
+            is_served.set()
+
+
 def test_a_voice_is_cloned_while_an_unread_stream_has_the_only_slot():
     rig = Rig(1)
     first = next(held := rig.model.stream(LONG))
@@ -271,6 +293,7 @@ def test_ctrl_c_in_mid_step_leaves_the_other_streams_of_the_batch_intact(on_sign
         handled.set()
         assert first.pcm + rest.result(60) == alone(LONG)
     assert sum(1 in batch for batch in rig.engine.batches) <= 4
+    assert sum(42 in batch for batch in rig.engine.batches) == 450  # nothing had to be repeated
     assert rig.engine.open_rows == []
 
 
