@@ -4,6 +4,7 @@ import logging
 import sys
 import threading
 import warnings
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -84,6 +85,26 @@ def fetch(file: HubFile, *, refresh: bool = False) -> Path:
         )
     except Exception as error:
         raise _explained(file, error) from None
+
+
+def fetch_available(
+    files: Mapping[str, HubFile], *, optional: bool = False
+) -> tuple[dict[str, Path], HubError | None]:
+    """Fetch as many files as possible, and return their paths and the error, if any.
+
+    After one failure only cached files are used. An `optional` file may be absent from the hub.
+    """
+    paths: dict[str, Path] = {}
+    failure = None
+    for name, file in files.items():
+        if (optional and file.known_missing()) or (failure and not file.cached()):
+            continue
+        try:
+            paths[name] = fetch(file)
+        except HubError as error:
+            if not (optional and isinstance(error, MissingFileError)):
+                failure = error
+    return paths, failure
 
 
 def _probe(file: HubFile) -> None:

@@ -9,7 +9,13 @@ from typing import Protocol, cast
 from msgspec.structs import replace
 
 from mynah_cluster.engines import cache
-from mynah_cluster.engines.seam import AnyEngine, Listing, ModelOptions, PreparedModel
+from mynah_cluster.engines.seam import (
+    AnyEngine,
+    Listing,
+    ModelOptions,
+    PreparedModel,
+    cpu_only_error,
+)
 from mynah_cluster.errors import ConfigError, HubError, ModelError, MynahError, first_line, quoted
 from mynah_cluster.paths import expanded
 
@@ -45,7 +51,7 @@ def prepare(model: str | None, options: ModelOptions) -> PreparedModel:
 
     card = (prepared := _prepare(model, options)).card
     if options.precision == "f16" != card.precision:
-        raise ModelError(f"{card.name} has no f16 form, so it runs on a CPU only; serve Pocket")
+        raise cpu_only_error(card.name)
     for name in sorted(options.perf.difference(card.perf_options)):
         where = f"{card.name} in {card.precision} on {card.device}"
         log.info("%s does not apply to %s, and stays off", name, where)

@@ -137,6 +137,11 @@ def refuse_mixed(options: ModelOptions, engine: str) -> None:
         )
 
 
+def cpu_only_error(model: str) -> ModelError:
+    """Return the error for asking f16, or a GPU, of a model that has no such form."""
+    return ModelError(f"{model} has no f16 form, so it runs on a CPU only; serve Pocket")
+
+
 class PreparedModel(Struct, frozen=True):
     """A model that is downloaded, checked and converted: all that a worker needs to load it."""
 

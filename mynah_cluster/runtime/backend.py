@@ -5,7 +5,8 @@ is a `Stream`, which is fed its frames whole or in pieces. What a row gives depe
 inputs and on where they were cut: never on the batch, the threads or the clock.
 """
 
-from collections.abc import Generator, Mapping, Sequence
+import hashlib
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -15,7 +16,7 @@ from msgspec import Struct
 
 from mynah_cluster.catalog import Precision
 from mynah_cluster.runtime.arrays import Floats
-from mynah_cluster.runtime.graph import Graph
+from mynah_cluster.runtime.graph import Graph, Tensor
 
 Result = TypeVar("Result")
 Sliced = Generator[None, None, Result]  # work that yields after each slice of bounded time
@@ -78,6 +79,10 @@ class Shape(Struct, frozen=True):
     rate: int
     extra: int
 
+    @classmethod
+    def of(cls, tensor: Tensor) -> "Shape":
+        return cls(tensor.channels, tensor.rate, tensor.extra)
+
 
 class Signature(Struct, frozen=True):
     """What a program takes."""
@@ -87,8 +92,7 @@ class Signature(Struct, frozen=True):
 
     @classmethod
     def of(cls, graph: Graph) -> "Signature":
-        shapes = {name: Shape(x.channels, x.rate, x.extra) for name, x in graph.inputs.items()}
-        return cls(shapes, graph.can_stream)
+        return cls({name: Shape.of(x) for name, x in graph.inputs.items()}, graph.can_stream)
 
     def advance(self, feed: Feed) -> tuple[int, int]:
         """Check a feed, and move its stream on. Returns the stream's frames before and after."""
@@ -116,6 +120,12 @@ def compiler(precision: Precision) -> Compiler:
 def load(precision: Precision, stem: Path, threads: int) -> Program:
     module = import_module(f"{__package__}.{_PACKAGES[precision]}.program")
     return cast(Program, module.load(stem, threads))
+
+
+def source_digest(files: Iterable[Path]) -> str:
+    """Hash a back end's source files, together with those that all back ends share."""
+    sources = sorted([*files, *Path(__file__).parent.glob("*.py")])
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
 
 
 def finished(work: Sliced[Result]) -> Result:

@@ -1,5 +1,6 @@
 """Which positions of its sources an operator reads, and so how far it lags in a stream."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from mynah_cluster.runtime.graph import Attention, Conv, ConvTranspose, Operator
@@ -21,6 +22,17 @@ class Window:
     def history(self, lag: int, source_lag: int) -> int:
         """The positions that a source must keep, to be read by an operator `lag` steps behind."""
         return lag * self.stride + self.before - source_lag
+
+
+def steps_behind(extra_steps: int, reads: Iterable[tuple[Window, int]]) -> int:
+    """Return an operator's lag in steps, given the window and the lag of each of its sources."""
+    # A step must also wait while the stream's end could still cut it off.
+    return max([0, -extra_steps, *(window.lag(source_lag) for window, source_lag in reads)])
+
+
+def frames_behind(lag: int, rate: int) -> int:
+    """Convert a tensor's lag from positions to whole frames. A vector has none."""
+    return -(-lag // rate) if rate else 0
 
 
 def window_of(op: Operator) -> Window:

@@ -18,7 +18,7 @@ from mynah_cluster.engines import cache
 from mynah_cluster.engines.kokoro import phonemes
 from mynah_cluster.engines.kokoro import voices as voice_files
 from mynah_cluster.engines.kokoro.settings import SAMPLE_RATE, STYLES, SYMBOLS, Settings
-from mynah_cluster.engines.seam import ModelOptions, PreparedModel
+from mynah_cluster.engines.seam import ModelOptions, PreparedModel, cpu_only_error
 from mynah_cluster.errors import ModelError
 from mynah_cluster.runtime import backend, onnx
 from mynah_cluster.runtime.onnx import sessions
@@ -45,7 +45,7 @@ def convert(
     name: str, graph: Path, tokenizer: Path, voices: Mapping[str, Path], options: ModelOptions
 ) -> PreparedModel:
     if options.precision == "f16":
-        raise ModelError(f"kokoro/{name} has no f16 form, so it runs on a CPU only; serve Pocket")
+        raise cpu_only_error(f"kokoro/{name}")
     if options.precision == "int8":
         log.warning("kokoro/%s runs in mixed precision: it has no int8 form", name)
     precision: Precision = "f32" if options.precision == "f32" else "mixed"
@@ -58,7 +58,8 @@ def convert(
     content = sha256(table.data).digest()
     styles = cached("voices", lambda folder: cache.save_array(folder / STYLES, table), content)
     common = cache.digest(graph, *cache.sources(__package__, "build", "settings", "surgery"))
-    runtime = *cache.sources(onnx.__name__, "sessions", "subgraphs"), sessions.runtime_identity()
+    onnx_code = cache.sources(onnx.__name__, "builder", "sessions", "subgraphs")
+    runtime = *onnx_code, sessions.runtime_identity()
     encoder = cached("encoder", partial(_write_encoder, graph), common, *runtime)
     if (largest := max(vocabulary.values())) >= (symbols := int((encoder / SYMBOLS).read_text())):
         raise ModelError(f"{tokenizer} has ids up to {largest}, but {graph} has {symbols} symbols")

@@ -65,15 +65,7 @@ def prepare_named(name: str, options: ModelOptions) -> PreparedModel:
 
 
 def _fetched_voices() -> dict[str, Path]:
-    """After one failure, only those that are in the cache."""
-    files: dict[str, Path] = {}
-    failure = None
-    for name in voices.PUBLISHED:
-        if failure is None or voice_file(name).cached():
-            try:
-                files[name] = hub.fetch(voice_file(name))
-            except HubError as error:
-                failure = error
+    files, failure = hub.fetch_available({name: voice_file(name) for name in voices.PUBLISHED})
     if not files:
         raise HubError(
             f"its voices were refused or could not be reached: {failure}. Name a folder instead, "

@@ -8,7 +8,7 @@ from onnx import ModelProto, NodeProto, TensorProto, numpy_helper
 
 from mynah_cluster.engines.kokoro.settings import STFT_SIZE
 from mynah_cluster.engines.seam import Floats
-from mynah_cluster.runtime.onnx import subgraphs
+from mynah_cluster.runtime.onnx import builder, subgraphs
 
 _LAYER = "/encoder/bert/encoder/albert_layer_groups.0/albert_layers.0"
 _GENERATOR = "/decoder/decoder/generator"
@@ -82,7 +82,7 @@ class Weights:
 def encoder_stages(model: ModelProto) -> Iterator[tuple[str, ModelProto]]:
     """Changes `model`. Raises KeyError with the name of a node that it lacks."""
     nodes = {node.name: node for node in model.graph.node}
-    subgraphs.rename(model.graph, {nodes[at].output[0]: name for name, at in _EDGES.items()})
+    builder.rename(model.graph, {nodes[at].output[0]: name for name, at in _EDGES.items()})
     # The engine lays the windows end to end, so that it can leave out those that repeat.
     nodes[f"{_GENERATOR}/STFT"].input[1] = "hop"
     model.graph.initializer.append(numpy_helper.from_array(np.array(STFT_SIZE), "hop"))

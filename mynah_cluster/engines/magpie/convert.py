@@ -17,7 +17,7 @@ from mynah_cluster.engines.magpie import model as generator
 from mynah_cluster.engines.magpie.archive import Archive
 from mynah_cluster.engines.magpie.model import Generator
 from mynah_cluster.engines.magpie.settings import SAMPLE_RATE, STEP_FRAMES, Config, Settings
-from mynah_cluster.engines.seam import ModelOptions, PreparedModel
+from mynah_cluster.engines.seam import ModelOptions, PreparedModel, cpu_only_error
 from mynah_cluster.errors import ModelError, first_line
 from mynah_cluster.runtime.onnx import attention, builder, fourier, layers, sampling, sessions
 
@@ -31,7 +31,7 @@ def convert(
     name: str, model: Archive, codec: Archive, options: ModelOptions, stand_in: bool
 ) -> PreparedModel:
     if options.precision == "f16":
-        raise ModelError(f"magpie/{name} has no f16 form, so it runs on a CPU only; serve Pocket")
+        raise cpu_only_error(f"magpie/{name}")
     precision: Precision = options.precision or "int8"
     with _understanding(model):
         config = msgspec.convert(model.config, Config)

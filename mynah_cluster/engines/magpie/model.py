@@ -5,7 +5,6 @@ one that has the text and the voice, then the one that has neither.
 """
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,12 +14,10 @@ from mynah_cluster.engines.magpie.text import MAX_TOKENS
 from mynah_cluster.engines.seam import Floats
 from mynah_cluster.engines.tensors import Tensors
 from mynah_cluster.runtime.onnx import layers
-from mynah_cluster.runtime.onnx.attention import Attention, CachedAttention, Heads
+from mynah_cluster.runtime.onnx.attention import Attend, Attention, CachedAttention, Heads
 from mynah_cluster.runtime.onnx.builder import Graph, Value
 from mynah_cluster.runtime.onnx.layers import Linear
 from mynah_cluster.runtime.onnx.sampling import GraphSampler
-
-Attend = Callable[[Value, int], Value]  # from a layer's queries, keys and values, and its number
 
 _EPSILON = 1e-5
 

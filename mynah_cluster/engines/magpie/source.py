@@ -10,7 +10,6 @@ from mynah_cluster.engines.magpie import releases
 from mynah_cluster.engines.magpie.archive import Archive
 from mynah_cluster.engines.magpie.convert import convert
 from mynah_cluster.engines.magpie.detection import ARCHIVES
-from mynah_cluster.engines.magpie.detection import recognises as recognises
 from mynah_cluster.engines.magpie.releases import CODEC, MODEL, NAME
 from mynah_cluster.engines.magpie.text import extras
 from mynah_cluster.engines.seam import Listing, ModelOptions, PreparedModel, refuse_mixed

@@ -13,9 +13,7 @@ from msgspec import Meta, Struct
 from mynah_cluster import __version__
 from mynah_cluster.catalog import ModelCard, Voice
 from mynah_cluster.engines import cache
-from mynah_cluster.engines.piper import (
-    punctuation,
-)
+from mynah_cluster.engines.piper import punctuation
 from mynah_cluster.engines.piper.phonemes import Phonemizer
 from mynah_cluster.engines.piper.settings import LAYOUT, NOT_COVERED, Layout, Scales, Settings
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel
@@ -55,7 +53,7 @@ def convert(name: str, graph: Path, config_path: Path, options: ModelOptions) ->
     if options.precision == "int8":
         log.warning("piper/%s runs in f32: Piper voices have no int8 form", name)
     recipe = cache.sources(__package__, "build", "planar", "settings", "surgery")
-    recipe += cache.sources(onnx.__name__, "sessions", "subgraphs")
+    recipe += cache.sources(onnx.__name__, "builder", "sessions", "subgraphs")
     key = cache.digest(graph, *recipe, sessions.runtime_identity())
     graphs = cache.entry(f"piper-{key}", partial(_write_graphs, name, graph))
     layout = msgspec.json.decode((graphs / LAYOUT).read_bytes(), type=Layout)
@@ -101,9 +99,8 @@ def _read_config(path: Path) -> tuple[dict[str, Any], _VoiceConfig]:
 
 def _on_kernels(name: str, path: Path, graphs: Path, layout: Layout) -> str | None:
     """The folder of the voice's decoder on our kernels, unless they do not cover its graph."""
-    recipe = cache.sources(__package__, "decoders", "model") + cache.sources(
-        onnx.__name__, "importer"
-    )
+    recipe = cache.sources(__package__, "decoders", "model")
+    recipe += cache.sources(onnx.__name__, "importer")
     key = cache.digest(graphs.name, *recipe, backend.compiler("mixed").identity())
     folder = cache.entry(f"piper-mixed-{key}", partial(_write_kernels, path, graphs, layout))
     if (refusal := folder / NOT_COVERED).exists():

@@ -7,6 +7,8 @@ into a matrix first, which is slow where a vocoder has few channels and many pos
 import numpy as np
 from onnx import ModelProto, NodeProto, helper, numpy_helper
 
+from mynah_cluster.runtime.onnx.builder import rename
+
 _CONVOLUTIONS = frozenset({"Conv", "ConvTranspose"})
 _ANY_RANK = frozenset({"Add", "Div", "LeakyRelu", "Tanh", "Constant", "Identity", "Unsqueeze"})
 
@@ -24,10 +26,8 @@ def make_planar(model: ModelProto) -> None:
     del graph.value_info[:]
     for name in weights:
         tensors[name].dims.insert(2, 1)
-    edges = {each.name for each in (*graph.input, *graph.output)}
+    rename(graph, {each.name: f"{each.name}.planar" for each in (*graph.input, *graph.output)})
     for node in graph.node:
-        for names in (node.input, node.output):
-            names[:] = [f"{name}.planar" if name in edges else name for name in names]
         if node.op_type in _CONVOLUTIONS:
             _add_height(node)
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from mynah_cluster.engines import hub
 from mynah_cluster.engines.piper.convert import convert
 from mynah_cluster.engines.piper.detection import graph_at
-from mynah_cluster.engines.piper.detection import recognises as recognises
 from mynah_cluster.engines.seam import Listing, ModelOptions, PreparedModel
 from mynah_cluster.errors import HubError, ModelError, quoted
 

@@ -20,7 +20,8 @@ from mynah_cluster.engines.piper.settings import (
     Layout,
     Stage,
 )
-from mynah_cluster.runtime.onnx.subgraphs import downstream, extract, rename, upstream
+from mynah_cluster.runtime.onnx.builder import rename
+from mynah_cluster.runtime.onnx.subgraphs import downstream, extract, upstream
 
 _INPUTS = {"input", "input_lengths", "scales"}
 # Operators that do not mix positions in time, as VITS uses them: it slices and joins channels.

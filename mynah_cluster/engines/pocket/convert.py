@@ -13,11 +13,7 @@ from mynah_cluster.catalog import ModelCard, Precision, Voice
 from mynah_cluster.engines import cache
 from mynah_cluster.engines.pocket import model, settings, variants, voices
 from mynah_cluster.engines.pocket.releases import GATED_REPO, VOICE_LICENCES, Language
-from mynah_cluster.engines.pocket.settings import (
-    SAMPLE_RATE,
-    Config,
-    Settings,
-)
+from mynah_cluster.engines.pocket.settings import SAMPLE_RATE, Config, Settings
 from mynah_cluster.engines.pocket.tokenizer import load_tokenizer
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.engines.tensors import Tensors

@@ -1,6 +1,5 @@
 """Pocket's layers, its graphs for a CPU, and the tables that need no graph."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,11 +18,9 @@ from mynah_cluster.engines.pocket.settings import (
 from mynah_cluster.engines.seam import MAX_FLOW_STEPS, Floats
 from mynah_cluster.engines.tensors import Tensors
 from mynah_cluster.runtime.onnx import layers
-from mynah_cluster.runtime.onnx.attention import CachedAttention, Heads
+from mynah_cluster.runtime.onnx.attention import Attend, CachedAttention, Heads
 from mynah_cluster.runtime.onnx.builder import Graph, Value
 from mynah_cluster.runtime.onnx.layers import Linear, elu, silu
-
-Attend = Callable[[Value, int], Value]  # from a layer's queries, keys and values, and its number
 
 _HEAD_SIZE = 64
 _EPSILON = 1e-5

@@ -22,6 +22,7 @@ from mynah_cluster.engines.pocket.settings import (
 )
 from mynah_cluster.engines.seam import Output, Segment, VoiceState
 from mynah_cluster.errors import RequestError
+from mynah_cluster.runtime import backend
 from mynah_cluster.runtime.onnx import memory
 from mynah_cluster.runtime.onnx.resident import (
     DeviceState,
@@ -196,12 +197,5 @@ class ResidentEngine:
         return ThreadPoolExecutor(1, "learn")
 
     def _learnt_on_the_cpu(self, kind: SampleKind, sample: bytes) -> VoiceState:
-        lesson = PocketEngine(self.card, self._settings.plain, slots=1, threads=1).learn(
-            kind, sample
-        )
-        try:
-            while True:
-                next(lesson)
-        except StopIteration as end:
-            learnt: VoiceState = end.value
-            return learnt
+        engine = PocketEngine(self.card, self._settings.plain, slots=1, threads=1)
+        return backend.finished(engine.learn(kind, sample))

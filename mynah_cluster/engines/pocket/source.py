@@ -6,7 +6,6 @@ from pathlib import Path
 from mynah_cluster.engines import hub
 from mynah_cluster.engines.pocket import folder
 from mynah_cluster.engines.pocket.convert import PocketFiles, convert
-from mynah_cluster.engines.pocket.detection import recognises as recognises
 from mynah_cluster.engines.pocket.releases import (
     GATED_REPO,
     OTHER_ARCHITECTURES,
@@ -72,17 +71,9 @@ def _weights(release: Release) -> Path:
 def _voices(release: Release) -> dict[str, Path]:
     default = release.language.default_voice
     voices = {default: hub.fetch(release.voice(default))}
-    failure = None
-    for name in VOICE_LICENCES:
-        file = release.voice(name)
-        if file.known_missing() or (failure and not file.cached()):
-            continue
-        try:
-            voices[name] = hub.fetch(file)
-        except hub.MissingFileError:
-            continue  # not every release has every voice
-        except HubError as error:
-            failure = error
+    files = {name: release.voice(name) for name in VOICE_LICENCES}
+    others, failure = hub.fetch_available(files, optional=True)  # not every release has them all
+    voices |= others
     if failure:
         log.warning("pocket/%s has only %d of its voices: %s", release.name, len(voices), failure)
     return voices

@@ -1,6 +1,5 @@
 """Compile a graph to three files: machine code, packed weights, and the layout that joins them."""
 
-import hashlib
 from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import BinaryIO
 import llvmlite
 import msgspec
 
-from mynah_cluster.runtime.backend import Shape, Signature
+from mynah_cluster.runtime.backend import Shape, Signature, source_digest
 from mynah_cluster.runtime.graph import Constant, Conv, Graph, Tensor
 from mynah_cluster.runtime.kernels import driver, native, tiles
 from mynah_cluster.runtime.kernels.code import Code, Module, Pointer, Value
@@ -24,18 +23,15 @@ from mynah_cluster.runtime.kernels.context import (
 from mynah_cluster.runtime.kernels.fusion import fuse
 from mynah_cluster.runtime.kernels.layout import Buffer, Call, Extent, Layout, Operand, aligned
 from mynah_cluster.runtime.kernels.selection import select
-from mynah_cluster.runtime.windows import Window
+from mynah_cluster.runtime.windows import Window, steps_behind
 
 # The frames of a feed for which the forms of convolution are chosen.
 _USUAL_PIECE, _USUAL_WHOLE = 48, 100
 
 
 def identity() -> str:
-    here = Path(__file__).parent
-    sources = b"".join(
-        map(Path.read_bytes, sorted([*here.glob("*.py"), *here.parent.glob("*.py")]))
-    )
-    return f"{tiles.chosen()} {llvmlite.__version__} {hashlib.sha256(sources).hexdigest()}"
+    own = Path(__file__).parent.glob("*.py")
+    return f"{tiles.chosen()} {llvmlite.__version__} {source_digest(own)}"
 
 
 def compile_graph(graph: Graph, stem: Path) -> None:
@@ -50,10 +46,7 @@ def compile_graph(graph: Graph, stem: Path) -> None:
         for step in steps:
             kernel = kernels[step.result] = select(step, tile, stored, kernels, frames)
             linker.add(kernel, _define(module, kernel))
-    outputs = {
-        name: (linker.numbers[x], Shape(x.channels, x.rate, x.extra))
-        for name, x in graph.outputs.items()
-    }
+    outputs = {name: (linker.numbers[x], Shape.of(x)) for name, x in graph.outputs.items()}
     scratch = max(kernel.scratch_bytes for kernel in kernels.values())
     layout = Layout(Signature.of(graph), tile.name, linker.buffers, linker.calls, outputs, scratch)
     stem.with_suffix(".layout").write_bytes(msgspec.json.encode(layout))
@@ -85,8 +78,7 @@ class _Linker:
             reads += [(each, Window()) for each in _loaded(result, kernel.stored - {result})]
         buffers = [(self.buffers[self.numbers[x]], way) for x, way in reads if not x.is_vector]
         rate, extra = result.rate // window.spread, result.extra // window.spread
-        # A step must also wait while the stream's end could still cut it off.
-        lag = max([0, -extra, *(way.lag(buffer.extent.lag) for buffer, way in buffers)])
+        lag = steps_behind(extra, ((way, buffer.extent.lag) for buffer, way in buffers))
         steps = Extent(rate, extra, lag)
         for buffer, way in buffers:
             buffer.history = max(buffer.history, way.history(lag, buffer.extent.lag))
@@ -101,9 +93,7 @@ class _Linker:
         operands = list(map(self._operand, kernel.operands))
         kernel.operands.clear()  # the packed weights are in the file now
         limit = Extent(source.rate, source.extra)
-        self.calls.append(
-            Call(kernel.label, function, operands, writes, steps, limit, kernel.block, kernel.cost)
-        )
+        self.calls.append(Call(function, operands, writes, steps, limit, kernel.block, kernel.cost))
 
     def _new(self, reference: Reference, buffer: Buffer) -> int:
         self.numbers[reference] = len(self.buffers)

@@ -63,10 +63,6 @@ class Kernel:
     operands: list[Reference] = field(default_factory=list)  # filled as the code is written
     scratch_bytes: int = 0
 
-    @property
-    def label(self) -> str:
-        return f"{type(self).__name__} {self.step.result.channels}"
-
     def write(self, context: "Context", scratch: Pointer, share: Value, shares: Value) -> None:
         """Compute one of `shares` equal parts of the task."""
         raise NotImplementedError

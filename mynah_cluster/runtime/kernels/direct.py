@@ -24,10 +24,6 @@ class ConvKernel(Kernel):
     conv: Convolution
 
     @property
-    def label(self) -> str:
-        return f"{type(self).__name__} {self.conv.weight.shape}, dilation {self.conv.dilation}"
-
-    @property
     def depth(self) -> int:
         """The input channels, padded to whole vectors."""
         return aligned(self.conv.weight.shape[2], self.tile.lanes)

@@ -60,7 +60,6 @@ class Operand(Struct, frozen=True, array_like=True):
 class Call(Struct, frozen=True, array_like=True):
     """A compiled step."""
 
-    label: str  # for profiles
     function: str
     operands: list[Operand]
     writes: list[int]  # buffers, the result first

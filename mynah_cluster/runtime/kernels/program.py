@@ -18,6 +18,7 @@ from mynah_cluster.runtime.backend import Arrays, Feed, Sliced
 from mynah_cluster.runtime.kernels import native, tiles
 from mynah_cluster.runtime.kernels.layout import ALIGNMENT, COPY, DRIVER, Layout
 from mynah_cluster.runtime.kernels.schedule import SLICE_COST, Integers, Plan, Scheduler
+from mynah_cluster.runtime.windows import frames_behind
 
 Bytes = NDArray[np.uint8]
 _DRIVER_TYPE = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)
@@ -46,7 +47,7 @@ class KernelProgram:
         self._pool = ThreadPoolExecutor(threads - 1) if threads > 1 else None
         self._spare_arena = _allocate(0)
         extents = (layout.buffers[buffer].extent for buffer, _ in layout.outputs.values())
-        self.lag = max(-(-each.lag // each.rate) if each.rate else 0 for each in extents)
+        self.lag = max(frames_behind(each.lag, each.rate) for each in extents)
 
     def peak_bytes(self, frames: int) -> int:
         return self._plan(0, frames, True).arena_bytes

@@ -1,6 +1,6 @@
 """Causal self-attention over a key-value cache that is updated in place."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,6 +9,8 @@ import numpy as np
 from mynah_cluster.runtime.arrays import Floats
 from mynah_cluster.runtime.onnx.builder import Graph, Operand, Value
 from mynah_cluster.runtime.onnx.slots import KINDS
+
+Attend = Callable[[Value, int], Value]  # takes a layer's packed QKV and the layer's index
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count, pairwise
 from pathlib import Path
@@ -120,10 +120,7 @@ class Graph:
 
     def output(self, name: str, value: Value) -> None:
         """Make `value` an output. It is renamed, not copied, so it must not be used afterwards."""
-        for node in self._graph.node:
-            for names in (node.input, node.output):
-                if value.name in names:
-                    names[:] = [name if each == value.name else each for each in names]
+        rename(self._graph, {value.name: name})
         self._graph.output.append(helper.make_tensor_value_info(name, _element(value.dtype), None))
 
     def carry(self, state: Value, following: Value) -> None:
@@ -166,6 +163,16 @@ class Graph:
         return self.constant(
             operand if isinstance(operand, np.ndarray) else np.array(operand, FLOAT)
         )
+
+
+def rename(graph: onnx.GraphProto, names: Mapping[str, str]) -> None:
+    """Rename tensors in the nodes of a graph. Its declared inputs and outputs are not changed."""
+    for info in graph.value_info:
+        info.name = names.get(info.name, info.name)
+    for node in graph.node:
+        for edges in (node.input, node.output):
+            if not names.keys().isdisjoint(edges):
+                edges[:] = [names.get(name, name) for name in edges]
 
 
 def _element(dtype: DTypeLike) -> int:

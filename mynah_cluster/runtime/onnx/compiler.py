@@ -1,6 +1,5 @@
 """Compile a graph of layers to a chain of plain ONNX graphs, each of bounded cost."""
 
-import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
@@ -8,12 +7,12 @@ from pathlib import Path
 
 import msgspec
 
-from mynah_cluster.runtime.backend import Shape, Signature
+from mynah_cluster.runtime.backend import Shape, Signature, source_digest
 from mynah_cluster.runtime.graph import Constant, Conv, ConvTranspose, Graph, Input, Tensor
 from mynah_cluster.runtime.onnx import builder, sessions
 from mynah_cluster.runtime.onnx.lowering import lower
 from mynah_cluster.runtime.onnx.stages import Output, Stage, Stages
-from mynah_cluster.runtime.windows import window_of
+from mynah_cluster.runtime.windows import steps_behind, window_of
 
 _STAGE_MACS_A_FRAME = 10_000_000
 
@@ -21,8 +20,7 @@ _STAGE_MACS_A_FRAME = 10_000_000
 def identity() -> str:
     here = Path(__file__).parent
     own = (here / f"{name}.py" for name in ("builder", "compiler", "lowering", "program", "stages"))
-    sources = b"".join(map(Path.read_bytes, sorted([*own, *here.parent.glob("*.py")])))
-    return f"{sessions.runtime_identity()} {hashlib.sha256(sources).hexdigest()}"
+    return f"{sessions.runtime_identity()} {source_digest(own)}"
 
 
 def compile_graph(graph: Graph, stem: Path) -> None:
@@ -40,10 +38,7 @@ def compile_graph(graph: Graph, stem: Path) -> None:
         widest = max(widest, sum(4 * x.channels * x.rate for x in available))
 
     lags, contexts = _reaches(graph)
-    outputs = {
-        name: Output(names[x], Shape(x.channels, x.rate, x.extra), lags[x])
-        for name, x in graph.outputs.items()
-    }
+    outputs = {name: Output(names[x], Shape.of(x), lags[x]) for name, x in graph.outputs.items()}
     context = max(contexts[x] + Fraction(lags[x], x.rate or 1) for x in graph.outputs.values())
     program = Stages(Signature.of(graph), stages, outputs, math.ceil(context), widest)
     stem.with_suffix(".stages").write_bytes(msgspec.json.encode(program))
@@ -83,9 +78,8 @@ def _reaches(graph: Graph) -> tuple[dict[Tensor, int], dict[Tensor, Fraction]]:
     contexts: dict[Tensor, Fraction] = {}
     for tensor in graph.tensors:
         window, sources = window_of(tensor.op), [x for x in tensor.sources if not x.is_vector]
-        waits = (window.lag(lags[x]) * window.spread for x in sources)
-        # A position must also wait while the stream's end could still cut it off.
-        lags[tensor] = max([0, -tensor.extra, *waits])
+        reads = ((window, lags[x]) for x in sources)
+        lags[tensor] = steps_behind(tensor.extra // window.spread, reads) * window.spread
         reaches = (
             contexts[x] + Fraction(window.before + (window.spread > 1), x.rate) for x in sources
         )

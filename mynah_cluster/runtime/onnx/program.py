@@ -9,6 +9,7 @@ import numpy as np
 from mynah_cluster.runtime.backend import Arrays, Feed, Sliced
 from mynah_cluster.runtime.onnx import sessions
 from mynah_cluster.runtime.onnx.stages import Stages
+from mynah_cluster.runtime.windows import frames_behind
 
 
 class OnnxProgram:
@@ -20,7 +21,7 @@ class OnnxProgram:
         files = (stem.with_name(stage.file) for stage in self._program.stages)
         self._sessions = [sessions.open_stage(file, stem.name) for file in files]
         outputs = self._program.outputs.values()
-        self.lag = max(-(-each.lag // (each.shape.rate or 1)) for each in outputs)
+        self.lag = max(frames_behind(each.lag, each.shape.rate) for each in outputs)
 
     def peak_bytes(self, frames: int) -> int:
         return frames * self._program.bytes_a_frame

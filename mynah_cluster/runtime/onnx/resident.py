@@ -4,7 +4,6 @@ The device is a GPU, or else the CPU, which runs the same code for tests.
 """
 
 import math
-import time
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -21,6 +20,7 @@ from onnxruntime import IOBinding, OrtValue, RunOptions
 
 from mynah_cluster.catalog import Device
 from mynah_cluster.errors import DeviceError, first_line
+from mynah_cluster.runtime import usage
 from mynah_cluster.runtime.onnx import cuda, sessions
 from mynah_cluster.runtime.onnx.builder import HALF, Graph
 
@@ -152,12 +152,11 @@ class Program:
 
     def run(self, upload: Array) -> Array:
         """The download, which is empty for a program without one."""
-        bound, start = self._bound[len(upload)], time.perf_counter()
-        with _failing_for_good():
+        bound = self._bound[len(upload)]
+        with usage.timed(self._name), _failing_for_good():
             bound.upload.update_inplace(upload)
             self._session.run_with_iobinding(bound.binding, bound.options)
             download: Array = bound.download.numpy() if bound.download else upload[:0]
-        sessions.seconds_in[self._name] += time.perf_counter() - start
         return download if self._device == "cuda" else download.copy()  # a CPU lends its buffer
 
     def _bind(self, width: int) -> _Width:

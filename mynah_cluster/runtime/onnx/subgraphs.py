@@ -68,13 +68,3 @@ def upstream(
             needed.update(set(node.input) - given)
             found.append(node)
     return found[::-1]
-
-
-def rename(graph: onnx.GraphProto, names: dict[str, str]) -> None:
-    """Give new names to tensors that nodes make."""
-    for info in graph.value_info:
-        info.name = names.get(info.name, info.name)
-    for node in graph.node:
-        for edges in (node.input, node.output):
-            if names.keys() & edges:
-                edges[:] = [names.get(name, name) for name in edges]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from mynah_cluster.engines import tables
+from mynah_cluster.engines import cjk, tables
 from mynah_cluster.engines.kokoro.phonemes.languages import misaki_file
 from mynah_cluster.engines.kokoro.phonemes.tokens import Token, read_in_runs
 
@@ -58,10 +58,7 @@ class Japanese:
     """Reads Japanese. Needs the `ja` extra."""
 
     def __init__(self, folder: Path) -> None:
-        from pyopenjtalk import run_frontend
-
-        _use_one_thread()
-        self._analyse = run_frontend
+        self._analyse = cjk.open_jtalk()
         self._listed = tables.Table(folder / _WORDS)
 
     def read(self, tokens: Sequence[Token]) -> list[str]:
@@ -83,18 +80,6 @@ class Japanese:
             end = next(listed, start + 1)
             yield slice(start, end)
             start = end
-
-
-def _use_one_thread() -> None:
-    """Its two small models would each hold a thread for every core of the host."""
-    from onnxruntime import InferenceSession, SessionOptions
-    from pyopenjtalk.yomi_model import nani_predict
-
-    options = SessionOptions()
-    options.intra_op_num_threads = 1
-    for name, file in (("enc_session", "nani_enc.onnx"), ("model_session", "nani_model.onnx")):
-        session = InferenceSession(nani_predict.MODEL_DIR / file, options, ["CPUExecutionProvider"])
-        setattr(nani_predict, name, session)
 
 
 def from_kana(katakana: str) -> str:

@@ -4,19 +4,16 @@ This is the front end of version 1.0, which leaves tone sandhi to the model.
 """
 
 import re
-import warnings
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from mynah_cluster.engines import tables
+from mynah_cluster.engines import cjk, tables
 from mynah_cluster.engines.kokoro.phonemes.english import English
 from mynah_cluster.engines.kokoro.phonemes.tokens import Token, read_in_runs, tokenize
 from mynah_cluster.text.numerals import Locale, spelled
 
 _COUNTS = "words-zh.sqlite"
-_TOTAL = ""  # the key of the counts' sum
 
 
 def _pairs(text: str) -> dict[str, str]:
@@ -45,9 +42,7 @@ _DIGITS = str.maketrans("0123456789", "零一二三四五六七八九")
 
 def write(folder: Path) -> None:
     """Write jieba's word counts, which it would otherwise build in every process."""
-    segmenter = _segmenter()
-    counts, total = segmenter.gen_pfdict(segmenter.get_dict_file())
-    tables.write(folder / _COUNTS, counts | {_TOTAL: total})
+    tables.write(folder / _COUNTS, cjk.jieba_word_counts())
 
 
 class Mandarin:
@@ -56,9 +51,7 @@ class Mandarin:
     def __init__(self, folder: Path, english: English) -> None:
         from pypinyin import Style, lazy_pinyin
 
-        counts = tables.Table(folder / _COUNTS)
-        words = self._words = _segmenter()
-        words.FREQ, words.total, words.initialized = counts, counts[_TOTAL], True
+        self._segmenter = cjk.jieba_segmenter(tables.Table(folder / _COUNTS))
         self._pinyin = partial(lazy_pinyin, style=Style.TONE3, neutral_tone_with_five=True)
         self._english = english
 
@@ -70,7 +63,7 @@ class Mandarin:
         words: list[str] = []
         for part in _HAN.split(_NUMBER.sub(_in_characters, text)):
             if _HAN.match(part):
-                for word in self._words.cut(part):
+                for word in self._segmenter.cut(part):
                     words.append("".join(map(from_pinyin, self._pinyin(word))))
             else:
                 words += self._english.read(tokenize(part))
@@ -108,9 +101,3 @@ def _in_characters(match: re.Match[str]) -> str:
     whole = spelled(int(digits), Locale("zh", "")) if is_quantity else None
     number = (whole or digits) + (f"点{match[2]}" if match[2] else "")
     return ("百分之" if match[3] else "") + number.translate(_DIGITS)
-
-
-def _segmenter() -> Any:
-    with warnings.catch_warnings(action="ignore"):  # it uses deprecated parts of Python
-        import jieba
-    return jieba.Tokenizer()

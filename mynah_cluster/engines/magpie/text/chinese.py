@@ -1,12 +1,12 @@
 """Mandarin: words by jieba, syllables by pypinyin, and their sounds from the archive."""
 
 import io
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal
 
 from msgspec import Struct
 
+from mynah_cluster.engines import cjk
 from mynah_cluster.engines.magpie.text.extras import CHINESE
 from mynah_cluster.engines.magpie.text.recipe import (
     PUNCTUATION,
@@ -25,7 +25,6 @@ from mynah_cluster.errors import quoted
 
 _PUNCTUATION = "，。？！；：、‘’“”（）【】「」《》" + PUNCTUATION
 _TONES = "12345"
-_TOTAL = ""  # the key, among the words' counts, of their sum
 
 
 class _G2p(Struct, frozen=True):
@@ -57,9 +56,7 @@ class Chinese(TokenizerSpec, frozen=True, kw_only=True, tag=nemo_class("ChineseP
         syllables = dict(_syllables(read(g2p.phoneme_dict), g2p))
         shelf.put("syllables", syllables)
         if CHINESE.versions():
-            segmenter = _bare_segmenter()
-            counts, total = segmenter.gen_pfdict(segmenter.get_dict_file())
-            shelf.put("words", counts | {_TOTAL: total})
+            shelf.put("words", cjk.jieba_word_counts())
         sounds = sorted({sound for each in syllables.values() for sound in each.split()})
         others = [*g2p.tones().values(), *g2p.letters().values(), *self.marks(_PUNCTUATION)]
         return [SPACE, *sounds, *others, *RESERVED]
@@ -92,21 +89,13 @@ def _syllables(dictionary: str, g2p: _G2p) -> Iterator[tuple[str, str]]:
             yield syllable.lower(), " ".join((g2p.phoneme_prefix or "") + each for each in sounds)
 
 
-def _bare_segmenter() -> Any:
-    with warnings.catch_warnings(action="ignore"):  # about its age
-        import jieba
-    return jieba.Tokenizer()
-
-
 def _romanizer(counts: Table) -> Callable[[str], Iterator[str]]:
     """Gives each Chinese character as a syllable such as "zhong1", and any other as it is."""
     from pypinyin import Style, lazy_pinyin
     from pypinyin_dict.pinyin_data import cc_cedict
 
     cc_cedict.load()
-    # Left to itself, jieba builds these counts in every process, by way of a file in /tmp.
-    segmenter = _bare_segmenter()
-    segmenter.FREQ, segmenter.total, segmenter.initialized = counts, counts[_TOTAL], True
+    segmenter = cjk.jieba_segmenter(counts)
     one_by_one: Any = list  # pypinyin's types do not say that it takes a list from this
 
     def in_pinyin(text: str) -> Iterator[str]:

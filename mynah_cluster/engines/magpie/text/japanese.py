@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from mynah_cluster.engines import cjk
 from mynah_cluster.engines.magpie.text.extras import JAPANESE
 from mynah_cluster.engines.magpie.text.recipe import (
     PUNCTUATION,
@@ -55,25 +56,10 @@ class Japanese(
         return [SPACE, *sounds, *letters, *self.marks(_PUNCTUATION), *RESERVED]
 
     def transcriber(self, shelf: TableStore) -> Transcribe:
-        from pyopenjtalk import run_frontend
-
-        _keep_to_one_thread()
-        run_frontend(_WARM_UP)
+        analyse = cjk.open_jtalk()
+        analyse(_WARM_UP)
         case = self.g2p.ascii_letter_case
-        return lambda text: symbols(run_frontend(cased(text.lower(), case)), ascii_letters(case))
-
-
-def _keep_to_one_thread() -> None:
-    """Its two tiny models would each hold a thread on every core of the host, in every worker."""
-    from onnxruntime import InferenceSession, SessionOptions
-    from pyopenjtalk.yomi_model import nani_predict as models
-
-    options = SessionOptions()
-    options.intra_op_num_threads = 1
-    models.enc_session, models.model_session = (
-        InferenceSession(models.MODEL_DIR / name, options, ["CPUExecutionProvider"])
-        for name in ("nani_enc.onnx", "nani_model.onnx")
-    )
+        return lambda text: symbols(analyse(cased(text.lower(), case)), ascii_letters(case))
 
 
 def symbols(words: Sequence[Word], letters: str) -> Iterator[str]:

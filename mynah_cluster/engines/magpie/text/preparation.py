@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from mynah_cluster.engines import cache, tables
+from mynah_cluster.engines import cache, cjk, tables
 from mynah_cluster.engines.magpie.text.extras import EXTRAS
 from mynah_cluster.engines.magpie.text.languages import public_tag
 from mynah_cluster.engines.magpie.text.settings import (
@@ -41,7 +41,7 @@ def prepare(archive: Archive) -> TextSettings:
 
     texts = (archive.text(file) for recipe in recipes.values() for file in recipe.files())
     dictionaries = [hashlib.sha256(text.encode()).hexdigest() for text in texts]
-    code = [*sorted(Path(__file__).parent.glob("*.py")), tables]
+    code = [*sorted(Path(__file__).parent.glob("*.py")), cjk, tables]
     libraries = [extra.versions() for extra in EXTRAS]
     key = cache.digest(recipes, languages, dictionaries, libraries, *code)
     folder = cache.entry(f"magpie-text-{key}", partial(_compile, archive, recipes))
