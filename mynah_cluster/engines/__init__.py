@@ -1,1 +1,1 @@
-"""The models, each behind the same seam."""
+"""The TTS models. Each implements the interface in `seam`, and `registry` finds it by name."""

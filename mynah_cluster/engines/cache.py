@@ -1,4 +1,4 @@
-"""The cache of converted models. An entry is a folder that is either whole or absent."""
+"""The disk cache of converted models. Each entry is a folder that is created atomically."""
 
 import hashlib
 import inspect
@@ -31,7 +31,7 @@ def root() -> Path:
 
 
 def digest(*parts: object) -> str:
-    """A key for all that an entry depends on. Files count by content, and modules by source."""
+    """Hash an entry's dependencies into a key. Paths count by content, and modules by source."""
     total = hashlib.sha256()
     for part in parts:
         if isinstance(part, Path):
@@ -43,20 +43,20 @@ def digest(*parts: object) -> str:
 
 
 def sources(package: str, *modules: str) -> list[Path]:
-    """The files of some modules, for a key that must not import them."""
+    """Return the source files of modules, so that `digest` can cover them without an import."""
     return [Path(str(files(package) / f"{module}.py")) for module in modules]
 
 
 def entry(name: str, build: Callable[[Path], None]) -> Path:
-    """The folder `name`, filled by `build` unless it is already there and whole."""
+    """Return the cache folder `name`, calling `build` to fill it unless it is already complete."""
     folder = root() / name
-    if _is_whole(folder):
+    if _is_complete(folder):
         return folder
     partial = folder.with_name(f"{name}.partial")
     try:
         root().mkdir(parents=True, exist_ok=True)
         with FileLock(root() / ".lock"):
-            if not _is_whole(folder):  # another process may have built it meanwhile
+            if not _is_complete(folder):  # another process may have built it meanwhile
                 for leftover in [folder, *root().glob("*.partial")]:
                     shutil.rmtree(leftover, ignore_errors=True)
                 _build_then_rename(build, partial, folder)
@@ -69,7 +69,7 @@ def entry(name: str, build: Callable[[Path], None]) -> Path:
 
 
 def save_array(path: Path, array: np.ndarray) -> None:
-    # np.save reports a full disk without saying so.
+    # np.save's error for a full disk does not name the cause.
     with path.open("wb") as file:
         array = np.ascontiguousarray(array)
         np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
@@ -77,17 +77,17 @@ def save_array(path: Path, array: np.ndarray) -> None:
 
 
 def _content_digest(path: Path) -> str:
-    """That of a large file is kept, so that a start need not read the weights."""
+    """Hash a file. A large file's hash is stored, so that a start need not read the weights."""
     status = path.stat()
     # No program can change a file and keep its ctime.
     stamp = f"{status.st_dev}-{status.st_ino}-{status.st_size}-{status.st_ctime_ns}"
     record, is_large = root() / ".digests" / stamp, status.st_size >= _LARGE_FILE_BYTES
     with suppress(OSError):
-        if is_large and len(kept := record.read_text()) == 64:
-            return kept
+        if is_large and len(stored := record.read_text()) == 64:
+            return stored
     with path.open("rb") as file:
         found = hashlib.file_digest(file, "sha256").hexdigest()
-    # A coarse clock could give a write that is still to come the same ctime.
+    # With a coarse clock, a later write could get the same ctime as a very recent one.
     if is_large and time.time() - status.st_ctime > _SETTLED_SECONDS:
         with suppress(OSError):
             record.parent.mkdir(parents=True, exist_ok=True)
@@ -109,7 +109,7 @@ def _build_then_rename(build: Callable[[Path], None], partial: Path, folder: Pat
         release_freed_memory()
 
 
-def _is_whole(folder: Path) -> bool:
+def _is_complete(folder: Path) -> bool:
     try:
         return bool(json.loads((folder / _MANIFEST).read_text()) == _sizes(folder))
     except (OSError, ValueError):

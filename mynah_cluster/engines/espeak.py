@@ -1,4 +1,4 @@
-"""The phonemisers of `piper-tts` and its espeak-ng. The only module to import that GPL package."""
+"""Wrap the phonemisers of `piper-tts` and espeak-ng. No other module imports that GPL package."""
 
 import logging
 import re
@@ -16,12 +16,12 @@ _LOCK = threading.Lock()
 
 _LANGUAGE_SWITCH = re.compile(r"\([^)]*\)")
 
-# It would log the characters of users' text that a voice lacks.
+# Its warnings about unknown phonemes would put users' text in the log.
 logging.getLogger("piper").setLevel(logging.ERROR)
 
 
 class PiperFrontEnd:
-    """Piper's own way from text to ids, for the voice that a config file describes."""
+    """Piper's own text-to-id pipeline, for the voice that a config file describes."""
 
     def __init__(self, config: Mapping[str, Any], download_folder: Path) -> None:
         parsed = PiperConfig.from_dict(dict(config))
@@ -30,7 +30,7 @@ class PiperFrontEnd:
         self.id_map: Mapping[str, Sequence[int]] = parsed.phoneme_id_map
 
     def sentences(self, text: str) -> list[list[str]]:
-        """Each sentence's phonemes."""
+        """Return the phonemes of each sentence."""
         with _LOCK:
             return self._voice.phonemize(text)
 
@@ -39,10 +39,9 @@ class PiperFrontEnd:
 
 
 def ipa(texts: Iterable[str], voice: str) -> list[str]:
-    """Each text in IPA, with stress marks and spaces but no punctuation.
+    """Convert each text to IPA, with stress marks and spaces but no punctuation.
 
-    The caller keeps out what espeak takes as markup ("[[") and long runs of initials, which
-    crash it.
+    The caller must remove espeak's markup ("[[") and long runs of initials, which crash it.
     """
     with _LOCK:
         _initialize()

@@ -1,4 +1,4 @@
-"""Files from the Hugging Face hub: from its cache when they are there, and failing fast if not."""
+"""Download files from the Hugging Face hub, using its cache and failing fast when it is down."""
 
 import logging
 import sys
@@ -17,20 +17,20 @@ from tqdm import tqdm
 
 from mynah_cluster.errors import HubError, MynahError, first_line
 
-_ANSWER_SECONDS = 5
-_answering: set[str] = set()  # once a repository has answered, its hiccups deserve retries
+_PROBE_SECONDS = 5
+_reachable_repos: set[str] = set()  # these have answered a probe, so their downloads may retry
 
-# Its advice and retry notices would bury our one message.
+# The library's advice and retry notices would drown out our own error message.
 logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
 warnings.filterwarnings("ignore", "Not enough free disk space", UserWarning)
 
 
 class MissingFileError(HubError):
-    """The repository answered, and has no such file."""
+    """The repository is reachable, but does not have the file."""
 
 
 class _ProgressBar(tqdm):  # type: ignore[type-arg]
-    """Shown in logs too, at a slower pace, since a silent first start looks like a hang."""
+    """A progress bar that also shows in logs, since a silent first start looks like a hang."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         options["disable"] = bool(constants.HF_HUB_DISABLE_PROGRESS_BARS)
@@ -40,21 +40,24 @@ class _ProgressBar(tqdm):  # type: ignore[type-arg]
 
 @dataclass(frozen=True)
 class HubFile:
+    """A file in a hub repository, at a revision."""
+
     repo: str
     path: str
     revision: str = "main"
 
     def cached(self) -> Path | None:
+        """Return the file's path in the hub's cache, or None."""
         if isinstance(found := self._cache_entry(), str):
             return Path(found)
-        # Any later download moves "main" on, past the snapshot that holds this file. And the
-        # cache's note that a file was missing outlives a download that then brings it.
-        held = cached_files(self.repo, self.path)
-        older = [path for path in held if self.revision in ("main", *path.parts)]
+        # The library's look-up misses a file once a later download has moved "main" to another
+        # snapshot, or if it recorded the file as missing before it was downloaded.
+        snapshots = cached_files(self.repo, self.path)
+        older = [path for path in snapshots if self.revision in ("main", *path.parts)]
         return max(older, key=lambda path: path.stat().st_mtime, default=None)
 
     def known_missing(self) -> bool:
-        """Whether an earlier download was told that this revision has no such file."""
+        """Return whether an earlier download found that this revision has no such file."""
         return self._cache_entry() is huggingface_hub._CACHED_NO_EXIST
 
     def _cache_entry(self) -> object:
@@ -71,20 +74,20 @@ def has_token() -> bool:
 
 
 def fetch(file: HubFile, *, refresh: bool = False) -> Path:
-    """The file's path in the hub's cache. Unless refreshed, a cached file costs no request."""
+    """Download a file, and return its path. A cached file costs no request, unless `refresh`."""
     if not refresh and (path := file.cached()):
         return path
     try:
-        if file.repo not in _answering:
+        if file.repo not in _reachable_repos:
             _probe(file)
-            _answering.add(file.repo)
+            _reachable_repos.add(file.repo)
         return Path(
             huggingface_hub.hf_hub_download(
                 file.repo, file.path, revision=file.revision, tqdm_class=_ProgressBar
             )
         )
     except Exception as error:
-        raise _explained(file, error) from None
+        raise _user_error(file, error) from None
 
 
 def fetch_available(
@@ -108,7 +111,7 @@ def fetch_available(
 
 
 def _probe(file: HubFile) -> None:
-    """Raise within seconds what a download would raise after minutes of retries."""
+    """Request the file's metadata, to fail in seconds where a download would retry for minutes."""
     outcome: list[Exception | None] = []
 
     def ask() -> None:
@@ -116,7 +119,7 @@ def _probe(file: HubFile) -> None:
         try:
             # A missing file is left to the download, which records that in the cache.
             with suppress(RemoteEntryNotFoundError):
-                huggingface_hub.get_hf_file_metadata(url, timeout=_ANSWER_SECONDS)
+                huggingface_hub.get_hf_file_metadata(url, timeout=_PROBE_SECONDS)
             outcome.append(None)
         except Exception as error:
             outcome.append(error)
@@ -124,14 +127,14 @@ def _probe(file: HubFile) -> None:
     # In a thread, because no socket timeout covers a name look-up that hangs.
     thread = threading.Thread(target=ask, daemon=True)
     thread.start()
-    thread.join(_ANSWER_SECONDS)
+    thread.join(_PROBE_SECONDS)
     if not outcome:
-        raise TimeoutError(f"no answer in {_ANSWER_SECONDS} s")
+        raise TimeoutError(f"no answer in {_PROBE_SECONDS} s")
     if outcome[0]:
         raise outcome[0]
 
 
-def _explained(file: HubFile, error: Exception) -> MynahError:
+def _user_error(file: HubFile, error: Exception) -> MynahError:
     if isinstance(error, HfHubHTTPError):
         if error.response.status_code == 404:
             return MissingFileError(f"{file.repo} has no file {file.path}")

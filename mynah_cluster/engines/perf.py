@@ -14,5 +14,5 @@ OPTIONS = {
 
 
 def chosen(mode: Mode, overrides: Mapping[str, bool]) -> frozenset[str]:
-    """The mode is a preset, and an option that is named overrides it."""
+    """Return the enabled options. The mode is a preset, which `overrides` take precedence over."""
     return frozenset(name for name in OPTIONS if overrides.get(name, mode == "fast"))

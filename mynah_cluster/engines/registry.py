@@ -1,4 +1,4 @@
-"""From a model's name or path to a running engine. The only place that knows every engine."""
+"""Prepare and load a model by its name or path. This is the only module that lists the engines."""
 
 import dataclasses
 import logging
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 class Source(Protocol):
-    """An engine's `source` module. Workers never import it, nor the libraries that it needs."""
+    """The interface of an engine's `source` module. Workers never import it or its libraries."""
 
     def listings(self, everything: bool) -> list[Listing]: ...
     def prepare_named(self, name: str, options: ModelOptions) -> PreparedModel: ...
@@ -96,6 +96,7 @@ def _prepare(model: str, options: ModelOptions) -> PreparedModel:
 
 
 def load(model: PreparedModel, *, slots: int, threads: int) -> AnyEngine:
+    """Load a prepared model into this process."""
     module = import_module(f"{__package__}.{model.engine}.engine")
     try:
         return cast(AnyEngine, module.load(model, slots=slots, threads=threads))
@@ -109,6 +110,7 @@ def load(model: PreparedModel, *, slots: int, threads: int) -> AnyEngine:
 
 
 def listings(everything: bool) -> list[Listing]:
+    """List the models of every engine. With `everything`, also ask the hub for Piper's voices."""
     return [listing for engine in _ENGINES for listing in _source(engine).listings(everything)]
 
 

@@ -1,4 +1,4 @@
-"""The one interface between the cluster and a model.
+"""The engine interface: all that the cluster knows of a model.
 
 A text is cut into segments. Each segment is opened as a row, prefilled in slices, stepped together
 with whichever other rows are due, and closed. A row's audio must depend on its `Segment` alone:
@@ -24,20 +24,24 @@ MAX_FLOW_STEPS = 32
 
 @dataclass(frozen=True)
 class VoiceState:
-    """What a model made of a sample of a voice."""
+    """A cloned voice, as the model state computed from a sample of it."""
 
-    state: bytes = field(repr=False)  # in the engine's own layout, and of these weights only
-    frames: int  # of 80 ms, that it heard
+    state: bytes = field(repr=False)  # in the engine's own layout; valid for these weights only
+    frames: int  # the length of the prompt, in frames of 80 ms
 
 
 @dataclass(frozen=True)
 class Clone:
+    """A cloned voice's state, with a key by which workers cache it."""
+
     key: str  # equal keys stand for equal states
     state: bytes = field(repr=False, compare=False)
 
 
 @dataclass(frozen=True)
 class Segment:
+    """One piece of text to synthesise, with its voice and sampling parameters."""
+
     text: str
     voice: int
     seed: int
@@ -45,27 +49,29 @@ class Segment:
     language: str | None = None
     temperature: float | None = None
     top_k: int | None = None
-    clone: Clone | None = None  # speaks instead of `voice`
+    clone: Clone | None = None  # replaces `voice`
     mix: tuple[tuple[int, float], ...] = ()  # voices and weights that sum to 1; replaces `voice`
     speed: float = 1.0  # within the card's `own_speeds`
 
     def rng(self) -> np.random.Generator:
-        """The segment's own randomness, so that it can be spoken again without those before it."""
+        """Return the segment's own generator, so that a resume need not repeat earlier segments."""
         return np.random.default_rng([self.seed, self.number])
 
 
 class Output(Struct, frozen=True, gc=False):
-    """What one step made for one row. `audio` may be empty, and may already be PCM."""
+    """The result of one step for one row. `audio` may be empty, and may already be PCM."""
 
     audio: Floats | bytes
     finished: bool = False
     capped: bool = False  # finished by the model's length cap, not by its own stop
-    failure: str | None = None  # why this row cannot go on, though its neighbours can
+    failure: str | None = None  # an error of this row alone; the rest of the batch continues
 
 
 class Engine(Protocol[Row]):
+    """A loaded model that synthesises segments in batched steps."""
+
     card: ModelCard
-    widest_batch: int  # the most rows that are worth stepping together
+    widest_batch: int  # the largest batch size that is worth running
 
     def split(self, text: str, language: str | None = None) -> Iterator[str]:
         """Cut a text into segments that the model can speak."""
@@ -74,7 +80,7 @@ class Engine(Protocol[Row]):
         """Take a slot for a segment."""
 
     def prefill(self, row: Row) -> bool:
-        """Do one bounded slice of the work before the first step. True when none is left."""
+        """Do one bounded slice of the work before the first step. Return True when it is done."""
 
     def step(self, rows: Sequence[Row]) -> list[Output]:
         """Advance these rows by one bounded step. Open rows that are left out keep their state."""
@@ -84,28 +90,31 @@ class Engine(Protocol[Row]):
 
 
 class Learner(Protocol):
-    """An engine whose card has something in `clones_from`."""
+    """An engine that can clone voices, as its card's `clones_from` declares."""
 
     def learn(self, kind: SampleKind, sample: bytes) -> Generator[None, None, VoiceState]:
-        """Yields after each bounded slice, and holds one slot. A bad sample is a RequestError."""
+        """Compute a voice's state from a sample, yielding after each bounded slice of work.
+
+        It holds one slot meanwhile, and raises RequestError for a bad sample.
+        """
 
 
 @runtime_checkable
 class RampedSplitter(Protocol):
-    """An engine that makes a segment's audio all at once, so a text's first ones must be short."""
+    """An engine that cannot stream within a segment, so it keeps a text's first segments short."""
 
     def split_ramped(self, text: str, language: str | None, earlier: int) -> Iterator[str]:
-        """Used instead of `split`. The request has had `earlier` segments before this text."""
+        """Cut a text into segments, in place of `split`. `earlier` segments came before it."""
 
 
 @runtime_checkable
 class WordTimer(Protocol):
-    """An engine that knows its durations. The times of any other's words are estimated."""
+    """An engine that knows exact word times. For other engines they are estimated."""
 
     def word_times(self, row: Any) -> Sequence[tuple[float, float]] | None:
-        """When each of `segment.text.split()` starts and ends, in seconds of the row's audio.
+        """Return the start and end of each of `segment.text.split()`, in seconds, or None.
 
-        Asked once, after the prefill, and only for a listener that wants them. None if unknown.
+        It is called once, after the prefill, and only if the request wants word times.
         """
 
 
@@ -114,6 +123,8 @@ AnyEngine = Engine[Any]
 
 @dataclass(frozen=True)
 class ModelOptions:
+    """The settings that decide how a model is converted and run."""
+
     precision: Precision | None = None  # None leaves it to the engine
     flow_steps: int = 1
     device: Device = "cpu"
@@ -121,7 +132,7 @@ class ModelOptions:
 
 
 def wrong_choices(given: Mapping[str, object], spell: Callable[[str], str] = str) -> Iterator[str]:
-    """Of `device`, `precision` and `perf_mode`, each spelt as its user knows it."""
+    """Yield an error for each invalid `device`, `precision` or `perf_mode`, named by `spell`."""
     for name, choices in {"device": DEVICES, "precision": PRECISIONS, "perf_mode": MODES}.items():
         if given[name] not in (None, *choices):
             listed = f"{', '.join(choices[:-1])} or {choices[-1]}"
@@ -129,7 +140,7 @@ def wrong_choices(given: Mapping[str, object], spell: Callable[[str], str] = str
 
 
 def refuse_mixed(options: ModelOptions, engine: str) -> None:
-    """For an engine that does not run on our kernels, ahead of any download."""
+    """Reject mixed precision for an engine that does not use our kernels, before any download."""
     if options.precision == "mixed":
         raise ModelError(
             f"{engine} has no mixed form, as it does not run on our kernels; "
@@ -138,7 +149,7 @@ def refuse_mixed(options: ModelOptions, engine: str) -> None:
 
 
 def cpu_only_error(model: str) -> ModelError:
-    """Return the error for asking f16, or a GPU, of a model that has no such form."""
+    """Return the error for requesting f16 or a GPU from a model that supports neither."""
     return ModelError(f"{model} has no f16 form, so it runs on a CPU only; serve Pocket")
 
 

@@ -11,6 +11,7 @@ _CACHED_KEYS = 8192
 
 
 def write(path: Path, entries: Mapping[str, str | int]) -> None:
+    """Save a mapping as an SQLite file."""
     # Built in memory, so that a full disk is an OSError, which the cache explains.
     with closing(sqlite3.connect(":memory:")) as database:
         database.execute("CREATE TABLE entries (key TEXT PRIMARY KEY, value) WITHOUT ROWID")
@@ -20,7 +21,7 @@ def write(path: Path, entries: Mapping[str, str | int]) -> None:
 
 
 class Table:
-    """A read-only mapping over a file from `write`."""
+    """A read-only mapping over a file that `write` created."""
 
     def __init__(self, path: Path) -> None:
         uri = f"{path.absolute().as_uri()}?immutable=1"

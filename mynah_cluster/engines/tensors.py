@@ -18,9 +18,10 @@ _TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "I64": "<i8", "I32": "<i4"}
 
 @dataclass(frozen=True)
 class Tensors:
-    """The tensors under a prefix. `tensors / "a"` goes down a level, `tensors["b"]` reads one.
+    """A view of the tensors under a name prefix.
 
-    What is read is float32, and may be a read-only view of the file.
+    `tensors / "a"` extends the prefix, and `tensors["b"]` reads a tensor as float32. The result may
+    be a read-only view of the file.
     """
 
     path: Path | str
@@ -35,8 +36,8 @@ class Tensors:
 
     @classmethod
     def open(cls, path: Path) -> Tensors:
-        """A safetensors file."""
-        # It teaches NumPy bfloat16, and takes most of a second, which no worker should wait.
+        """Open a safetensors file."""
+        # This adds bfloat16 to NumPy. It takes most of a second, so workers must not import it.
         import ml_dtypes  # noqa: F401
 
         try:
@@ -50,6 +51,7 @@ class Tensors:
 
     @classmethod
     def in_memory(cls, data: bytes, label: str) -> Tensors:
+        """Parse safetensors bytes. `label` names them in errors."""
         try:
             stored = dict(deserialize(data))  # type: ignore[no-untyped-call]
         except SafetensorError as error:
@@ -69,7 +71,7 @@ class Tensors:
         return replace(self, _prefix=f"{self._prefix}{name}.")
 
     def __contains__(self, name: str) -> bool:
-        """Whether there is a tensor, or a level, of this name."""
+        """Return whether a tensor or a prefix has this name."""
         return any(f"{each}.".startswith(f"{self._prefix}{name}.") for each in self._names)
 
     def __getitem__(self, name: str) -> Floats:
@@ -79,32 +81,34 @@ class Tensors:
         return tensor
 
     def unchecked(self, name: str) -> Floats:
+        """Read a tensor that may hold NaN or infinity."""
         tensor = np.asarray(self._stored(name), np.float32)
         self._read.add(self._prefix + name)
         return tensor
 
     def shape(self, name: str) -> tuple[int, ...]:
-        """Asking does not count as reading."""
+        """Return a tensor's shape, without marking it as read."""
         return tuple(self._stored(name).shape)
 
     def numbered(self) -> list[Tensors]:
-        """The levels below this one that are named by numbers, in order."""
-        below = (each.removeprefix(self._prefix) for each in self._names if self._holds(each))
+        """Return the children that are named by numbers, such as a model's layers, in order."""
+        below = (each.removeprefix(self._prefix) for each in self._names if self._has_prefix(each))
         numbers = {int(head) for each in below if (head := each.partition(".")[0]).isdecimal()}
         return [self / number for number in sorted(numbers)]
 
     def unread(self) -> list[str]:
-        return sorted(filter(self._holds, self._names - self._read))
+        """Return the names under this prefix that have not been read."""
+        return sorted(filter(self._has_prefix, self._names - self._read))
 
     def _stored(self, name: str) -> Any:
         if (name := self._prefix + name) not in self._names:
             raise ModelError(f"{self.path} is not a file that we serve: it has no {name}")
         return self._get(name)
 
-    def _holds(self, name: str) -> bool:
+    def _has_prefix(self, name: str) -> bool:
         return name.startswith(self._prefix)
 
 
 def mapped(path: Path) -> Floats:
-    """A table that conversion saved. Mapped, like the weights, so that the host holds it once."""
+    """Memory-map a .npy file, so that a host's workers share one copy."""
     return np.asarray(np.load(path, mmap_mode="r"))

@@ -1,8 +1,8 @@
-"""The back end seam: all that a model knows of the hardware.
+"""The back end interface: all that a model knows of the hardware.
 
-A back end compiles a graph into files at conversion, and workers load those as a `Program`. A row
-is a `Stream`, which is fed its frames whole or in pieces. What a row gives depends only on its own
-inputs and on where they were cut: never on the batch, the threads or the clock.
+A back end compiles a graph into files at conversion, and workers load those as a `Program`. Each
+row is a `Stream`, which is fed its frames whole or in pieces. A row's outputs depend only on its
+own inputs and on where they were cut: never on the batch, the threads or the clock.
 """
 
 import hashlib
@@ -27,16 +27,16 @@ _PACKAGES = {"f32": "onnx", "mixed": "kernels"}
 
 @dataclass(eq=False)
 class Stream:
-    """One row's place in a program, and what the program keeps of its earlier frames."""
+    """One row's position in a program, and the state kept from its earlier frames."""
 
     frames: int = 0
-    takes_more: bool = True  # not during a run, after an abandoned one, or after the last feed
+    takes_more: bool = True  # False during a run, after an abandoned one, and after the last feed
     state: Any = field(default=None, repr=False)  # the back end's own
 
 
 @dataclass(frozen=True)
 class Feed:
-    """The next frames of a stream. Its vectors come with every feed."""
+    """The next frames of a stream. Vector inputs must be repeated in every feed."""
 
     inputs: Arrays
     stream: Stream = field(default_factory=Stream)
@@ -50,26 +50,26 @@ class Feed:
 class Program(Protocol):
     """A compiled graph."""
 
-    lag: int  # the frames that must follow a frame before all its outputs are given
+    lag: int  # how many frames the outputs trail the inputs
 
     def run(self, feeds: Sequence[Feed]) -> Sliced[list[Arrays]]:
-        """For each feed, the outputs' next positions.
+        """Return each feed's next output positions, yielding between slices of the work.
 
         Runs of different streams may be interleaved. Abandoning a run ends its streams.
         """
 
     def peak_bytes(self, frames: int) -> int:
-        """About the memory that a run holds for a whole feed of this length."""
+        """Estimate the memory that a run needs for a whole feed of this length."""
 
 
 class Compiler(Protocol):
-    """A back end's `compiler` module. Workers never import it."""
+    """The interface of a back end's `compiler` module. Workers never import it."""
 
     def identity(self) -> str:
-        """All that the compiled files and their results depend on, besides the graph."""
+        """Return a cache key for all that the compiled files depend on, besides the graph."""
 
     def compile_graph(self, graph: Graph, stem: Path) -> None:
-        """Write files whose names begin with `stem`."""
+        """Compile a graph to files whose names begin with `stem`."""
 
 
 class Shape(Struct, frozen=True):
@@ -85,7 +85,7 @@ class Shape(Struct, frozen=True):
 
 
 class Signature(Struct, frozen=True):
-    """What a program takes."""
+    """A program's input shapes, and whether it can be fed in pieces."""
 
     inputs: dict[str, Shape]
     can_stream: bool
@@ -95,7 +95,7 @@ class Signature(Struct, frozen=True):
         return cls({name: Shape.of(x) for name, x in graph.inputs.items()}, graph.can_stream)
 
     def advance(self, feed: Feed) -> tuple[int, int]:
-        """Check a feed, and move its stream on. Returns the stream's frames before and after."""
+        """Validate a feed and advance its stream. Return the frame count before and after."""
         stream = feed.stream
         if not (stream.takes_more and (feed.is_last or self.can_stream)):
             raise ValueError("this stream cannot take a further piece")
@@ -129,7 +129,7 @@ def source_digest(files: Iterable[Path]) -> str:
 
 
 def finished(work: Sliced[Result]) -> Result:
-    """Do all the slices at once."""
+    """Run sliced work to its end, and return its result."""
     try:
         while True:
             next(work)

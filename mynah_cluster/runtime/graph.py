@@ -1,8 +1,8 @@
 """A model as a graph of a few operators. `layers` builds one, and a back end compiles it.
 
 A tensor is one row's float32 values, as [positions, channels]. A graph is given some number of
-frames, and each tensor has `rate * frames + extra` positions. A tensor of rate 0 is a vector: it
-has one position, which stands for all. A tensor of one channel likewise stands for every channel.
+frames, and each tensor has `rate * frames + extra` positions. A tensor of rate 0 is a vector: its
+one position is broadcast to all. A tensor of one channel is likewise broadcast to every channel.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ Binary = Literal["add", "sub", "mul", "div", "leaky_relu"]
 
 @dataclass(frozen=True)
 class Input:
-    """Values that the caller gives."""
+    """An input of the graph."""
 
     name: str
 
@@ -36,7 +36,7 @@ class Constant:
 
 @dataclass(frozen=True)
 class Elementwise:
-    """A function of one value from each source. The second of "leaky_relu" is the slope."""
+    """An elementwise function of the sources. For "leaky_relu" the second is the slope."""
 
     function: Unary | Binary
 
@@ -55,7 +55,7 @@ class Flip:
 
 @dataclass(frozen=True)
 class Concat:
-    """The sources' channels, side by side."""
+    """The concatenation of the sources' channels."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class ChannelMean:
 
 @dataclass(frozen=True)
 class Attention:
-    """Causal attention of queries, keys and values. A position sees the last `window`."""
+    """Causal multi-head attention over a sliding `window` of positions."""
 
     heads: int
     window: int
@@ -165,7 +165,7 @@ def constant(values: Floats | float) -> Tensor:
 
 
 def common_length(tensors: Iterable[Tensor]) -> tuple[int, int]:
-    """The rate and the extra positions that these tensors share."""
+    """Return the rate and the extra positions that these tensors share, or raise ValueError."""
     lengths = {(tensor.rate, tensor.extra) for tensor in tensors}
     if len(lengths) != 1:
         raise ValueError(f"tensors of different lengths meet: {sorted(lengths)}")
@@ -176,11 +176,11 @@ class Graph:
     """The tensors that some outputs depend on, in the order in which they were made."""
 
     def __init__(self, **outputs: Tensor) -> None:
-        found, waiting = set(outputs.values()), list(outputs.values())
-        while waiting:
-            unseen = set(waiting.pop().sources) - found
+        found, pending = set(outputs.values()), list(outputs.values())
+        while pending:
+            unseen = set(pending.pop().sources) - found
             found |= unseen
-            waiting += unseen
+            pending += unseen
         self.outputs = outputs
         self.tensors = sorted(found, key=lambda tensor: tensor.number)
         self.inputs: dict[str, Tensor] = {}

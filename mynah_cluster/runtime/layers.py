@@ -13,14 +13,14 @@ from mynah_cluster.runtime.graph import Operand, Tensor, common_length, elementw
 
 
 def sequence(name: str, channels: int, rate: int = 1, extra: int = 0) -> Tensor:
-    """An input with `rate` positions a frame, and `extra` more at its end."""
+    """Declare an input with `rate` positions per frame, and `extra` more at its end."""
     if channels < 1 or rate < 1 or extra < 0:
         raise ValueError(f"{name} cannot have {channels} channels, rate {rate} and extra {extra}")
     return Tensor(graph.Input(name), (), channels, rate, extra)
 
 
 def vector(name: str, channels: int) -> Tensor:
-    """An input that holds for all positions, such as a speaker's embedding."""
+    """Declare an input that is the same at all positions, such as a speaker embedding."""
     return Tensor(graph.Input(name), (), channels)
 
 
@@ -38,7 +38,7 @@ def conv(
     padding: tuple[int, int] | None = None,
     precise: bool = False,
 ) -> Tensor:
-    """Centred unless `padding` says otherwise. `precise` keeps a sensitive layer in float32."""
+    """Convolve, centred unless `padding` is given. `precise` keeps the products in float32."""
     outputs, inputs, taps = weight.shape
     reach = (taps - 1) * dilation
     before, after = padding or (reach // 2, reach - reach // 2)
@@ -67,7 +67,7 @@ def conv_transpose(
     padding: tuple[int, int] = (0, 0),
     precise: bool = False,
 ) -> Tensor:
-    """The padding must leave a multiple of `stride` positions."""
+    """Apply a transposed convolution. The padding must leave a multiple of `stride` positions."""
     inputs, outputs, taps = weight.shape
     extra = (x.extra - 1) * stride + taps - sum(padding)
     if inputs != x.channels or x.is_vector or extra % stride or min(padding) < 0:
@@ -77,7 +77,7 @@ def conv_transpose(
 
 
 def attention(queries: Tensor, keys: Tensor, values: Tensor, heads: int, window: int) -> Tensor:
-    """Causal. A stream's state is the keys and values of its last `window` positions."""
+    """Apply causal attention. A stream keeps the keys and values of its last `window` positions."""
     sources, channels = (queries, keys, values), queries.channels
     if channels % heads or window < 1 or any(each.channels != channels for each in sources):
         raise ValueError(f"{heads} heads over {window} positions do not fit {sources}")
@@ -98,14 +98,14 @@ def flip(x: Tensor) -> Tensor:
 
 
 def reflect(x: Tensor) -> Tensor:
-    """Reflection padding of one position, at the start."""
+    """Add one position of reflection padding at the start."""
     if x.rate + x.extra < 2:
         raise ValueError(f"{x} may have no second position to reflect")
     return Tensor(graph.Reflect(), (x,), x.channels, x.rate, x.extra + 1)
 
 
 def instance_norm(x: Tensor, scale: Tensor, shift: Operand, epsilon: float = 1e-5) -> Tensor:
-    """Each channel over all positions, so a graph that has one cannot stream."""
+    """Normalise each channel over all positions. A graph that does so cannot stream."""
     mean, variance = halves(Tensor(graph.Moments(), (x,), 2 * x.channels))
     gain = scale / elementwise("sqrt", variance + epsilon)
     return x * gain + elementwise("sub", shift, mean * gain)
@@ -156,5 +156,5 @@ def _bias(bias: Floats | None, outputs: int) -> Floats:
 
 
 def _floats(values: Floats) -> Floats:
-    """The kernels read an array's bytes as float32, and NumPy widens one easily."""
+    """Cast to float32, since the kernels read raw bytes and NumPy promotes to float64 easily."""
     return np.asarray(values, np.float32)

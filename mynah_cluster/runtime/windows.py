@@ -1,4 +1,4 @@
-"""Which positions of its sources an operator reads, and so how far it lags in a stream."""
+"""The receptive field of each operator, and the lag that it causes in a stream."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,7 +8,10 @@ from mynah_cluster.runtime.graph import Attention, Conv, ConvTranspose, Operator
 
 @dataclass(frozen=True)
 class Window:
-    """Step t reads `span` positions from `t * stride - before`, and writes `spread` positions."""
+    """The positions that an operator reads and writes.
+
+    Step t reads `span` positions from `t * stride - before`, and writes `spread` positions.
+    """
 
     before: int = 0
     span: int = 1
@@ -16,11 +19,11 @@ class Window:
     spread: int = 1
 
     def lag(self, source_lag: int) -> int:
-        """The steps that must wait, when the source's last `source_lag` positions are missing."""
+        """Return how many steps must wait while the source lags by `source_lag` positions."""
         return -((self.before - self.span - source_lag) // self.stride) - 1
 
     def history(self, lag: int, source_lag: int) -> int:
-        """The positions that a source must keep, to be read by an operator `lag` steps behind."""
+        """Return how many positions a source must keep for a reader that lags by `lag` steps."""
         return lag * self.stride + self.before - source_lag
 
 

@@ -1,4 +1,4 @@
-"""The places at which a sentence may be cut, and how natural a pause is at each."""
+"""Find the places where a sentence may be cut, and rank how natural a pause is at each."""
 
 import re
 from collections.abc import Iterator
@@ -15,9 +15,9 @@ FEWEST_WORDS_AFTER_PUNCTUATION = 2
 
 
 class Strength(Enum):
-    """The kinds of place, best first."""
+    """The kinds of break, best first."""
 
-    SENTENCE = auto()  # after a sentence mark that the reader passed over, as inside quotes
+    SENTENCE = auto()  # after a sentence mark inside a passage, as in a quotation
     CLAUSE = auto()  # at a semicolon, colon, dash or bracket
     COMMA = auto()
     CONJUNCTION = auto()  # before one, or before a relative pronoun
@@ -30,7 +30,7 @@ class _Words(NamedTuple):
 
     conjunctions: frozenset[str]
     prepositions: frozenset[str]
-    leaning: frozenset[str]  # others that belong with the next word, so that no cut follows them
+    proclitics: frozenset[str]  # other words that attach to the next, so that no cut follows
 
 
 def _words(*lists: str) -> _Words:
@@ -96,7 +96,7 @@ _BOUND_KANA = re.compile("[\u3041-\u309fァィゥェォッャュョー]")
 
 
 def breaks(text: str, language: str) -> Iterator[tuple[int, Strength]]:
-    """Each offset at which `text` may be cut, in order, with its kind."""
+    """Yield each offset at which `text` may be cut, in order, with its kind."""
     lists = _WORDS.get(Locale.parse(language).language, _NO_WORDS)
     words = [match for match in _WORD.finditer(text) if match[0]]
     total = sum(is_speakable(word[0]) for word in words)

@@ -33,7 +33,7 @@ def write_decoder(path: Path, precision: Precision, folder: Path) -> None:
 
 @contextmanager
 def _published(path: Path) -> Iterator[ModelProto]:
-    """The published graph. What is missing from it, or does not fit, becomes a ModelError."""
+    """Load the published graph, and turn a missing or misshapen part into a ModelError."""
     published = subgraphs.read(path)
     try:
         yield published

@@ -1,4 +1,4 @@
-"""From Kokoro's published files to the cached ones that workers map."""
+"""Convert Kokoro's published files into cached ones, which workers memory-map."""
 
 import json
 import logging
@@ -24,7 +24,7 @@ from mynah_cluster.runtime import backend, onnx
 from mynah_cluster.runtime.onnx import sessions
 
 OWN_SPEEDS = (0.5, 2.0)
-SENTENCE_PAUSE = 0.22  # beyond the gap that a segment keeps
+SENTENCE_PAUSE = 0.22  # seconds, in addition to the silence that ends a segment
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class _Model(Struct):
 
 
 class _Tokenizer(Struct):
-    """What we read of tokenizer.json."""
+    """The fields that we read from tokenizer.json."""
 
     model: _Model
 
@@ -63,8 +63,8 @@ def convert(
     encoder = cached("encoder", partial(_write_encoder, graph), common, *runtime)
     if (largest := max(vocabulary.values())) >= (symbols := int((encoder / SYMBOLS).read_text())):
         raise ModelError(f"{tokenizer} has ids up to {largest}, but {graph} has {symbols} symbols")
-    recipe = *cache.sources(__package__, "model"), backend.compiler(precision).identity()
-    decoder = cached(precision, partial(_write_decoder, graph, precision), common, *recipe)
+    decoder_code = *cache.sources(__package__, "model"), backend.compiler(precision).identity()
+    decoder = cached(precision, partial(_write_decoder, graph, precision), common, *decoder_code)
     tables = cached("phonemes", phonemes.write_tables, phonemes.identity())
 
     described, default = voice_files.described(list(voices)), voice_files.default(list(voices))
@@ -97,7 +97,7 @@ def _read_vocabulary(path: Path) -> dict[str, int]:
         raise ModelError(f"{path} is truncated or not Kokoro's tokenizer: {error}") from None
 
 
-# Importing `onnx` takes most of a second, which a start from the cache need not wait.
+# `build` is imported lazily: it needs `onnx`, whose import would slow a start from the cache.
 def _write_encoder(graph: Path, folder: Path) -> None:
     from mynah_cluster.engines.kokoro import build
 

@@ -1,4 +1,4 @@
-"""Whether a path is meant as a Kokoro model. Asked at every start, so it imports little."""
+"""Detect a local Kokoro model. This runs at every start, so it imports little."""
 
 from pathlib import Path
 
@@ -7,17 +7,17 @@ VOICE_PATHS = "voices/[!.]*.bin"  # macOS leaves a hidden ._name beside each fil
 
 
 def recognises(path: Path) -> bool:
-    """Also what is only a part of such a folder, so that the error can name what it lacks."""
+    """Return True also for an incomplete folder, so that the error can name what it lacks."""
     if path.is_file():
-        is_meant = "kokoro" in path.name.lower() or _has_parts(folder_of(path))
-        return path.suffix == ".onnx" and is_meant and not _has_piper_config(path)
+        looks_like_kokoro = "kokoro" in path.name.lower() or _has_parts(folder_of(path))
+        return path.suffix == ".onnx" and looks_like_kokoro and not _has_piper_config(path)
     if any(map(_has_piper_config, path.glob("*.onnx"))):
         return False
     return path.is_dir() and ((path / GRAPH_PATH).is_file() or _has_parts(folder_of(path)))
 
 
 def folder_of(path: Path) -> Path:
-    """The model's folder, given that, its onnx folder or a file in either."""
+    """Return the model's folder, given that folder, its onnx subfolder or a file in either."""
     folder = (path.parent if path.is_file() else path).absolute()
     is_inner = folder.name == "onnx" and not (folder / GRAPH_PATH).exists()
     return folder.parent if is_inner else folder

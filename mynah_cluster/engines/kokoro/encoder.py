@@ -1,8 +1,8 @@
 """Run the published encoder and harmonic source, a stage at a time, on ONNX Runtime.
 
-They run so at every precision. The source's phase is a running sum of the pitch, and the decoder
-reads the phase of bins that hold only rounding noise. So one last bit of the pitch moves the audio
-by -25 dB, and only the very same operators give the published model's audio.
+They run there at every precision, because only the very same operators reproduce the published
+audio. The source's phase is a running sum of the pitch, and the decoder reads the phase of bins
+that hold only rounding noise. So a change in the last bit of the pitch gives an error of -25 dB.
 """
 
 from collections.abc import Callable, Iterator
@@ -24,12 +24,12 @@ from mynah_cluster.runtime.onnx import sessions
 # text that is mostly pauses, at a slow speed, comes near that.
 MOST_FRAMES = 1_600
 _ALBERT_LAYERS = 12
-_WINDOWS_A_CALL, _CALLS_A_SLICE = 1_000, 4
+_WINDOWS_PER_CALL, _CALLS_PER_SLICE = 1_000, 4
 
 
 @dataclass(frozen=True)
 class Prosody:
-    """How a segment will be spoken."""
+    """The encoder's predictions for a segment, from which the decoder's inputs are made."""
 
     durations: NDArray[np.int64]  # of each id, in frames
     text: Floats  # [ids, channels]
@@ -40,15 +40,15 @@ class Prosody:
 
 
 class Encoder:
-    """The stages that `surgery` cut out."""
+    """Runs the encoder stages that `surgery` cut from the published graph."""
 
     def __init__(self, folder: Path, threads: int) -> None:
-        # Of these operators only the matrix product rounds alike on any number of threads.
+        # Only "layer" gets threads: other operators' rounding depends on the thread count.
         self._stages = {
             path.stem: sessions.open_stage(path, "encoder", threads if path.stem == "layer" else 1)
             for path in folder.glob("*.onnx")
         }
-        # So the other stages share the threads by running side by side.
+        # The other stages use the threads by running in parallel.
         self._map: Callable[..., Iterator[Arrays]] = (
             ThreadPoolExecutor(threads).map if threads > 1 else map
         )
@@ -86,22 +86,22 @@ class Encoder:
         }
 
     def _spectrum(self, source: Floats) -> Sliced[Floats]:
-        """The source is constant where nothing is voiced, and such windows are done once."""
+        """Compute the source's STFT. Repeated windows, in unvoiced parts, are computed once."""
         windows = sliding_window_view(source, STFT_SIZE)[::STFT_HOP]
         changes = np.concatenate([[0], np.cumsum(source[1:] != source[:-1])])
         span = STFT_SIZE + STFT_HOP - 1
         is_new = np.concatenate([[True], changes[span::STFT_HOP] != changes[:-span:STFT_HOP]])
         distinct = windows[is_new]
-        calls = np.split(distinct, range(0, len(distinct), _WINDOWS_A_CALL)[1:])
+        calls = np.split(distinct, range(0, len(distinct), _WINDOWS_PER_CALL)[1:])
         feeds, parts = [{"source": each.reshape(1, -1)} for each in calls], []
-        for first in range(0, len(feeds), _CALLS_A_SLICE):
-            done = self._map(self._stages["spectrum"].compute, feeds[first:][:_CALLS_A_SLICE])
+        for first in range(0, len(feeds), _CALLS_PER_SLICE):
+            done = self._map(self._stages["spectrum"].compute, feeds[first:][:_CALLS_PER_SLICE])
             parts += [each["spectrum"][0].T for each in done]
             yield
         return np.asarray(np.concatenate(parts)[np.cumsum(is_new) - 1])
 
     def _run(self, values: dict[str, Any], *stages: str) -> Sliced[None]:
-        """One slice, of stages that do not depend on each other."""
+        """Run independent stages in parallel, as one slice."""
         for outputs in list(self._map(lambda stage: self._stages[stage].compute(values), stages)):
             values.update(outputs)
         yield

@@ -1,4 +1,4 @@
-"""Kokoro behind the seam: the encoder is the prefill, and each step is a slice of the decoder.
+"""The Kokoro engine: the encoder is the prefill, and each step is a slice of the decoder.
 
 The decoder normalises over a whole segment, so a row gives no audio until it has all of it.
 """
@@ -21,7 +21,7 @@ from mynah_cluster.errors import first_line
 from mynah_cluster.runtime import backend
 from mynah_cluster.runtime.backend import Feed, Sliced
 
-# Decodes that are under way hold at most this much together, unless one alone needs more.
+# The memory limit for all unfinished decodes together. A single decode may exceed it.
 DECODING_BYTES = 512 << 20
 _CHUNK_SAMPLES = 20 * FRAME_SAMPLES
 _NO_AUDIO = np.zeros(0, np.float32)
@@ -36,7 +36,7 @@ class KokoroRow:
     work: Iterator[None] = field(default_factory=lambda: iter(()))
     words: list[tuple[float, float]] | None = None  # once it is encoded
     decoding_bytes: int = 0
-    audio: Floats | None = None  # what is still to be given, once it is decoded
+    audio: Floats | None = None  # the audio not yet returned, once it is decoded
     failure: str | None = None
 
 
@@ -94,7 +94,7 @@ class KokoroEngine:
         return Output(chunk, finished=not len(row.audio), failure=row.failure)
 
     def _admitted(self, row: KokoroRow) -> KokoroRow:
-        """The row itself or, while there is no memory for it, the one that began first."""
+        """Return the row to work on: this one or, if it does not fit in memory, the oldest."""
         if row not in self._decoding:
             held = sum(each.decoding_bytes for each in self._decoding)
             if held and held + row.decoding_bytes > DECODING_BYTES:
@@ -105,7 +105,7 @@ class KokoroEngine:
     def _decode_a_slice(self, row: KokoroRow) -> None:
         try:
             next(row.work, None)
-        except Exception as error:  # this may be another row's turn, which must not take the blame
+        except Exception as error:  # recorded on this row, since it may be run in another's step
             row.audio, row.failure = _NO_AUDIO, first_line(error)
         if row.audio is not None:
             self._decoding.remove(row)

@@ -12,7 +12,7 @@ from mynah_cluster.runtime.graph import Graph, Tensor
 
 _TEXT_CHANNELS = 512
 _DILATIONS = (1, 3, 5)
-_BLOCKS_A_STAGE = 3
+_BLOCKS_PER_STAGE = 3
 
 
 def decoder(weights: Weights) -> Graph:
@@ -58,11 +58,11 @@ def _generator(x: Tensor, spectrum: Tensor, style: Tensor, weights: Weights) -> 
         source = layers.conv(spectrum, weight, bias, stride=stride, padding=(stride // 2,) * 2)
         x += _residual_block(source, style, weights / f"noise_res.{stage}")
 
-        first = stage * _BLOCKS_A_STAGE
+        first = stage * _BLOCKS_PER_STAGE
         total = _residual_block(x, style, weights / f"resblocks.{first}")
-        for number in range(first + 1, first + _BLOCKS_A_STAGE):
+        for number in range(first + 1, first + _BLOCKS_PER_STAGE):
             total += _residual_block(x, style, weights / f"resblocks.{number}")
-        x = total * (1 / _BLOCKS_A_STAGE)
+        x = total * (1 / _BLOCKS_PER_STAGE)
 
     # An error in a logarithm or a phase is a relative error in the audio, so these stay floats.
     x = layers.conv(layers.leaky_relu(x, 0.01), *weights["conv_post/Conv"], precise=True)

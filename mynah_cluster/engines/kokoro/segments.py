@@ -19,7 +19,7 @@ LIMIT = 200
 TOLERANCE = 1.1
 # A cut later in its sentence than this saves too little time to be worth its pause.
 LARGEST_SHARE = 0.8
-# What a cut costs, in units of a piece that is twice the size aimed at.
+# The cost of each kind of cut. A piece of twice the target size costs 1.
 COST = {
     Strength.SENTENCE: 0.0,
     Strength.CLAUSE: 0.1,
@@ -28,10 +28,10 @@ COST = {
     Strength.PREPOSITION: 0.9,
     Strength.WORD: 2.0,
 }
-# The same for a piece of no length. A short piece gives the next one little time to be made.
+# The cost of an empty piece. A short piece leaves little time to synthesise the next.
 COST_OF_EMPTY = 0.8
 
-# Only so much of a passage is measured for one cut, which keeps the whole linear.
+# Only this much of a passage is measured for one cut, which keeps the time linear.
 _WINDOW = 6 * LIMIT  # characters
 _NOT_SPACE = re.compile(r"\S")
 
@@ -45,7 +45,7 @@ class _Cut(NamedTuple):
 
 
 def split(text: str, measure: Callable[[str], int], language: str, earlier: int) -> Iterator[str]:
-    """The segments of a text whose paragraphs are sentences, after `earlier` segments."""
+    """Yield the segments of a text with one sentence per paragraph. `earlier` came before it."""
     # For a piece with no place to cut, such as one endless word.
     last_resort = Segmenter(measure, LIMIT)
     for passage in paragraphs(text):
@@ -53,8 +53,8 @@ def split(text: str, measure: Callable[[str], int], language: str, earlier: int)
         while found := _NOT_SPACE.search(passage, start):
             window = passage[found.start() : found.start() + _WINDOW]
             preferred = PREFERRED[earlier] if earlier < len(PREFERRED) else LIMIT
-            is_all = found.start() + _WINDOW >= len(passage)
-            end = _first_piece(window, is_all, measure, language, preferred)
+            is_complete = found.start() + _WINDOW >= len(passage)
+            end = _first_piece(window, is_complete, measure, language, preferred)
             start = found.start() + end
             for segment in last_resort.split(window[:end]):
                 earlier += 1
@@ -62,18 +62,18 @@ def split(text: str, measure: Callable[[str], int], language: str, earlier: int)
 
 
 def _first_piece(
-    text: str, is_all: bool, measure: Callable[[str], int], language: str, preferred: int
+    text: str, is_complete: bool, measure: Callable[[str], int], language: str, preferred: int
 ) -> int:
-    """Where the first segment of `text` ends. More follows the text, unless it `is_all`."""
+    """Return where the first segment of `text` ends. More text follows, unless `is_complete`."""
     total = measure(text)
-    if is_all and total <= min(preferred * TOLERANCE, LIMIT):
+    if is_complete and total <= min(preferred * TOLERANCE, LIMIT):
         return len(text)
     # Sizes are estimated from characters, since measuring every prefix would be quadratic.
     cuts = [_Cut(end, kind, total * end / len(text)) for end, kind in breaks(text, language)]
-    must_cut = total > LIMIT or not is_all
+    must_cut = total > LIMIT or not is_complete
     if preferred < LIMIT:
-        most = total * LARGEST_SHARE
-        good = [cut for cut in cuts if cut.strength != Strength.WORD and cut.size <= most]
+        max_size = total * LARGEST_SHARE
+        good = [cut for cut in cuts if cut.strength != Strength.WORD and cut.size <= max_size]
         if end := _cheapest(text, good, preferred, measure):
             return end
     if not must_cut:
@@ -82,11 +82,11 @@ def _first_piece(
     return _cheapest(text, cuts, even, measure) or (cuts[0].end if cuts else len(text))
 
 
-def _cheapest(text: str, cuts: list[_Cut], aim: float, measure: Callable[[str], int]) -> int:
-    """The end of the best piece that is within the limit, or 0."""
+def _cheapest(text: str, cuts: list[_Cut], target: float, measure: Callable[[str], int]) -> int:
+    """Return the end of the lowest-cost piece that is within the limit, or 0."""
 
     def cost(cut: _Cut) -> float:
-        excess = cut.size / aim - 1
+        excess = cut.size / target - 1
         return COST[cut.strength] + (excess if excess > 0 else COST_OF_EMPTY * excess**2)
 
     too_long = len(text) + 1

@@ -1,4 +1,4 @@
-"""Kokoro's sizes, and what conversion hands to the engine through `PreparedModel.settings`."""
+"""Kokoro's constants, and the settings of a converted model."""
 
 from msgspec import Struct
 
@@ -7,12 +7,12 @@ FRAME_SAMPLES = 600
 STFT_SIZE, STFT_HOP = 20, 5
 STYLE_SIZE = 128  # a voice has two such vectors: the decoder's, and then the encoder's
 DECODER = "decoder"
-SYMBOLS = "symbols.txt"  # their number, in the encoder's folder
+SYMBOLS = "symbols.txt"  # holds the number of symbols, in the encoder's folder
 STYLES = "styles.npy"
 
 
 class Settings(Struct, frozen=True):
-    """The cache's folders for each part of the model."""
+    """The cache folder of each part of the model, passed in `PreparedModel.settings`."""
 
     encoder: str
     decoder: str

@@ -1,4 +1,4 @@
-"""Where Kokoro comes from: its ONNX repository on the hub, or a folder laid out as that is."""
+"""Get Kokoro from its ONNX repository on the hub, or from a folder with the same layout."""
 
 import logging
 from pathlib import Path
@@ -47,10 +47,10 @@ def prepare_local(path: Path, options: ModelOptions) -> PreparedModel:
     parts = {GRAPH.path: graph.is_file(), TOKENIZER.path: tokenizer.is_file()}
     if missing := [part for part, there in (parts | {"voices/*.bin": files}).items() if not there]:
         raise ModelError(f"{folder} has no {' and no '.join(missing)}; add that from {REPO}")
-    if unlettered := sorted(name for name in files if voices.language_of(name) is None):
+    if unprefixed := sorted(name for name in files if voices.language_of(name) is None):
         log.info(
             "these voices speak %s, as their names begin with no language's letter, like bf_: %s",
-            *(voices.UNLETTERED_LANGUAGE, ", ".join(unlettered)),
+            *(voices.DEFAULT_LANGUAGE, ", ".join(unprefixed)),
         )
     in_order = {name: files[name] for name in voices.ordered(files)}
     return convert(folder.resolve().name, graph, tokenizer, in_order, options)
@@ -60,11 +60,11 @@ def prepare_named(name: str, options: ModelOptions) -> PreparedModel:
     if name != NAME:
         raise ModelError(f"Kokoro has no model {quoted(name)}; choose from: {NAME}")
     # The small files first, so that a refusal does not come after 325 MB.
-    tokenizer, files = hub.fetch(TOKENIZER), _fetched_voices()
+    tokenizer, files = hub.fetch(TOKENIZER), _fetch_voices()
     return convert(name, hub.fetch(GRAPH), tokenizer, files, options)
 
 
-def _fetched_voices() -> dict[str, Path]:
+def _fetch_voices() -> dict[str, Path]:
     files, failure = hub.fetch_available({name: voice_file(name) for name in voices.PUBLISHED})
     if not files:
         raise HubError(

@@ -65,7 +65,7 @@ class Weights:
         return f"{self._path}/{node}" in self._nodes
 
     def __getitem__(self, node: str) -> tuple[Floats, Floats | None]:
-        """A node's weight and bias."""
+        """Return a node's weight and bias."""
         _, weight, *bias = self._nodes[f"{self._path}/{node}"].input
         return self._read(weight), self._read(bias[0]) if bias else None
 
@@ -80,7 +80,7 @@ class Weights:
 
 
 def encoder_stages(model: ModelProto) -> Iterator[tuple[str, ModelProto]]:
-    """Changes `model`. Raises KeyError with the name of a node that it lacks."""
+    """Yield the encoder's stages, modifying `model`. Raises KeyError for a missing node."""
     nodes = {node.name: node for node in model.graph.node}
     builder.rename(model.graph, {nodes[at].output[0]: name for name, at in _EDGES.items()})
     # The engine lays the windows end to end, so that it can leave out those that repeat.

@@ -1,4 +1,4 @@
-"""Where a segment's speech and its words lie, from the encoder's durations and energy."""
+"""Locate a segment's speech and words in time, from the encoder's durations and energy."""
 
 from collections.abc import Sequence
 
@@ -12,26 +12,26 @@ _SILENT = -2.0
 # These are in frames of 25 ms. A phoneme sounds this much earlier than its id's own frames.
 _ANTICIPATION = 3
 _LEAD = 1
-_TAIL_AFTER_A_MARK, _TAIL_IN_A_PHRASE = 6, 2
+_TAIL_AFTER_PUNCTUATION, _TAIL_MID_PHRASE = 6, 2
 
 
 def sounding(energy: Floats) -> NDArray[np.int64]:
-    """The frames that are not silent, or all of them for a voice that never rises above that."""
+    """Return the frames that are not silent, or all frames if none is above the threshold."""
     levels = energy.reshape(-1, 2).max(axis=1)
     return np.flatnonzero((levels > _SILENT) | (not levels.max() > _SILENT))
 
 
 def kept_frames(energy: Floats, ends_at_a_mark: bool, speed: float) -> range:
-    """The speech, and a natural gap after it, out of the silence that the model pads it with."""
+    """Return the frames to keep: the speech and a short gap, without the model's padding."""
     frames = sounding(energy)
-    tail = round((_TAIL_AFTER_A_MARK if ends_at_a_mark else _TAIL_IN_A_PHRASE) / speed)
+    tail = round((_TAIL_AFTER_PUNCTUATION if ends_at_a_mark else _TAIL_MID_PHRASE) / speed)
     return range(max(0, frames[0] - _LEAD), min(len(energy) // 2, frames[-1] + 1 + tail))
 
 
 def word_frames(
     words: Sequence[range], durations: NDArray[np.int64], energy: Floats, speed: float
 ) -> list[range]:
-    """Each word's frames, given the places of its ids. A pause belongs to no word."""
+    """Return each word's frames, given the range of its ids. A pause belongs to no word."""
     frames = sounding(energy)
     ends = np.cumsum(durations) - np.minimum(durations, round(_ANTICIPATION / speed))
     starts = np.clip([0, *ends], frames[0], frames[-1] + 1)

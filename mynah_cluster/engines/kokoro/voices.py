@@ -14,7 +14,7 @@ from mynah_cluster.runtime.arrays import Floats
 ROWS, WIDTH = 510, 256  # a style vector for each number of phonemes
 DEFAULT = "af_heart"
 LICENCE = "Apache-2.0"
-UNLETTERED_LANGUAGE = LANGUAGES["a"]
+DEFAULT_LANGUAGE = LANGUAGES["a"]
 
 # A request that names only a language gets its first voice here.
 _PUBLISHED = """
@@ -32,8 +32,8 @@ zf_xiaobei zf_xiaoni zf_xiaoxiao zf_xiaoyi zm_yunjian zm_yunxi zm_yunxia zm_yuny
 PUBLISHED = tuple(_PUBLISHED.split())
 
 _ROW_BYTES = WIDTH * 4
-_MOST_ROWS = 512  # as the hub's af.bin has. No segment is long enough to reach the last two.
-_LETTERED = re.compile(rf"([{''.join(LANGUAGES)}])[fm](?:_|$)")
+_MAX_ROWS = 512  # as the hub's af.bin has. No segment is long enough to reach the last two.
+_LANGUAGE_PREFIX = re.compile(rf"([{''.join(LANGUAGES)}])[fm](?:_|$)")
 _OTHER_FORMATS = {
     b"version https://git-lfs": "a Git LFS pointer; run `git lfs pull`",
     b"PK\x03\x04": "a PyTorch or NumPy archive; save the tensor as raw float32",
@@ -42,10 +42,10 @@ _OTHER_FORMATS = {
 
 
 def read(path: Path) -> Floats:
-    """A voice's style vectors, [510, 256]. Raises ModelError, which names the file."""
+    """Read a voice's style vectors, as [510, 256]. Raises ModelError, which names the file."""
     try:
         with path.open("rb") as file:
-            data = file.read(_MOST_ROWS * _ROW_BYTES + 1)
+            data = file.read(_MAX_ROWS * _ROW_BYTES + 1)
     except OSError as error:
         raise ModelError(f"cannot read the voice {path}: {error.strerror}") from None
     for start, what in _OTHER_FORMATS.items():
@@ -65,29 +65,29 @@ def read(path: Path) -> Floats:
 
 
 def language_of(name: str) -> str | None:
-    """The language that a name such as "ef_dora" gives by its first letter, if it does."""
-    lettered = _LETTERED.match(name.lower())
-    return LANGUAGES[lettered[1]] if lettered else None
+    """Return the language that the first letter of a name like "ef_dora" gives, or None."""
+    prefix = _LANGUAGE_PREFIX.match(name.lower())
+    return LANGUAGES[prefix[1]] if prefix else None
 
 
 def ordered(names: Iterable[str]) -> list[str]:
-    """The published voices in their usual order, and then any others by name."""
+    """Sort names: the published voices in their usual order, and then any others by name."""
     present = set(names)
     return [*(name for name in PUBLISHED if name in present), *sorted(present - set(PUBLISHED))]
 
 
 def described(names: Iterable[str]) -> tuple[Voice, ...]:
-    """The card's voices. The licence of a user's own file is not known."""
+    """Return the voices for the model card. The licence of a user's own file is not known."""
     return tuple(
         Voice(
             name,
             licence=LICENCE if name in PUBLISHED else None,
-            language=language_of(name) or UNLETTERED_LANGUAGE,
+            language=language_of(name) or DEFAULT_LANGUAGE,
         )
         for name in names
     )
 
 
 def default(names: Iterable[str]) -> int:
-    """The index of the default voice."""
+    """Return the index of the default voice."""
     return next((index for index, name in enumerate(names) if name == DEFAULT), 0)

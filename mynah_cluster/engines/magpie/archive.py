@@ -1,4 +1,4 @@
-"""A .nemo archive: a tar of a config, a torch checkpoint and some text files.
+"""Read a .nemo archive: a tar of a config, a torch checkpoint and some text files.
 
 Nothing is extracted. The tar is mapped, and its members are slices of that map.
 """
@@ -20,7 +20,7 @@ import msgspec
 import yaml
 
 from mynah_cluster.engines import cache
-from mynah_cluster.engines.magpie.checkpoint import Window, read_checkpoint
+from mynah_cluster.engines.magpie.checkpoint import MemoryFile, read_checkpoint
 from mynah_cluster.engines.tensors import Tensors
 from mynah_cluster.errors import ModelError, first_line, quoted
 
@@ -35,6 +35,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False)
 class Archive:
+    """An open .nemo archive, whose members are parsed on first use."""
+
     path: Path
     _members: dict[str, memoryview]
 
@@ -76,7 +78,7 @@ class Archive:
         return tuple(sorted(indices, key=indices.__getitem__))
 
     def text(self, reference: str) -> str:
-        """A file, as the config names it: "nemo:<hash>_<name>", or a path from before packing."""
+        """Read a text file by its name in the config: "nemo:<hash>_<name>", or a former path."""
         name = PurePosixPath(reference.removeprefix("nemo:")).name
         hashed = [each for each in self._members if each.partition("_")[2] == name]
         if name not in self._members and len(hashed) == 1:
@@ -99,7 +101,7 @@ def _members(tar_path: Path, path: Path) -> dict[str, memoryview]:
     except ValueError:
         raise _damaged(path, "it is empty") from None
     try:
-        with tarfile.open(fileobj=Window(data), mode="r:") as tar:
+        with tarfile.open(fileobj=MemoryFile(data), mode="r:") as tar:
             members = tar.getmembers()
     except (tarfile.TarError, OSError, ValueError, RecursionError) as error:
         raise _damaged(path, f"as a tar, {first_line(error)}") from None
@@ -117,7 +119,7 @@ def _members(tar_path: Path, path: Path) -> dict[str, memoryview]:
 
 
 def _unpacked(path: Path) -> Path:
-    """Older releases of NeMo gzip the tar, which then cannot be mapped where it is."""
+    """Decompress a gzipped tar, as older NeMo writes, into the cache so that it can be mapped."""
     return cache.entry(f"nemo-{cache.digest(path)}", partial(_gunzip, path)) / _UNPACKED
 
 

@@ -1,4 +1,4 @@
-"""torch's checkpoint: a zip that holds one pickle, and each storage's bytes as they are."""
+"""Read a torch checkpoint without torch. It is a zip of one pickle and each storage's bytes."""
 
 import io
 import struct
@@ -22,7 +22,7 @@ _PICKLE = "data.pkl"
 
 @dataclass(frozen=True)
 class StoredTensor:
-    """Has a shape at no cost. NumPy makes it a read-only view of the file, once that is checked."""
+    """A lazy tensor. `np.asarray` verifies its checksum, and gives a read-only view of the file."""
 
     view: View
     _values: Callable[[Storage], NDArray[Any]]
@@ -61,14 +61,14 @@ def read_checkpoint(data: memoryview, label: str) -> dict[str, StoredTensor]:
 
 
 class _Records:
-    """The zip's members, by their names below its one folder."""
+    """The zip's members, named relative to its single top-level folder."""
 
     def __init__(self, data: memoryview, label: str) -> None:
         self._data, self._label = data, label
         if bytes(data[:2]) != b"PK":
             raise self.damaged("it is not a zip, as torch 1.6 and later write")
         try:
-            with zipfile.ZipFile(Window(data)) as file:
+            with zipfile.ZipFile(MemoryFile(data)) as file:
                 self._members = {each.filename.partition("/")[2]: each for each in file.infolist()}
         except (zipfile.BadZipFile, NotImplementedError, OSError, ValueError) as error:
             raise self.damaged(first_line(error)) from None
@@ -94,8 +94,8 @@ class _Records:
         return ModelError(f"{self._label} is damaged: {why}; delete it and get it again")
 
 
-class Window(io.RawIOBase):
-    """Bytes as a file. Unlike BytesIO, it copies only what is read."""
+class MemoryFile(io.RawIOBase):
+    """A read-only file over a memoryview. Unlike BytesIO, it copies only what is read."""
 
     def __init__(self, data: memoryview) -> None:
         self._data, self._position = data, 0

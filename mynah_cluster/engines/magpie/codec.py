@@ -22,15 +22,15 @@ from mynah_cluster.runtime.onnx.builder import Graph, Value
 _LEAK = 0.01
 _SNAKE_EPSILON = 1e-9
 _DILATIONS = (1, 3, 5)  # NeMo's default, which the release does not repeat
-# Choices that leave no mark on the tensors, as this graph makes them.
-_DESIGN = {"_target_": "CausalHiFiGANDecoder", "output_activation": "clamp"}
+# Config values that this graph assumes, and that the tensors do not reveal.
+_REQUIRED = {"_target_": "CausalHiFiGANDecoder", "output_activation": "clamp"}
 
 
 def decoder(graph: Graph, tensors: Tensors, config: Mapping[str, Any], frames: int = 2) -> None:
-    """From `codes` [rows, frames, codebooks] to `audio` [rows, samples]."""
-    net, design = tensors / "audio_decoder", config["audio_decoder"]
-    _check(design, tensors)
-    dilations = design.get("resblock_dilation_sizes", _DILATIONS)
+    """Build the graph from `codes` [rows, frames, codebooks] to `audio` [rows, samples]."""
+    net, decoder_config = tensors / "audio_decoder", config["audio_decoder"]
+    _check(decoder_config, tensors)
+    dilations = decoder_config.get("resblock_dilation_sizes", _DILATIONS)
 
     steps = frames
     x = _latents(graph, frames, config["vector_quantizer"])
@@ -53,7 +53,7 @@ def decoder(graph: Graph, tensors: Tensors, config: Mapping[str, Any], frames: i
 
 
 def _latents(graph: Graph, frames: int, quantiser: Mapping[str, Any]) -> Value:
-    """Finite scalar quantisation: a code's digits, in mixed bases, are its latent's levels."""
+    """Decode finite scalar quantisation: a code's mixed-radix digits are its latent's levels."""
     groups, levels = quantiser["num_groups"], np.array(quantiser["num_levels_per_group"])
     digits = np.transpose(np.unravel_index(np.arange(levels.prod()), levels, order="F"))
     codebook = graph.constant((digits / (levels // 2) - 1).astype(np.float32))
@@ -62,7 +62,7 @@ def _latents(graph: Graph, frames: int, quantiser: Mapping[str, Any]) -> Value:
 
 
 def _chain(x: Value, name: str, steps: int, chain: Tensors, dilations: Sequence[int]) -> Value:
-    """Residual blocks of one kernel size, each more dilated than the last."""
+    """Apply residual blocks of one kernel size, with increasing dilation."""
     blocks = (chain / "res_blocks").numbered()
     for number, (block, dilation) in enumerate(zip(blocks, dilations, strict=True)):
         dilated, plain = _Conv.read(block / "input_conv"), _Conv.read(block / "skip_conv")
@@ -78,8 +78,8 @@ def _chain(x: Value, name: str, steps: int, chain: Tensors, dilations: Sequence[
 class _HalfSnake:
     """Snake, `x + sin(ax)² / a`, on the first half of the channels, and a leaky ReLU on the rest.
 
-    With y = ax, Snake is `(y + sin(y)²) / a`. Both scalings are left to the convolutions on either
-    side where there are any, as their weights take them for nothing.
+    With y = ax, Snake is `(y + sin(y)²) / a`. Both scalings are folded into the weights of the
+    neighbouring convolutions, where there are any.
     """
 
     gains: Floats  # each channel's a, which is 1 in the second half
@@ -91,13 +91,13 @@ class _HalfSnake:
         return cls(gains)
 
     def __call__(self, x: Value, steps: int) -> Value:
-        """The activation, times `gains`."""
-        snaking, leaking = self._halves(x)
+        """Apply the activation. The result is still multiplied by `gains`."""
+        snake_half, relu_half = self._halves(x)
         alphas = self.gains[: len(self.gains) // 2]
-        return self._joined(layers.per_channel(snaking, "Mul", alphas, steps), leaking)
+        return self._joined(layers.per_channel(snake_half, "Mul", alphas, steps), relu_half)
 
     def of_scaled(self, y: Value) -> Value:
-        """The same, of an input that is times `gains` already."""
+        """Apply the activation to an input that is already multiplied by `gains`."""
         return self._joined(*self._halves(y))
 
     def _halves(self, x: Value) -> list[Value]:
@@ -106,18 +106,22 @@ class _HalfSnake:
         return x.graph.node("Split", [x, sizes], outputs=2, axis=1)
 
     @staticmethod
-    def _joined(snaking: Value, leaking: Value) -> Value:
-        sine = snaking.op("Sin")
-        return (snaking + sine * sine).op("Concat", leaking.op("LeakyRelu", alpha=_LEAK), axis=1)
+    def _joined(snake_half: Value, relu_half: Value) -> Value:
+        sine = snake_half.op("Sin")
+        return (snake_half + sine * sine).op(
+            "Concat", relu_half.op("LeakyRelu", alpha=_LEAK), axis=1
+        )
 
 
 class _Conv(NamedTuple):
+    """A convolution's weight and bias, into which a Snake's gains can be folded."""
+
     weight: Floats
     bias: Floats
 
     @classmethod
     def read(cls, layer: Tensors) -> _Conv:
-        """Weight norm keeps each slice along the first axis as a length and a direction."""
+        """Read a layer, and fold its weight normalisation (a length and a direction)."""
         stored = layer / "conv.parametrizations.weight"
         length, direction = stored["original0"], stored["original1"]
         norm = np.sqrt(np.square(direction).sum(axis=(1, 2), keepdims=True, dtype=np.float64))
@@ -134,9 +138,9 @@ class _Conv(NamedTuple):
         return _Conv(self.weight / snake.gains[:, None], self.bias)
 
 
-def _check(design: Mapping[str, Any], tensors: Tensors) -> None:
-    for key, ours in _DESIGN.items():
-        if (theirs := str(design.get(key)).rpartition(".")[2]) != ours:
+def _check(decoder_config: Mapping[str, Any], tensors: Tensors) -> None:
+    for key, ours in _REQUIRED.items():
+        if (theirs := str(decoder_config.get(key)).rpartition(".")[2]) != ours:
             raise ModelError(
                 f"{tensors.path} is not the NanoCodec that Magpie speaks through: "
                 f"its decoder's {key} is {theirs}, not {ours}"

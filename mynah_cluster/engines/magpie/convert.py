@@ -1,4 +1,4 @@
-"""From NVIDIA's two archives to the cached graphs and tables that workers map."""
+"""Convert NVIDIA's two archives into cached graphs and tables, which workers memory-map."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -21,8 +21,8 @@ from mynah_cluster.engines.seam import ModelOptions, PreparedModel, cpu_only_err
 from mynah_cluster.errors import ModelError, first_line
 from mynah_cluster.runtime.onnx import attention, builder, fourier, layers, sampling, sessions
 
-_CODEC_RECIPE = (builder, layers, sessions, settings, fourier, nanocodec)
-_GENERATOR_RECIPE = (builder, layers, sessions, settings, attention, sampling, decoder, generator)
+_CODEC_CODE = (builder, layers, sessions, settings, fourier, nanocodec)
+_GENERATOR_CODE = (builder, layers, sessions, settings, attention, sampling, decoder, generator)
 
 log = logging.getLogger(__name__)
 
@@ -33,14 +33,14 @@ def convert(
     if options.precision == "f16":
         raise cpu_only_error(f"magpie/{name}")
     precision: Precision = options.precision or "int8"
-    with _understanding(model):
+    with _architecture_errors(model):
         config = msgspec.convert(model.config, Config)
     linear = layers.int8_linear if precision == "int8" else layers.linear
     network, front_end = Generator(model.tensors, config, linear), text.prepare(model)
 
     runtime = sessions.runtime_identity()
-    codec_key = cache.digest(codec.path, *_CODEC_RECIPE, runtime)
-    key = cache.digest(model.path, precision, text.MAX_TOKENS, *_GENERATOR_RECIPE, runtime)
+    codec_key = cache.digest(codec.path, *_CODEC_CODE, runtime)
+    key = cache.digest(model.path, precision, text.MAX_TOKENS, *_GENERATOR_CODE, runtime)
     codec_folder = cache.entry(f"magpie-codec-{codec_key}", partial(_write_codec, codec))
     graphs = cache.entry(f"magpie-{precision}-{key}", partial(_write_generator, network, model))
     fused_depth = None
@@ -57,7 +57,7 @@ def convert(
         parameters=("temperature", "top_k"),
         precision=precision,
         weights="stand-in" if stand_in else "local",
-        # Without the option, since it changes no audio: a stream may resume on either kind.
+        # `fused_depth` is left out: it changes no audio, so streams can resume across it.
         fingerprint=cache.digest(__version__, key, codec_key, front_end.key),
         perf_options=("fused_depth",) if fused_depth else (),
     )
@@ -68,16 +68,16 @@ def convert(
 
 def _write_codec(codec: Archive, folder: Path) -> None:
     log.info("converting %s; this happens once", codec.path.name)
-    with _understanding(codec):
+    with _architecture_errors(codec):
         graph = builder.Graph(folder / "codec.source")
         nanocodec.decoder(graph, codec.tensors, codec.config, STEP_FRAMES)
         sessions.compile_built(graph)
 
 
 def _write_generator(network: Generator, model: Archive, folder: Path) -> None:
-    """A graph at a time, so that only one's weights are ever in memory."""
+    """Write one graph at a time, so that only that graph's weights are in memory."""
     log.info("converting %s; this happens once for each precision", model.path.name)
-    with _understanding(model):
+    with _architecture_errors(model):
         for name, table in generator.tables(model.tensors).items():
             cache.save_array(folder / f"{name}.npy", table)
         _compile(network.encoder, folder / "encoder.source")
@@ -101,7 +101,8 @@ def _compile(build: Callable[[builder.Graph], None], path: Path, optimise: bool 
 
 
 @contextmanager
-def _understanding(archive: Archive) -> Iterator[None]:
+def _architecture_errors(archive: Archive) -> Iterator[None]:
+    """Turn an unexpected config value or tensor into a ModelError that names the archive."""
     try:
         yield
     except (ValueError, LookupError, msgspec.ValidationError) as error:

@@ -1,4 +1,4 @@
-"""Run the decoder: for each request a row with its text and voice, and a row with neither."""
+"""Run the decoder with classifier-free guidance: a conditional and an unconditional row each."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -19,13 +19,15 @@ UNCONDITIONAL = "unconditional.npy"
 
 @dataclass(frozen=True, eq=False)
 class DecoderRow:
-    """Where a request's text is, and how far the decoder has come in it."""
+    """A request's slot, and the attention prior that tracks its position in the text."""
 
     slot: int
     prior: AttentionPrior
 
 
 class Decoder:
+    """The decoder graph, with each slot's two KV caches and its text's keys and values."""
+
     def __init__(self, graphs: Path, decoding: Decoding, slots: int, threads: int) -> None:
         self._graphs, self._decoding = graphs, decoding
         self._prefixes = mapped(graphs / "prefixes.npy")
@@ -43,60 +45,60 @@ class Decoder:
         self.texts = lazy_zeros((len(names), slots, MAX_TOKENS, head_size), np.float32)
         self._text_inputs = dict(zip(names, self.texts, strict=True))
         self._text_lengths = [0] * slots
-        self._primed: set[int] = set()
+        self._has_unconditional_prefix: set[int] = set()
 
     def begin(self, slot: int, memory: Floats) -> DecoderRow:
-        """`memory` is the encoder's."""
+        """Start a request in a slot, given the encoder's output for its text."""
         # A row only appends to the unconditional prefix, so the next row can use the same copy.
-        if slot not in self._primed:
+        if slot not in self._has_unconditional_prefix:
             self.session.write(2 * slot + 1, mapped(self._graphs / UNCONDITIONAL))
-            self._primed.add(slot)
+            self._has_unconditional_prefix.add(slot)
         self.session.reset(2 * slot + 1, self._prefixes.shape[1])
         text, tokens = self.texts[:, slot], len(memory)
         text[:, :tokens] = memory.reshape(tokens, len(text), -1).swapaxes(0, 1)
         text[:, tokens : self._text_lengths[slot]] = 0
         self._text_lengths[slot] = tokens
-        return self._reading(slot, tokens)
+        return self._new_row(slot, tokens)
 
-    def prefill(self, reading: DecoderRow, voice: int) -> Iterator[None]:
-        """Yields after each slice. The prefix attends to the text, so no voice's can be kept."""
-        return self._prefill(reading, self._prefixes[voice])
+    def prefill(self, row: DecoderRow, voice: int) -> Iterator[None]:
+        """Prefill a voice's prefix in slices. It attends to the text, so it cannot be cached."""
+        return self._prefill(row, self._prefixes[voice])
 
     def unconditional_prefix(self) -> Floats:
-        """The cache after a prefix of zeros, with a text of zeros: the same for every request.
+        """Compute the KV cache of a zero prefix with a zero text, which all requests share.
 
-        Conversion asks for it, of a decoder that has had no text yet.
+        It is called at conversion, and needs a decoder that has not been given a text.
         """
-        for _ in self._prefill(self._reading(0, tokens=1), np.zeros_like(self._prefixes[0])):
+        for _ in self._prefill(self._new_row(0, tokens=1), np.zeros_like(self._prefixes[0])):
             pass
         return self.session.read(0)
 
     def step(self, readings: Sequence[DecoderRow], embedded: Floats) -> tuple[Floats, Floats]:
-        """The hidden states of both rows of each request, and its attention to its text."""
-        slots = [2 * reading.slot + row for reading in readings for row in (0, 1)]
+        """Return the hidden states of each request's two rows, and its attention to its text."""
+        slots = [2 * row.slot + offset for row in readings for offset in (0, 1)]
         x = embedded.repeat(2, axis=0) + self._positions[self.session.lengths[slots]]
         has_text = np.tile(np.array([[1], [0]], np.float32), (len(readings), 1))
         feed = {"embedded": x, "has_text": has_text, **self._text_feed(readings)}
         hidden, alignment = self.session.run_all(slots, 1, feed)
         return hidden, alignment[:, 0]
 
-    def _reading(self, slot: int, tokens: int) -> DecoderRow:
+    def _new_row(self, slot: int, tokens: int) -> DecoderRow:
         prior = AttentionPrior(tokens, self._decoding.prior_floor, self._decoding.lookahead)
         return DecoderRow(slot, prior)
 
-    def _prefill(self, reading: DecoderRow, prefix: Floats) -> Iterator[None]:
-        self.session.reset(2 * reading.slot)
-        embedded, text = prefix + self._positions[: len(prefix)], self._text_feed([reading])
+    def _prefill(self, row: DecoderRow, prefix: Floats) -> Iterator[None]:
+        self.session.reset(2 * row.slot)
+        embedded, text = prefix + self._positions[: len(prefix)], self._text_feed([row])
         for start in range(0, len(embedded), SLICE_TOKENS):
             x = embedded[start : start + SLICE_TOKENS]
             feed = {"embedded": x, "has_text": np.ones((len(x), 1), np.float32), **text}
-            self.session.run([2 * reading.slot], len(x), feed)
+            self.session.run([2 * row.slot], len(x), feed)
             yield
 
-    def _text_feed(self, readings: Sequence[DecoderRow]) -> Inputs:
-        padding, prior = np.full((2, len(readings), 1, MAX_TOKENS), -np.inf, np.float32)
-        for row, reading in enumerate(readings):
-            weights = reading.prior.weights
-            padding[row, 0, : len(weights)], prior[row, 0, : len(weights)] = 0, np.log(weights)
-        slots = np.array([reading.slot for reading in readings])
+    def _text_feed(self, rows: Sequence[DecoderRow]) -> Inputs:
+        padding, prior = np.full((2, len(rows), 1, MAX_TOKENS), -np.inf, np.float32)
+        for n, row in enumerate(rows):
+            weights = row.prior.weights
+            padding[n, 0, : len(weights)], prior[n, 0, : len(weights)] = 0, np.log(weights)
+        slots = np.array([row.slot for row in rows])
         return {**self._text_inputs, "texts": slots, "padding": padding, "prior": prior}

@@ -1,6 +1,6 @@
 """Run the local transformer, which samples a step's codes one after another.
 
-Both ways take the decoder's hidden states, two rows a request, and give the same codes.
+Both classes take the decoder's hidden states, two rows per request, and give the same codes.
 """
 
 from pathlib import Path
@@ -16,7 +16,7 @@ from mynah_cluster.runtime.onnx.slots import SlottedSession
 
 
 class StepwiseDepth:
-    """One call of a graph for each code, over a cache that stays in place. The host samples."""
+    """Calls the graph once for each code, with an in-place KV cache, and samples on the host."""
 
     def __init__(self, graphs: Path, embeddings: Floats, rows: int, threads: int) -> None:
         self._embeddings = embeddings
@@ -36,7 +36,7 @@ class StepwiseDepth:
         return np.stack(codes, axis=1)
 
     def logits(self, x: Floats, number: int) -> Floats:
-        """Of code `number`, from the hidden states or else the embeddings of the code before it."""
+        """Return the logits of code `number`, from the hidden state or the last code embedded."""
         slots, head_rows = range(len(x)), np.zeros(STEP_CODES, np.int64)
         if number == 0:
             for slot in slots:
@@ -47,7 +47,7 @@ class StepwiseDepth:
 
 
 class FusedDepth:
-    """One call for all the codes, with the cache and the sampler inside the graph."""
+    """Calls one graph for all the codes, with the KV cache and the sampler inside it."""
 
     def __init__(self, graph: Path, embeddings: Floats, threads: int) -> None:
         self._embeddings = embeddings.reshape(-1, embeddings.shape[-1])

@@ -1,4 +1,4 @@
-"""Whether a path is meant as a Magpie model. Asked at every start, so it imports little."""
+"""Detect a local Magpie model. This runs at every start, so it imports little."""
 
 from pathlib import Path
 

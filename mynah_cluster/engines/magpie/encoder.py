@@ -14,6 +14,8 @@ from mynah_cluster.runtime.onnx.slots import SlottedSession
 
 
 class Encoder:
+    """The text encoder's graph, with a KV cache for each slot."""
+
     def __init__(self, graphs: Path, slots: int, threads: int) -> None:
         self._tokens = mapped(graphs / "tokens.npy")
         self._positions = mapped(graphs / "encoder_positions.npy")
@@ -25,7 +27,7 @@ class Encoder:
         )
 
     def encode(self, slot: int, tokens: list[int]) -> Generator[None, None, Floats]:
-        """Yields after each slice. For each token, every decoder layer's key and value in turn."""
+        """Encode a text in slices. Return each token's keys and values for every decoder layer."""
         embedded = self._tokens[tokens] + self._positions[: len(tokens)]
         embedded = np.pad(embedded, [(0, -len(tokens) % SLICE_TOKENS), (0, 0)])
         self._session.reset(slot)

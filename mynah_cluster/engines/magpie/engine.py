@@ -1,4 +1,4 @@
-"""Magpie behind the seam: two frames a step, which is 93 ms of audio."""
+"""The Magpie engine. Each step generates two frames, which is 93 ms of audio."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -28,8 +28,8 @@ from mynah_cluster.runtime.onnx.sampling import Draws, Sampling, Tokens
 from mynah_cluster.runtime.onnx.sessions import open_session
 from mynah_cluster.runtime.onnx.slots import SlotPool, SlottedSession
 
-# The codec's work grows with every row, and a step must stay far inside a worker's heartbeat.
-_ROWS_A_THREAD, _MOST_ROWS = 8, 32
+# The codec's cost grows with every row, and a step must end well within the heartbeat timeout.
+_ROWS_PER_THREAD, _MAX_ROWS = 8, 32
 
 
 def load(model: PreparedModel, slots: int, threads: int) -> "MagpieEngine":
@@ -38,6 +38,8 @@ def load(model: PreparedModel, slots: int, threads: int) -> "MagpieEngine":
 
 @dataclass(eq=False)
 class MagpieRow:
+    """The decoding state of one segment."""
+
     slot: int
     sampling: Sampling
     codes: Tokens  # of the last step
@@ -47,10 +49,12 @@ class MagpieRow:
 
 
 class MagpieEngine:
+    """Magpie's encoder, decoder, local transformer and codec, batched over slots."""
+
     def __init__(self, card: ModelCard, settings: Settings, slots: int, threads: int) -> None:
         graphs = Path(settings.graphs)
         self.card, self._decoding = card, settings.decoding
-        self.widest_batch = min(_ROWS_A_THREAD * threads, _MOST_ROWS)
+        self.widest_batch = min(_ROWS_PER_THREAD * threads, _MAX_ROWS)
         self._front_end = FrontEnd(settings.text)
         self.embeddings = mapped(graphs / "codes.npy")
         self._vocabulary = self.embeddings.shape[1]
@@ -105,11 +109,11 @@ class MagpieEngine:
         return [self._advance(*each) for each in zip(rows, audio, frames, strict=True)]
 
     def close(self, row: MagpieRow) -> None:
-        del row.prefilling  # if unfinished, it and the row would keep each other alive
+        del row.prefilling  # an unfinished generator forms a reference cycle with the row
         self._pool.give_back(row.slot)
 
     def embed(self, codes: Tokens) -> Floats:
-        """The decoder's input: for each row, the mean of the embeddings of a step's codes."""
+        """Return the decoder's input: for each row, the mean embedding of a step's codes."""
         embedded: Floats = self.embeddings[np.arange(STEP_CODES), codes].mean(axis=1)
         return embedded
 
@@ -124,7 +128,7 @@ class MagpieEngine:
         self._codec.reset(row.slot)
 
     def _decode(self, slots: list[int], codes: Tokens) -> Floats:
-        # The codec has no entry for a stop. Any other will do, as that frame is dropped.
+        # The codec has no entry for the stop token. Any code will do, as that frame is dropped.
         known = np.minimum(codes, self._vocabulary - SPECIAL_TOKENS - 1)
         frames = known.reshape(len(slots), STEP_FRAMES, CODEBOOKS)
         return self._codec.run(slots, STEP_FRAMES, {"codes": frames})

@@ -1,7 +1,7 @@
-"""Magpie's generator: its layers, its graphs, and the tables that need no graph.
+"""Magpie's generator: its layers, its graphs and its precomputed tables.
 
-Guidance runs each request twice. A request's two rows lie side by side in every graph: first the
-one that has the text and the voice, then the one that has neither.
+Classifier-free guidance gives each request two adjacent rows in every graph: first the conditional
+one, with the text and the voice, and then the unconditional one.
 """
 
 import functools
@@ -24,14 +24,14 @@ _EPSILON = 1e-5
 
 @dataclass(frozen=True)
 class Generator:
-    """Each public method builds a graph. Its caller adds the positions to what is `embedded`."""
+    """Builds the generator's graphs. Callers add position embeddings to the input `embedded`."""
 
     weights: Tensors
     config: Config
     linear: Linear  # for the transformers' own matrices and the local heads; the rest stay in float
 
     def encoder(self, graph: Graph) -> None:
-        """A slice of text in, and each decoder layer's keys and values for it out."""
+        """Build the graph from a slice of text to each decoder layer's keys and values for it."""
         net = self.weights / "encoder"
         attend = CachedAttention(graph, self._heads(net, self.config.encoder.heads))
         x = _norm(self._transformer(self._embedded(graph), net, attend), net / "norm_out")
@@ -42,7 +42,7 @@ class Generator:
         graph.output("memory", first.op("Concat", *rest, axis=1))
 
     def decoder(self, graph: Graph) -> None:
-        """A slice of a voice's prefix or the last step's codes in, and hidden states out."""
+        """Build the graph from a slice of a voice's prefix, or a step's codes, to hidden states."""
         net = self.weights / "decoder"
         attend = CachedAttention(graph, self._heads(net, self.config.decoder.heads))
         text = _TextAttention(graph, self.config.decoding)
@@ -51,14 +51,14 @@ class Generator:
         graph.output("alignment", text.alignment())
 
     def parallel_head(self, graph: Graph) -> None:
-        """The logits of all of a step's codes at once. They only decide whether to stop."""
+        """Build the head that predicts all of a step's codes at once. It only decides the stop."""
         head = self.weights / "final_proj"
         x = self._guided(graph.input("hidden", ["tokens", self._width]))
         logits = layers.linear(x, head["weight"], head["bias"])
         graph.output("logits", logits.reshape(-1, STEP_CODES, self._vocabulary))
 
     def depth_step(self, graph: Graph) -> None:
-        """The logits of one code. `head_rows` gives every row to its head, and none to the rest."""
+        """Build the graph for one code's logits. `head_rows` sends all rows to its head."""
         net = self.weights / "local_transformer"
         attend = CachedAttention(graph, self._heads(net, self.config.local_heads))
         x = self._guided(self._transformer(self._embedded(graph), net, attend))
@@ -68,7 +68,7 @@ class Generator:
         graph.output("logits", first.op("Concat", *rest, axis=0))
 
     def fused_depth(self, graph: Graph) -> None:
-        """All of a step's codes, each sampled from those before it.
+        """Build an unrolled graph that samples all of a step's codes, one after another.
 
         The embeddings are an input, because the host has them mapped for the decoder already.
         """
@@ -100,7 +100,7 @@ class Generator:
         return x
 
     def _conv(self, x: Value, layer: Tensors, history: str) -> Value:
-        """Causal. Only the encoder's kernels are wider than one token."""
+        """Apply a causal convolution. Only the encoder's kernels are wider than one token."""
         weight = layer["conv.weight"]
         outputs, channels, kernel = weight.shape
         if kernel > 1:
@@ -108,7 +108,7 @@ class Generator:
         return self.linear(x, weight.transpose(0, 2, 1).reshape(outputs, -1))
 
     def _guided(self, x: Value) -> Value:
-        """NeMo mixes the logits. A head is linear, so mixing its input is the same, and cheaper."""
+        """Apply guidance before a linear head. That equals NeMo's mix of logits, and is cheaper."""
         scale = self.config.decoding.guidance
         conditional, unconditional = x.reshape(-1, 2 * self._width).split(2)
         return conditional * scale + unconditional * (1 - scale)
@@ -133,9 +133,9 @@ class Generator:
 
 
 class _TextAttention:
-    """One head over each request's own text. It steers the speech, so it stays in float.
+    """One-head cross-attention to a request's text. It decides the alignment, so it stays float.
 
-    Every text is padded to the same length, so that no sum depends on a neighbour's.
+    Every text is padded to the same length, so that no sum depends on the rest of the batch.
     """
 
     MEMORY = "cross_attention.kv_net.weight"
@@ -146,7 +146,7 @@ class _TextAttention:
         # Logarithms of weights, with minus infinity for the padding.
         self._padding = graph.input("padding", ["rows", 1, MAX_TOKENS])
         self._prior = graph.input("prior", ["rows", 1, MAX_TOKENS])
-        # An unconditional row's text is zeros, and with no bias anywhere so is what it hears.
+        # An unconditional row's text is zeros. No layer has a bias, so its output is zeros too.
         self._has_text = graph.input("has_text", ["tokens", 1])
         self._rows = self._texts.op("Shape")
         self._aligning: list[Value] = []
@@ -164,25 +164,25 @@ class _TextAttention:
         attention = (scores + (self._prior if has_prior else self._padding)).op("Softmax")
         if _is_among(number, self._decoding.aligning_layers):
             self._aligning.append(attention)
-        # As `attention @ values`, the order of its sums would follow the batch and the threads.
-        heard = values.op("com.microsoft.FusedMatMul", attention, transA=1, transB=1)
-        heard = heard.op("Transpose", perm=[0, 2, 1]).reshape(-1, size) * self._has_text
-        return layers.linear(heard, layer["cross_attention.o_net.weight"])
+        # With `attention @ values`, the summation order would depend on the batch and threads.
+        attended = values.op("com.microsoft.FusedMatMul", attention, transA=1, transB=1)
+        attended = attended.op("Transpose", perm=[0, 2, 1]).reshape(-1, size) * self._has_text
+        return layers.linear(attended, layer["cross_attention.o_net.weight"])
 
     def alignment(self) -> Value:
-        """Where each token attended, as [rows, tokens a row, text]."""
+        """Return the attention weights, averaged over layers, as [rows, tokens per row, text]."""
         return self._aligning[0].op("Mean", *self._aligning[1:])
 
 
 class _UnrolledAttention:
-    """Over a cache that starts empty, and passes from one position to the next inside the graph."""
+    """Self-attention whose KV cache starts empty and is passed along inside one graph."""
 
     def __init__(self, x: Value, heads: Heads) -> None:
         zero, self._bound = np.zeros(1, np.int32), np.array(STEP_CODES, np.int32)
         self._zeros = x.graph.constant(zero).op("Expand", x.op("Shape", end=1, dtype=np.int64))
         self._ones, self._heads = self._zeros + (zero + 1), heads
-        room = np.zeros((1, heads.count, STEP_CODES, heads.size), np.float32)
-        self._empty = [x.graph.constant(room).take(self._zeros)] * 2
+        empty = np.zeros((1, heads.count, STEP_CODES, heads.size), np.float32)
+        self._empty = [x.graph.constant(empty).take(self._zeros)] * 2
         self._caches: dict[int, list[Value]] = {}
 
     def __call__(self, position: int, qkv: Value, layer: int) -> Value:
@@ -190,8 +190,8 @@ class _UnrolledAttention:
         attention = Attention(self._heads, last_index, self._ones, self._bound, np.float32)
         by_row = qkv.reshape(-1, 1, 3 * self._heads.count * self._heads.size)
         past = self._caches.get(layer, self._empty)
-        heard, self._caches[layer] = attention.attend(by_row, layer, past)
-        return heard
+        attended, self._caches[layer] = attention.attend(by_row, layer, past)
+        return attended
 
 
 def _is_among(number: int, chosen: list[int] | None) -> bool:

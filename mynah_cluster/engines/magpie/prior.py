@@ -4,14 +4,14 @@ import numpy as np
 
 from mynah_cluster.engines.seam import Floats
 
-_TAIL = 3  # the last tokens draw attention from anywhere, so they never count as its peak
+_TAIL = 3  # the last tokens attract attention at any time, so they are never taken as the peak
 _SHORT_TEXT = 5
 _VISITS_TO_MOVE_ON = 8
 _VISITS_TO_SUPPRESS = 10
 
 
 class AttentionPrior:
-    """`weights` multiply the next step's attention to each token."""
+    """One request's prior. Its `weights` multiply the next step's attention to each token."""
 
     def __init__(self, tokens: int, floor: float, lookahead: int) -> None:
         self._floor, self._lookahead = floor, lookahead
@@ -20,7 +20,7 @@ class AttentionPrior:
         self.peak = 1
 
     def follow(self, attention: Floats) -> None:
-        """Move to where this step attended most, a little way ahead of the last."""
+        """Move the peak to the most attended token in the look-ahead window, and update weights."""
         tokens = len(self.weights)
         start = self.peak + int(self._visits[self.peak] >= _VISITS_TO_MOVE_ON)
         ahead = attention[: max(0, tokens - _TAIL)][start : start + self._lookahead]

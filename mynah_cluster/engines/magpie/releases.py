@@ -1,4 +1,4 @@
-"""The one release that we serve, and how to tell it from others under the same file names."""
+"""The supported Magpie release, and checks that tell it from others with the same file names."""
 
 import math
 
@@ -19,27 +19,33 @@ LICENCE = (
     "NVIDIA Open Model License, "
     "https://www.nvidia.com/en-us/agreements/enterprise-software/nvidia-open-model-license/"
 )
-# By their text tokens, and their frames in a step.
+# Keyed by the size of the text vocabulary and the frames per step.
 RELEASES = {(2362, 1): "v2602", (3359, 2): NAME}
 
 
 class _Quantizer(Struct, frozen=True):
+    """The `vector_quantizer` section of a codec's config."""
+
     num_groups: int
     num_levels_per_group: tuple[int, ...]
 
 
 class _Decoder(Struct, frozen=True):
+    """The `audio_decoder` section of a codec's config."""
+
     target: str = msgspec.field(name="_target_")
 
 
 class _Codec(Struct, frozen=True):
+    """The fields of a codec's config that identify it."""
+
     sample_rate: int
     samples_per_frame: int
     vector_quantizer: _Quantizer
     audio_decoder: _Decoder
 
     def described(self) -> str:
-        """By the figures that NVIDIA names its codecs after."""
+        """Return the sample rate, bit rate and frame rate, as in NVIDIA's codec names."""
         quantizer, frames = self.vector_quantizer, self.sample_rate / self.samples_per_frame
         bits = quantizer.num_groups * math.log2(math.prod(quantizer.num_levels_per_group))
         return f"{self.sample_rate // 1000}khz-{bits * frames / 1000:.3g}kbps-{frames:.3g}fps"
@@ -56,7 +62,7 @@ def is_codec(archive: Archive) -> bool:
 def check_model(archive: Archive) -> None:
     rows, *_ = (*archive.tensors.shape("text_embedding.weight"), 0)
     stacking = archive.config.get("frame_stacking_factor", 1)
-    release = next((name for marks, name in RELEASES.items() if marks == (rows, stacking)), None)
+    release = next((name for sizes, name in RELEASES.items() if sizes == (rows, stacking)), None)
     if release != NAME:
         unknown = f"an unknown Magpie, with {rows} text tokens and a frame stacking of {stacking}"
         raise ModelError(
@@ -70,12 +76,12 @@ def check_codec(archive: Archive) -> None:
         codec = msgspec.convert(archive.config, _Codec)
         figures, decoder = codec.described(), codec.audio_decoder.target.rpartition(".")[2]
     except (ValueError, ArithmeticError, msgspec.ValidationError) as error:
-        raise _another_codec(archive, f"another kind of codec ({error})") from None
+        raise _wrong_codec(archive, f"another kind of codec ({error})") from None
     if not CODEC_NAME.endswith(f"-{figures}"):
-        raise _another_codec(archive, f"the codec {figures}")
+        raise _wrong_codec(archive, f"the codec {figures}")
     if decoder != "CausalHiFiGANDecoder":
-        raise _another_codec(archive, f"a codec with a {decoder}")
+        raise _wrong_codec(archive, f"a codec with a {decoder}")
 
 
-def _another_codec(archive: Archive, what: str) -> ModelError:
+def _wrong_codec(archive: Archive, what: str) -> ModelError:
     return ModelError(f"{archive.path} is {what}, but Magpie {NAME} needs {CODEC.repo}")

@@ -1,4 +1,4 @@
-"""What a Magpie model needs besides its tensors."""
+"""Magpie's constants and configuration."""
 
 from typing import Annotated, Literal
 
@@ -8,10 +8,10 @@ from mynah_cluster.engines.magpie.text import TextSettings
 
 SAMPLE_RATE = 22_050
 FRAME_SAMPLES = 1_024
-STEP_FRAMES = 2  # that one step of the decoder makes
+STEP_FRAMES = 2  # frames per decoder step
 CODEBOOKS = 8
 STEP_CODES = STEP_FRAMES * CODEBOOKS
-SLICE_TOKENS = 32  # of the text or of a voice's prefix, in one slice of prefill
+SLICE_TOKENS = 32  # tokens of the text, or of a voice's prefix, per prefill slice
 # Each codebook ends with special tokens, so these count from its end.
 SPECIAL_TOKENS = 8
 START, STOP = -8, -7
@@ -21,7 +21,7 @@ _Layers = Annotated[list[Annotated[int, Meta(ge=0)]], Meta(min_length=1)]
 
 
 class Decoding(Struct, frozen=True):
-    """The archive's `inference_parameters`. What it leaves out has NeMo's default."""
+    """The archive's `inference_parameters`, with NeMo's defaults."""
 
     temperature: Annotated[float, Meta(ge=0)] = 0.7
     top_k: _Positive = field(default=80, name="topk")
@@ -30,10 +30,10 @@ class Decoding(Struct, frozen=True):
     most_frames: Annotated[int, Meta(ge=STEP_FRAMES)] = field(default=500, name="max_decoder_steps")
     prior_floor: Annotated[float, Meta(gt=0)] = field(default=0.1, name="attention_prior_epsilon")
     lookahead: _Positive = field(default=5, name="attention_prior_lookahead_window")
-    # Of the decoder's layers. None is all of them.
+    # Indices of decoder layers. None means all of them.
     aligning_layers: _Layers | None = field(default=None, name="estimate_alignment_from_layers")
     prior_layers: _Layers | None = field(default=None, name="apply_prior_to_layers")
-    # NeMo has other ways, which the release does not use and we refuse.
+    # NeMo allows other values here. The release does not use them, and we reject them.
     apply_attention_prior: bool = True
     start_prior_after_n_audio_steps: Literal[0] = 0
     ignore_finished_sentence_tracking: bool = True
@@ -49,7 +49,7 @@ class Decoding(Struct, frozen=True):
 
 
 class Stack(Struct, frozen=True):
-    """The part of a transformer's shape that its tensors do not show."""
+    """The settings of a transformer that cannot be inferred from the weights' shapes."""
 
     heads: _Positive = field(name="sa_n_heads")
     is_causal: bool = True
@@ -61,7 +61,7 @@ class Stack(Struct, frozen=True):
 
 
 class Config(Struct, frozen=True):
-    """What the generator reads of the archive's model_config.yaml."""
+    """The fields that we read from the archive's model_config.yaml."""
 
     encoder: Stack
     decoder: Stack
@@ -71,7 +71,7 @@ class Config(Struct, frozen=True):
 
 
 class Settings(Struct, frozen=True):
-    """What the source hands to the engine, through `PreparedModel.settings`."""
+    """The converted model's files and options, passed in `PreparedModel.settings`."""
 
     decoding: Decoding
     text: TextSettings

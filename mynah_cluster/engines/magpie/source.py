@@ -1,4 +1,4 @@
-"""Where Magpie comes from: NVIDIA's two hub repositories, or a folder with their two archives."""
+"""Get Magpie from NVIDIA's two hub repositories, or from a folder with their two archives."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -44,7 +44,7 @@ def prepare_named(name: str, options: ModelOptions) -> PreparedModel:
 def _only(
     archives: list[Archive], fits: Callable[[Archive], bool], role: str, published: hub.HubFile
 ) -> Archive:
-    """By what it holds, whatever its name."""
+    """Return the one archive whose contents fit the role, whatever its file name."""
     folder, found = archives[0].path.parent, list(filter(fits, archives))
     names = ", ".join(archive.path.name for archive in found or archives)
     if not found:

@@ -1,4 +1,4 @@
-"""When a segment ends: at the first frame in which either head has a stop in any codebook."""
+"""The stop rule: a segment ends at the first frame where either head gives a stop token."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from mynah_cluster.runtime.onnx.sampling import Tokens
 
 
 def banned(may_stop: list[bool], vocabulary: int) -> Floats:
-    """To add to each row's logits. The stop is the only special token that is ever chosen."""
+    """Return a logit mask that bans all special tokens, except the stop where it is allowed."""
     penalties = np.zeros((len(may_stop), vocabulary), np.float32)
     penalties[:, -SPECIAL_TOKENS:] = -np.inf
     penalties[may_stop, STOP] = 0
@@ -16,7 +16,7 @@ def banned(may_stop: list[bool], vocabulary: int) -> Floats:
 
 
 def frames_before_stop(sampled: Tokens, likeliest: Tokens, vocabulary: int) -> list[int]:
-    """For each row, from a step's codes as [rows, codes]. The frame with the stop is not heard."""
+    """Count each row's frames before the first with a stop, from codes shaped [rows, codes]."""
     is_stop = (sampled == vocabulary + STOP) | (likeliest == vocabulary + STOP)
     frames = is_stop.reshape(len(sampled), STEP_FRAMES, -1).any(axis=2)
     return [row.index(True) if any(row) else STEP_FRAMES for row in frames.tolist()]

@@ -29,16 +29,18 @@ _STORAGE_TYPES: dict[str, np.dtype[Any]] = {
 _DICT = "collections.OrderedDict"
 _TENSOR = "torch._utils._rebuild_tensor_v2"
 _PARAMETER = "torch._utils._rebuild_parameter"
-_MOST_AXES = 16
-_MOST_VALUES = 2**30  # a stride of 0 lets a few bytes stand for a tensor of any size
+_MAX_AXES = 16
+_MAX_VALUES = 2**30  # a stride of 0 lets a few bytes stand for a tensor of any size
 
 
 class PickleError(ValueError):
-    """Its message completes "the pickle ..."."""
+    """A pickle that is damaged or not allowed. The message completes "the pickle ..."."""
 
 
 @dataclass(frozen=True)
 class Storage:
+    """A torch storage: a flat array in the checkpoint's zip."""
+
     key: str
     dtype: np.dtype[Any]
     length: int
@@ -56,6 +58,8 @@ class View:
 
 @dataclass(frozen=True)
 class _Global:
+    """The name of an allowed global, which is never imported."""
+
     name: str
 
 
@@ -72,6 +76,8 @@ def unpickle(data: bytes) -> object:
 
 
 class _Machine:
+    """An interpreter for the pickle opcodes that plain checkpoints use."""
+
     def __init__(self) -> None:
         self.stack: list[object] = []
         self._marks: list[int] = []
@@ -176,10 +182,10 @@ def _built(function: object, arguments: object) -> object:
 
 def _view(storage: Storage, offset: int, shape: tuple[Any, ...], strides: tuple[Any, ...]) -> View:
     numbers = (offset, *shape, *strides)
-    is_sound = all(type(each) is int and 0 <= each <= _MOST_VALUES for each in numbers)
-    if not (is_sound and len(shape) == len(strides) <= _MOST_AXES):
+    is_valid = all(type(each) is int and 0 <= each <= _MAX_VALUES for each in numbers)
+    if not (is_valid and len(shape) == len(strides) <= _MAX_AXES):
         raise ValueError("a tensor with an impossible shape")
-    if math.prod(filter(None, shape)) > _MOST_VALUES:
+    if math.prod(filter(None, shape)) > _MAX_VALUES:
         raise ValueError("a tensor that is too large")
     last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
     if all(shape) and last >= storage.length:

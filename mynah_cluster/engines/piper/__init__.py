@@ -1,1 +1,1 @@
-"""Piper voices: VITS models, each published as one ONNX graph, which we cut up to stream it."""
+"""Piper voices: VITS models, each published as one ONNX graph, which we split to stream it."""

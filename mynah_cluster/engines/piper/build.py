@@ -1,4 +1,4 @@
-"""Write a voice's cached graphs, and its decoder on our kernels."""
+"""Write a voice's cached ONNX graphs, and compile its decoder for our kernels."""
 
 import logging
 import math
@@ -16,7 +16,7 @@ from mynah_cluster.errors import ModelError
 from mynah_cluster.runtime import backend
 from mynah_cluster.runtime.onnx import importer, subgraphs
 
-_TRIAL_IDS, _MOST_TRIAL_ERROR = 32, 0.05
+_TRIAL_IDS, _MAX_TRIAL_ERROR = 32, 0.05
 
 log = logging.getLogger(__name__)
 
@@ -42,13 +42,13 @@ def write_kernels(path: Path, graphs: Path, layout: Layout, folder: Path) -> Non
     try:
         graph = model.decoder(layout, surgery.cut(subgraphs.read(path))[1], example)
         backend.compiler("mixed").compile_graph(graph, folder / DECODER)
-        # A voice of an unforeseen form must never be spoken wrongly.
+        # Compare with the published graph, in case the importer misread an unusual voice.
         ours, published = (
             np.concatenate([output.audio for output in decoder.steps(example)])
             for decoder in (StreamingDecoder(folder, layout, 1), WindowedDecoder(graphs, layout))
         )
         error = np.linalg.norm(ours - published) if ours.shape == published.shape else math.inf
-        if not error <= _MOST_TRIAL_ERROR * np.linalg.norm(published):
+        if not error <= _MAX_TRIAL_ERROR * np.linalg.norm(published):
             raise importer.NotCoveredError("its graph, whose audio they did not reproduce")
     except importer.NotCoveredError as error:
         (folder / NOT_COVERED).write_text(str(error))

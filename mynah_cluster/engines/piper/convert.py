@@ -1,4 +1,4 @@
-"""From a voice's .onnx and .json to the cached graphs that workers map."""
+"""Convert a voice's .onnx and .json into cached graphs, which workers memory-map."""
 
 import json
 import logging
@@ -25,18 +25,26 @@ log = logging.getLogger(__name__)
 
 
 class _Audio(Struct):
+    """The `audio` section of a voice's .json."""
+
     sample_rate: Annotated[int, Meta(gt=0)]
 
 
 class _Espeak(Struct):
+    """The `espeak` section of a voice's .json."""
+
     voice: str
 
 
 class _Language(Struct):
+    """The `language` section of a voice's .json."""
+
     code: str
 
 
 class _VoiceConfig(Struct):
+    """The fields that we read from a voice's .json."""
+
     audio: _Audio
     espeak: _Espeak
     num_speakers: Annotated[int, Meta(ge=0, le=100_000)]
@@ -52,9 +60,9 @@ def convert(name: str, graph: Path, config_path: Path, options: ModelOptions) ->
     document, config = _read_config(config_path)
     if options.precision == "int8":
         log.warning("piper/%s runs in f32: Piper voices have no int8 form", name)
-    recipe = cache.sources(__package__, "build", "planar", "settings", "surgery")
-    recipe += cache.sources(onnx.__name__, "builder", "sessions", "subgraphs")
-    key = cache.digest(graph, *recipe, sessions.runtime_identity())
+    sources = cache.sources(__package__, "build", "planar", "settings", "surgery")
+    sources += cache.sources(onnx.__name__, "builder", "sessions", "subgraphs")
+    key = cache.digest(graph, *sources, sessions.runtime_identity())
     graphs = cache.entry(f"piper-{key}", partial(_write_graphs, name, graph))
     layout = msgspec.json.decode((graphs / LAYOUT).read_bytes(), type=Layout)
 
@@ -67,7 +75,7 @@ def convert(name: str, graph: Path, config_path: Path, options: ModelOptions) ->
             f"and {layout.symbols} ids"
         )
     wants_kernels = options.precision in (None, "mixed")
-    kernels = _on_kernels(name, graph, graphs, layout) if wants_kernels else None
+    kernels = _compiled_decoder(name, graph, graphs, layout) if wants_kernels else None
     code = cache.sources(__package__, "decoders", "encoder", "punctuation", "windows")
     card = ModelCard(
         name=f"piper/{name}",
@@ -97,11 +105,11 @@ def _read_config(path: Path) -> tuple[dict[str, Any], _VoiceConfig]:
     return document, config
 
 
-def _on_kernels(name: str, path: Path, graphs: Path, layout: Layout) -> str | None:
-    """The folder of the voice's decoder on our kernels, unless they do not cover its graph."""
-    recipe = cache.sources(__package__, "decoders", "model")
-    recipe += cache.sources(onnx.__name__, "importer")
-    key = cache.digest(graphs.name, *recipe, backend.compiler("mixed").identity())
+def _compiled_decoder(name: str, path: Path, graphs: Path, layout: Layout) -> str | None:
+    """Return the folder of the decoder compiled for our kernels, or None if they cannot run it."""
+    sources = cache.sources(__package__, "decoders", "model")
+    sources += cache.sources(onnx.__name__, "importer")
+    key = cache.digest(graphs.name, *sources, backend.compiler("mixed").identity())
     folder = cache.entry(f"piper-mixed-{key}", partial(_write_kernels, path, graphs, layout))
     if (refusal := folder / NOT_COVERED).exists():
         why = refusal.read_text()
@@ -110,7 +118,7 @@ def _on_kernels(name: str, path: Path, graphs: Path, layout: Layout) -> str | No
     return str(folder)
 
 
-# Importing `onnx` takes most of a second, which a start from the cache need not wait.
+# `build` is imported lazily: it needs `onnx`, whose import would slow a start from the cache.
 def _write_graphs(name: str, path: Path, folder: Path) -> None:
     from mynah_cluster.engines.piper import build
 

@@ -1,4 +1,4 @@
-"""The two ways from the encoder's outputs to audio: on our kernels, and on ONNX Runtime."""
+"""Decode the encoder's outputs to audio, either on our kernels or on ONNX Runtime."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,11 +20,11 @@ class Decoder(Protocol):
     """The flow and the vocoder."""
 
     def steps(self, encoded: Arrays) -> Iterator[Output]:
-        """Each is a bounded piece of work. `encoded` includes the prior's noise."""
+        """Yield the output of each bounded step. `encoded` includes the prior's noise."""
 
 
 class StreamingDecoder:
-    """One program of layers, whose convolutions keep their last inputs from piece to piece."""
+    """A decoder on our kernels, whose convolutions keep their last inputs between pieces."""
 
     def __init__(self, folder: Path, layout: Layout, threads: int) -> None:
         self._program = backend.load("mixed", folder / DECODER, threads)
@@ -47,7 +47,7 @@ class StreamingDecoder:
 
 
 class WindowedDecoder:
-    """The published graph's stages, each run on windows with the context that it reaches."""
+    """A decoder on ONNX Runtime, which runs each stage of the graph on overlapping windows."""
 
     def __init__(self, folder: Path, layout: Layout) -> None:
         self._stages = layout.stages
@@ -63,7 +63,9 @@ class WindowedDecoder:
             signal = signal[..., window.left * stage.rate - first :]
             signals[window.stage] = signal, window.left * stage.rate
             feed = {
-                name: value[..., window.left : window.right] if is_in_time(value, frames) else value
+                name: value[..., window.left : window.right]
+                if is_per_frame(value, frames)
+                else value
                 for name, value in encoded.items()
             }
             feed[stage.signal] = signal[..., : width * stage.rate]
@@ -80,10 +82,10 @@ class WindowedDecoder:
                 yield _NO_AUDIO
 
 
-def is_in_time(value: Floats, frames: int) -> bool:
-    """The prior and the mask have a column per frame. A speaker's embedding has one in all."""
+def is_per_frame(value: Floats, frames: int) -> bool:
+    """Return whether a value has a column per frame, like the prior but not an embedding."""
     return value.ndim == 3 and value.shape[-1] == frames
 
 
 def channels_last(value: Floats, frames: int) -> Floats:
-    return value[0].T if is_in_time(value, frames) else value.reshape(1, -1)
+    return value[0].T if is_per_frame(value, frames) else value.reshape(1, -1)

@@ -20,7 +20,7 @@ from mynah_cluster.runtime.onnx.sessions import open_session
 
 
 class Encoder:
-    """All of a voice's graph before its flow."""
+    """The part of a voice's graph that comes before the flow."""
 
     def __init__(self, folder: Path, layout: Layout, scales: Scales) -> None:
         self._session = open_session(folder / ENCODER, threads=1)
@@ -29,14 +29,19 @@ class Encoder:
     def encode(
         self, ids: Sequence[int], segment: Segment
     ) -> tuple[dict[str, Floats], Floats | None]:
-        """What a decoder takes, and each id's frames if the graph shows them."""
+        """Return the decoder's inputs, and each id's duration if the graph exposes it."""
         scales, rng = self._scales, segment.rng()
-        heat = 1.0 if segment.temperature is None else segment.temperature
+        temperature = 1.0 if segment.temperature is None else segment.temperature
         feed = {
             "input": np.array([ids], np.int64),
             "input_lengths": np.array([len(ids)], np.int64),
             "scales": np.array(
-                [scales.noise_scale * heat, scales.length_scale, scales.noise_w * heat], np.float32
+                [
+                    scales.noise_scale * temperature,
+                    scales.length_scale,
+                    scales.noise_w * temperature,
+                ],
+                np.float32,
             ),
             "sid": np.array([segment.voice], np.int64),
             DURATION_NOISE: rng.standard_normal((1, 2, len(ids)), np.float32),

@@ -1,4 +1,4 @@
-"""Piper behind the seam: the encoder is the prefill, and each step decodes one piece."""
+"""The Piper engine: the encoder is the prefill, and each step decodes one piece."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +20,7 @@ MAX_PHONEMES = 250  # the encoder cannot be sliced, and its cost grows faster th
 
 @dataclass(eq=False)
 class PiperRow:
-    """A segment, and the rest of its decoding."""
+    """A segment, and the iterator over its remaining decoding steps."""
 
     segment: Segment
     durations: Floats | None = None  # of each phoneme id, in frames
@@ -73,7 +73,7 @@ class PiperEngine:
         return list(self._map(next, [row.steps for row in rows]))
 
     def close(self, row: PiperRow) -> None:
-        """A row holds its own state, so there is no slot to free."""
+        """Do nothing: a row holds its own state, so there is no slot to free."""
 
 
 load = PiperEngine

@@ -1,11 +1,11 @@
-"""A voice's flow and vocoder in layers. Voices differ in size and form, so its graph says how."""
+"""Import a voice's flow and vocoder into layers from its own graph, since voices differ in form."""
 
 from collections.abc import Mapping
 
 import numpy as np
 from onnx import ModelProto
 
-from mynah_cluster.engines.piper.decoders import is_in_time
+from mynah_cluster.engines.piper.decoders import is_per_frame
 from mynah_cluster.engines.piper.settings import PRIOR_NOISE, Layout
 from mynah_cluster.runtime import layers
 from mynah_cluster.runtime.arrays import Floats
@@ -15,7 +15,7 @@ from mynah_cluster.runtime.onnx.importer import Imported, NotCoveredError, impor
 
 
 def decoder(layout: Layout, stages: Mapping[str, ModelProto], example: Arrays) -> Graph:
-    """`example` is something encoded, for its shapes. Raises NotCoveredError."""
+    """Build the graph, with shapes from an `example` of encoder output. Raises NotCoveredError."""
     frames = example[PRIOR_NOISE].shape[-1]
     inputs = {name: _input(name, value, frames) for name, value in example.items()}
     signal = layers.sequence(PRIOR_NOISE, example[PRIOR_NOISE].shape[1])
@@ -32,9 +32,9 @@ def decoder(layout: Layout, stages: Mapping[str, ModelProto], example: Arrays) -
 def _input(name: str, value: Floats, frames: int) -> Imported:
     if value.dtype != np.float32:
         raise NotCoveredError(f"its decoder's input {name}, of the type {value.dtype}")
-    if is_in_time(value, frames) and len(value) == 1:
+    if is_per_frame(value, frames) and len(value) == 1:
         if value.shape[1] == 1 and (value == 1).all():
-            return value[..., :1]  # the mask of a batch's padding, and we have none
+            return value[..., :1]  # the padding mask, which is all ones for a single row
         return layers.sequence(name, value.shape[1])
     # With fewer axes, an operator's axis 1 would not be the channels.
     if is_vector(value) and (value.ndim == 3 or value.size == 1):

@@ -1,4 +1,4 @@
-"""Text to a Piper voice's phoneme ids."""
+"""Convert text to a Piper voice's phoneme ids."""
 
 import re
 from collections.abc import Mapping
@@ -16,10 +16,10 @@ _RAW_PHONEMES = re.compile(r"\[(?=\[)")
 
 
 class Phonemizer:
-    """Gives one voice's phonemes and ids for a text, and the places of its words."""
+    """Converts text to one voice's phonemes and ids, and locates its words among them."""
 
     def __init__(self, config: Mapping[str, Any]) -> None:
-        """Raises ModelError unless this voice's language can be phonemised here."""
+        """Start the phonemiser, or raise ModelError if it cannot run for this voice."""
         kind = config.get("phoneme_type", "espeak")
         try:
             self._front_end = PiperFrontEnd(config, cache.root())
@@ -35,7 +35,7 @@ class Phonemizer:
             raise ModelError(f"its phonemiser does not start: {first_line(error)}") from None
 
     def phonemes(self, text: str) -> list[str]:
-        """One utterance, even where espeak sees a sentence end that is none, as after "Dr."."""
+        """Phonemise a text as one utterance, even where espeak splits it, as after "Dr."."""
         if self._front_end.kind == "espeak":
             return with_firm_pauses(self._phonemized(with_audible_pauses(text)))
         return self._phonemized(text)
@@ -49,11 +49,11 @@ class Phonemizer:
         return self._front_end.ids(self.phonemes(text))
 
     def word_ids(self, text: str) -> list[range] | None:
-        """The places in `ids(text)` of each of its words. None if ids are laid out otherwise."""
+        """Return each word's range in `ids(text)`, or None for an unsupported phoneme type."""
         if self._front_end.kind not in ("espeak", "text"):
             return None
         phonemes, table = self.phonemes(text), self._front_end.id_map
-        # A pad follows the opening id and each phoneme. A phoneme that the voice lacks has no id.
+        # A pad follows the BOS id and each phoneme. A phoneme that the voice lacks has no id.
         pad = len(table["_"])
         sizes = (len(table[each]) + pad if each in table else 0 for each in phonemes)
         places = list(accumulate(sizes, initial=len(table["^"]) + pad))

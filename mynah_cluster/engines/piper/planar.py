@@ -14,7 +14,7 @@ _ANY_RANK = frozenset({"Add", "Div", "LeakyRelu", "Tanh", "Constant", "Identity"
 
 
 def make_planar(model: ModelProto) -> None:
-    """In place, with the same inputs and output. A stage with other operators is left alone."""
+    """Rewrite a stage in place, with the same interface. One with other operators is unchanged."""
     graph = model.graph
     weights = {node.input[1] for node in graph.node if node.op_type in _CONVOLUTIONS}
     tensors = {tensor.name: tensor for tensor in graph.initializer}

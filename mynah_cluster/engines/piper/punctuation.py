@@ -1,4 +1,4 @@
-"""Rewrite the marks at which a reader pauses as those at which a Piper voice does.
+"""Rewrite punctuation that implies a pause into marks at which a Piper voice does pause.
 
 espeak drops brackets, ellipses and most dashes, and after an ellipsis it joins the two words.
 It passes a colon on, but some voices were not trained to pause at one.
@@ -23,12 +23,12 @@ _BETWEEN_WORDS = re.compile(
 
 
 def with_audible_pauses(text: str) -> str:
-    """A semicolon for each dash, ellipsis, bracket and colon."""
+    """Replace each dash, ellipsis, bracket and colon with a semicolon."""
     return _BETWEEN_WORDS.sub(_rewritten, text)
 
 
 def with_firm_pauses(phonemes: Iterable[str]) -> list[str]:
-    """A comma before each semicolon, since the voices often run through a single mark."""
+    """Put a comma before each semicolon, since the voices often ignore a single mark."""
     return [each for phoneme in phonemes for each in (",;" if phoneme == ";" else [phoneme])]
 
 

@@ -1,4 +1,4 @@
-"""What the source hands to the Piper engine, through `PreparedModel.settings`."""
+"""The file names and settings of a converted Piper voice."""
 
 from typing import Any
 
@@ -23,6 +23,8 @@ class Stage(Struct, frozen=True):
 
 
 class Layout(Struct, frozen=True):
+    """How a voice's graph was cut into an encoder and stages."""
+
     prior: str  # the encoder's output that has the shape of the prior's noise
     stages: list[Stage]
     symbols: int | None  # the sizes of the two embedding tables, where the graph shows them
@@ -40,6 +42,8 @@ class Scales(Struct, frozen=True):
 
 
 class Settings(Struct, frozen=True):
+    """The converted voice's files and options, passed in `PreparedModel.settings`."""
+
     graphs: str
     layout: Layout
     scales: Scales

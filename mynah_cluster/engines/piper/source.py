@@ -1,4 +1,4 @@
-"""Where Piper voices come from: the rhasspy/piper-voices repository, or a local file."""
+"""Get a Piper voice from the rhasspy/piper-voices repository, or from a local file."""
 
 import json
 import logging

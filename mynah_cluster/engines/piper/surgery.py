@@ -32,21 +32,21 @@ _POINTWISE = frozenset(
 
 
 @dataclass(frozen=True)
-class _Reach:
-    """How a tensor relates to its stage's input."""
+class _ReceptiveField:
+    """A tensor's rate, and how much of its stage's input each position depends on."""
 
     rate: int  # positions per frame
     frames: Fraction  # how far to either side one position looks
 
 
 def cut(model: ModelProto) -> tuple[Layout, dict[str, ModelProto]]:
-    """The layout, and the graphs by file name. Raises ValueError for what is not a Piper graph."""
+    """Return the layout, and the graphs by file name. Raises ValueError if it is not Piper's."""
     graph = model.graph
     draws = [node for node in graph.node if node.op_type == "RandomNormalLike"]
     if len(draws) != 2 or not _INPUTS.issubset(each.name for each in graph.input):
         raise ValueError("it lacks the inputs and the two noise sources of a VITS model")
     prior = draws[1].input[0]
-    # Noise comes from outside, or a seed would mean nothing.
+    # The noise becomes an input, so that the request's seed controls it.
     for draw, name in zip(draws, (DURATION_NOISE, PRIOR_NOISE), strict=True):
         graph.node.remove(draw)
         rename(graph, {draw.output[0]: name})
@@ -83,7 +83,7 @@ def _table_size(graph: onnx.GraphProto, index: str) -> int | None:
 
 
 def _cut_points(decoder: Sequence[NodeProto]) -> list[str]:
-    """The vocoder's input, then the input of each upsampling but its first."""
+    """Return the vocoder's input, then the input of each upsampling but the first."""
     upsamplings = [node for node in decoder if node.op_type == "ConvTranspose"]
     if not upsamplings:
         raise ValueError("it has no upsampling vocoder")
@@ -93,33 +93,33 @@ def _cut_points(decoder: Sequence[NodeProto]) -> list[str]:
 
 
 def _measure(model: ModelProto, file: str, signal: str, rate: int) -> tuple[Stage, int]:
-    """The stage's description, and the rate of its output."""
+    """Return a stage's description, and the rate of its output."""
     shapes = {tensor.name: tuple(tensor.dims) for tensor in model.graph.initializer}
     for node in model.graph.node:  # exporters share equal weights through Identity
         if node.op_type == "Identity" and node.input[0] in shapes:
             shapes[node.output[0]] = shapes[node.input[0]]
-    reaches = {signal: _Reach(rate, Fraction(0))}
+    fields = {signal: _ReceptiveField(rate, Fraction(0))}
     macs, local = 0, True
     for node in downstream(model.graph.node, signal):
-        inputs = [reaches[name] for name in node.input if name in reaches]
-        reach = max(inputs, key=lambda each: each.frames)
+        inputs = [fields[name] for name in node.input if name in fields]
+        field = max(inputs, key=lambda each: each.frames)
         if node.op_type in ("Conv", "ConvTranspose"):
             shape = shapes.get(node.input[1], ())  # none, where the graph computes its weights
-            macs += math.prod(shape) * reach.rate
+            macs += math.prod(shape) * field.rate
             local &= bool(shape)
-            reach = _through_convolution(reach, node, kernel=shape[-1] if shape else 1)
+            field = _through_convolution(field, node, kernel=shape[-1] if shape else 1)
         elif node.op_type not in _POINTWISE:
             local = False
-        reaches.update(dict.fromkeys(node.output, reach))
-    if (last := reaches.get(model.graph.output[0].name)) is None:
+        fields.update(dict.fromkeys(node.output, field))
+    if (last := fields.get(model.graph.output[0].name)) is None:
         raise ValueError("its upsamplings are not in one chain")
     return Stage(file, signal, rate, math.ceil(last.frames) if local else None, macs), last.rate
 
 
-def _through_convolution(reach: _Reach, node: NodeProto, kernel: int) -> _Reach:
+def _through_convolution(field: _ReceptiveField, node: NodeProto, kernel: int) -> _ReceptiveField:
     attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
     span = (kernel - 1) * attributes.get("dilations", [1])[0]
     before = attributes.get("pads", [0])[0]
     stride = attributes.get("strides", [1])[0] if node.op_type == "ConvTranspose" else 1
-    rate = reach.rate * stride
-    return _Reach(rate, reach.frames + Fraction(max(before, span - before), rate))
+    rate = field.rate * stride
+    return _ReceptiveField(rate, field.frames + Fraction(max(before, span - before), rate))

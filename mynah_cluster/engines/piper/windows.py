@@ -1,4 +1,4 @@
-"""The order in which a segment's windows are computed. It depends on the length alone."""
+"""Plan the windows or pieces in which a segment is decoded. They depend on its length alone."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from mynah_cluster.engines.piper.settings import Stage
 
 _FIRST_FRAMES = 16  # the first window is short, for first audio; later ones double
 _USUAL_FRAMES = 40
-_MOST_MACS = 2_500_000_000  # a window holds up its worker, so this keeps one well under 200 ms
+_MAX_MACS = 2_500_000_000  # a window blocks its worker, so this keeps one well under 200 ms
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Window:
 
 
 def plan(stages: Sequence[Stage], frames: int) -> Iterator[Window]:
-    """Windows in the order that brings audio soonest: each as late as the next stage allows."""
+    """Yield windows in the order that gives audio soonest: each when the next stage needs it."""
     contexts = [frames if stage.context is None else stage.context for stage in stages]
     done = [0] * len(stages)
     sizes = [_FIRST_FRAMES] * len(stages)
@@ -45,14 +45,14 @@ def plan(stages: Sequence[Stage], frames: int) -> Iterator[Window]:
 
 def _longest(stage: Stage) -> int:
     context = stage.context or 0
-    affordable = _MOST_MACS // max(1, stage.macs) - 2 * context
+    affordable = _MAX_MACS // max(1, stage.macs) - 2 * context
     # A stage with a wide context gets wide windows, so that less of its work is repeated.
     return max(_FIRST_FRAMES, min(affordable, max(_USUAL_FRAMES, 12 * context)))
 
 
 def piece_ends(stages: Sequence[Stage], frames: int, lag: int) -> Iterator[int]:
-    """Where each piece ends, for a decoder that keeps state and gives audio `lag` frames late."""
-    affordable = _MOST_MACS // max(1, sum(stage.macs for stage in stages))
+    """Yield the end frame of each piece, for a stateful decoder whose audio lags `lag` frames."""
+    affordable = _MAX_MACS // max(1, sum(stage.macs for stage in stages))
     size, end = _FIRST_FRAMES, lag
     while (end := end + size) < frames:
         yield end

@@ -1,4 +1,4 @@
-"""Which of an utterance's phonemes belong to each of its words.
+"""Find which of an utterance's phonemes belong to each of its words.
 
 espeak does not say. It joins some words ("of the") and splits others ("iPhone"), so counting its
 spaces goes wrong. Each word is phonemised alone instead, and those are aligned with the whole.
@@ -12,7 +12,7 @@ _SILENT = frozenset(' .,;:!?¡¿—…"«»“”()')
 
 
 def phoneme_ranges(alone: Sequence[Sequence[str]], together: Sequence[str]) -> list[range]:
-    """For each word's own phonemes, the places in `together` at which that word sounds."""
+    """Return each word's range in `together`, given its phonemes when it is phonemised `alone`."""
     joined: list[str] = []
     spaces = []
     for word in alone:

@@ -1,4 +1,4 @@
-"""The scales of an int8 attention cache, from the values that a model's own speech puts there."""
+"""Calibrate the scales of an int8 KV cache, by synthesising sample texts in the model's voices."""
 
 import numpy as np
 
@@ -11,27 +11,27 @@ _TEXTS = (
     "The quick brown fox jumps over the lazy dog, and then it goes home.",
     "Would you like me to read the next chapter? It is rather long!",
 )
-_MOST_VOICES = 6
-_MARGIN = 1.25  # for what other texts and voices put there; a value beyond it is clipped
+_SAMPLES = 6
+_MARGIN = 1.25  # headroom for other texts and voices; larger values are clipped
 
 
 def cache_scales(card: ModelCard, settings: Settings) -> Floats:
-    """[layers, keys and values, heads, 1, head size]."""
+    """Return the scales, as [layers, keys and values, heads, 1, head size]."""
     engine, peaks = PocketEngine(card, settings, slots=1, threads=1), []
-    for number in range(_MOST_VOICES):
+    for number in range(_SAMPLES):
         text = next(engine.split(_TEXTS[number % len(_TEXTS)]))
         row = engine.open(Segment(text, number % len(card.voices), seed=number))
         while not engine.prefill(row):
             pass
         while not engine.step([row])[0].finished:
             pass
-        peaks.append(_reach(engine.backbone.read(row.slot)).max(axis=3, keepdims=True))
+        peaks.append(_magnitudes(engine.backbone.read(row.slot)).max(axis=3, keepdims=True))
         engine.close(row)
     return np.asarray(np.maximum(np.max(peaks, axis=0) * (_MARGIN / 127), 1e-6), np.float32)
 
 
-def _reach(cache: Floats) -> Floats:
-    """A key's two channels turn with its position, so either may come to hold the pair's length."""
-    reach = np.abs(cache)
-    reach[:, 0] = np.hypot(cache[:, 0, ..., ::2], cache[:, 0, ..., 1::2]).repeat(2, axis=-1)
-    return reach
+def _magnitudes(cache: Floats) -> Floats:
+    """Bound each value. RoPE rotates a key's channels in pairs, so either can reach their norm."""
+    magnitudes = np.abs(cache)
+    magnitudes[:, 0] = np.hypot(cache[:, 0, ..., ::2], cache[:, 0, ..., 1::2]).repeat(2, axis=-1)
+    return magnitudes

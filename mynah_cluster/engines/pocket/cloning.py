@@ -1,4 +1,4 @@
-"""From a clip to the prompt that the backbone hears, and from an exported file to a voice."""
+"""Turn an audio clip into the backbone's prompt, or an exported voice file into a voice state."""
 
 import math
 from collections.abc import Generator
@@ -25,7 +25,7 @@ _SILENT_BELOW_LOUDEST = 10 ** (-35 / 20)
 
 
 def ended_on_a_pause(clip: Floats) -> Floats:
-    """The clip up to its last sound, faded out, then one frame of silence.
+    """Trim the clip after its last sound, fade it out, and append one frame of silence.
 
     The model was trained on prompts that end between two words. It would finish a word that is
     cut off, and be slow to start after a long silence.
@@ -40,7 +40,7 @@ def ended_on_a_pause(clip: Floats) -> Floats:
 def prompt(
     clip: Floats, graphs: Path, shape: Attention, threads: int
 ) -> Generator[None, None, Floats]:
-    """The backbone's inputs for a clip. Yields after each slice of the work."""
+    """Encode a clip into the backbone's input embeddings, yielding after each slice of work."""
     clip = ended_on_a_pause(clip)
     frames, size = math.ceil(len(clip) / FRAME_SAMPLES), ENCODER_FRAMES * FRAME_SAMPLES
     slices = np.pad(clip, (0, -len(clip) % size)).reshape(-1, 1, size)
@@ -58,23 +58,24 @@ def prompt(
         yield
         encoded.append(encoder.run([0], steps, {"audio": audio}))
 
-    # Down to the frame rate. Each frame also sees the one before, and the first sees itself held.
+    # Downsample to the frame rate. A frame also sees the previous one; the first is edge-padded.
     current = np.concatenate(encoded).reshape(len(slices) * ENCODER_FRAMES, -1)[:frames]
     previous = np.vstack([np.tile(encoded[0][0], CODEC_STEPS), current[:-1]])
-    # Not by BLAS, whose rounding follows its number of threads.
+    # einsum avoids BLAS, whose rounding depends on its number of threads.
     latents = np.einsum("fi,il->fl", np.hstack([previous, current]), _table(graphs, "downsample"))
     yield
-    heard = np.einsum("fl,lw->fw", latents, _table(graphs, "speaker"))
-    return np.vstack([_table(graphs, "before_voice"), heard])
+    embedded = np.einsum("fl,lw->fw", latents, _table(graphs, "speaker"))
+    return np.vstack([_table(graphs, "before_voice"), embedded])
 
 
 def imported(export: bytes, like: tuple[int, ...], graphs: Path, model: str) -> Floats:
-    """The voice in a file that `pocket-tts export-voice` wrote. `like` is a preset's shape."""
+    """Read a file that `pocket-tts export-voice` wrote. `like` is the shape of a preset voice."""
     try:
         state = voices.cache_in(Tensors.in_memory(export, "the file"))
     except ModelError as error:
         raise RequestError(str(error)) from None
-    if state.shape[::2] != like[::2] or not voices.opens_with(state, _table(graphs, "opening")):
+    expected = _table(graphs, "first_position")
+    if state.shape[::2] != like[::2] or not voices.matches_first_position(state, expected):
         raise RequestError(
             f"the voice was exported from other weights than those of {model}; "
             "name its model, or clone it again from the recording"

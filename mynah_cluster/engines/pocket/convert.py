@@ -1,4 +1,4 @@
-"""From Kyutai's files to the cached graphs and voices that workers map."""
+"""Convert Kyutai's files into cached graphs and voices, which workers memory-map."""
 
 import logging
 from dataclasses import dataclass
@@ -33,6 +33,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class PocketFiles:
+    """The local files of one Pocket model, with its language and config."""
+
     name: str
     language: Language
     config: Config
@@ -42,13 +44,13 @@ class PocketFiles:
 
 
 def convert(files: PocketFiles, options: ModelOptions) -> PreparedModel:
-    """Whatever is asked for starts from the plain CPU model, which calibrates and clones for it."""
+    """Convert the base CPU model, and derive from it the variant that `options` ask for."""
     config, weights = files.config, Tensors.open(files.weights)
     precision: Precision = "f32" if options.precision == "f32" else "int8"
     _check_tokenizer(files.tokenizer, weights)
 
-    recipe = (attention, builder, layers, sessions, model, settings, voices)
-    portable = cache.digest(files.weights, config.backbone, config.codec, precision, *recipe)
+    code = (attention, builder, layers, sessions, model, settings, voices)
+    portable = cache.digest(files.weights, config.backbone, config.codec, precision, *code)
     key = cache.digest(portable, sessions.runtime_identity())
     graphs = cache.entry(
         f"pocket-{precision}-{key}", partial(_write_graphs, files, weights, precision)
@@ -87,18 +89,18 @@ def _write_graphs(files: PocketFiles, weights: Tensors, precision: str, folder: 
     log.info("converting pocket/%s to %s graphs; this happens once", files.name, precision)
     lm, mimi, config = weights / "flow_lm", weights / "mimi", files.config
     if "flow_net.time_embed.1" not in lm:
-        raise _unserved(files, "its sampling head is not the two-time flow head")
+        raise _unsupported(files, "its sampling head is not the two-time flow head")
     try:
         graphs = model.cpu_graphs(folder, weights, config, precision)
-        tables = model.tables(lm) | {"opening": voices.opening(lm)}
+        tables = model.tables(lm) | {"first_position": voices.first_position(lm)}
         if model.has_encoder(mimi):
             graphs.append(builder.Graph(folder / "encoder.source"))
             model.encoder(graphs[3], mimi, config.codec)
             tables |= model.cloning_tables(lm, mimi)
     except (ValueError, IndexError) as error:
-        raise _unserved(files, first_line(error)) from None
+        raise _unsupported(files, first_line(error)) from None
     if unread := [name for name in weights.unread() if not name.startswith(_CLONING_TENSORS)]:
-        raise _unserved(files, f"it has a layer that we do not know, {unread[0]}")
+        raise _unsupported(files, f"it has a layer that we do not know, {unread[0]}")
 
     for name, table in tables.items():
         cache.save_array(folder / f"{name}.npy", table)
@@ -106,15 +108,15 @@ def _write_graphs(files: PocketFiles, weights: Tensors, precision: str, folder: 
         for graph in graphs:
             sessions.compile_built(graph)
     except ModelError as error:
-        raise _unserved(files, str(error)) from None
+        raise _unsupported(files, str(error)) from None
 
 
-def _unserved(files: PocketFiles, why: str) -> ModelError:
+def _unsupported(files: PocketFiles, why: str) -> ModelError:
     return ModelError(f"{files.weights} is not a Pocket TTS architecture that we serve: {why}")
 
 
 def _cached_voice(path: Path) -> Path:
-    """The voice in the layout of the cache, as a file that every worker can map."""
+    """Convert a voice to the KV cache's layout, as a file that every worker can map."""
     folder = cache.entry(
         f"pocket-voice-{cache.digest(path, voices)}",
         lambda folder: cache.save_array(folder / "state.npy", voices.read_voice(path)),
@@ -133,7 +135,7 @@ def _check_voices(states: dict[Path, Path], files: PocketFiles) -> None:
     lm = Tensors.open(files.weights) / "flow_lm"
     heads = model.backbone_heads(lm, files.config.backbone)
     expected = (len((lm / "transformer.layers").numbered()), heads.count, heads.size)
-    opening, strangers = voices.opening(lm), []
+    first_position, mismatched = voices.first_position(lm), []
     for path, state_path in states.items():
         state = np.load(state_path, mmap_mode="r")
         if state.shape[::2] != expected:
@@ -141,11 +143,11 @@ def _check_voices(states: dict[Path, Path], files: PocketFiles) -> None:
                 f"{path} is a voice of another model: its layers, heads and head size are "
                 f"{state.shape[::2]}, and those of {files.weights} are {expected}"
             )
-        if not voices.opens_with(state, opening):
-            strangers.append(path.stem)
-    # A warning only, because this check has never met the released files.
-    if strangers:
+        if not voices.matches_first_position(state, first_position):
+            mismatched.append(path.stem)
+    # Only a warning, because this check has never been run on the released files.
+    if mismatched:
         log.warning(
             "these voices seem to come from other weights than pocket/%s, and may never stop: %s",
-            *(files.name, ", ".join(strangers)),
+            *(files.name, ", ".join(mismatched)),
         )

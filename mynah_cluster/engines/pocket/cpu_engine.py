@@ -1,4 +1,4 @@
-"""Pocket on a CPU: one row per segment, and one 80 ms frame per step."""
+"""The Pocket engine for CPUs: one row per segment, and one 80 ms frame per step."""
 
 import math
 from collections.abc import Generator, Iterator, Sequence
@@ -23,14 +23,16 @@ from mynah_cluster.engines.tensors import mapped
 from mynah_cluster.runtime.onnx.sessions import open_session
 from mynah_cluster.runtime.onnx.slots import SlotPool, SlottedSession
 
-_WINDOW_SLACK = 80  # room behind the codec's window, so that its cache is compacted less often
+_WINDOW_SLACK = 80  # spare positions in the codec's cache, so that it is compacted less often
 
 
 @dataclass(eq=False)
 class PocketRow:
+    """The decoding state of one segment."""
+
     slot: int
     unread: list[int]  # the prompt's tokens that await prefill
-    noise: Floats  # drawn ahead, for every frame up to the length cap
+    noise: Floats  # sampled in advance, for every frame up to the length cap
     embedded: Floats  # the backbone's next input
     frames_after_stop: int
     frame: int = 0
@@ -38,6 +40,8 @@ class PocketRow:
 
 
 class PocketEngine:
+    """Pocket as three ONNX graphs (backbone, flow head and codec), batched over slots."""
+
     widest_batch = 1024
 
     def __init__(self, card: ModelCard, settings: Settings, slots: int, threads: int) -> None:
@@ -69,7 +73,7 @@ class PocketEngine:
             window=window,
             output="audio",
         )
-        # A slice costs about as much as a step of a few rows, at either depth.
+        # A slice then costs about as much as a step of a few rows, with 6 layers or with 24.
         self._slice_tokens = 32 if len(self.backbone.cache) <= 12 else 16
 
     def tokens(self, text: str) -> list[int]:
@@ -79,19 +83,19 @@ class PocketEngine:
         return self._prompter.split(text)
 
     def open(self, segment: Segment) -> PocketRow:
-        opening = self._prompter.opening(segment)
-        positions = opening.voice.shape[3]
+        prompt = self._prompter.prompt(segment)
+        positions = prompt.voice.shape[3]
         self.backbone.reserve(_capacity_for(positions))
         slot = self._pool.take()
         # A row only appends to its voice's cache, so the next row can use the same copy.
-        if self._voice_in_slot.get(slot) != opening.voice_key:
-            self.backbone.write(slot, opening.voice)
-            self._voice_in_slot[slot] = opening.voice_key
+        if self._voice_in_slot.get(slot) != prompt.voice_key:
+            self.backbone.write(slot, prompt.voice)
+            self._voice_in_slot[slot] = prompt.voice_key
         self.backbone.reset(slot, positions)
         self.codec.reset(slot)
-        shape = (opening.cap, self._latent_size)
-        noise = segment.rng().standard_normal(shape, np.float32) * opening.deviation
-        return PocketRow(slot, opening.tokens, noise, self._first_frame, opening.frames_after_stop)
+        shape = (prompt.cap, self._latent_size)
+        noise = segment.rng().standard_normal(shape, np.float32) * prompt.deviation
+        return PocketRow(slot, prompt.tokens, noise, self._first_frame, prompt.frames_after_stop)
 
     def prefill(self, row: PocketRow) -> bool:
         tokens, row.unread = row.unread[: self._slice_tokens], row.unread[self._slice_tokens :]
@@ -135,7 +139,7 @@ class PocketEngine:
             self._pool.give_back(slot)
 
     def sample(self, hidden: Floats, noise: Floats) -> tuple[Floats, Floats, Floats]:
-        """Each row's next latent, that latent as the backbone's input, and the stop logit."""
+        """Return each row's next latent, its embedding for the backbone, and the stop logit."""
         latents, steps = noise, np.array(len(self._times), np.float32)
         for time in self._times:
             feed = {"hidden": hidden, "start": latents, "time": time, "steps": steps}
@@ -151,7 +155,7 @@ class PocketEngine:
             row.end = row.frame + row.frames_after_stop
         if row.frame == 0:
             audio[: len(FADE_IN)] *= FADE_IN
-        if row.frame == row.end:  # a model that wants no frames after its stop
+        if row.frame == row.end:  # only when `frames_after_stop` is 0
             return Output(audio[:0], finished=True)
         row.frame += 1
         stopped, at_cap = row.frame == row.end, row.frame == len(row.noise)
@@ -159,5 +163,5 @@ class PocketEngine:
 
 
 def _capacity_for(voice_positions: int) -> int:
-    """In strides, so that a run of ever longer voices moves the cache only a few times."""
+    """Return the KV cache length for a voice, rounded up so that the cache is seldom regrown."""
     return math.ceil((voice_positions + MAX_TOKENS + MAX_FRAMES) / 32) * 32

@@ -1,4 +1,4 @@
-"""Pocket behind the seam."""
+"""Load the Pocket engine that fits the model's precision."""
 
 import msgspec
 
@@ -8,7 +8,7 @@ from mynah_cluster.engines.seam import AnyEngine, PreparedModel
 
 def load(model: PreparedModel, slots: int, threads: int) -> AnyEngine:
     settings = msgspec.convert(model.settings, Settings)
-    # Imported here, since a CPU worker would hold the other's libraries for nothing.
+    # Imported lazily, so that a CPU worker does not load the GPU engine's libraries.
     if model.card.precision == "f16":
         from mynah_cluster.engines.pocket.resident_engine import ResidentEngine
 

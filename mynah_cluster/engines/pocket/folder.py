@@ -1,4 +1,4 @@
-"""A Pocket model in a folder, laid out as on the hub. Nothing is ever written there."""
+"""Read a Pocket model from a local folder with the hub's layout. Nothing is written there."""
 
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from mynah_cluster.engines.pocket.settings import SAMPLE_RATE, Attention, Config
 from mynah_cluster.engines.pocket.voices import read_voice
 from mynah_cluster.errors import ModelError
 
-# Settings that change the computation without changing a tensor's name, and the value we serve.
+# Settings that change the computation but no tensor's name, with the only supported value.
 _REQUIRED = {
     "flow_lm.flow.type": "lsd",
     "mimi.sample_rate": SAMPLE_RATE,
@@ -25,10 +25,14 @@ _REQUIRED = {
 
 
 class _Section(Struct):
+    """The `flow_lm` or `mimi` section of config.yaml."""
+
     transformer: Attention
 
 
 class _KyutaiConfig(Struct):
+    """The fields that we read from Kyutai's config.yaml."""
+
     flow_lm: _Section = msgspec.field(default_factory=lambda: _Section(Attention()))
     mimi: _Section = msgspec.field(default_factory=lambda: _Section(Attention(context=250)))
     weights_path: str | None = None

@@ -1,4 +1,4 @@
-"""Pocket's layers, its graphs for a CPU, and the tables that need no graph."""
+"""Pocket's layers, its CPU graphs, and its precomputed tables."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -34,6 +34,7 @@ def cpu_graphs(
     precision: str,
     scales: Floats | None = None,
 ) -> list[Graph]:
+    """Build the backbone, flow head and codec graphs. `scales` are those of an int8 KV cache."""
     lm, linear = weights / "flow_lm", layers.int8_linear if precision == "int8" else layers.linear
     graphs = [Graph(folder / f"{name}.source") for name in ("backbone", "head", "codec")]
     backbone(graphs[0], lm, replace(backbone_heads(lm, config.backbone), scales=scales), linear)
@@ -43,13 +44,13 @@ def cpu_graphs(
 
 
 def backbone(graph: Graph, lm: Tensors, heads: Heads, linear: Linear) -> None:
-    """Embeddings of text or of the last frame in, hidden states out."""
+    """Build the graph from embeddings of text, or of the last frame, to hidden states."""
     x = graph.input("embedded", ["tokens", len(lm["out_norm.weight"])])
     graph.output("hidden", hidden_states(x, lm, CachedAttention(graph, heads), linear))
 
 
 def flow_head(graph: Graph, lm: Tensors) -> None:
-    """One solver step from noise toward a frame's latent, and what follows from the last step."""
+    """Build one solver step from noise to a latent, with its embedding and the stop logit."""
     width, hidden_size = lm["flow_net.cond_embed.weight"].shape
     hidden = graph.input("hidden", ["rows", hidden_size])
     start = graph.input("start", ["rows", len(lm["bos_emb"])])
@@ -61,14 +62,14 @@ def flow_head(graph: Graph, lm: Tensors) -> None:
 
 
 def codec(graph: Graph, lm: Tensors, mimi: Tensors, shape: Attention, linear: Linear) -> None:
-    """Mimi's decoder: one latent in, one frame of audio out, for each row."""
+    """Build Mimi's decoder, which turns one latent into one frame of audio for each row."""
     latent = graph.input("latent", ["rows", len(lm["emb_std"])])
     x = decoder_input(latent, lm, mimi, CachedAttention(graph, codec_heads(mimi, shape)), linear)
     graph.output("audio", waveform(x, mimi))
 
 
 def encoder(graph: Graph, mimi: Tensors, shape: Attention) -> None:
-    """Mimi's encoder, up to the step down to the frame rate. It runs once a voice, so in f32."""
+    """Build Mimi's encoder, without its last downsampling. It runs once per voice, so in f32."""
     samples, steps = ENCODER_FRAMES * FRAME_SAMPLES, ENCODER_FRAMES * CODEC_STEPS
     x = graph.input("audio", ["rows", samples]).reshape(-1, 1)
     x = _seanet(x, mimi / "encoder.model", samples, steps, downsamples=True)
@@ -78,7 +79,7 @@ def encoder(graph: Graph, mimi: Tensors, shape: Attention) -> None:
 
 
 def has_encoder(mimi: Tensors) -> bool:
-    """Kyutai's open files keep the encoder's tensors, as zeros."""
+    """Return whether the weights can clone. In Kyutai's open files the encoder is all zeros."""
     first = "encoder.model.0.conv.weight"
     return first in mimi and bool(mimi[first].any())
 
@@ -98,6 +99,7 @@ def hidden_states(x: Value, lm: Tensors, attend: Attend, linear: Linear) -> Valu
 
 
 def velocity(hidden: Value, start: Value, time: Value | Floats, lm: Tensors) -> Value:
+    """Apply the flow network, which predicts the velocity at the point `start`."""
     flow = lm / "flow_net"
     condition = silu(_dense(hidden, flow / "cond_embed") + time)
     x = _dense(start, flow / "input_proj")
@@ -117,6 +119,7 @@ def stop_logit(hidden: Value, lm: Tensors) -> Value:
 def decoder_input(
     latent: Value, lm: Tensors, mimi: Tensors, attend: Attend, linear: Linear
 ) -> Value:
+    """Upsample latents, and apply the codec's transformer."""
     latent = latent * lm["emb_std"] + lm["emb_mean"]
     x = layers.linear(latent, mimi["quantizer.output_proj.weight"][..., 0])
 
@@ -153,7 +156,7 @@ def _transformer(x: Value, net: Tensors, attend: Attend, linear: Linear) -> Valu
 
 
 def _seanet(x: Value, net: Tensors, steps: int, wanted: int, downsamples: bool = False) -> Value:
-    """From `steps` tokens a row to `wanted`."""
+    """Apply a SEANet stack, which takes `steps` tokens per row and must produce `wanted`."""
 
     def conv(x: Value, name: str, weights: Tensors) -> Value:
         return layers.causal_conv(x, name, steps, weights["conv.weight"], weights["conv.bias"])
@@ -189,7 +192,7 @@ def _norm(x: Value, norm: Tensors, epsilon: float = _EPSILON) -> Value:
 
 
 def _scaled(layer: Tensors, name: str, branch: int) -> Floats:
-    """A branch's last weight, with the codec's layer scale folded in."""
+    """Return a residual branch's last weight, with the codec's layer scale folded in."""
     weight, scale = layer[f"{name}.weight"], f"layer_scale_{branch}.scale"
     return weight * layer[scale][:, None] if scale in layer else weight
 
@@ -213,7 +216,7 @@ def cloning_tables(lm: Tensors, mimi: Tensors) -> dict[str, Floats]:
 
 
 def solver_times(lm: Tensors) -> Floats:
-    """[n - 1, i] is the embedding of step i of n: the mean of those of its start and its end."""
+    """Return time embeddings. [n - 1, i] is for step i of n: the mean of its start's and end's."""
     embedders = lm / "flow_net.time_embed"
     steps = np.arange(1, MAX_FLOW_STEPS + 1, dtype=np.float32)[:, None, None]
     step = np.arange(MAX_FLOW_STEPS, dtype=np.float32)[:, None]

@@ -12,7 +12,7 @@ _SHORT_PROMPT_WORDS = 4
 
 
 class TextRules(Struct, frozen=True, kw_only=True):
-    """The fields and their defaults are those of Kyutai's config.yaml."""
+    """A language's text preprocessing. The fields and defaults are those of Kyutai's config."""
 
     replace_characters: dict[str, str] = {}
     remove_semicolons: bool = False
@@ -32,7 +32,7 @@ class TextRules(Struct, frozen=True, kw_only=True):
         return text
 
     def frames_after_stop(self, text: str) -> int:
-        """The stop signal comes a little before the last word has faded."""
+        """Return how many frames to generate after the stop signal, which precedes the real end."""
         if self.model_recommended_frames_after_eos is not None:
             return self.model_recommended_frames_after_eos
         return 5 if _is_short(self.prompt(text)) else 3
@@ -50,7 +50,7 @@ def _is_short(text: str) -> bool:
 
 
 def _as_sentence(text: str) -> str:
-    """Without a final mark, the model tends to garble or repeat the last word."""
+    """Add a final full stop, without which the model tends to garble or repeat the last word."""
     words = text.rstrip(_CLOSERS + " ")
     if not words or words[-1] in _SENTENCE_MARKS:
         return text

@@ -1,4 +1,4 @@
-"""From a segment to all that a row starts with, on any device."""
+"""Build a segment's prompt, for the CPU engine and the GPU engine alike."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -17,31 +17,36 @@ _RECENT_SEGMENTS = 100
 
 
 class Prompt(Struct, frozen=True, eq=False):
+    """The inputs that a row starts from: text tokens, the voice's KV cache and noise settings."""
+
     tokens: list[int]
     voice_key: int | str
-    voice: Floats  # the backbone's cache: [layers, keys and values, heads, positions, head size]
+    voice: Floats  # [layers, keys and values, heads, positions, head size]
     segment: Segment
-    deviation: np.float32  # of the noise
+    deviation: np.float32  # the noise's standard deviation
     frames_after_stop: int
 
     @property
     def cap(self) -> int:
+        """The maximum number of frames."""
         return frame_cap(len(self.tokens))
 
 
 class Prompter:
+    """Splits and tokenises text, and looks up voices."""
+
     def __init__(self, settings: Settings) -> None:
         self.voices = [mapped(Path(path)) for path in settings.voices]
         self._config = settings.config
         self._tokenizer = load_tokenizer(Path(settings.tokenizer))
-        # A segment is measured when it is cut, and opened a step later.
+        # Cached, because a segment is tokenised when it is cut and again when it is opened.
         self.tokens = lru_cache(_RECENT_SEGMENTS)(self._tokens)
         self._segmenter = Segmenter(lambda text: len(self.tokens(text)), MAX_TOKENS)
 
     def split(self, text: str) -> Iterator[str]:
         return self._segmenter.split(text)
 
-    def opening(self, segment: Segment) -> Prompt:
+    def prompt(self, segment: Segment) -> Prompt:
         tokens = self.tokens(segment.text)
         if not 0 < len(tokens) <= MAX_TOKENS:
             raise ValueError(f"a segment has 1 to {MAX_TOKENS} tokens, not {len(tokens)}")

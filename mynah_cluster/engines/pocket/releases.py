@@ -1,6 +1,7 @@
 """Kyutai's releases, pinned to the revisions that `pocket-tts` 4.0.1 pins.
 
-Weights, tokenizer and voices only work together: a voice from other weights loads, and never stops.
+Weights, tokenizer and voices must match: a voice from other weights loads, but its speech never
+stops.
 """
 
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ _VOICES_REVISION = "a7056f505a4a8ca72d8b5fb1440071d6f1a35739"
 
 @dataclass(frozen=True)
 class Language:
+    """A language's tag, default voice, text rules and tokenizer revision."""
+
     tag: str
     default_voice: str
     rules: TextRules
@@ -51,6 +54,8 @@ LANGUAGES = {
 
 @dataclass(frozen=True)
 class Release:
+    """One published model, and where its files are on the hub."""
+
     name: str
     gated_revision: str
     open_revision: str

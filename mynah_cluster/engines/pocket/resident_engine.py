@@ -1,4 +1,4 @@
-"""Pocket on a GPU. The host keeps a few counters for each slot, and the device keeps the rest."""
+"""The Pocket engine for GPUs. All state stays on the device, except a few counters per slot."""
 
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -27,28 +27,28 @@ from mynah_cluster.runtime.onnx import memory
 from mynah_cluster.runtime.onnx.resident import (
     DeviceState,
     GraphSpec,
-    Port,
     PrefixBank,
     Program,
+    RowSpec,
     widths_up_to,
 )
 from mynah_cluster.runtime.onnx.slots import SlotPool
 
-_WIDEST_PREFILL = 16
-_MOST_VOICES = 32  # on the device at once
-_NOISE_FRAMES = 25  # drawn at a time: few rows come near their cap, and a draw is not free
-_TRIAL_ROUNDS = 3  # the runtime's arena is cut up differently in its first rounds
+_MAX_PREFILL_BATCH = 16
+_MAX_VOICES = 32  # on the device at once
+_NOISE_FRAMES = 25  # sampled at a time, since sampling is not free and few rows reach their cap
+_WARM_UP_ROUNDS = 3  # ONNX Runtime's memory arena takes a few rounds to settle
 _NO_END = MAX_FRAMES + 1000
 _FRAME = np.dtype((np.void, SAMPLE_BYTES * FRAME_SAMPLES))
-_DOWNLOAD = Port((FRAME_SAMPLES + 1,), np.dtype(np.int16))
-# What the runtime's arenas come to hold, as measured on the released shapes.
-_WORKSPACE_A_ROW, _CACHES_A_PREFILLING_ROW = 10 << 20, 28
-_LEARNER_PATIENCE_SECONDS = 0.001
+_DOWNLOAD = RowSpec((FRAME_SAMPLES + 1,), np.dtype(np.int16))
+# What ONNX Runtime's arenas grow to, as measured on the released shapes.
+_WORKSPACE_BYTES_PER_ROW, _CACHES_PER_PREFILL_ROW = 10 << 20, 28
+_CLONING_POLL_SECONDS = 0.001
 _OVERFLOW = "a value overflowed half precision; speak this text on a CPU worker"
 
 
 class ResidentEngine:
-    """A row is its slot."""
+    """Pocket as two f16 graphs, for prefill and for a step. A row is just its slot's index."""
 
     def __init__(self, card: ModelCard, settings: Settings, slots: int) -> None:
         folder = Path(settings.graphs)
@@ -57,24 +57,24 @@ class ResidentEngine:
         (latent_size,) = step.states["latent"].shape[1:]
         self._prompter = Prompter(settings)
         self._pool = SlotPool(slots)
-        self._unread: dict[int, Prompt] = {}  # rows that await prefill
+        self._awaiting_prefill: dict[int, Prompt] = {}
         self._noise = np.zeros((slots, _NOISE_FRAMES, latent_size), np.float32)
         self._rngs: dict[int, np.random.Generator] = {}
         self._deviation = np.zeros((slots, 1), np.float32)
         self._counters = np.zeros((5, slots), np.int32)
-        self._prompt, self._frame, self._end, self._cap, self._after_stop = self._counters
+        self._prompt_length, self._frame, self._end, self._cap, self._after_stop = self._counters
 
         cache, caches = prefill.inputs["prefixes"], 2 * len(self._prompter.voices[0])
         self._longest_voice = cache.shape[1] - MAX_TOKENS - MAX_FRAMES
-        widest, device = min(slots, _WIDEST_PREFILL), self.card.device
-        voices = min(slots, _MOST_VOICES)
+        widest, device = min(slots, _MAX_PREFILL_BATCH), self.card.device
+        voices = min(slots, _MAX_VOICES)
         replays = "cuda_graphs" in self.card.perf_options
         weights = (folder / "resident.weights").stat().st_size
-        needs = memory.MemoryEstimate(
-            fixed=weights + (voices * caches + widest * _CACHES_A_PREFILLING_ROW) * cache.size,
-            a_slot=sum(port.size for port in step.states.values()) + _WORKSPACE_A_ROW,
+        estimate = memory.MemoryEstimate(
+            fixed=weights + (voices * caches + widest * _CACHES_PER_PREFILL_ROW) * cache.size,
+            a_slot=sum(spec.size for spec in step.states.values()) + _WORKSPACE_BYTES_PER_ROW,
         )
-        with memory.for_slots(slots, needs, device):
+        with memory.for_slots(slots, estimate, device):
             self.residence = DeviceState(device, step.states, slots)
             self._voices = PrefixBank(device, voices, caches, cache)
             self._prefill = Program(
@@ -85,29 +85,29 @@ class ResidentEngine:
             self._step = Program(
                 step, self.residence, widths_up_to(slots), replays=replays, download=_DOWNLOAD
             )
-            self._try_every_width()
+            self._warm_up()
 
     def split(self, text: str, language: str | None = None) -> Iterator[str]:
         return self._prompter.split(text)
 
     def open(self, segment: Segment) -> int:
-        opening = self._prompter.opening(segment)
-        self._check_length(positions := opening.voice.shape[3])
-        self._unread[slot := self._pool.take()] = opening
-        self._deviation[slot] = opening.deviation
-        prompt = positions + len(opening.tokens)
-        self._counters[:, slot] = prompt, 0, _NO_END, opening.cap, opening.frames_after_stop
+        prompt = self._prompter.prompt(segment)
+        self._check_length(positions := prompt.voice.shape[3])
+        self._awaiting_prefill[slot := self._pool.take()] = prompt
+        self._deviation[slot] = prompt.deviation
+        length = positions + len(prompt.tokens)
+        self._counters[:, slot] = length, 0, _NO_END, prompt.cap, prompt.frames_after_stop
         return slot
 
     def prefill(self, row: int) -> bool:
-        """A full batch goes now, within the caller's budget. The next step does what is left."""
-        if len(self._unread) >= _WIDEST_PREFILL:
-            self._begin_some()
+        """Prefill only once a full batch is waiting. The next step prefills any rows left over."""
+        if len(self._awaiting_prefill) >= _MAX_PREFILL_BATCH:
+            self._prefill_next_batch()
         return True
 
     def step(self, rows: Sequence[int]) -> list[Output]:
-        while self._unread:
-            self._begin_some()
+        while self._awaiting_prefill:
+            self._prefill_next_batch()
         slots = np.array(rows)
         for slot in slots[self._frame[slots] % _NOISE_FRAMES == 0].tolist():
             self._rngs[slot].standard_normal(dtype=np.float32, out=self._noise[slot])
@@ -117,45 +117,47 @@ class ResidentEngine:
         pcm = download[:, :-1].view(_FRAME)[:, 0].tolist()  # every row's bytes, in one call
         outputs = list(map(Output, map(pcm.__getitem__, rows)))
         for n in np.flatnonzero(finished).tolist():
-            heard = b"" if silent[n] else pcm[rows[n]]
-            outputs[n] = Output(heard, finished=True, capped=bool(capped[n]))
+            audio = b"" if silent[n] else pcm[rows[n]]
+            outputs[n] = Output(audio, finished=True, capped=bool(capped[n]))
         for n in np.flatnonzero(signals == Signal.BROKEN).tolist():
             outputs[n] = Output(b"", failure=_OVERFLOW)
         return outputs
 
     def close(self, row: int) -> None:
-        self._unread.pop(row, None)
-        self._counters[:, row] = 0  # it is padding now, whose positions must stay in range
+        self._awaiting_prefill.pop(row, None)
+        self._counters[:, row] = 0  # it is still computed as padding, so it must stay in range
         self._pool.give_back(row)
 
     def learn(self, kind: SampleKind, sample: bytes) -> Generator[None, None, VoiceState]:
-        """On the CPU, in a thread: the state is then a CPU worker's too, and no step waits."""
-        lesson = self._learner.submit(self._learnt_on_the_cpu, kind, sample)
+        """Clone on the CPU in a thread, so that no step waits and CPU workers can use the state."""
+        future = self._cloning_thread.submit(self._clone_on_cpu, kind, sample)
         try:
-            while not wait([lesson], _LEARNER_PATIENCE_SECONDS).done:
+            while not wait([future], _CLONING_POLL_SECONDS).done:
                 yield
         finally:
-            lesson.cancel()
-        self._check_length(lesson.result().frames)
-        return lesson.result()
+            future.cancel()
+        self._check_length(future.result().frames)
+        return future.result()
 
-    def _begin_some(self) -> None:
-        self._begin([self._unread.popitem() for _ in range(_WIDEST_PREFILL) if self._unread])
+    def _prefill_next_batch(self) -> None:
+        count = min(len(self._awaiting_prefill), _MAX_PREFILL_BATCH)
+        self._run_prefill([self._awaiting_prefill.popitem() for _ in range(count)])
 
-    def _begin(self, rows: list[tuple[int, Prompt]]) -> None:
-        self._rngs |= {slot: opening.segment.rng() for slot, opening in rows}
+    def _run_prefill(self, rows: list[tuple[int, Prompt]]) -> None:
+        self._rngs |= {slot: prompt.segment.rng() for slot, prompt in rows}
         upload = np.zeros((self._prefill.width_for(len(rows)), 4 + MAX_TOKENS), np.float32)
-        for line, (slot, opening) in zip(upload, rows, strict=False):
-            voice, tokens = self._voices.entry(opening.voice_key, opening.voice), opening.tokens
-            line[: 4 + len(tokens)] = slot, voice, opening.voice.shape[3], len(tokens), *tokens
+        for line, (slot, prompt) in zip(upload, rows, strict=False):
+            voice, tokens = self._voices.entry(prompt.voice_key, prompt.voice), prompt.tokens
+            line[: 4 + len(tokens)] = slot, voice, prompt.voice.shape[3], len(tokens), *tokens
         upload[len(rows) :] = upload[0]  # the padding writes the same slot with the same values
         self._prefill.run(upload)
 
     def _upload(self, slots: NDArray[np.int64]) -> NDArray[np.float32]:
+        """Build a step's input. A row is: active flag, sequence length, frame index, noise."""
         width = self._step.width_for(int(slots.max()) + 1)
         upload = np.zeros((width, 3 + self._noise.shape[2]), np.float32)
         upload[slots, 0] = 1
-        upload[:, 1] = self._prompt[:width] + self._frame[:width]
+        upload[:, 1] = self._prompt_length[:width] + self._frame[:width]
         upload[:, 2] = self._frame[:width]
         upload[slots, 3:] = self._noise[slots, self._frame[slots] % _NOISE_FRAMES]
         upload[:, 3:] *= self._deviation[:width]
@@ -164,7 +166,7 @@ class ResidentEngine:
     def _advance(
         self, slots: NDArray[np.int64], stops: NDArray[np.bool_]
     ) -> tuple[NDArray[np.bool_], ...]:
-        """Which rows made a frame too many, which have finished, and which of those by the cap."""
+        """Count a frame, and return which rows must drop it, have finished, and hit their cap."""
         frame, end = self._frame[slots], self._end[slots]
         stops = stops & (end == _NO_END) & (frame >= FIRST_FRAME_THAT_MAY_STOP)
         end = np.where(stops, frame + self._after_stop[slots], end)
@@ -172,16 +174,16 @@ class ResidentEngine:
         stopped, at_cap = frame + 1 >= end, frame + 1 == self._cap[slots]
         return frame == end, stopped | at_cap, at_cap & ~stopped
 
-    def _try_every_width(self) -> None:
-        """The widest comes first and takes all the memory, so that serving never asks for more."""
+    def _warm_up(self) -> None:
+        """Run every batch width, widest first, so that all memory is allocated before traffic."""
         if self.card.device == "cpu":
             return
-        opening = self._prompter.opening(Segment("Ready.", voice=0, seed=0))
-        *outer, _, head_size = opening.voice.shape
+        prompt = self._prompter.prompt(Segment("Ready.", voice=0, seed=0))
+        *outer, _, head_size = prompt.voice.shape
         self._voices.entry(None, np.zeros((*outer, self._longest_voice, head_size), np.float32))
-        for _ in range(_TRIAL_ROUNDS):
+        for _ in range(_WARM_UP_ROUNDS):
             for width in reversed(self._prefill.widths):
-                self._begin([(0, opening)] * width)
+                self._run_prefill([(0, prompt)] * width)
             for width in reversed(self._step.widths):
                 self._step.run(self._upload(np.arange(width)))
 
@@ -193,9 +195,9 @@ class ResidentEngine:
             )
 
     @cached_property
-    def _learner(self) -> ThreadPoolExecutor:
+    def _cloning_thread(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(1, "learn")
 
-    def _learnt_on_the_cpu(self, kind: SampleKind, sample: bytes) -> VoiceState:
+    def _clone_on_cpu(self, kind: SampleKind, sample: bytes) -> VoiceState:
         engine = PocketEngine(self.card, self._settings.plain, slots=1, threads=1)
         return backend.finished(engine.learn(kind, sample))

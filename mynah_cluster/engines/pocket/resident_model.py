@@ -1,4 +1,4 @@
-"""Pocket's graphs for a GPU: one for a whole frame of every row, and one that begins rows.
+"""Pocket's GPU graphs: one that generates a frame for every row, and one that prefills new rows.
 
 Matmuls, attention and convolutions are in half precision. The residual stream, the norms, the flow
 head and the stop head stay in float, since their errors feed back into every later frame.
@@ -33,7 +33,7 @@ from mynah_cluster.runtime.onnx.resident_layers import (
 def graphs(
     folder: Path, weights: Tensors, config: Config, heads: Heads, flow_steps: int
 ) -> list[Graph]:
-    """`heads` are the backbone's."""
+    """Build the step graph and the prefill graph. `heads` describes the backbone's attention."""
     lm, shared = weights / "flow_lm", Weights(folder / "resident.weights")
     step = StepGraph(folder / "step.onnx", shared, columns=[1, 1, len(lm["bos_emb"])])
     length, frame, noise = step.columns
@@ -59,12 +59,12 @@ def graphs(
 
 
 def _download(audio: Value, frame: Value, stops: Value) -> Value:
-    """Each row's PCM, and after it its `Signal`."""
+    """Build the step's only output: each row's PCM, followed by its `Signal`."""
     fade = np.ones((2, FRAME_SAMPLES), np.float32)
     fade[0, : len(FADE_IN)] = FADE_IN
     gain = audio.graph.constant(fade).take(frame.op("Min", 1.0).to(np.int32).reshape(-1))
     pcm = ((audio * gain).op("Clip", -1.0, 1.0) * float(FULL_SCALE)).op("Round")
-    # Zero times anything is zero, unless that overflowed on the way.
+    # A product with zeros is NaN exactly when some sample is not finite.
     is_broken = (audio @ np.zeros((FRAME_SAMPLES, 1), np.float32)).op("IsNaN", dtype=bool)
     broken = audio.graph.constant(np.array(Signal.BROKEN, np.float32))
     signal = broken.where(is_broken, stops.to(np.float32) * float(Signal.STOP))
@@ -72,7 +72,7 @@ def _download(audio: Value, frame: Value, stops: Value) -> Value:
 
 
 def _prefill(graph: Graph, step: StepGraph, lm: Tensors, heads: Heads) -> Graph:
-    """A row of `upload` is its slot, its voice and that one's length, a count and its tokens."""
+    """Build the prefill. An `upload` row is: slot, voice, voice length, token count, tokens."""
     upload = graph.input("upload", ["rows", 4 + MAX_TOKENS])
     slot, *columns, tokens = upload.split([1, 1, 1, 1, MAX_TOKENS])
     x = graph.constant(lm["conditioner.embed.weight"]).take(tokens.to(np.int32).reshape(-1))

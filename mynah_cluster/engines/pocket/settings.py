@@ -1,4 +1,4 @@
-"""What a Pocket model needs besides its tensors."""
+"""Pocket's constants and configuration."""
 
 import math
 from enum import IntEnum
@@ -13,16 +13,16 @@ from mynah_cluster.engines.pocket.prompt import TextRules
 SAMPLE_RATE = 24_000
 FRAME_SAMPLES = 1_920
 MAX_TOKENS = 50  # a segment's limit: on much longer prompts the model skips words or runs away
-MAX_VOICE_POSITIONS = 751  # a minute of prompt, and the position before it
-RESIDENT_VOICE_POSITIONS = 388  # on a GPU, where every slot has the room: 31 s
+MAX_VOICE_POSITIONS = 751  # a minute of prompt, plus its BOS position
+RESIDENT_VOICE_POSITIONS = 388  # 31 s: the limit on a GPU, where every slot reserves it
 CODEC_STEPS = 16  # positions of the codec's transformers in one frame
-ENCODER_FRAMES = 2  # of a clip, in one slice of the work of cloning
+ENCODER_FRAMES = 2  # frames of a clip that are encoded in one slice of cloning
 FIRST_FRAME_THAT_MAY_STOP = 6  # before speech begins, some voices already signal a stop
-FADE_IN = np.linspace(0, 1, SAMPLE_RATE // 200, dtype=np.float32)  # a fresh codec clicks
+FADE_IN = np.linspace(0, 1, SAMPLE_RATE // 200, dtype=np.float32)  # a codec with no history clicks
 
 
 def frame_cap(tokens: int) -> int:
-    """The most frames that a prompt may last: a second for three tokens, and two to spare."""
+    """Return the maximum frames for a prompt: one second per three tokens, plus two seconds."""
     return math.ceil((tokens / 3 + 2) * (SAMPLE_RATE / FRAME_SAMPLES))
 
 
@@ -32,7 +32,7 @@ _Positive = Annotated[int, Meta(gt=0)]
 
 
 class Signal(IntEnum):
-    """What a GPU says of a row, beside its audio."""
+    """A row's status after a GPU step. BROKEN means that a value overflowed half precision."""
 
     GO_ON = 0
     STOP = 1
@@ -40,14 +40,16 @@ class Signal(IntEnum):
 
 
 class Attention(Struct, frozen=True):
-    """The part of a transformer's shape that its tensors do not show."""
+    """The attention settings that cannot be inferred from the weights' shapes."""
 
-    num_heads: _Positive | None = None  # by default, as many as are 64 wide
+    num_heads: _Positive | None = None  # by default, the width divided by 64
     max_period: Annotated[float, Meta(gt=0)] = 10_000
     context: _Positive | None = None
 
 
 class Config(Struct, frozen=True):
+    """A model's text rules, attention settings and sampling defaults."""
+
     rules: TextRules
     backbone: Attention = Attention()
     codec: Attention = Attention(context=250)
@@ -56,18 +58,19 @@ class Config(Struct, frozen=True):
 
 
 class Settings(Struct, frozen=True):
-    """What the source hands to the engine, through `PreparedModel.settings`."""
+    """The converted model's files and options, passed in `PreparedModel.settings`."""
 
     config: Config
     graphs: str
     tokenizer: str
     voices: list[str]
     flow_steps: int
-    scales: str | None = None  # of the backbone's cache, where that is in int8
-    plain_graphs: str | None = None  # these learn voices, where `graphs` are for a GPU or an option
+    scales: str | None = None  # the file of scales, if the backbone's KV cache is int8
+    plain_graphs: str | None = None  # the base CPU graphs, for cloning, if `graphs` are a variant
 
     @property
     def plain(self) -> "Settings":
+        """The settings of the base CPU model, without performance options."""
         return replace(
             self, graphs=self.plain_graphs or self.graphs, scales=None, plain_graphs=None
         )

@@ -1,4 +1,4 @@
-"""Where Pocket models come from: Kyutai's two hub repositories, or a folder."""
+"""Get a Pocket model from Kyutai's two hub repositories, or from a local folder."""
 
 import logging
 from pathlib import Path
@@ -53,7 +53,7 @@ def prepare_named(name: str, options: ModelOptions) -> PreparedModel:
 
 
 def _weights(release: Release) -> Path:
-    """The gated file where the user's token opens it, since only that one can clone voices."""
+    """Fetch the gated weights, which can clone, if the token allows. Else fetch the open ones."""
     if not (release.gated_weights.cached() or hub.has_token()):
         return hub.fetch(release.open_weights)
     try:

@@ -10,6 +10,8 @@ from mynah_cluster.errors import ModelError, first_line
 
 @dataclass(frozen=True)
 class Tokenizer:
+    """A loaded tokenizer's encode function and vocabulary size."""
+
     encode: Callable[[str], list[int]]
     size: int
 
@@ -25,8 +27,8 @@ def _from_json(path: Path) -> Tokenizer:
     import tokenizers
 
     document = json.loads(path.read_bytes())
-    # A user's "<s>" is text, as it is to sentencepiece, so the special pieces get names that
-    # cleaned text cannot hold.
+    # A user's "<s>" must stay text, as it does in sentencepiece. So the special tokens are renamed
+    # to start with NUL, which cleaned text cannot contain.
     specials = [token for token in document.get("added_tokens", []) if token["special"]]
     pieces = document["model"]["vocab"]
     for token in specials:

@@ -1,4 +1,4 @@
-"""Pocket for a GPU, or with performance options: other graphs over the same plain model."""
+"""Derive the graphs for a GPU, or for performance options, from Pocket's base CPU model."""
 
 import dataclasses
 import logging
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 def derive(
     card: ModelCard, plain: Settings, weights: Tensors, options: ModelOptions
 ) -> tuple[ModelCard, Settings]:
-    """The state key stays, since the plain model learns the voices of them all."""
+    """Return the variant's card and settings. Its state key stays, as the base model clones."""
     is_half = options.precision == "f16"
     offered = {"int8_kv": True, "cuda_graphs": options.device == "cuda"}
     applied = tuple(name for name in sorted(options.perf) if offered.get(name))
@@ -35,10 +35,10 @@ def derive(
     precision = options.precision or card.precision
     if is_half:
         key = cache.digest(card.fingerprint, scales_path, resident_layers, resident_model)
-        write = partial(_write_for_a_gpu, plain, weights, scales)
+        write = partial(_write_gpu_graphs, plain, weights, scales)
     else:
         key = cache.digest(card.fingerprint, scales_path)
-        write = partial(_write_for_a_cpu, plain, weights, scales, precision)
+        write = partial(_write_cpu_graphs, plain, weights, scales, precision)
     graphs = cache.entry(f"pocket-{precision}-{key}", write)
     card = replace(card, precision=precision, device=options.device, perf_options=applied)
     settings = replace(plain, graphs=str(graphs), plain_graphs=plain.graphs)
@@ -48,7 +48,7 @@ def derive(
     )
 
 
-def _write_for_a_cpu(
+def _write_cpu_graphs(
     plain: Settings, weights: Tensors, scales: Floats | None, precision: str, folder: Path
 ) -> None:
     log.info("converting it for an int8 cache; this happens once")
@@ -58,7 +58,7 @@ def _write_for_a_cpu(
         cache.save_array(folder / f"{name}.npy", table)
 
 
-def _write_for_a_gpu(
+def _write_gpu_graphs(
     plain: Settings, weights: Tensors, scales: Floats | None, folder: Path
 ) -> None:
     log.info("converting it to f16 graphs; this happens once")

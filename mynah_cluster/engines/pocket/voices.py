@@ -1,4 +1,4 @@
-"""A voice is the backbone's cache after it has heard a prompt, as the reference exports it."""
+"""Read and check Pocket's voice files. A voice is the backbone's KV cache after an audio prompt."""
 
 from itertools import count, takewhile
 from pathlib import Path
@@ -10,11 +10,11 @@ from mynah_cluster.engines.seam import Floats
 from mynah_cluster.engines.tensors import Tensors
 from mynah_cluster.errors import ModelError
 
-_LARGEST_MISMATCH = 0.25  # rounding the weights to bfloat16 explains about 0.01
+_MAX_MISMATCH = 0.25  # rounding the weights to bfloat16 explains about 0.01
 
 
 def read_voice(path: Path) -> Floats:
-    """The cache as [layers, keys and values, heads, positions, head size]."""
+    """Read a voice's KV cache, as [layers, keys and values, heads, positions, head size]."""
     return cache_in(Tensors.open(path))
 
 
@@ -50,8 +50,11 @@ def _read_layer(tensors: Tensors, prefix: str) -> Floats:
     return cache[:, 0, :end].transpose(0, 2, 1, 3)  # what lies past the offset may be NaN
 
 
-def opening(lm: Tensors) -> Floats:
-    """The first layer's key and value at position 0, where these weights' voices share them."""
+def first_position(lm: Tensors) -> Floats:
+    """Compute layer 0's key and value at position 0, which all voices of these weights share.
+
+    The result is empty for weights that put no BOS embedding before a voice.
+    """
     if "bos_before_voice" not in lm:
         return np.zeros(0, np.float32)
     x, layer = lm["bos_before_voice"].ravel(), lm / "transformer.layers.0"
@@ -59,8 +62,9 @@ def opening(lm: Tensors) -> Floats:
     return np.asarray(layer["self_attn.in_proj.weight"][len(x) :] @ x, np.float32)
 
 
-def opens_with(state: Floats, expected: Floats) -> bool:
+def matches_first_position(state: Floats, expected: Floats) -> bool:
+    """Return whether a voice seems to come from the weights that gave `expected`."""
     if not expected.size:
         return True
     mismatch = np.linalg.norm(state[0, :, :, 0].ravel() - expected)
-    return bool(mismatch <= _LARGEST_MISMATCH * np.linalg.norm(expected))
+    return bool(mismatch <= _MAX_MISMATCH * np.linalg.norm(expected))

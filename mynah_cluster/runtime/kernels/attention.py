@@ -7,7 +7,7 @@ from mynah_cluster.runtime.kernels.context import Context, Kernel
 
 
 class AttentionKernel(Kernel):
-    """Attend one position and head at a time, so that neither depends on any other."""
+    """Attention for one position and head at a time, so that each result is independent."""
 
     def write(self, context: Context, scratch: Pointer, share: Value, shares: Value) -> None:
         code, result = context.code, self.step.result
@@ -25,7 +25,7 @@ class AttentionKernel(Kernel):
     def _weigh(
         self, context: Context, weights: Pointer, last: Value, first: Value, head: Value, size: int
     ) -> None:
-        """The softmax's numerators."""
+        """Store the softmax's numerators in `weights`."""
         code, widest, (queries, keys, _) = context.code, self.tile.lanes, self.step.result.sources
         highest = Variable(code.floats(float("-inf"), 1))
         for position in code.range(first, last + 1):

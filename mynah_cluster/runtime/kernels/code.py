@@ -24,7 +24,7 @@ def vector_of(element: Type, lanes: int) -> Type:
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """An integer, a float or a vector of either. Its operators write instructions."""
+    """An integer, a float or a vector of either. Its operators emit instructions."""
 
     code: Code
     ir: Any
@@ -42,7 +42,7 @@ class Value:
         return bool(getattr(self.type, "element", self.type) == FLOAT)
 
     def like(self, other: Number) -> Value:
-        """`other` in this value's type."""
+        """Convert `other` to this value's type, broadcasting it if needed."""
         if isinstance(other, Value):
             return other if other.type == self.type else other.broadcast(self.lanes)
         return self.code.constant(other, self.type)
@@ -55,7 +55,7 @@ class Value:
         return one.shuffled([0] * lanes)
 
     def shuffled(self, lanes: Sequence[int]) -> Value:
-        """Lanes beyond this vector's own are zero."""
+        """Select lanes by index. An index beyond the last lane gives zero."""
         mask = ir.Constant(vector_of(INT, len(lanes)), [min(lane, self.lanes) for lane in lanes])
         zeros = ir.Constant(self.type, None)
         return Value(self.code, self.code.builder.shuffle_vector(self.ir, zeros, mask))
@@ -67,13 +67,13 @@ class Value:
         return self.call("fmuladd", factor, addend)
 
     def call(self, intrinsic: str, *others: Number) -> Value:
-        """One of LLVM's intrinsics on floats, whose operands and result have this value's type."""
+        """Call an LLVM float intrinsic whose operands and result have this value's type."""
         suffix = f"v{self.lanes}f32" if isinstance(self.type, ir.VectorType) else "f32"
         operands = self, *map(self.like, others)
         return self.code.call(f"llvm.{intrinsic}.{suffix}", self.type, *operands)
 
     def max(self, other: Number) -> Value:
-        """`other`, if either is NaN. The same goes for `min`."""
+        """Return the larger value, or `other` if either is NaN. `min` treats NaN likewise."""
         # llvm.maxnum's care for NaN would cost x86 two more instructions.
         return (self > other).select(self, other)
 
@@ -85,7 +85,7 @@ class Value:
         return Value(self.code, chosen)
 
     def reduced(self, combine: Callable[[Value, Value], Value]) -> Value:
-        """All the lanes combined, as a vector of one lane. Their number is a power of two."""
+        """Combine all lanes into a vector of one lane. Their number must be a power of two."""
         if (half := self.lanes // 2) == 0:
             return self
         low, high = self.shuffled(range(half)), self.shuffled(range(half, self.lanes))
@@ -118,7 +118,7 @@ class Value:
         return self._binary("", "fdiv", other)
 
     def __floordiv__(self, other: Number) -> Value:
-        """Of integers that are not negative."""
+        """Divide integers, which must not be negative."""
         return self._binary("udiv", "", other)
 
     def __lshift__(self, other: Number) -> Value:
@@ -148,7 +148,7 @@ Index = Value | int
 
 @dataclass(frozen=True, eq=False)
 class Pointer:
-    """An address, to which whole elements are added."""
+    """A typed address. Adding to it moves by whole elements."""
 
     code: Code
     ir: Any
@@ -167,19 +167,19 @@ class Pointer:
         return Value(self.code, self.code.builder.load(self.ir, typ=kind, align=1))
 
     def follow(self) -> Pointer:
-        """The address that is stored here."""
+        """Load the address that is stored here."""
         return Pointer(self.code, self.code.builder.load(self.ir, typ=ADDRESS))
 
     def store(self, value: Value) -> None:
         self.code.builder.store(value.ir, self.ir, align=1)
 
     def prefetch(self) -> None:
-        """Into the second-level cache. Any address is allowed."""
+        """Prefetch into the L2 cache. Any address is allowed."""
         settings = (self.code.constant(each, INT) for each in (0, 2, 1))
         self.code.call("llvm.prefetch.p0", VOID, self, *settings)
 
     def copy_from(self, source: Pointer, size: Index) -> None:
-        """`size` bytes, which may overlap."""
+        """Copy `size` bytes. The two ranges may overlap."""
         code = self.code
         is_volatile = code.constant(0, ir.IntType(1))
         code.call("llvm.memmove.p0.p0.i64", VOID, self, source, code.index(size), is_volatile)
@@ -204,7 +204,7 @@ class Variable:
 
 
 class Module:
-    """The functions of one program. Those with the same code are kept once."""
+    """The LLVM module of one program. Functions with identical code are kept once."""
 
     def __init__(self) -> None:
         self.ir = ir.Module()
@@ -246,7 +246,7 @@ class Code:
         return number if isinstance(number, Value) else self.constant(number, LONG)
 
     def call(self, name: str, result: Type, *arguments: Pointer | Index) -> Value:
-        """A function of this module, an intrinsic, or one of the C library's."""
+        """Call a function of this module, an LLVM intrinsic, or a function of the C library."""
         values = [
             (each if isinstance(each, Pointer) else self.index(each)).ir for each in arguments
         ]
@@ -260,7 +260,7 @@ class Code:
         return context
 
     def repeat(self, condition: Callable[[], Value]) -> Iterator[None]:
-        """A loop that runs while the condition holds."""
+        """Emit a loop that runs while the condition holds."""
         builder = self.builder
         head, body, end = (builder.append_basic_block() for _ in range(3))
         builder.branch(head)
@@ -278,7 +278,7 @@ class Code:
             counter.value += step
 
     def vectors(self, count: int, lanes: int) -> Iterator[tuple[Index, int]]:
-        """The start and the lanes of each vector of `count` values. The last may be narrower."""
+        """Yield the start and lanes of each vector in `count` values. The last may be narrower."""
         whole = count - count % lanes
         if whole <= 2 * lanes:
             yield from ((start, lanes) for start in range(0, whole, lanes))

@@ -62,7 +62,7 @@ def _define(module: Module, kernel: Kernel) -> str:
 
 @dataclass
 class _Linker:
-    """Give each kernel's operands their places, and each stored tensor its lag and history."""
+    """Assigns a location to each kernel operand, and a lag and history to each stored tensor."""
 
     inputs: list[str]
     weights: BinaryIO
@@ -76,12 +76,18 @@ class _Linker:
         reads = [(each, window) for each in windowed]
         if result is not anchor:
             reads += [(each, Window()) for each in _loaded(result, kernel.stored - {result})]
-        buffers = [(self.buffers[self.numbers[x]], way) for x, way in reads if not x.is_vector]
+        buffers = [
+            (self.buffers[self.numbers[x]], read_window)
+            for x, read_window in reads
+            if not x.is_vector
+        ]
         rate, extra = result.rate // window.spread, result.extra // window.spread
-        lag = steps_behind(extra, ((way, buffer.extent.lag) for buffer, way in buffers))
+        lag = steps_behind(
+            extra, ((read_window, buffer.extent.lag) for buffer, read_window in buffers)
+        )
         steps = Extent(rate, extra, lag)
-        for buffer, way in buffers:
-            buffer.history = max(buffer.history, way.history(lag, buffer.extent.lag))
+        for buffer, read_window in buffers:
+            buffer.history = max(buffer.history, read_window.history(lag, buffer.extent.lag))
 
         row_bytes = 4 * result.channels
         extent = Extent(result.rate, result.extra, lag * window.spread)
@@ -112,7 +118,7 @@ class _Linker:
 
 
 def _loaded(tensor: Tensor, stored: Set[Tensor]) -> Iterator[Tensor]:
-    """The stored tensors that are read to compute this one, short of a step's own convolution."""
+    """Yield the stored tensors that computing this one loads, stopping at a fused convolution."""
     if tensor in stored:
         yield tensor
     elif not isinstance(tensor.op, Conv):

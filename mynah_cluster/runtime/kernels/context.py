@@ -1,4 +1,4 @@
-"""What a kernel's code can reach: its task, its operands and its scratch memory."""
+"""The base class of kernels, and their access to the task, operands and scratch memory."""
 
 from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
@@ -52,7 +52,7 @@ Reference = Tensor | Partials | External | Table
 
 @dataclass
 class Kernel:
-    """One step's kernel. Each kind of operator has a subclass, which writes the code."""
+    """The code generator for one fused step. Each kind of operator has a subclass."""
 
     step: Step
     tile: Tile
@@ -64,18 +64,18 @@ class Kernel:
     scratch_bytes: int = 0
 
     def write(self, context: "Context", scratch: Pointer, share: Value, shares: Value) -> None:
-        """Compute one of `shares` equal parts of the task."""
+        """Emit the code that computes part `share` of the task's `shares` equal parts."""
         raise NotImplementedError
 
     def reserve(self, scratch: Pointer, count: int, element: Type = FLOAT) -> Pointer:
-        """Room in the thread's scratch memory for `count` values."""
+        """Reserve `count` values in the thread's scratch memory."""
         start, size = self.scratch_bytes, 4 if element is FLOAT else element.width // 8
         self.scratch_bytes += aligned(count * size)
         return (scratch.to(BYTE) + start).to(element)
 
 
 class Context:
-    """The code of one of a kernel's functions, with its task."""
+    """Emits the task and operand accesses of one of a kernel's functions."""
 
     def __init__(self, kernel: Kernel, code: Code, task: Pointer) -> None:
         self.kernel, self.code, self._task = kernel, code, task.to(LONG)
@@ -102,7 +102,7 @@ class Context:
         self.code.call(name, VOID, self._task, *arguments)
 
     def blocks(self, share: Value, shares: Value, parts: int = 1) -> Iterator[tuple[Value, ...]]:
-        """For each block of this share: its first step, its steps, and which of its parts are due.
+        """Loop over this share's blocks: the first step, the step count, and the range of parts.
 
         Blocks lie where they would for one thread, so the number of threads changes no result.
         """
@@ -127,10 +127,10 @@ class Context:
         lanes: int,
         known: Mapping[Tensor, Value] = {},
     ) -> Value:
-        """Some channels of one position: loaded if the tensor is stored, and else computed."""
+        """Read some channels of one position: load them if stored, or else compute them."""
         if tensor in known:
             return known[tensor]
-        if tensor.channels == 1:  # it stands for every channel
+        if tensor.channels == 1:  # broadcast to every channel
             if lanes > 1:
                 return self.read(tensor, position, 0, 1).broadcast(lanes)
             channel = 0

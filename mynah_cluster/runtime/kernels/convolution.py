@@ -13,7 +13,7 @@ _WIDEST_VECTOR = 16
 
 @dataclass(frozen=True, eq=False)
 class Convolution:
-    """Each step makes one row of columns: `window.spread` positions, one after another."""
+    """A convolution in which each step computes one matrix row: `window.spread` positions."""
 
     weight: Floats  # [columns, taps, channels]
     bias: Floats
@@ -23,7 +23,7 @@ class Convolution:
 
 
 def spread_of(tensor: Tensor) -> int:
-    """The positions that one step makes."""
+    """Return how many positions one step computes."""
     match op := tensor.op:
         case ConvTranspose():
             return op.stride

@@ -14,12 +14,12 @@ from mynah_cluster.runtime.kernels.convolution import Convolution
 from mynah_cluster.runtime.kernels.layout import Field, aligned
 from mynah_cluster.runtime.kernels.matmul import Matmul
 
-_DEEP = 128  # with so many channels, ending a sum after each tap costs little
+_MIN_DEPTH_TO_SPLIT_TAPS = 128  # from here on, a separate integer sum per tap costs little
 
 
 @dataclass(kw_only=True)
 class ConvKernel(Kernel):
-    """What the forms of convolution share: reading a block's input, and writing its output."""
+    """The base of convolution kernels, which reads a block's input and writes its output."""
 
     conv: Convolution
 
@@ -41,7 +41,7 @@ class ConvKernel(Kernel):
         return Table(self.conv.bias)
 
     def _by_panel(self) -> Floats:
-        """The weights, padded with zeros, as [panels, columns, taps, depth]."""
+        """Return the weights, padded with zeros, as [panels, columns, taps, depth]."""
         weight, columns = self.conv.weight, self.panels * self.tile.width
         padding = (0, columns - self.columns), (0, 0), (0, self.depth - weight.shape[2])
         return np.pad(weight, padding).reshape(self.panels, self.tile.width, -1, self.depth)
@@ -62,11 +62,17 @@ class ConvKernel(Kernel):
                 (target + place).store(code.floats(0, widest))
 
     def finish(
-        self, context: Context, sums: Pointer, unit: Pointer, first: Value, count: Value, at: Value
+        self,
+        context: Context,
+        sums: Pointer,
+        scale_at: Pointer,
+        first: Value,
+        count: Value,
+        at: Value,
     ) -> None:
-        """Turn the sums of the panel `at` into the step's result."""
+        """Add the bias to the sums of panel `at`, apply the fused operators, and store them."""
         code, step = context.code, self.step
-        scale = unit.load() if self.tile.is_integer else None
+        scale = scale_at.load() if self.tile.is_integer else None
 
         def write(column: Value, width: int) -> None:
             for row in code.range(0, count):
@@ -105,21 +111,20 @@ class DirectKernel(ConvKernel):
     def write(self, context: Context, scratch: Pointer, share: Value, shares: Value) -> None:
         code, window, matmul = context.code, self.window, self._matmul
         weights, first_taps = self._packed()
-        room = (
-            (aligned(self.block, self.tile.rows) - 1) * window.stride + window.span
-        ) * self.depth
-        inputs = operands = self.reserve(scratch, room)
+        block_rows = aligned(self.block, self.tile.rows)
+        input_size = ((block_rows - 1) * window.stride + window.span) * self.depth
+        inputs = operands = self.reserve(scratch, input_size)
         if self.tile.is_integer:
-            operands = self.reserve(scratch, room, matmul.element)
-        sums = self.reserve(scratch, aligned(self.block, self.tile.rows) * self.tile.width)
-        unit = self.reserve(scratch, 1)
+            operands = self.reserve(scratch, input_size, matmul.element)
+        sums = self.reserve(scratch, block_rows * self.tile.width)
+        scale_at = self.reserve(scratch, 1)
 
         for first, count, begin, end in context.blocks(share, shares, self.panels):
             start, rows = first * window.stride - window.before, (count - 1) * window.stride
             rows += window.span
             context.call(self.gather, inputs, start, rows, start + rows)
             if self.tile.is_integer:
-                context.call(self.quantise, inputs, operands, unit, rows)
+                context.call(self.quantise, inputs, operands, scale_at, rows)
             for at in code.range(begin, end):
                 tap = (context.address(first_taps).to(INT) + at).load().cast("sext", LONG)
                 panel = context.address(weights).to(BYTE) + at * (self._parts * matmul.panel_bytes)
@@ -128,11 +133,11 @@ class DirectKernel(ConvKernel):
                 for part in code.range(1, self._parts) if self._parts > 1 else ():
                     own = x + part * matmul.tap_stride, panel + part * matmul.panel_bytes
                     context.call(replace(matmul, adds=True).multiply, *own, sums, count)
-                context.call(self.finish, sums, unit, first, count, at)
+                context.call(self.finish, sums, scale_at, first, count, at)
                 context.call(self.measure, first, count, at)
 
     def quantise(
-        self, context: Context, inputs: Pointer, operands: Pointer, unit: Pointer, rows: Value
+        self, context: Context, inputs: Pointer, operands: Pointer, scale_at: Pointer, rows: Value
     ) -> None:
         code, lanes, matmul = context.code, self.tile.lanes, self._matmul
         # The largest sum of squares in each lane. Together they bound any row's, with no shuffles.
@@ -144,16 +149,16 @@ class DirectKernel(ConvKernel):
                 squares.value = values.fma(values, squares.value)
             # The product with zero keeps an earlier NaN, which `max` would drop.
             peaks.value = peaks.value.max(peaks.value.fma(0, squares.value))
-        size = matmul.unit(peaks.value.total() * matmul.taps, peaks.value.reduced(Value.max))
-        unit.store(size)
-        per_unit = 1 / size
+        scale = matmul.scale(peaks.value.total() * matmul.taps, peaks.value.reduced(Value.max))
+        scale_at.store(scale)
+        inverse_scale = 1 / scale
         for place in code.range(0, rows * self.depth, lanes):
-            rounded = matmul.operand((inputs + place).load(lanes), per_unit)
+            rounded = matmul.operand((inputs + place).load(lanes), inverse_scale)
             (operands.to(matmul.element) + place).store(rounded)
 
     @cached_property
     def _taps(self) -> tuple[np.ndarray, int]:
-        """The first tap that each panel needs, and how many. Upsampling leaves many at zero."""
+        """Each panel's first nonzero tap, and the tap count. Upsampling leaves many taps zero."""
         is_used = np.abs(self._by_panel()).max(axis=(1, 3)) > 0
         first, end = is_used.argmax(axis=1), self._all_taps - is_used[:, ::-1].argmax(axis=1)
         count = int((end - first).max())
@@ -165,8 +170,10 @@ class DirectKernel(ConvKernel):
 
     @property
     def _parts(self) -> int:
-        """The integer sums that make one result. A shorter sum leaves its operands more bits."""
-        return self._taps[1] if self.tile.is_integer and self.depth >= _DEEP else 1
+        """The number of integer sums per result. A shorter sum leaves its operands more bits."""
+        return (
+            self._taps[1] if self.tile.is_integer and self.depth >= _MIN_DEPTH_TO_SPLIT_TAPS else 1
+        )
 
     @cached_property
     def _matmul(self) -> Matmul:

@@ -26,9 +26,9 @@ def define(module: Module) -> None:
 def _drive(
     code: Code, tasks: Pointer, count: Value, scratch: Pointer, counters: Pointer, shares: Value
 ) -> None:
-    """Every thread calls this. Each takes the next share that nobody has, until none is left.
+    """Emit the loop that every thread runs: claim the next share of a task, until none is left.
 
-    So a thread that comes late, or never, holds up no other.
+    A thread that starts late, or never, therefore delays no other.
     """
     builder, taken, done = code.builder, counters.to(LONG), counters.to(LONG) + 1
 
@@ -54,7 +54,7 @@ def _drive(
 
 
 def _copy(code: Code, task: Pointer, scratch: Pointer, share: Value, shares: Value) -> None:
-    """Move a stream's history between its state and a buffer. The steps are bytes."""
+    """Emit the task that copies STOP bytes of history between a stream's state and a buffer."""
     words = task.to(LONG)
     with code.when(share < 1):
         target, source = ((words + (Field.OPERANDS + n)).follow() for n in range(2))

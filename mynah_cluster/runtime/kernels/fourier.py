@@ -14,12 +14,12 @@ from mynah_cluster.runtime.kernels.matmul import Matmul
 
 # The spectra's bound is loose by the root of a tile's size, so they get more of the 31 bits.
 _SPECTRUM_NORM = 110_000
-_SKEW = 32  # between the products' matrices, so that they do not share cache sets
+_SKEW = 32  # padding between the products' matrices, so that they do not share cache sets
 
 
 @dataclass(kw_only=True)
 class FourierKernel(ConvKernel):
-    """Transform each tile of inputs, do one matrix product for each component, and transform back.
+    """A convolution that transforms each tile, multiplies per component, and transforms back.
 
     A dilated convolution is `dilation` plain ones, interleaved. A group is one tile of each.
     """
@@ -38,7 +38,7 @@ class FourierKernel(ConvKernel):
         weights = Table(self._packed())
         inputs = self.reserve(scratch, (group + overlap) * self.depth)
         spectra = self.reserve(scratch, products * self._matrix, matmul.element)
-        units = self.reserve(scratch, self._tiles)
+        scales = self.reserve(scratch, self._tiles)
         sums = self.reserve(scratch, self._tiles * matmul.result_stride)
         outputs, one = self.reserve(scratch, group * width), self.reserve(scratch, 1)
         one.store(code.floats(1, 1))
@@ -53,7 +53,7 @@ class FourierKernel(ConvKernel):
                 for phase in code.range(0, dilation):
                     tile = number * dilation + phase
                     x = inputs + phase * self.depth
-                    context.call(self.forward, x, spectra + tile * self.depth, units + tile)
+                    context.call(self.forward, x, spectra + tile * self.depth, scales + tile)
                 inputs.copy_from(inputs + group * self.depth, 4 * overlap * self.depth)
 
             for at in code.range(begin, end):
@@ -67,44 +67,44 @@ class FourierKernel(ConvKernel):
                     for phase in code.range(0, dilation):
                         tile = number * dilation + phase
                         own = sums + tile * matmul.result_stride
-                        context.call(self.inverse, own, outputs + phase * width, units + tile)
+                        context.call(self.inverse, own, outputs + phase * width, scales + tile)
                     rows = (count - number * group).min(group)
                     context.call(self.finish, outputs, one, first + number * group, rows, at)
                 context.call(self.measure, first, count, at)
 
-    def forward(self, context: Context, x: Pointer, spectra: Pointer, unit: Pointer) -> None:
+    def forward(self, context: Context, x: Pointer, spectra: Pointer, scale_at: Pointer) -> None:
         code, lanes, matmul = context.code, self.tile.lanes, self._matmul
 
         def tile_of(channel: Value) -> list[Value]:
             stride = self.conv.dilation * self.depth
             return [(x + channel + n * stride).load(lanes) for n in range(self.size)]
 
-        per_unit = None
+        inverse_scale = None
         if self.tile.is_integer:
             total, peak = Variable(code.floats(0, lanes)), Variable(code.floats(0, lanes))
             for channel in code.range(0, self.depth, lanes):
                 energy = _energy(tile_of(channel)) * self.size
                 total.value, peak.value = total.value + energy, peak.value.max(energy)
-            size = matmul.unit(total.value.total(), peak.value.reduced(Value.max))
-            unit.store(size)
-            per_unit = 1 / size
+            scale = matmul.scale(total.value.total(), peak.value.reduced(Value.max))
+            scale_at.store(scale)
+            inverse_scale = 1 / scale
         for channel in code.range(0, self.depth, lanes):
             for n, factor in enumerate(hartley.of_inputs(tile_of(channel))):
                 place = spectra.to(matmul.element) + channel + n * self._matrix
-                place.store(matmul.operand(factor, per_unit))
+                place.store(matmul.operand(factor, inverse_scale))
 
-    def inverse(self, context: Context, sums: Pointer, outputs: Pointer, unit: Pointer) -> None:
+    def inverse(self, context: Context, sums: Pointer, outputs: Pointer, scale_at: Pointer) -> None:
         lanes, width = self.tile.lanes, self.tile.width
         for column in context.code.range(0, width, lanes):
             count = hartley.product_count(self.size)
             products = [(sums + column + n * width).load(lanes) for n in range(count)]
-            scale = unit.load() if self.tile.is_integer else 1
+            scale = scale_at.load() if self.tile.is_integer else 1
             for n, value in enumerate(hartley.to_outputs(products, self.length)):
                 (outputs + column + n * self.conv.dilation * width).store(value * scale)
 
     @property
     def _tiles(self) -> int:
-        """Of a block, rounded up to what a matrix product reads."""
+        """The tiles per block, rounded up to the rows that a matrix product reads."""
         return aligned(self.block // self.length, self.tile.rows)
 
     @property
@@ -124,7 +124,7 @@ class FourierKernel(ConvKernel):
 
 
 def _energy(values: list[Value]) -> Value:
-    """The sum of squares, in four chains that can run at once."""
+    """Return the sum of squares, in four independent chains to hide latency."""
     chains = [value * value for value in values[:4]]
     for n, value in enumerate(values[4:]):
         chains[n % 4] = value.fma(value, chains[n % 4])

@@ -15,7 +15,7 @@ ROUNDER = 1.5 * 2**23
 
 
 def _fitted(function: Callable[..., Any], degree: int, low: float, high: float) -> list[float]:
-    """Coefficients, the constant first."""
+    """Fit a polynomial, and return its coefficients with the constant term first."""
     series = Chebyshev.interpolate(function, degree, [low, high])
     return [float(each) for each in series.convert(kind=Polynomial).coef]
 
@@ -43,7 +43,7 @@ def bits(x: Value) -> Value:
 
 
 def _split(x: Value, unit: float) -> tuple[Value, Value]:
-    """x / unit, as the nearest integer (in the low bits) and what is left, from -1/2 to 1/2."""
+    """Split x / unit into the nearest integer (in the low bits) and a rest from -1/2 to 1/2."""
     shifted = x.fma(1 / unit, ROUNDER)
     return bits(shifted), x.fma(1 / unit, ROUNDER - shifted)
 

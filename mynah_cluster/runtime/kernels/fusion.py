@@ -59,7 +59,7 @@ def fuse(graph: Graph) -> list[Step]:
 
 
 def _epilogues(graph: Graph, readers: _Readers, outputs: Set[Tensor]) -> dict[Tensor, Tensor]:
-    """For each convolution, the last tensor that it can compute before it stores anything."""
+    """Map each convolution to the last elementwise result that can be fused after it."""
     results: dict[Tensor, Tensor] = {}
     taken: set[Tensor] = set()
     # Where two are added, the later one does the sum.

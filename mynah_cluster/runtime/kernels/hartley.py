@@ -29,7 +29,7 @@ def product_count(size: int) -> int:
 
 
 def transform(x: Sequence[T]) -> list[T]:
-    """By decimation in time. The length is a power of two, or three times one."""
+    """Compute the Hartley transform by decimation in time. The length is 2**n or 3 * 2**n."""
     size = len(x)
     if size == 1:
         return list(x)
@@ -37,20 +37,20 @@ def transform(x: Sequence[T]) -> list[T]:
         common, opposed = x[0] - (x[1] + x[2]) * 0.5, (x[1] - x[2]) * (math.sqrt(3) / 2)
         return [x[0] + (x[1] + x[2]), common + opposed, common - opposed]
     even, odd = transform(x[::2]), transform(x[1::2])
-    turned = []
+    twiddled = []
     for k in range(size // 2):
         cos, sin = math.cos(2 * math.pi * k / size), math.sin(2 * math.pi * k / size)
         if k == 0 or 4 * k == size:
-            turned.append(odd[k])
+            twiddled.append(odd[k])
         else:
             # So grouped, the pair of results below takes three fused multiply-adds.
-            turned.append((odd[k] + odd[-k] * (sin / cos)) * cos)
-    pairs = list(zip(even, turned, strict=True))
+            twiddled.append((odd[k] + odd[-k] * (sin / cos)) * cos)
+    pairs = list(zip(even, twiddled, strict=True))
     return [a + b for a, b in pairs] + [a - b for a, b in pairs]
 
 
 def of_inputs(x: Sequence[T]) -> Iterator[T]:
-    """The inputs' factor of each product. None has more than `size` times the energy of x."""
+    """Yield the inputs' factor of each product. None has over `size` times the energy of x."""
     spectrum, half = transform(x), len(x) // 2
     yield from (spectrum[0], spectrum[half])
     # Frequencies k and -k mix like the parts of a complex number, which takes three products.
@@ -59,7 +59,7 @@ def of_inputs(x: Sequence[T]) -> Iterator[T]:
 
 
 def of_taps(size: int, taps: int) -> NDArray[np.float64]:
-    """The matrix from a kernel's taps to its factor of each product."""
+    """Return the matrix from a kernel's taps to its factor of each product."""
     angles = 2 * np.pi * np.outer(np.arange(size // 2 + 1), np.arange(taps)) / size
     cos, sin = np.cos(angles), np.sin(angles)
     rows = [cos[0], cos[-1]]
@@ -69,7 +69,7 @@ def of_taps(size: int, taps: int) -> NDArray[np.float64]:
 
 
 def to_outputs(products: Sequence[T], count: int) -> list[T]:
-    """The tile's first `count` outputs."""
+    """Transform the products back, and return the tile's first `count` outputs."""
     triples = [products[at : at + 3] for at in range(2, len(products), 3)]
     positive = [shared + second for _, second, shared in triples]
     negative = [shared + first for first, _, shared in triples]

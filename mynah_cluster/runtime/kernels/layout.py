@@ -1,4 +1,4 @@
-"""What the compiler tells a worker about a program's steps and memory."""
+"""The description of a compiled program's steps and memory, which workers read."""
 
 from enum import IntEnum
 from typing import Literal
@@ -32,7 +32,7 @@ class Extent(Struct, frozen=True, array_like=True):
         return max(0, self.rate * frames + self.extra)
 
     def span(self, before: int, after: int, is_last: bool) -> tuple[int, int]:
-        """What is computed when a stream goes from `before` frames to `after`."""
+        """Return the range that is computed when a stream goes from `before` frames to `after`."""
         if not self.rate:
             return 0, 1
         return self._known(before), self.length(after) if is_last else self._known(after)
@@ -66,7 +66,7 @@ class Call(Struct, frozen=True, array_like=True):
     steps: Extent
     source: Extent  # of the first source, whose length is a task's LIMIT
     block: int  # it may be cut at multiples of this many steps, with the same result
-    cost: int  # of a step, in multiply-adds or what takes as long
+    cost: int  # of a step, in multiply-adds or their equivalent in time
 
 
 class Layout(Struct, frozen=True):

@@ -27,7 +27,7 @@ from mynah_cluster.runtime.kernels.context import Context
 from mynah_cluster.runtime.kernels.tiles import Tile
 
 _NORM_PRODUCT = 2.1e9  # 2% under 2**31, for what rounding adds to the norms
-_LARGEST = 32_700
+_MAX_INTEGER = 32_700
 _TINY = 1e-30  # keeps silence from dividing by zero
 _CACHE_LINE = 64
 _UNROLL = 2
@@ -58,45 +58,47 @@ class Matmul:
         return self.tile.width * (4 + self.taps * self.depth * (2 if self.tile.is_integer else 4))
 
     def pack(self, panels: Floats) -> NDArray[np.uint8]:
-        """From [panels, columns, taps * depth] to each panel's scales and then its weights."""
+        """Pack [panels, columns, taps * depth] as each panel's scales followed by its weights."""
         count, width, _ = panels.shape
         if self.tile.is_integer:
             by_norm = np.linalg.norm(panels, axis=2) * (self.activation_norm / _NORM_PRODUCT)
-            scales = np.maximum(np.maximum(by_norm, np.abs(panels).max(axis=2) / _LARGEST), _TINY)
+            scales = np.maximum(
+                np.maximum(by_norm, np.abs(panels).max(axis=2) / _MAX_INTEGER), _TINY
+            )
             words = np.rint(panels / scales[..., None]).astype(np.int16, order="C").view(np.int32)
         else:
             scales, words = np.ones((count, width), np.float32), panels.view(np.int32)
         parts = scales.view(np.int32)[:, None], words.swapaxes(1, 2)
         return np.ascontiguousarray(np.concatenate(parts, axis=1)).view(np.uint8)
 
-    def unit(self, squared_norm: Value, squared_peak: Value) -> Value:
-        """What one integer stands for, given bounds on the activations of any one sum.
+    def scale(self, squared_norm: Value, squared_peak: Value) -> Value:
+        """Return the activations' quantisation scale, given bounds on those of any one sum.
 
         It is NaN if the norm is, since the integers themselves cannot carry that.
         """
-        least = (squared_peak / _LARGEST**2).max(_TINY)
+        least = (squared_peak / _MAX_INTEGER**2).max(_TINY)
         return least.max(squared_norm / self.activation_norm**2).call("sqrt")
 
-    def operand(self, values: Value, per_unit: Value | None) -> Value:
-        """Activations, in the form in which they are multiplied."""
-        if per_unit is None:
+    def operand(self, values: Value, inverse_scale: Value | None) -> Value:
+        """Quantise activations to 16 bits, or return them unchanged for a float tile."""
+        if inverse_scale is None:
             return values
-        rounded = functions.bits(values.fma(per_unit, functions.ROUNDER))
+        rounded = functions.bits(values.fma(inverse_scale, functions.ROUNDER))
         return rounded.cast("trunc", vector_of(SHORT, values.lanes))
 
     def multiply(
         self, context: Context, x: Pointer, panel: Pointer, result: Pointer, rows: Value
     ) -> None:
-        """The rows are rounded up to whole tiles."""
+        """Emit the product of `rows` rows with one panel. Rows are rounded up to whole tiles."""
         code, tile = context.code, self.tile
         # From here on an index counts 32-bit words: floats, or pairs of integers.
         packed = 2 if tile.is_integer else 1
         depth, row_stride = self.depth // packed, self.row_stride // packed
         kind = INT if tile.is_integer else FLOAT
-        # The next panel is fetched from memory bit by bit, while this one is being used.
-        ahead = Variable(code.index(self.panel_bytes))
-        turns = (rows + (tile.rows - 1)) // tile.rows * (self.taps * depth)
-        pace = ((turns + (self.panel_bytes - 1)) // turns).min(_CACHE_LINE)
+        # The next panel is prefetched gradually, while this one is in use.
+        prefetch_at = Variable(code.index(self.panel_bytes))
+        iterations = (rows + (tile.rows - 1)) // tile.rows * (self.taps * depth)
+        prefetch_step = ((iterations + (self.panel_bytes - 1)) // iterations).min(_CACHE_LINE)
 
         for row in code.range(0, rows, tile.rows):
             zero = code.constant(0, vector_of(kind, tile.lanes))
@@ -105,11 +107,11 @@ class Matmul:
                 inputs = x.to(kind) + row * row_stride + tap * (self.tap_stride // packed)
                 weights = panel.to(kind) + (tap * depth + 1) * tile.width
                 for word in code.range(0, depth, _UNROLL):
-                    for turn in range(_UNROLL):
-                        (panel.to(BYTE) + ahead.value).prefetch()
-                        ahead.value += pace
-                        line = weights + (word + turn) * tile.width
-                        self._accumulate(code, sums, inputs + word + turn, row_stride, line)
+                    for offset in range(_UNROLL):
+                        (panel.to(BYTE) + prefetch_at.value).prefetch()
+                        prefetch_at.value += prefetch_step
+                        line = weights + (word + offset) * tile.width
+                        self._accumulate(code, sums, inputs + word + offset, row_stride, line)
             self._store(sums, panel, result + row * self.result_stride)
 
     def _store(self, sums: list[list[Variable]], scales: Pointer, result: Pointer) -> None:

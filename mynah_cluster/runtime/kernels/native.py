@@ -1,4 +1,4 @@
-"""From LLVM's IR to an object file, and from that file to functions that can be called."""
+"""Compile LLVM IR to an object file, and load that file's functions."""
 
 import platform
 from typing import Any

@@ -7,7 +7,7 @@ from mynah_cluster.runtime.kernels.context import Context, External, Kernel
 
 
 class MapKernel(Kernel):
-    """Store an input, an elementwise expression or a concatenation."""
+    """Stores an input, an elementwise expression or a concatenation."""
 
     def write(self, context: Context, scratch: Pointer, share: Value, shares: Value) -> None:
         code, result = context.code, self.step.result
@@ -30,7 +30,7 @@ class MapKernel(Kernel):
 
 
 class ChannelMeanKernel(Kernel):
-    """Average each position's channels."""
+    """Averages each position's channels."""
 
     def write(self, context: Context, scratch: Pointer, share: Value, shares: Value) -> None:
         code, result, widest = context.code, self.step.result, self.tile.lanes

@@ -22,9 +22,9 @@ from mynah_cluster.runtime.windows import frames_behind
 
 Bytes = NDArray[np.uint8]
 _DRIVER_TYPE = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)
-_PLANS_KEPT = 64
-# Fresh memory must be zeroed by the system, page by page. An idle worker keeps this much of it.
-_LARGEST_SPARE_ARENA = 48 << 20
+_CACHED_PLANS = 64
+# An idle worker keeps an arena up to this size, since the OS zeroes new memory page by page.
+_MAX_SPARE_ARENA = 48 << 20
 
 
 class KernelProgram:
@@ -42,7 +42,7 @@ class KernelProgram:
         self._drive = _DRIVER_TYPE(self._library.address(DRIVER))
         names = {COPY, *(call.function for call in layout.calls)}
         self._scheduler = Scheduler(layout, {name: self._library.address(name) for name in names})
-        self._plan = functools.lru_cache(_PLANS_KEPT)(self._scheduler.plan)
+        self._plan = functools.lru_cache(_CACHED_PLANS)(self._scheduler.plan)
         self._scratches = [_allocate(layout.scratch_bytes) for _ in range(threads)]
         self._pool = ThreadPoolExecutor(threads - 1) if threads > 1 else None
         self._spare_arena = _allocate(0)
@@ -82,19 +82,19 @@ class KernelProgram:
         results = list(map(self._outputs, plans, arenas))
         for feed in feeds:
             feed.complete()
-        if len(self._spare_arena) < len(arena) <= _LARGEST_SPARE_ARENA:
+        if len(self._spare_arena) < len(arena) <= _MAX_SPARE_ARENA:
             self._spare_arena = arena
         return results
 
     def _resolve(self, plan: Plan, feed: Feed, arena: Bytes, inputs: Sequence[Any]) -> Integers:
-        """The plan's tasks, with real addresses."""
+        """Return the plan's tasks, with real addresses in place of offsets."""
         if feed.stream.state is None:
             feed.stream.state = _allocate(self._scheduler.state_bytes)
         bases = [0, *map(_address, (self._weights, arena, feed.stream.state, *inputs))]
         return np.asarray(plan.words + np.array(bases)[plan.bases])
 
     def _execute(self, tasks: Integers, memory: object) -> None:
-        """`memory` is what the tasks point into. Every thread holds it, in case we are stopped."""
+        """Run tasks on all threads. Each keeps `memory` alive, in case we are interrupted."""
         counters = np.zeros(2, np.int64)
 
         def drive(scratch: Bytes, _: object) -> None:

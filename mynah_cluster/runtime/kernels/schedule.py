@@ -1,4 +1,4 @@
-"""The tasks of one feed, and where each tensor lies in its memory. No address is known here."""
+"""Plan a feed's tasks and its tensors' places in memory, as offsets rather than addresses."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -40,7 +40,7 @@ class Scheduler:
     """Plans the feeds of one program."""
 
     def __init__(self, layout: Layout, addresses: dict[str, int]) -> None:
-        """`addresses` are those of the program's functions."""
+        """Prepare the buffers' lifetimes. `addresses` are those of the program's functions."""
         self._layout, self._addresses = layout, addresses
         can_stream = layout.signature.can_stream
         self._kept = [each.history * each.row_bytes * can_stream for each in layout.buffers]
@@ -56,7 +56,7 @@ class Scheduler:
             self._freed_by[last_uses[buffer]].append(buffer)
 
     def plan(self, before: int, after: int, is_last: bool) -> Plan:
-        """For a stream that goes from `before` frames to `after`."""
+        """Plan the feed that takes a stream from `before` frames to `after`."""
         layout = self._layout
         extents = [_bytes(buffer, before, after, is_last) for buffer in layout.buffers]
         origins, arena_bytes = self._place(extents)
@@ -103,7 +103,7 @@ class Scheduler:
         return Plan(*arrays, starts, calls, costs, arena_bytes, outputs)
 
     def _place(self, extents: list[tuple[int, int]]) -> tuple[dict[int, int], int]:
-        """Where each buffer's position 0 would be, and the arena's size. The first gap is taken."""
+        """Allocate buffers first-fit. Return each one's position 0, and the arena's size."""
         origins, arena_bytes = {}, 0
         live: dict[int, tuple[int, int]] = {}
         for call, freed in zip(self._layout.calls, self._freed_by, strict=True):
@@ -124,7 +124,7 @@ class Scheduler:
 
 
 def _bytes(buffer: Buffer, before: int, after: int, is_last: bool) -> tuple[int, int]:
-    """Of the rows that this feed makes, counted from the stream's position 0."""
+    """Return the byte range of the rows that a feed computes, from the stream's position 0."""
     start, stop = buffer.extent.span(before, after, is_last)
     rows = start // buffer.positions_a_row, -(-stop // buffer.positions_a_row)
     return rows[0] * buffer.row_bytes, rows[1] * buffer.row_bytes

@@ -24,16 +24,16 @@ LEAST_INTEGER_MACS = 65_000
 _PASS = 45  # reading or writing a value, with the arithmetic that is fused there
 _TRANSFORM = 22  # one value of a tile, either way
 _FETCH = 25  # a weight, from memory
-_MOST_REUSES = 120  # of a weight, before it has left the cache
+_MAX_REUSES = 120  # of a weight, before it has left the cache
 _FOURIER_SIZES = (8, 12, 16, 24, 32)
-_TILES_A_BLOCK = 30
-_STEPS_A_BLOCK = 96
+_TILES_PER_BLOCK = 30
+_STEPS_PER_BLOCK = 96
 
 
 def select(
     step: Step, tile: Tile, stored: Set[Tensor], earlier: Mapping[Tensor, Kernel], frames: int
 ) -> Kernel:
-    """`frames` is the length of a usual feed."""
+    """Return the kernel for a step, tuned for a typical feed of `frames` frames."""
     anchor = step.anchor
     cost = _PASS * (anchor.channels + sum(source.channels for source in anchor.sources))
     match anchor.op:
@@ -63,8 +63,8 @@ def _convolution(step: Step, tile: Tile, stored: Set[Tensor], frames: int) -> Ke
     size = min(sizes, key=lambda size: _fourier_cost(conv, size, steps), default=0)
     if not size or _fourier_cost(conv, size, steps) >= cost:
         cost = round(cost + passes)
-        return DirectKernel(step, tile, stored, window, _STEPS_A_BLOCK, cost, conv=conv)
-    block = -(-_TILES_A_BLOCK // conv.dilation) * conv.dilation * (size - taps + 1)
+        return DirectKernel(step, tile, stored, window, _STEPS_PER_BLOCK, cost, conv=conv)
+    block = -(-_TILES_PER_BLOCK // conv.dilation) * conv.dilation * (size - taps + 1)
     cost = round(_fourier_cost(conv, size, steps) + passes)
     return FourierKernel(step, tile, stored, window, block, cost, conv=conv, size=size)
 
@@ -77,5 +77,5 @@ def _fourier_cost(conv: Convolution, size: int, steps: int) -> float:
 
 
 def _with_fetching(rows: float) -> float:
-    """The cost of a multiply-add whose weight serves this many rows."""
-    return 1 + _FETCH / min(rows, _MOST_REUSES)
+    """Return the cost of a multiply-add whose weight is reused for this many rows."""
+    return 1 + _FETCH / min(rows, _MAX_REUSES)

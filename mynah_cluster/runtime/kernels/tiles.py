@@ -12,7 +12,7 @@ from llvmlite import binding
 
 from mynah_cluster.errors import ConfigError, quoted
 
-_MOST_ROWS = 12
+_MAX_ROWS = 12
 _AVX2 = ("avx2", "fma")
 _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl")
 
@@ -44,10 +44,10 @@ class Tile:
         return f"the {self.name} tile: {self.rows} rows by {self.width} outputs, in {products}"
 
     def fitted(self, columns: int, precise: bool) -> "Tile":
-        """The same registers, in the widest shape that pads these columns by an eighth at most."""
+        """Reshape the tile to the widest form that pads these columns by an eighth at most."""
         needed = -(-columns // self.lanes)
         vectors = next(n for n in range(self.vectors, 0, -1) if -needed % n <= needed // 8)
-        rows = min(_MOST_ROWS, self.rows * self.vectors // vectors)
+        rows = min(_MAX_ROWS, self.rows * self.vectors // vectors)
         product = None if precise else self.pair_product
         return replace(self, rows=rows, vectors=vectors, pair_product=product)
 
@@ -64,13 +64,13 @@ TILES = (
 
 
 def runnable() -> list[Tile]:
-    """The tiles that this CPU and its operating system support, the best first."""
+    """Return the tiles that this CPU and its operating system support, the best first."""
     present = binding.get_host_cpu_features() if platform.machine() == "x86_64" else {}
     return [tile for tile in TILES if all(present.get(each) for each in tile.features)]
 
 
 def chosen() -> Tile:
-    """The best tile, unless MYNAH_TILE names another."""
+    """Return the best tile, unless MYNAH_TILE names another."""
     tiles = {tile.name: tile for tile in runnable()}
     name = os.environ.get("MYNAH_TILE") or next(iter(tiles))
     if name not in tiles:

@@ -1,1 +1,1 @@
-"""Building and running ONNX graphs: the reference back end, and the one for GPUs."""
+"""Build and run ONNX graphs: the reference back end, and the one for GPUs."""

@@ -15,22 +15,24 @@ Attend = Callable[[Value, int], Value]  # takes a layer's packed QKV and the lay
 
 @dataclass(frozen=True)
 class Heads:
+    """The shape and options of a transformer's self-attention."""
+
     count: int
     size: int
-    positions: int  # the furthest that a row reaches
-    max_period: float | None = None  # of rotary positions, in a model that has them
+    positions: int  # the maximum sequence length
+    max_period: float | None = None  # the base of the rotary position embedding, if there is one
     window: int | None = None
-    # For an int8 cache: the worth of one level, as [layers, keys and values, heads, 1, head size].
+    # The scales of an int8 cache, as [layers, keys and values, heads, 1, head size].
     scales: Floats | None = field(default=None, repr=False)
 
 
 class Attention:
-    """The operator, for rows that lie side by side as [rows, steps, channels]."""
+    """Builds GroupQueryAttention nodes, for inputs shaped [rows, steps, channels]."""
 
     def __init__(
         self, heads: Heads, last_index: Value, new_tokens: Value, bound: Operand, dtype: Any
     ) -> None:
-        """A row with no `new_tokens` sits the step out. No row is longer than `bound`."""
+        """Set the rows' lengths, none above `bound`. A row with no `new_tokens` is skipped."""
         self.heads = heads
         self.cache_type = np.dtype(dtype if heads.scales is None else np.int8)
         self._lengths, self._new_tokens = (last_index, bound), new_tokens
@@ -47,7 +49,7 @@ class Attention:
     def attend(
         self, qkv: Value, layer: int, past: Sequence[Value], positions: Operand = None, **more: Any
     ) -> tuple[Value, list[Value]]:
-        """What the tokens heard, as [tokens, channels], and the cache with them in it."""
+        """Return the attention's output, as [tokens, channels], and the updated KV cache."""
         heads = self.heads
         scales: list[Operand] = [None, None]
         if heads.scales is not None:
@@ -73,9 +75,9 @@ class Attention:
 
 
 class CachedAttention:
-    """Over the slots of a `SlottedSession`.
+    """Attention over the KV cache of a `SlottedSession`.
 
-    Only the operator sees every slot. The layers around it see the tokens of the rows that step.
+    Only this operator sees every slot. The layers around it see just the tokens of the active rows.
     """
 
     def __init__(self, graph: Graph, heads: Heads) -> None:
@@ -94,16 +96,16 @@ class CachedAttention:
 
     def __call__(self, qkv: Value, layer: int) -> Value:
         past = self._attention.cache_inputs("", layer, "capacity")
-        heard, present = self._attention.attend(
+        attended, present = self._attention.attend(
             qkv.take(self._to_slots), layer, past, self._positions
         )
         for state, following in zip(past, present, strict=True):
             qkv.graph.carry(state, following)
-        return heard.take(self._from_slots)
+        return attended.take(self._from_slots)
 
 
 def _angles(heads: Heads, max_period: float) -> Floats:
-    """In single precision, as models are trained: their rounding shows at far positions."""
+    """Compute rotary angles in float32, as in training: the rounding matters at late positions."""
     exponents = np.arange(heads.size // 2, dtype=np.float32)
     frequencies: Floats = np.exp(exponents * np.float32(-2 * np.log(max_period) / heads.size))
     return np.arange(heads.positions, dtype=np.float32)[:, None] * frequencies

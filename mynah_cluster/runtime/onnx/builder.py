@@ -17,12 +17,12 @@ from onnx import helper, numpy_helper
 HALF, FLOAT = np.dtype(np.float16), np.dtype(np.float32)
 _OPSETS = {"": 21, "com.microsoft": 1}
 _IR_VERSION = 10
-_LARGEST_INLINE_BYTES = 1024
+_MAX_INLINE_BYTES = 1024
 
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """A tensor in a graph. Arithmetic on it adds nodes, in the precision of its left side."""
+    """A tensor in a graph. Arithmetic on it adds nodes, in the left operand's precision."""
 
     graph: Graph
     name: str
@@ -31,8 +31,8 @@ class Value:
     def op(
         self, kind: str, *others: Operand, dtype: DTypeLike | None = None, **attributes: Any
     ) -> Value:
-        """`dtype` is the result's, where that differs from this value's."""
-        operands = [self, *map(self._alike, others)]
+        """Add a node with this as its first input. Give `dtype` if the result's type differs."""
+        operands = [self, *map(self._cast_like_self, others)]
         result = self.graph.node(kind, operands, **attributes)[0]
         return result if dtype is None else Value(self.graph, result.name, np.dtype(dtype))
 
@@ -61,18 +61,18 @@ class Value:
         return self.op("Gather", indices, axis=axis)
 
     def split(self, parts: int | Sequence[int]) -> list[Value]:
-        """Along the last axis: into so many equal parts, or into parts of these sizes."""
+        """Split the last axis into this many equal parts, or into parts of these sizes."""
         if isinstance(parts, int):
             return self.graph.node("Split", [self], outputs=parts, axis=-1, num_outputs=parts)
-        # CUDA's Split uploads uneven sizes in every run, from memory that a replay would not own.
+        # CUDA's Split uploads uneven sizes in every run, which a CUDA graph cannot replay safely.
         edges = np.cumsum([0, *parts])[:, None]
         return [self.op("Slice", *bounds, np.array([-1])) for bounds in pairwise(edges)]
 
     def where(self, condition: Value, otherwise: Operand) -> Value:
-        (chosen,) = self.graph.node("Where", [condition, self, self._alike(otherwise)])
+        (chosen,) = self.graph.node("Where", [condition, self, self._cast_like_self(otherwise)])
         return Value(self.graph, chosen.name, self.dtype)
 
-    def _alike(self, operand: Operand) -> Operand:
+    def _cast_like_self(self, operand: Operand) -> Operand:
         if self.dtype.kind != "f" or operand is None:
             return operand
         if isinstance(operand, Value):
@@ -86,7 +86,7 @@ Operand = Value | NDArray[Any] | float | None
 
 
 class Weights:
-    """Weights go straight to a file, so building takes little memory. Equal ones go there once."""
+    """An external-data file. Arrays are written as they come, to save memory, and deduplicated."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -107,6 +107,8 @@ class Weights:
 
 
 class Graph:
+    """An ONNX graph under construction."""
+
     def __init__(self, path: Path, weights: Weights | None = None) -> None:
         self.path = path
         self.weights = weights or Weights(path.with_suffix(".weights"))
@@ -124,12 +126,12 @@ class Graph:
         self._graph.output.append(helper.make_tensor_value_info(name, _element(value.dtype), None))
 
     def carry(self, state: Value, following: Value) -> None:
-        """`following` is what the input `state` holds in the next run."""
+        """Make `following` the output that the input `state` takes in the next run."""
         self.output(f"{state.name}.next", following)
 
     def constant(self, array: NDArray[Any]) -> Value:
-        """Equal arrays are one value, so a weight is held once however often it is used."""
-        is_inline = array.nbytes <= _LARGEST_INLINE_BYTES
+        """Add a constant. Equal arrays become one value, so a reused weight is stored once."""
+        is_inline = array.nbytes <= _MAX_INLINE_BYTES
         tensor = numpy_helper.from_array(array) if is_inline else self.weights.add(array)
         if (identity := tensor.SerializeToString()) not in self._stored:
             self._stored[identity] = tensor.name = f"constant_{next(self._numbers)}"

@@ -14,7 +14,7 @@ from mynah_cluster.runtime.onnx.lowering import lower
 from mynah_cluster.runtime.onnx.stages import Output, Stage, Stages
 from mynah_cluster.runtime.windows import steps_behind, window_of
 
-_STAGE_MACS_A_FRAME = 10_000_000
+_STAGE_MACS_PER_FRAME = 10_000_000
 
 
 def identity() -> str:
@@ -37,7 +37,7 @@ def compile_graph(graph: Graph, stem: Path) -> None:
         stages.append(Stage(path.with_suffix(".onnx").name, sorted(names[x] for x in available)))
         widest = max(widest, sum(4 * x.channels * x.rate for x in available))
 
-    lags, contexts = _reaches(graph)
+    lags, contexts = _lags_and_contexts(graph)
     outputs = {name: Output(names[x], Shape.of(x), lags[x]) for name, x in graph.outputs.items()}
     context = max(contexts[x] + Fraction(lags[x], x.rate or 1) for x in graph.outputs.values())
     program = Stages(Signature.of(graph), stages, outputs, math.ceil(context), widest)
@@ -49,7 +49,7 @@ def _groups(tensors: Sequence[Tensor]) -> Iterator[Sequence[Tensor]]:
     for end, tensor in enumerate(tensors, 1):
         if isinstance(tensor.op, Conv | ConvTranspose):
             macs += tensor.op.weight.size * min(tensor.rate, tensor.sources[0].rate)
-        if macs >= _STAGE_MACS_A_FRAME or end == len(tensors):
+        if macs >= _STAGE_MACS_PER_FRAME or end == len(tensors):
             yield tensors[start:end]
             start, macs = end, 0
 
@@ -72,16 +72,16 @@ def _build(
     return graph
 
 
-def _reaches(graph: Graph) -> tuple[dict[Tensor, int], dict[Tensor, Fraction]]:
-    """How many positions each tensor lags, and how many frames it looks back."""
+def _lags_and_contexts(graph: Graph) -> tuple[dict[Tensor, int], dict[Tensor, Fraction]]:
+    """Return each tensor's lag in positions, and how many earlier frames it depends on."""
     lags: dict[Tensor, int] = {}
     contexts: dict[Tensor, Fraction] = {}
     for tensor in graph.tensors:
         window, sources = window_of(tensor.op), [x for x in tensor.sources if not x.is_vector]
         reads = ((window, lags[x]) for x in sources)
         lags[tensor] = steps_behind(tensor.extra // window.spread, reads) * window.spread
-        reaches = (
+        look_backs = (
             contexts[x] + Fraction(window.before + (window.spread > 1), x.rate) for x in sources
         )
-        contexts[tensor] = max(reaches, default=Fraction(0))
+        contexts[tensor] = max(look_backs, default=Fraction(0))
     return lags, contexts

@@ -1,4 +1,4 @@
-"""Sessions on ONNX Runtime's CUDA provider, which either run wholly on the GPU or refuse."""
+"""Open sessions on ONNX Runtime's CUDA provider. Any fallback to the CPU is an error."""
 
 import contextlib
 import functools
@@ -19,7 +19,7 @@ INSTALL = (
     "pip uninstall -y onnxruntime onnxruntime-gpu && "
     "pip install 'onnxruntime-gpu[cuda,cudnn]==1.32.*'"
 )
-_SIGNS_OF_NO_MEMORY = ("out of memory", "failed to allocate", "alloc_failed")
+_OUT_OF_MEMORY_MESSAGES = ("out of memory", "failed to allocate", "alloc_failed")
 
 
 def installed_wheels() -> set[str]:
@@ -40,20 +40,20 @@ def has_provider() -> bool:
 
 
 def require_provider() -> None:
-    """Both wheels may be installed, as long as the GPU's came last."""
+    """Raise ConfigError without a CUDA provider. Both wheels work if the GPU's came last."""
     if not has_provider():
         raise ConfigError(str(wheel_problem(installed_wheels(), has_provider=False)))
 
 
 def start() -> None:
-    """Ahead of any allocation, which would find neither CUDA's libraries nor a good complaint."""
+    """Initialise CUDA. An allocation made first would miss its libraries, with an obscure error."""
     graph = Graph(Path("probe"))
     graph.output("y", graph.input("x", [1]).op("Relu"))
     open_session(graph.serialize(), replays=False)
 
 
 def open_session(graph: bytes, replays: bool) -> sessions.Session:
-    """With `replays`, each width's first runs are recorded as a CUDA graph."""
+    """Open a session. With `replays`, each batch width is captured as a CUDA graph."""
     options = sessions.as_built(threads=1)
     options.enable_mem_pattern = False  # it would keep a block of memory for every width
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
@@ -62,27 +62,27 @@ def open_session(graph: bytes, replays: bool) -> sessions.Session:
         "arena_extend_strategy": "kSameAsRequested",
         "use_tf32": 0,  # the layers that are kept in float need all of its bits
     }
-    complaints = _load_libraries()
+    load_error = _load_libraries()
     try:
         session = sessions.Session(graph, options, (PROVIDER, settings))
     except Exception as error:
         if is_out_of_memory(error):
             raise
         if replays:
-            open_session(graph, replays=False)  # which can name a node that stands in the way
+            open_session(graph, replays=False)  # its error can name the node that prevents capture
         raise _cannot_start(first_line(error)) from None
     if PROVIDER not in session.get_providers():
-        raise _cannot_start(complaints or "ONNX Runtime fell back to the CPU")
-    if strays := sorted(set(_operators_on_the_cpu(session))):
+        raise _cannot_start(load_error or "ONNX Runtime fell back to the CPU")
+    if on_cpu := sorted(set(_operators_on_the_cpu(session))):
         raise ConfigError(
-            f"{', '.join(strays)} would run on the CPU, with a copy each way in every step; "
+            f"{', '.join(on_cpu)} would run on the CPU, with a copy each way in every step; "
             f"install the release whose CUDA kernels the graphs are built for: {INSTALL}"
         )
     return session
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    return any(sign in str(error).lower() for sign in _SIGNS_OF_NO_MEMORY)
+    return any(message in str(error).lower() for message in _OUT_OF_MEMORY_MESSAGES)
 
 
 def _operators_on_the_cpu(session: sessions.Session) -> Iterator[str]:
@@ -93,7 +93,7 @@ def _operators_on_the_cpu(session: sessions.Session) -> Iterator[str]:
 
 @functools.cache
 def _load_libraries() -> str:
-    """Find CUDA's libraries where pip put them. Returns the first complaint, which it prints."""
+    """Load CUDA's libraries from pip's wheels. Return the first warning that this printed."""
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         onnxruntime.preload_dlls(cuda=True, cudnn=False)
     return printed.getvalue().partition("\n")[0]

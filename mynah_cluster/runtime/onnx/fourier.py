@@ -26,15 +26,15 @@ _COPY = 12  # an activation
 _GATHER = 300  # a token, however narrow
 _TRANSFORM = 1.5  # a multiply-add in a transform, whose matrices are thin
 _LONGEST_TILE = 32
-# Up to here the runtime sums a batched matmul in one pass, so in one order on any threads, and
-# packing its weights in every run is cheaper than a node for each.
+# Up to this many channels, a batched matmul sums in one order on any number of threads, and
+# repacking its weights in every run is cheaper than a separate node for each matrix.
 _WIDEST_BATCHED = 128
 
 
 def causal_conv(
     x: Value, name: str, steps: int, weight: Floats, bias: Floats, dilation: int = 1
 ) -> Value:
-    """In tiles of the cheapest length, or as one matmul where that is cheaper still."""
+    """Convolve in tiles of the cheapest length, or as one matmul if that is cheaper still."""
     _, channels, kernel = weight.shape
     tilings = (Tiling(steps, kernel, dilation, tile) for tile in range(2, _LONGEST_TILE + 1))
     best = min(tilings, key=lambda tiling: tiling.cost(channels))
@@ -47,7 +47,10 @@ def causal_conv(
 
 @dataclass(frozen=True)
 class Tiling:
-    """A dilated convolution is `dilation` plain ones, interleaved. Each is tiled on its own."""
+    """How a convolution's steps are cut into tiles.
+
+    A dilated convolution is `dilation` plain ones, interleaved. Each is tiled on its own.
+    """
 
     steps: int
     kernel: int
@@ -68,19 +71,19 @@ class Tiling:
         return math.ceil(self.steps / (self.length * self.dilation)) * self.dilation
 
     def inputs(self) -> NDArray[np.int64]:
-        """[span, count], into the history and the steps. Tiles that overhang repeat the last."""
+        """Return [span, count] indices into the history and steps, clamped to the last step."""
         block, phase = np.divmod(np.arange(self.count), self.dilation)
         places = (np.arange(self.span)[:, None] + block * self.length) * self.dilation + phase
         return np.asarray(np.minimum(places, self.history + self.steps - 1))
 
     def outputs(self) -> NDArray[np.int64]:
-        """Where each step is among the tiles' [length * count] results."""
+        """Return each step's index among the tiles' [length * count] results."""
         turn, phase = np.divmod(np.arange(self.steps), self.dilation)
         block, place = np.divmod(turn, self.length)
         return np.asarray(place * self.count + block * self.dilation + phase)
 
     def cost(self, channels: int) -> float:
-        """Of one row's call, for each channel."""
+        """Estimate the cost of one row's call, per channel."""
         products = (3 * self.span - 1) // 2
         transforms = _TRANSFORM * products * (self.span + self.length)
         copies = _COPY * (self.span + 2 * products + 2 * self.length)
@@ -98,15 +101,15 @@ def tiled_conv(x: Value, name: str, tiling: Tiling, weight: Floats, bias: Floats
     joined = layers.after_history(x, name, tiling.steps, channels, tiling.history)
     tiles = joined.take(tiling.inputs(), axis=1).reshape(-1, tiling.span, count * channels)
     spectra = graph.constant(of_inputs.astype(np.float32)) @ tiles
-    products = _each_by_its_own(spectra.reshape(-1, len(kernels), count, channels), kernels)
+    products = _batched_matmul(spectra.reshape(-1, len(kernels), count, channels), kernels)
     products = products.reshape(-1, len(kernels), count * outputs)
     results = graph.constant(to_outputs.astype(np.float32)) @ products + np.tile(bias, count)
     in_order = results.reshape(-1, tiling.length * count, outputs).take(tiling.outputs(), axis=1)
     return in_order.reshape(-1, outputs)
 
 
-def _each_by_its_own(spectra: Value, kernels: Floats) -> Value:
-    """[rows, products, tiles, channels] by [products, channels, outputs]."""
+def _batched_matmul(spectra: Value, kernels: Floats) -> Value:
+    """Multiply [rows, products, tiles, channels] by [products, channels, outputs]."""
     if kernels.shape[1] <= _WIDEST_BATCHED:
         return spectra @ kernels
     count = len(kernels)
@@ -116,7 +119,7 @@ def _each_by_its_own(spectra: Value, kernels: Floats) -> Value:
 
 
 def _transforms(tiling: Tiling) -> tuple[Matrix, Matrix, Matrix]:
-    """With these, a tile's outputs are `to_outputs @ ((of_inputs @ x) * (of_kernel @ w))`."""
+    """Return matrices such that a tile is `to_outputs @ ((of_inputs @ x) * (of_kernel @ w))`."""
     span, terms = tiling.span, []
     for frequency in range(span // 2 + 1):
         angles = 2 * np.pi * frequency * np.arange(span) / span

@@ -1,4 +1,4 @@
-"""Restate a published convolutional graph in layers, so that any back end can run it.
+"""Import a published convolutional ONNX graph into layers, so that any back end can run it.
 
 Its tensors must be [1, channels, positions]. Anything that is not covered raises `NotCoveredError`.
 """
@@ -25,14 +25,14 @@ _UNARY: dict[str, Callable[[Tensor], Tensor]] = {
     "Sigmoid": layers.sigmoid,
     "Tanh": layers.tanh,
 }
-# With the operand that leaves the other as it is.
+# Each with its identity element.
 _BINARY: dict[str, tuple[Binary, int]] = {
     "Add": ("add", 0),
     "Sub": ("sub", 0),
     "Mul": ("mul", 1),
     "Div": ("div", 1),
 }
-# Operators that work as well on one position as on many equal ones, or on the shape of either.
+# Operators whose result is valid when a constant's positions are collapsed to one.
 _ANY_LENGTH = {*_UNARY, *_BINARY, "LeakyRelu", "Shape", "ConstantOfShape"}
 
 Known = NDArray[Any]  # a constant
@@ -45,7 +45,7 @@ class NotCoveredError(ValueError):
 
 
 def imported(model: ModelProto, inputs: Mapping[str, Imported]) -> Tensor:
-    """The graph's one output. A constant input has one position, which stands for all."""
+    """Import a graph, and return its one output. A constant input has one broadcast position."""
     graph = model.graph
     if len(graph.output) != 1:
         raise NotCoveredError(f"its {len(graph.output)} outputs")
@@ -53,14 +53,14 @@ def imported(model: ModelProto, inputs: Mapping[str, Imported]) -> Tensor:
     values = {each.name: numpy_helper.to_array(each) for each in graph.initializer} | dict(inputs)
     opsets = {each.domain: each.version for each in model.opset_import}
     # Constants whose true value depends on the length, which is not known here.
-    shortened = {name for name, value in inputs.items() if not isinstance(value, Tensor)}
+    length_dependent = {name for name, value in inputs.items() if not isinstance(value, Tensor)}
     for node in graph.node:
         try:
             if node.domain:
                 raise ValueError(f"it is from {node.domain}")
             if unknown := [name for name in node.input if name and name not in values]:
                 raise ValueError(f"nothing makes {unknown[0]!r}")
-            reads_length = not shortened.isdisjoint(node.input)
+            reads_length = not length_dependent.isdisjoint(node.input)
             if reads_length and node.op_type not in _ANY_LENGTH:
                 raise ValueError("it depends on the number of positions")
             operands = [values.get(name) for name in node.input]
@@ -72,7 +72,7 @@ def imported(model: ModelProto, inputs: Mapping[str, Imported]) -> Tensor:
         except Exception as error:  # onnx's evaluator raises all kinds, as does a malformed node
             raise NotCoveredError(f"its {node.op_type} node {node.name!r}: {error}") from None
         if (reads_length or node.op_type == "Shape") and not isinstance(results[0], Tensor):
-            shortened.update(node.output)
+            length_dependent.update(node.output)
     if not isinstance(result := values.get(output), Tensor):
         raise NotCoveredError("its output, which does not depend on its input")
     return result
@@ -129,7 +129,7 @@ def _arithmetic(function: Binary, identity: int, left: Imported, right: Imported
 
 
 def is_vector(value: Known) -> bool:
-    """Whether it broadcasts over [1, channels, positions] as one value, or as one a channel."""
+    """Return whether it broadcasts over [1, channels, positions] as a scalar or per channel."""
     return (1,) * (3 - value.ndim) + value.shape == (1, value.size or 1, 1)
 
 

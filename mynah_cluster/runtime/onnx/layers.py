@@ -1,4 +1,4 @@
-"""Layers whose result for one row never depends on the other rows of the batch.
+"""Batch-invariant ONNX layers: a row's result never depends on the other rows of the batch.
 
 Activations are [tokens, channels] throughout: the rows of a step, one after another. Weights are
 passed as torch stores them.
@@ -16,8 +16,8 @@ from mynah_cluster.runtime.onnx import sessions
 from mynah_cluster.runtime.onnx.builder import HALF, Graph, Value
 
 Linear = Callable[[Value, Floats], Value]
-_MIDDLE = np.array(128, np.uint8)
-_TOKENS_IN_A_RUN = 32  # a broadcast pays for every repeat of its shorter operand
+_ZERO_POINT = np.array(128, np.uint8)
+_TOKENS_PER_RUN = 32  # a broadcast has an overhead for every repeat of its shorter operand
 _TINY = 1e-12  # keeps an all-zero row from dividing by zero
 
 
@@ -27,12 +27,12 @@ def linear(x: Value, weight: Floats, bias: Floats | None = None) -> Value:
 
 
 def half_linear(x: Value, weight: Floats) -> Value:
-    """The result stays in half precision until it is added to something in float."""
+    """Multiply in half precision. The result stays so until it is added to a float32 value."""
     return x.to(HALF) @ weight.T
 
 
 def int8_linear(x: Value, weight: Floats) -> Value:
-    """8-bit weights with a scale per output, and 8-bit activations with a scale per token.
+    """Multiply in int8, with a weight scale per output and an activation scale per token.
 
     ONNX Runtime's own dynamic quantisation shares one scale across the batch, which would make a
     stream's audio depend on its neighbours.
@@ -49,16 +49,16 @@ def _int8_linear(x: Value, weight: Floats, bound_pairs: bool) -> Value:
         weight_scale = np.maximum(weight_scale, np.abs(pair_sums).max(axis=1) / np.float32(126))
     stored = np.rint(weight.T / weight_scale).astype(np.int8)
     peak = x.op("Abs").op("ReduceMax", np.array([-1])).op("Max", _TINY)
-    quantised = (x / peak).op("QuantizeLinear", 1 / 127, _MIDDLE)
+    quantised = (x / peak).op("QuantizeLinear", 1 / 127, _ZERO_POINT)
     return quantised.op(
         "com.microsoft.MatMulIntegerToFloat",
-        *(stored, peak, weight_scale / np.float32(127), _MIDDLE),
+        *(stored, peak, weight_scale / np.float32(127), _ZERO_POINT),
     )
 
 
 @functools.cache
 def int8_pairs_saturate() -> bool:
-    """x86 without VNNI adds the products of two neighbouring inputs in 16 bits."""
+    """Detect whether int8 products are added in pairs in 16 bits, as on x86 without VNNI."""
     weight = np.ones((16, 64), np.float32)
     graph = Graph(Path("probe"))
     graph.output("y", _int8_linear(graph.input("x", ["tokens", 64]), weight, bound_pairs=False))
@@ -83,15 +83,15 @@ def silu(x: Value) -> Value:
 
 
 def elu(x: Value) -> Value:
-    """On a CPU the Elu operator is slower, and its rounding depends on the number of threads."""
+    """Apply ELU. On a CPU, avoid the Elu operator: it is slower, and rounds by thread count."""
     if x.dtype == HALF:
         return x.op("Elu")
     return (x.op("Exp") + -1.0).op("Min", x.op("Relu"))
 
 
 def per_channel(x: Value, kind: str, operand: Floats, steps: int) -> Value:
-    """An element-wise operator with one operand a channel, at full speed however few they are."""
-    together = math.gcd(steps, _TOKENS_IN_A_RUN)
+    """Apply an elementwise operator with a per-channel operand, fast even with few channels."""
+    together = math.gcd(steps, _TOKENS_PER_RUN)
     runs = x.reshape(-1, together * len(operand))
     return runs.op(kind, np.tile(operand, together)).reshape(-1, len(operand))
 
@@ -99,9 +99,10 @@ def per_channel(x: Value, kind: str, operand: Floats, steps: int) -> Value:
 def with_history(
     x: Value, name: str, steps: int, channels: int, kernel: int, dilation: int = 1
 ) -> Value:
-    """Each row's `steps` tokens, each joined to the `kernel - 1` before it, oldest first.
+    """Join each of a row's `steps` tokens to the `kernel - 1` before it, oldest first.
 
-    What came before this call is the graph's input `name`, and the output `name`.next replaces it.
+    Tokens of earlier calls come from the graph's input `name`, which the output `name`.next
+    updates.
     """
     windows = np.arange(steps)[:, None] + np.arange(kernel) * dilation
     joined = after_history(x, name, steps, channels, (kernel - 1) * dilation)
@@ -109,7 +110,7 @@ def with_history(
 
 
 def after_history(x: Value, name: str, steps: int, channels: int, length: int) -> Value:
-    """The last `length` tokens of earlier calls and then these, as [rows, tokens, channels]."""
+    """Prepend the last `length` tokens of earlier calls, giving [rows, tokens, channels]."""
     graph = x.graph
     history = graph.input(name, ["rows", length, channels], x.dtype)
     joined = history.op("Concat", x.reshape(-1, steps, channels), axis=1)
@@ -118,13 +119,13 @@ def after_history(x: Value, name: str, steps: int, channels: int, length: int) -
 
 
 def causal_conv(x: Value, name: str, steps: int, weight: Floats, bias: Floats) -> Value:
-    """A streaming convolution as a matmul, which beats the Conv operator at these sizes."""
+    """Apply a streaming convolution as a matmul, which beats the Conv operator at these sizes."""
     outputs, channels, kernel = weight.shape
     if outputs == 1 < kernel:
         # Multiplying first leaves `kernel` numbers a token to shift, not all of its channels.
         taps = with_history(x @ weight[0], name, steps, kernel, kernel)
         return linear(taps, np.eye(kernel, dtype=np.float32).reshape(1, -1), bias)
-    # A GPU is bound by its memory here, so that Winograd's extra passes would only cost.
+    # A GPU is memory-bound here, so Winograd's extra passes would only slow it.
     if kernel in (2, 3) and steps % 2 == 0 and x.dtype != HALF:
         return _winograd(after_history(x, name, steps, channels, kernel - 1), steps, weight, bias)
     if kernel > 1:
@@ -133,7 +134,7 @@ def causal_conv(x: Value, name: str, steps: int, weight: Floats, bias: Floats) -
 
 
 def _winograd(joined: Value, steps: int, weight: Floats, bias: Floats) -> Value:
-    """Two outputs at a time from shared products: 3 matmuls for 4, or 4 for 6."""
+    """Compute two outputs at a time from shared products: 3 matmuls for 4, or 4 for 6."""
     outputs, channels, kernel = weight.shape
     w = weight.transpose(2, 1, 0)
     d = [
@@ -152,7 +153,7 @@ def _winograd(joined: Value, steps: int, weight: Floats, bias: Floats) -> Value:
 
 
 def causal_upsample(x: Value, name: str, steps: int, weight: Floats, bias: Floats) -> Value:
-    """A transposed convolution whose kernel is twice its stride.
+    """Apply a streaming transposed convolution whose kernel is twice its stride.
 
     That equals a convolution with a kernel of two that makes `stride` tokens for each one.
     """
@@ -165,7 +166,7 @@ def causal_upsample(x: Value, name: str, steps: int, weight: Floats, bias: Float
 
 
 def grouped_upsample(x: Value, name: str, steps: int, weight: Floats, bias: Floats) -> Value:
-    """The same, where each output channel hears only its own few neighbouring inputs."""
+    """Apply `causal_upsample` with one group of input channels for each output channel."""
     channels, _, kernel = weight.shape
     outputs, stride = len(bias), kernel // 2
     group = channels // outputs
@@ -182,7 +183,7 @@ def grouped_upsample(x: Value, name: str, steps: int, weight: Floats, bias: Floa
 
 
 def causal_downsample(x: Value, name: str, steps: int, weight: Floats, bias: Floats) -> Value:
-    """A convolution whose kernel is twice its stride.
+    """Apply a streaming strided convolution whose kernel is twice its stride.
 
     That equals a convolution with a kernel of two, over tokens that each join `stride` of these.
     """

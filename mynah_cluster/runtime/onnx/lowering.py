@@ -1,4 +1,4 @@
-"""Each operator of the layers, as plain ONNX nodes on [1, channels, positions]."""
+"""Lower each operator of the layers to plain ONNX nodes on [1, channels, positions]."""
 
 from collections.abc import Sequence
 

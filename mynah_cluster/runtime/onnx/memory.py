@@ -1,4 +1,4 @@
-"""Whether a number of slots fits a GPU's memory, and how many would."""
+"""Check that a number of slots fits a GPU's memory, and say how many would."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,12 +15,13 @@ _REMEDY = "stop what else uses the GPU, or try --int8-kv"
 
 @dataclass(frozen=True)
 class MemoryEstimate:
-    """In bytes."""
+    """The GPU memory that a model needs, in bytes: a fixed part, and a part for each slot."""
 
     fixed: int
     a_slot: int
 
     def shortfall(self, slots: int, gpu: gpus.Gpu) -> str | None:
+        """Return an error message if the slots do not fit, or else None."""
         needed = _RUNTIME_BYTES + self.fixed + slots * self.a_slot
         if needed <= gpu.free_bytes:
             return None
@@ -33,14 +34,14 @@ class MemoryEstimate:
 
 
 @contextmanager
-def for_slots(slots: int, needs: MemoryEstimate, device: Device) -> Iterator[None]:
-    """Refuses ahead what cannot fit, and explains what turns out not to while it is allocated."""
+def for_slots(slots: int, estimate: MemoryEstimate, device: Device) -> Iterator[None]:
+    """Check the estimate first, and turn an out-of-memory error in the block into a ConfigError."""
     if device == "cpu":
         yield
         return
     cuda.require_provider()
     gpu = gpus.own()
-    if shortfall := needs.shortfall(slots, gpu):
+    if shortfall := estimate.shortfall(slots, gpu):
         raise ConfigError(shortfall)
     try:
         cuda.start()

@@ -1,4 +1,4 @@
-"""How many multiply-adds a graph's runs did, and how many this core can do in a second."""
+"""Count the multiply-adds that graphs ran, and measure this core's peak rate."""
 
 import json
 import math
@@ -16,7 +16,7 @@ _MATMULS = {"MatMul": "f32", "Gemm": "f32", "FusedGemm": "f32", "MatMulIntegerTo
 
 
 def counted_macs(profile: Path) -> Counter[str]:
-    """By number type, from the shapes in an ONNX Runtime profile. Attention is left out."""
+    """Count multiply-adds by number type in an ONNX Runtime profile, excluding attention."""
     macs: Counter[str] = Counter()
     for event in json.loads(profile.read_bytes()):
         about = event.get("args", {})
@@ -35,7 +35,7 @@ def counted_macs(profile: Path) -> Counter[str]:
 
 
 def matmul_limits() -> dict[str, float]:
-    """Multiply-adds a second, at best, on a matrix that stays in the cache."""
+    """Measure the peak multiply-adds per second, on a matrix that stays in the CPU's cache."""
     tokens, size = 192, 1024
     weight, x = np.ones((size, size), np.float32), np.ones((tokens, size), np.float32)
     limits = {}

@@ -13,10 +13,10 @@ from mynah_cluster.runtime.windows import frames_behind
 
 
 class OnnxProgram:
-    """A `Program` whose streams keep their last inputs, and compute that context again."""
+    """A `Program` whose streams keep their last inputs, and recompute that context in each run."""
 
     def __init__(self, stem: Path, threads: int) -> None:
-        """It uses one thread, since the rounding of ONNX Runtime's Conv depends on their number."""
+        # `threads` is ignored, since the rounding of ONNX Runtime's Conv depends on their number.
         self._program = msgspec.json.decode(stem.with_suffix(".stages").read_bytes(), type=Stages)
         files = (stem.with_name(stage.file) for stage in self._program.stages)
         self._sessions = [sessions.open_stage(file, stem.name) for file in files]
@@ -45,7 +45,7 @@ class OnnxProgram:
                 given = np.concatenate([earlier.get(name, given[:0]), given])
                 feed.stream.state[name] = given[(next_first - first) * shape.rate :]
                 if not feed.is_last:
-                    # Zeros stand for what is to come, so that no tensor is short or empty.
+                    # Pad with zeros for the frames to come, so that no tensor is too short.
                     given = np.pad(given, [(0, self.lag * shape.rate + shape.extra), (0, 0)])
             values[name] = np.ascontiguousarray(given.T[None])
         for number, (stage, session) in enumerate(zip(program.stages, self._sessions, strict=True)):

@@ -1,4 +1,4 @@
-"""Weights and state that are put on a device once, and graphs that run on them there.
+"""Run graphs whose weights and state stay on a device between steps.
 
 The device is a GPU, or else the CPU, which runs the same code for tests.
 """
@@ -28,7 +28,7 @@ Array = NDArray[Any]
 
 
 def widths_up_to(most: int) -> list[int]:
-    """The batch widths that run. There are few, so that each can be tried before any traffic."""
+    """Return the batch sizes that rows are padded to. They are few, so all can be warmed up."""
     ladder = [1, 2, 4, 8, 16, 32, 48, 64, 96, *range(128, most, 64)]
     return [*(width for width in ladder if width < most), most]
 
@@ -62,25 +62,28 @@ def zeros(shape: Sequence[int], dtype: np.dtype[np.generic], device: Device) -> 
 
 
 @dataclass(frozen=True)
-class Port:
-    shape: tuple[int, ...]  # of one row
+class RowSpec:
+    """The shape and type of one row of a graph's input or output."""
+
+    shape: tuple[int, ...]
     dtype: np.dtype[np.generic]
 
     @property
     def size(self) -> int:
+        """The row's size in bytes."""
         return math.prod(self.shape) * self.dtype.itemsize
 
 
 class GraphSpec:
-    """A graph's file, read. Its weights become inputs, so that several graphs can share them."""
+    """A parsed ONNX file, with its weights turned into inputs so that graphs can share them."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.model = onnx.load(path, load_external_data=False)
         graph = self.model.graph
-        self.inputs = {each.name: _port(each) for each in graph.input}
+        self.inputs = {each.name: _row_spec(each) for each in graph.input}
         carried = {each.name.removesuffix(".next") for each in graph.output}
-        self.states = {name: port for name, port in self.inputs.items() if name in carried}
+        self.states = {name: row for name, row in self.inputs.items() if name in carried}
         self.weights = [each for each in graph.initializer if each.external_data]
         inline = [each for each in graph.initializer if not each.external_data]
         graph.input.extend(
@@ -90,7 +93,7 @@ class GraphSpec:
         graph.initializer.extend(inline)
 
     def stored_weights(self) -> Iterator[tuple[str, int, Array]]:
-        """Each one's name, its place in the file, and its values."""
+        """Yield each weight's name, its offset in the weights file, and its values."""
         for weight in self.weights:
             place, dtype = ExternalDataInfo(weight), tensor_dtype_to_np_dtype(weight.data_type)
             path, offset = self.path.with_name(place.location), place.offset or 0
@@ -99,18 +102,19 @@ class GraphSpec:
 
 
 class DeviceState:
-    """All that a model keeps on its device."""
+    """A model's weights and per-slot state in device memory."""
 
-    def __init__(self, device: Device, states: Mapping[str, Port], slots: int) -> None:
+    def __init__(self, device: Device, states: Mapping[str, RowSpec], slots: int) -> None:
         self.device = device
         self.states = {
-            name: zeros((slots, *port.shape), port.dtype, device) for name, port in states.items()
+            name: zeros((slots, *row.shape), row.dtype, device) for name, row in states.items()
         }
         self._weights: dict[int, OrtValue] = {}
 
-    def weights_of(self, blueprint: GraphSpec) -> dict[str, Tensor]:
+    def weights_of(self, spec: GraphSpec) -> dict[str, Tensor]:
+        """Return a graph's weights, uploading those that are not on the device yet."""
         found = {}
-        for name, offset, values in blueprint.stored_weights():
+        for name, offset, values in spec.stored_weights():
             if offset not in self._weights:
                 self._weights[offset] = put(values, self.device).memory
             found[name] = Tensor(self._weights[offset], values.shape, values.dtype)
@@ -118,7 +122,9 @@ class DeviceState:
 
 
 @dataclass(frozen=True)
-class _Width:
+class _Bindings:
+    """The bound buffers and run options for one batch width."""
+
     binding: IOBinding
     options: RunOptions
     upload: OrtValue
@@ -126,40 +132,40 @@ class _Width:
 
 
 class Program:
-    """A graph with its buffers bound ahead, for each width. A run copies once in and once out."""
+    """A graph with buffers bound for each batch width. A run does one copy in and one copy out."""
 
     def __init__(
         self,
-        blueprint: GraphSpec,
-        residence: DeviceState,
+        spec: GraphSpec,
+        device_state: DeviceState,
         widths: Sequence[int],
         *,
         replays: bool,
-        download: Port | None = None,
+        download: RowSpec | None = None,
         tables: Mapping[str, Tensor] = {},
     ) -> None:
-        """With a `download` its rows are the first slots. Without one it sees every slot."""
+        """Bind the graph. With a `download` it sees the first `width` slots, and otherwise all."""
         self.widths = widths
-        self._name, self._device = blueprint.path.stem, residence.device
-        self._session = open_on(self._device, blueprint.model.SerializeToString(), replays)
-        self._fixed = {**residence.weights_of(blueprint), **tables}
-        self._states = {name: residence.states[name] for name in blueprint.states}
-        self._upload, self._download = blueprint.inputs["upload"], download
+        self._name, self._device = spec.path.stem, device_state.device
+        self._session = open_on(self._device, spec.model.SerializeToString(), replays)
+        self._fixed = {**device_state.weights_of(spec), **tables}
+        self._states = {name: device_state.states[name] for name in spec.states}
+        self._upload, self._download = spec.inputs["upload"], download
         self._bound = {width: self._bind(width) for width in widths}
 
     def width_for(self, rows: int) -> int:
         return self.widths[bisect_left(self.widths, rows)]
 
     def run(self, upload: Array) -> Array:
-        """The download, which is empty for a program without one."""
+        """Run the graph on `upload`. Return the download, which is empty if it has none."""
         bound = self._bound[len(upload)]
-        with usage.timed(self._name), _failing_for_good():
+        with usage.timed(self._name), _as_device_error():
             bound.upload.update_inplace(upload)
             self._session.run_with_iobinding(bound.binding, bound.options)
             download: Array = bound.download.numpy() if bound.download else upload[:0]
-        return download if self._device == "cuda" else download.copy()  # a CPU lends its buffer
+        return download if self._device == "cuda" else download.copy()  # on a CPU it is a view
 
-    def _bind(self, width: int) -> _Width:
+    def _bind(self, width: int) -> _Bindings:
         binding, options = self._session.io_binding(), RunOptions()
         options.add_run_config_entry("gpu_graph_id", str(width))
         for name, tensor in self._fixed.items():
@@ -171,24 +177,27 @@ class Program:
         upload = zeros((width, *self._upload.shape), self._upload.dtype, self._device)
         upload.bind(binding, "upload")
         if self._download is None:
-            return _Width(binding, options, upload.memory, None)
+            return _Bindings(binding, options, upload.memory, None)
         download = zeros((width, *self._download.shape), self._download.dtype, self._device)
         download.bind(binding, "download", as_output=True)
-        return _Width(binding, options, upload.memory, download.memory)
+        return _Bindings(binding, options, upload.memory, download.memory)
 
 
 class PrefixBank:
-    """The attention caches that rows begin from, such as voices. The least used one makes way."""
+    """An LRU cache, on the device, of the KV prefixes that rows start from, such as voices."""
 
-    def __init__(self, device: Device, entries: int, caches: int, port: Port) -> None:
-        self.tensor = zeros((entries * caches, *port.shape), port.dtype, device)
-        self._caches, self._positions = caches, port.shape[1]
+    def __init__(self, device: Device, entries: int, caches: int, spec: RowSpec) -> None:
+        self.tensor = zeros((entries * caches, *spec.shape), spec.dtype, device)
+        self._caches, self._positions = caches, spec.shape[1]
         self._free = list(range(entries))
         self._entries: dict[object, int] = {}  # the last used comes last
         self._writer = open_on(device, padding_graph().serialize(), replays=False)
 
     def entry(self, key: object, prefix: NDArray[np.float32]) -> int:
-        """`prefix` is [layers, keys and values, heads, positions, head size]."""
+        """Return a prefix's index, uploading it if it is absent.
+
+        `prefix` is [layers, keys and values, heads, positions, head size].
+        """
         if (entry := self._entries.pop(key, None)) is None:
             entry = self._free.pop() if self._free else self._entries.pop(next(iter(self._entries)))
             self._write(entry, prefix)
@@ -206,8 +215,8 @@ class PrefixBank:
 
 
 @contextmanager
-def _failing_for_good() -> Iterator[None]:
-    """No request can make a run fail, since shapes are fixed and memory is taken ahead."""
+def _as_device_error() -> Iterator[None]:
+    """Treat any failure as the device's: shapes and memory are fixed, so no request causes one."""
     try:
         yield
     except Exception as error:
@@ -227,7 +236,7 @@ def open_on(device: Device, graph: bytes, replays: bool) -> sessions.Session:
     )
 
 
-def _port(declared: onnx.ValueInfoProto) -> Port:
+def _row_spec(declared: onnx.ValueInfoProto) -> RowSpec:
     tensor = declared.type.tensor_type
     shape = tuple(dimension.dim_value for dimension in tensor.shape.dim[1:])
-    return Port(shape, tensor_dtype_to_np_dtype(tensor.elem_type))
+    return RowSpec(shape, tensor_dtype_to_np_dtype(tensor.elem_type))

@@ -1,7 +1,7 @@
-"""Graphs whose state stays on a device, and whose batch is simply the first so many slots.
+"""Layers for graphs whose state stays on a device, and whose batch is the first N slots.
 
-A row that sits a step out is computed like the others, and its state is left as it was. So a step
-has one shape whichever rows take it, which is what a GPU can replay.
+An inactive row is computed like the others, but its state is left unchanged. So a step has the same
+shape whichever rows are active, which CUDA graphs require.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,12 +17,12 @@ from mynah_cluster.runtime.onnx.slots import KINDS
 
 
 class StepGraph(Graph):
-    """Its one input from the host is `upload`: a row of floats for each slot."""
+    """A graph for one step. Its only host input is `upload`: a row of floats for each slot."""
 
     def __init__(self, path: Path, weights: Weights, columns: Sequence[int]) -> None:
-        """The first column, which precedes those named, is 1 for a row that steps."""
+        """Split `upload` into a flag, which is 1 for active rows, and `columns` of these widths."""
         super().__init__(path, weights)
-        self.states: dict[str, NDArray[np.generic]] = {}  # as a new row finds them
+        self.states: dict[str, NDArray[np.generic]] = {}  # each state's initial value
         upload = super().input("upload", ["slots", 1 + sum(columns)])
         self.stepping, *self.columns = upload.split([1, *columns])
         self._is_stepping = self.stepping.to(bool).reshape(-1, 1, 1)
@@ -36,10 +36,12 @@ class StepGraph(Graph):
 
 
 class StepAttention:
+    """Self-attention in a `StepGraph`, with an in-place KV cache for each slot."""
+
     def __init__(
         self, graph: StepGraph, name: str, heads: Heads, steps: int, length: Value
     ) -> None:
-        """Each row has `length` positions behind it, and takes `steps` more if it steps."""
+        """Set the lengths: each row has `length` positions, and an active one adds `steps`."""
         self._name, self._steps = name, steps
         new_tokens = graph.stepping * float(steps)
         # An idle row is passed as nearly empty, unless the operator would then evict from it.
@@ -53,23 +55,23 @@ class StepAttention:
         past = self._attention.cache_inputs(
             f"{self._name}.", layer, heads.window or heads.positions
         )
-        heard, present = self._attention.attend(
+        attended, present = self._attention.attend(
             qkv.reshape(-1, self._steps, 3 * heads.count * heads.size),
             *(layer, past),
             sliding_window_cache=int(bool(heads.window)),
         )
         for state, following in zip(past, present, strict=True):
             qkv.graph.output(f"{state.name}.next", following)
-        return heard
+        return attended
 
 
 class PrefixAttention:
-    """Over a prefix from the input `prefixes`, which holds each one's caches, layer by layer."""
+    """Self-attention for prefill, starting from a KV prefix in the graph's input `prefixes`."""
 
     def __init__(
         self, name: str, heads: Heads, layers: int, steps: int, columns: Sequence[Value]
     ) -> None:
-        """`columns` are each row's prefix, that prefix's length, and its number of new tokens."""
+        """Take `columns` as each row's prefix index, prefix length and number of new tokens."""
         prefix, length, new_tokens = columns
         self.caches: dict[str, Value] = {}  # by the name of the state that each is for
         self._name, self._steps, self._scales = name, steps, heads.scales
@@ -89,19 +91,19 @@ class PrefixAttention:
         places = np.arange(len(KINDS), dtype=np.int32) + len(KINDS) * layer
         past = [self._prefixes.take(self._first + np.array(place)) for place in places]
         by_row = qkv.reshape(-1, self._steps, 3 * heads.count * heads.size)
-        heard, present = self._attention.attend(by_row, layer, past)
+        attended, present = self._attention.attend(by_row, layer, past)
         for number, (kind, cache) in enumerate(zip(KINDS, present, strict=True)):
             if self._scales is not None:
                 levels = (cache / self._scales[layer, number]).op("Round")
                 cache = levels.op("Clip", -127.0, 127.0).to(np.int8)
             self.caches[f"{self._name}.{kind}.{layer}"] = cache
-        return heard.where(self._is_token, 0.0)  # the operator leaves the padding unwritten
+        return attended.where(self._is_token, 0.0)  # the operator leaves the padding unwritten
 
 
 def begin_rows(
     slot: Value, states: Mapping[str, NDArray[np.generic]], computed: Mapping[str, Value]
 ) -> None:
-    """Overwrite every state of these slots: with what was computed, or its first value."""
+    """Overwrite every state of these slots, with its `computed` value or else its initial one."""
     graph, slots = slot.graph, _counts(slot)
     first = slots * np.array(0, np.int32)
     places: dict[tuple[int, ...], Value] = {}

@@ -19,12 +19,12 @@ if TYPE_CHECKING:  # a worker samples, but builds nothing
     from mynah_cluster.runtime.onnx.builder import Graph, Value
 
 Tokens = NDArray[np.int64]
-_COLDEST = 1e-6  # anything colder is greedy, since logits / T could overflow into a tie
+_MIN_TEMPERATURE = 1e-6  # below this sampling is greedy, since logits / T could overflow
 
 
 @dataclass(frozen=True)
 class Sampling:
-    """One row's wishes."""
+    """One row's sampling parameters and random generator."""
 
     temperature: float
     top_k: int
@@ -32,19 +32,20 @@ class Sampling:
 
     @property
     def is_greedy(self) -> bool:
-        return self.temperature < _COLDEST
+        return self.temperature < _MIN_TEMPERATURE
 
     def noise(self, shape: tuple[int, int]) -> Floats:
+        """Draw Gumbel noise, or zeros for greedy sampling."""
         if self.is_greedy:
             return np.zeros(shape, np.float32)
         # Several times as fast as `rng.gumbel`, which works in double precision.
-        waits = self.rng.standard_exponential(shape, np.float32)
-        return np.negative(np.log(np.maximum(waits, np.finfo(np.float32).tiny)))
+        exponentials = self.rng.standard_exponential(shape, np.float32)
+        return np.negative(np.log(np.maximum(exponentials, np.finfo(np.float32).tiny)))
 
 
 @dataclass(frozen=True)
 class Draws:
-    """All but the logits, for a run of draws by each row of a batch."""
+    """A batch's noise and sampling parameters, for a sequence of draws by each row."""
 
     noise: Floats  # [draws, rows, vocabulary]
     banned: Floats  # [rows, vocabulary]: minus infinity, or else 0
@@ -62,7 +63,7 @@ class Draws:
         )
 
     def sample(self, logits: Floats, draw: int) -> Tokens:
-        """Whatever ties with the k-th best stays in. Of equal scores, the first wins."""
+        """Sample each row's token. Ties with the k-th best stay in, and the first maximum wins."""
         logits = logits + self.banned
         kth_best = np.take_along_axis(np.sort(logits), -self.top_k, axis=1)
         scores = np.where(logits < kth_best, -np.inf, logits / self.temperature + self.noise[draw])
@@ -71,7 +72,7 @@ class Draws:
 
 
 class GraphSampler:
-    """`Draws.sample` as nodes. The graph takes the fields of `Draws` as inputs, by their names."""
+    """`Draws.sample` as ONNX nodes. The graph takes the fields of `Draws` as inputs, by name."""
 
     def __init__(self, graph: Graph, draws: int, vocabulary: int) -> None:
         self._noise = graph.input("noise", [draws, "rows", vocabulary])
@@ -79,12 +80,12 @@ class GraphSampler:
         self._temperature = graph.input("temperature", ["rows", 1])
         top_k = graph.input("top_k", ["rows", 1], np.int64)
         self._widest_k, self._kth = top_k.op("ReduceMax").reshape(1), top_k - np.array(1)
-        self._never = graph.constant(np.array(-np.inf, np.float32))
+        self._minus_infinity = graph.constant(np.array(-np.inf, np.float32))
 
     def sample(self, logits: Value, draw: int) -> Value:
-        """The tokens, as [rows, 1]."""
+        """Return the sampled tokens, as [rows, 1]."""
         logits = logits + self._banned
         best, _ = logits.graph.node("TopK", [logits, self._widest_k], outputs=2)
         is_out = logits.op("Less", best.op("GatherElements", self._kth, axis=1), dtype=bool)
         scores = logits / self._temperature + self._noise.take(np.array(draw))
-        return self._never.where(is_out, scores).op("ArgMax", axis=1, dtype=np.int64)
+        return self._minus_infinity.where(is_out, scores).op("ArgMax", axis=1, dtype=np.int64)

@@ -29,6 +29,8 @@ _profile_folders: list[Path] = []
 
 
 class Session(onnxruntime.InferenceSession):  # type: ignore[misc]
+    """An ONNX Runtime session that records its run time under the graph's name."""
+
     def __init__(
         self, graph: Path | bytes, options: onnxruntime.SessionOptions, provider: object = _CPU
     ) -> None:
@@ -37,10 +39,10 @@ class Session(onnxruntime.InferenceSession):  # type: ignore[misc]
             options.enable_profiling = True
             options.profile_file_prefix = str(_profile_folders[-1] / self._name)
         super().__init__(source, options, [provider], enable_fallback=False)
-        release_freed_memory()  # loading packs each weight again, only to look up the mapped copy
+        release_freed_memory()  # loading packs each weight again, then drops it for the mapped copy
 
     def compute(self, offered: Mapping[str, Any]) -> dict[str, Any]:
-        """All the outputs by name, from those of the offered values that the graph takes."""
+        """Run the graph on those `offered` values that it takes, and return its outputs by name."""
         feed = {each.name: offered[each.name] for each in self.get_inputs()}
         names = [each.name for each in self.get_outputs()]
         return dict(zip(names, self.run(None, feed), strict=True))
@@ -56,7 +58,7 @@ class Session(onnxruntime.InferenceSession):  # type: ignore[misc]
 
 @contextmanager
 def profiling(folder: Path) -> Iterator[None]:
-    """Sessions that open meanwhile write ONNX Runtime's profile to `folder` when they are freed."""
+    """Make sessions opened in this block write ONNX Runtime's profile to `folder` when freed."""
     _profile_folders.append(folder)
     try:
         yield
@@ -69,14 +71,14 @@ def describe_runtime() -> str:
 
 
 def runtime_identity() -> str:
-    """What a compiled graph is specific to."""
+    """Return a cache key for the runtime version and instruction set that graphs are packed for."""
     return f"{onnxruntime.__version__} {instruction_set()}"
 
 
 def compile_graph(source: Path, target: Path, optimise: bool = True) -> None:
     """Optimise and pack the graph at `source`. Raises OSError when the disk refuses the result.
 
-    Graphs that must agree to the bit go unoptimised, as the same layer may be fused in only one.
+    Turn `optimise` off for graphs that must agree bit for bit, as they could be fused differently.
     """
     packed = target.with_suffix(".packed")
     options = _options(threads=1) if optimise else as_built(threads=1)
@@ -96,7 +98,7 @@ def compile_graph(source: Path, target: Path, optimise: bool = True) -> None:
 
 
 def compile_built(graph: "Graph", optimise: bool = True) -> None:
-    """To an .onnx file beside its own, which is then of no more use."""
+    """Compile a built graph to an .onnx file beside it, and delete its source files."""
     graph.path.write_bytes(graph.serialize())
     compile_graph(graph.path, graph.path.with_suffix(".onnx"), optimise)
     graph.path.unlink()
@@ -108,7 +110,7 @@ def open_session(graph: Path | bytes, threads: int) -> Session:
 
 
 def open_stage(graph: Path, name: str, threads: int = 1) -> Session:
-    """One of many sessions that take turns, timed as `name`. It keeps no memory between runs."""
+    """Open one of many sessions that run in turn, timed as `name`. It keeps no memory arena."""
     options = as_built(threads)
     options.enable_cpu_mem_arena = options.enable_mem_pattern = False
     session = Session(graph, options)
@@ -117,6 +119,7 @@ def open_stage(graph: Path, name: str, threads: int = 1) -> Session:
 
 
 def as_built(threads: int) -> onnxruntime.SessionOptions:
+    """Return session options that run a graph as it is, with no further optimisation."""
     options = _options(threads)
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return options
@@ -134,7 +137,7 @@ def _options(threads: int) -> onnxruntime.SessionOptions:
 
 
 def _raise_if_unwritable(path: Path) -> None:
-    """ONNX Runtime does not say why a write failed, so write again and let the system say."""
+    """Write to the file to get the OSError, since ONNX Runtime does not say why a write failed."""
     with path.open("ab") as file:
         file.write(bytes(1 << 20))
         file.flush()

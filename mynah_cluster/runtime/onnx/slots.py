@@ -1,4 +1,4 @@
-"""The state that rows keep between steps, stored by slot so that any set of them can step."""
+"""Per-slot KV caches and convolution histories, so that any set of rows can step as a batch."""
 
 import heapq
 import math
@@ -32,10 +32,10 @@ class SlotPool:
 
 
 class SlottedSession:
-    """A graph with `CachedAttention`, `with_history` layers or both, and every slot's state.
+    """A session for a graph with `CachedAttention` or `with_history`, and every slot's state.
 
-    The attention operator updates the key-value cache in place, and skips slots that sit a step
-    out. The histories are small, and are copied in and out.
+    The attention operator updates the KV cache in place, and skips inactive slots. The convolution
+    histories are small, and are copied in and out.
     """
 
     def __init__(
@@ -48,7 +48,7 @@ class SlottedSession:
         window: int | None = None,
         scales: Floats | None = None,
     ) -> None:
-        """The last three are the attention's. With a `window`, a row may outgrow `capacity`."""
+        """Allocate the state. With an attention `window`, a row may grow beyond `capacity`."""
         self._scales = scales
         self._session = session
         self._outputs = [output] if isinstance(output, str) else output
@@ -80,7 +80,7 @@ class SlottedSession:
             history[slot] = 0
 
     def write(self, slot: int, prefix: Floats) -> None:
-        """`prefix` is [layers, keys and values, heads, positions, head size]."""
+        """Copy in a KV prefix, shaped [layers, keys and values, heads, positions, head size]."""
         if self._scales is not None:
             prefix = np.rint(prefix / self._scales).clip(-127, 127)
         self.cache[:, :, slot, :, : prefix.shape[3]] = prefix
@@ -89,7 +89,7 @@ class SlottedSession:
         return self.cache[:, :, slot, :, : self.lengths[slot]]
 
     def reserve(self, capacity: int) -> None:
-        """Make room for rows of this length. Results do not depend on it, but time does."""
+        """Grow the KV cache to this length. The capacity affects speed, but not results."""
         if capacity <= self._capacity:
             return
         old, self._capacity = self.cache, capacity
@@ -100,11 +100,11 @@ class SlottedSession:
         self._binding = self._session.io_binding()
 
     def run(self, slots: Sequence[int], steps: int, inputs: Inputs) -> Floats:
-        """Advance each of `slots` by `steps` tokens. Inputs and result hold the rows in turn."""
+        """Advance each of `slots` by `steps` tokens. Inputs and output are ordered as `slots`."""
         return self.run_all(slots, steps, inputs)[0]
 
     def run_all(self, slots: Sequence[int], steps: int, inputs: Inputs) -> list[Floats]:
-        """The same, for a session with several outputs."""
+        """Advance the slots as `run` does, and return all the outputs."""
         rows = np.array(slots)
         if self._window:
             for slot in rows[self.lengths[rows] + steps > self._capacity]:
@@ -138,7 +138,7 @@ class SlottedSession:
         self.lengths[slot] = keep
 
     def _layout(self, span: slice, rows: np.ndarray, steps: int) -> dict[str, np.ndarray]:
-        """Where the tokens of `rows` go among the slots of `span`."""
+        """Build the inputs that map the tokens of `rows` to and from the slots of `span`."""
         lengths, places, offsets = self.lengths[span], rows - span.start, np.arange(steps)
         to_slots, positions = np.zeros((2, len(lengths), steps), np.int64)
         to_slots[places] = np.arange(len(rows) * steps).reshape(-1, steps)
@@ -150,7 +150,7 @@ class SlottedSession:
             "from_slots": (places[:, None] * steps + offsets).ravel(),
             "positions": positions,
             "new_tokens": new_tokens,
-            # An idle slot is passed as nearly empty, as the operator wants room behind even those.
+            # An idle slot is passed as nearly empty, since the operator needs free room in it too.
             "last_index": np.where(new_tokens, lengths + new_tokens - 1, 0),
             "capacity": np.array(self._capacity, np.int32),
         }
@@ -167,7 +167,7 @@ class SlottedSession:
 
 
 def lazy_zeros(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
-    """Memory that counts only once written. NumPy's own asks for huge pages, which fill at once."""
+    """Allocate zeros that use no RAM until written. NumPy's use huge pages, which fill early."""
     if not (size := np.dtype(dtype).itemsize * math.prod(shape)):
         return np.zeros(shape, dtype)
     return np.frombuffer(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE), dtype).reshape(shape)

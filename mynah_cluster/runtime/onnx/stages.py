@@ -1,4 +1,4 @@
-"""What the ONNX compiler tells a worker about a program."""
+"""The description of a compiled program, which the ONNX compiler writes and workers read."""
 
 from msgspec import Struct
 
@@ -21,10 +21,10 @@ class Output(Struct, frozen=True):
 
 
 class Stages(Struct, frozen=True):
-    """A whole program."""
+    """A program's signature, stages and outputs."""
 
     signature: Signature
     stages: list[Stage]
     outputs: dict[str, Output]
     context: int  # the frames before a feed that its outputs depend on
-    bytes_a_frame: int  # that are held between two stages, at most
+    bytes_a_frame: int  # the most memory per frame that is live between two stages

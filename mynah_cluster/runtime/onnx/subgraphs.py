@@ -18,7 +18,7 @@ def read(path: Path) -> ModelProto:
 
 
 def extract(model: ModelProto, inputs: Sequence[str], outputs: Sequence[str]) -> ModelProto:
-    """The nodes that make `outputs`, taking those of `inputs` that they read.
+    """Extract the subgraph that computes `outputs`, from those of `inputs` that it reads.
 
     Known shapes are kept, since they decide what ONNX Runtime fuses, and so its rounding.
     """

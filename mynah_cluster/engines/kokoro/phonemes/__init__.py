@@ -1,4 +1,4 @@
-"""Text to the phonemes that Kokoro was trained on, which are those of its makers' `misaki`."""
+"""Convert text to the phonemes that Kokoro was trained on, which are those of `misaki`."""
 
 from mynah_cluster.engines.kokoro.phonemes.languages import LANGUAGES, missing_extras
 from mynah_cluster.engines.kokoro.phonemes.phonemizer import (

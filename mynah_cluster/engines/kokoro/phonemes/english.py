@@ -1,4 +1,4 @@
-"""English: the lexicon, weak forms of function words, and espeak for all that is not listed."""
+"""Phonemise English: by the lexicon, with weak forms, and by espeak for unlisted words."""
 
 import re
 import unicodedata
@@ -22,17 +22,19 @@ _TRAINED_AS = str.maketrans("ɾʔ", "Tt")
 
 
 class English:
-    """Reads American or British English."""
+    """Phonemises American or British English."""
 
     def __init__(self, folder: Path, is_british: bool) -> None:
         self.lexicon = Lexicon(folder, is_british)
         self._is_british = is_british
 
     def read(self, tokens: Sequence[Token]) -> list[str]:
-        """Each token's phonemes."""
+        """Return each token's phonemes."""
         words = ["" if token.kind == "mark" else token.text.lower() for token in tokens]
         written = [token.text for token in tokens if token.kind == "word"]
-        is_shouted = all(map(str.isupper, written)) and sum(len(each) > 1 for each in written) > 1
+        is_all_capitals = (
+            all(map(str.isupper, written)) and sum(len(each) > 1 for each in written) > 1
+        )
         sounds = [token.text for token in tokens]
         # Backwards, since a function word's form depends on the sound after it.
         following = ""
@@ -42,14 +44,14 @@ class English:
                 continue
             tags = (*(() if following else ("None",)), *heteronyms.tags(words, place))
             if token.kind == "word":
-                text = words[place] if is_shouted and token.text != "I" else token.text
+                text = words[place] if is_all_capitals and token.text != "I" else token.text
                 if text == "A" and _is_letter(tokens, place):
                     found = self._spelled(text)
                 else:
                     found = _weak_form(text, following, tags) or self._word(text, tags)
             elif token.kind == "initials":
                 stem, clitic = split_clitic(token.text)
-                found = self._with(self._spelled(stem), clitic)
+                found = self._inflected(self._spelled(stem), clitic)
             else:
                 found = self._word(_SYMBOLS.get(token.text, token.text), ())
             sounds[place] = found.translate(_TRAINED_AS)
@@ -69,19 +71,19 @@ class English:
         if not clitic and word.endswith("s") and word[:-1].isupper() and len(word) > 2:
             stem, clitic = word[:-1], "s"  # "GPUs"
         if clitic:
-            return self._with(self._word(stem, ("NOUN",)), clitic)
+            return self._inflected(self._word(stem, ("NOUN",)), clitic)
         parts = _PART.findall(word) if word[0].isalpha() else []
         if len(parts) == 2 and len(parts[0]) == 1 and "'" not in word:  # "iPhone", "X-ray"
             return self._part(parts[0]) + stress.lowered(self._part(parts[1]))
         if len(parts) > 1 and "'" not in word[:2]:
             return stress.compound([self._part(part) for part in parts])
-        return _guessed(word, self._is_british)
+        return _by_espeak(word, self._is_british)
 
     def _part(self, part: str) -> str:
         return {"a": "ɐ", "the": "ðə", "to": "tə"}.get(part) or self._word(part, ())
 
     def _capitals(self, word: str) -> str:
-        """An acronym, or a word in capitals for emphasis."""
+        """Phonemise an acronym, or a word in capitals for emphasis."""
         if word in _SHORT_WORDS:
             return stress.primary(self._word(word.lower(), ()))
         if found := self.lexicon.exact(word, ("NOUN",)):
@@ -92,24 +94,24 @@ class English:
             if found := look_up(word.lower()):
                 return stress.primary(found)
         if _PRONOUNCEABLE.fullmatch(word):
-            return _guessed(word.lower(), self._is_british)
+            return _by_espeak(word.lower(), self._is_british)
         return self._spelled(word)
 
     def _spelled(self, letters: str) -> str:
-        """Letter by letter, with the stress on the last."""
+        """Phonemise letter by letter, with the stress on the last."""
         names = (
-            self.lexicon.exact(letter) or _guessed(letter, self._is_british)
+            self.lexicon.exact(letter) or _by_espeak(letter, self._is_british)
             for letter in letters.upper().replace(".", "")
         )
         return stress.primary(stress.lowered("".join(names)))
 
-    def _with(self, phonemes: str, ending: str) -> str:
+    def _inflected(self, phonemes: str, ending: str) -> str:
         return self.lexicon.inflected(phonemes, ending) if phonemes and ending else phonemes
 
 
 def _weak_form(word: str, following: str, tags: Sequence[str]) -> str | None:
-    """A function word before the phoneme `following`, which is empty before a pause."""
-    # The model learnt "to a" with the form that comes before a consonant.
+    """Return a function word's form before the phoneme `following`, which is empty at a pause."""
+    # The model was trained on "to a" with the form that comes before a consonant.
     before_vowel = following not in ("", "ɐ") and following in stress.VOWELS
     match word:
         case "a" | "A":
@@ -132,7 +134,7 @@ def _weak_form(word: str, following: str, tags: Sequence[str]) -> str | None:
 
 
 def _is_letter(tokens: Sequence[Token], place: int) -> bool:
-    """Whether a capital "A" is the letter, as in "plan A" and "A B C", and not the article."""
+    """Return whether "A" is the letter, as in "plan A" and "A B C", and not the article."""
     if place and tokens[place - 1].kind != "mark":
         return True
     after = tokens[place + 1].text if place + 1 < len(tokens) else ""
@@ -147,5 +149,5 @@ def _unaccented(word: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _guessed(word: str, is_british: bool) -> str:
+def _by_espeak(word: str, is_british: bool) -> str:
     return ipa.english(word, is_british)

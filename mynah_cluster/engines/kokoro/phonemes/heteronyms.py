@@ -1,7 +1,7 @@
-"""Guess an English word's part of speech from its neighbours, to choose among its readings.
+"""Guess an English word's part of speech from its neighbours, to choose its pronunciation.
 
 The tags are those of the lexicon: "VERB", "NOUN", "ADJ", "VBD" for a past tense, "DT" for a
-demonstrative and "RP" for a verb's particle. With no tag, a word has its commonest reading.
+demonstrative and "RP" for a verb's particle. With no tag, a word has its commonest pronunciation.
 """
 
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ _PLACES = _words("in at on near with here there alone together by for without ab
 # The noun is far commoner than the adjective, which has another sound.
 _RARELY_ADJECTIVES = _words("minute arithmetic arsenic learned lunged pasty inside cleanly")
 _RARELY_NOUNS = _words("closer invalid covert consist consists")
-# The lexicon's first reading of these is not the noun, though that is the commoner.
+# The lexicon's default for these is not the noun, though that is more common.
 _OFTEN_NOUNS = _words(
     "abuse content estimate excuse import increase overflow overhead refund upgrade upload use"
 )
@@ -48,7 +48,7 @@ _LOOK_BACK = 4
 
 
 def tags(words: Sequence[str], place: int) -> tuple[str, ...]:
-    """The tags that fit `words[place]`, best first. Words are in lower case; a mark is ""."""
+    """Return the tags that fit `words[place]`, best first. Words are lower case; a mark is ""."""
     word = words[place]
     after = words[place + 1] if place + 1 < len(words) else ""
     earlier = [each for each in words[max(place - _LOOK_BACK, 0) : place] if each not in _ADVERBS]
@@ -121,7 +121,7 @@ def _is_past(words: Sequence[str], place: int, second: str, before: str) -> bool
 
 
 def _is_demonstrative(second: str, before: str, after: str) -> bool:
-    """As in "at that time" and "I like that", against "I know that it is"."""
+    """Return True for "at that time" and "I like that", and False for "I know that it is"."""
     if before in _SUBORDINATORS:
         return True
     follows_verb = second in _MODALS or second in _HAVE or second in _SUBJECTS or before in _HAVE

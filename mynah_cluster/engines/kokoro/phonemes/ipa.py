@@ -1,4 +1,4 @@
-"""espeak's readings in Kokoro's alphabet, where a diphthong or an affricate is one letter."""
+"""Rewrite espeak's IPA in Kokoro's alphabet, where a diphthong or an affricate is one letter."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -86,13 +86,13 @@ _others = {language: _rewriter(table) for language, table in _LETTERS.items()}
 
 
 def english(word: str, is_british: bool) -> str:
-    """An English word or number, in the phonemes of the lexicon."""
+    """Phonemise an English word or number, in the lexicon's alphabet."""
     (ipa,) = _read([word], "en" if is_british else "en-us")
     return (_british if is_british else _american)(_SYLLABIC_L.sub("ᵊl", ipa))
 
 
 def other(texts: Iterable[str], language: str) -> list[str]:
-    """Each text's phonemes, in one of the languages of `VOICES`."""
+    """Phonemise each text, in one of the languages of `VOICES`."""
     found = _read(texts, VOICES[language])
     for pattern, replacement in _AS_IN_1_52.get(language, ()):
         found = [re.sub(pattern, replacement, ipa) for ipa in found]

@@ -1,4 +1,4 @@
-"""Japanese: Open JTalk's words and readings, in IPA with no pitch accent."""
+"""Phonemise Japanese: Open JTalk's words and kana, in IPA with no pitch accent."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from mynah_cluster.engines.kokoro.phonemes.languages import misaki_file
 from mynah_cluster.engines.kokoro.phonemes.tokens import Token, read_in_runs
 
 _WORDS = "words-ja.sqlite"
-_MOST_MORPHEMES = 6  # in one word
+_MAX_MORPHEMES = 6  # in one word
 
 _VOWELS = "aiɯeo"
 _ROWS = {
@@ -55,27 +55,27 @@ def write(folder: Path) -> None:
 
 
 class Japanese:
-    """Reads Japanese. Needs the `ja` extra."""
+    """Phonemises Japanese. It needs the `ja` extra."""
 
     def __init__(self, folder: Path) -> None:
         self._analyse = cjk.open_jtalk()
         self._listed = tables.Table(folder / _WORDS)
 
     def read(self, tokens: Sequence[Token]) -> list[str]:
-        """Each token's phonemes."""
+        """Return each token's phonemes."""
         return read_in_runs(tokens, self._run)
 
     def _run(self, text: str) -> str:
         morphemes = self._analyse(text)
         words = self._words([each["string"] for each in morphemes])
-        readings = ("".join(each["pron"] for each in morphemes[word]) for word in words)
-        return _INSIDE_A_WORD.sub("", " ".join(filter(None, map(from_kana, readings))))
+        kana = ("".join(each["pron"] for each in morphemes[word]) for word in words)
+        return _INSIDE_A_WORD.sub("", " ".join(filter(None, map(from_kana, kana))))
 
     def _words(self, morphemes: list[str]) -> Iterator[slice]:
-        """From each start, the most morphemes that make a listed word, or else one."""
+        """Group morphemes into words, taking the longest listed word at each position."""
         start = 0
         while start < len(morphemes):
-            ends = range(min(start + _MOST_MORPHEMES, len(morphemes)), start + 1, -1)
+            ends = range(min(start + _MAX_MORPHEMES, len(morphemes)), start + 1, -1)
             listed = (end for end in ends if "".join(morphemes[start:end]) in self._listed)
             end = next(listed, start + 1)
             yield slice(start, end)
@@ -83,7 +83,7 @@ class Japanese:
 
 
 def from_kana(katakana: str) -> str:
-    """One word's phonemes."""
+    """Convert one word's katakana to phonemes."""
     phonemes = "".join(map(_mora, _MORA.findall(katakana)))
     return _NASAL.sub(lambda match: _NASAL_BEFORE.get(match[1], "ɴ"), phonemes)
 

@@ -21,7 +21,7 @@ EXTRAS = {"ja": ("pyopenjtalk-plus", "sudachidict-core"), "zh": ("jieba", "pypin
 
 
 def version(distribution: str) -> str | None:
-    """The installed version of a package, or None."""
+    """Return the installed version of a package, or None."""
     try:
         return metadata.version(distribution)
     except metadata.PackageNotFoundError:
@@ -29,7 +29,7 @@ def version(distribution: str) -> str | None:
 
 
 def misaki_file(name: str) -> Path | None:
-    """A data file of `misaki`, if it is installed. Its code, which needs spaCy, is never run."""
+    """Return a data file of `misaki`, or None. Its code, which needs spaCy, is never run."""
     spec = find_spec("misaki")
     if spec is None or spec.origin is None:
         return None
@@ -38,5 +38,5 @@ def misaki_file(name: str) -> Path | None:
 
 
 def missing_extras() -> tuple[str, ...]:
-    """Those of "ja" and "zh" whose packages are not installed."""
+    """Return those of "ja" and "zh" whose packages are not installed."""
     return tuple(extra for extra, names in EXTRAS.items() if not all(map(version, names)))

@@ -1,4 +1,4 @@
-"""English words in `misaki`'s lexicon, and their regular inflections."""
+"""Look up English words and their regular inflections in `misaki`'s lexicon."""
 
 import json
 import re
@@ -42,20 +42,20 @@ class Lexicon:
         return "the" not in self._table
 
     def exact(self, word: str, tags: Sequence[str] = ()) -> str | None:
-        """The entry with just this spelling and case."""
+        """Look up exactly this spelling and case."""
         entry: str | None = self._table.get(word)
         if entry is None or not entry.startswith("{"):
             return entry
-        readings: dict[str, str | None] = json.loads(entry)
-        return readings[next((tag for tag in tags if tag in readings), "DEFAULT")]
+        by_tag: dict[str, str | None] = json.loads(entry)
+        return by_tag[next((tag for tag in tags if tag in by_tag), "DEFAULT")]
 
     def listed(self, word: str, tags: Sequence[str] = ()) -> str | None:
-        """The entry for a word as written, in lower case or with a capital."""
+        """Look up a word as written, in lower case or capitalised."""
         spellings = (word, word.lower(), word.capitalize()) if word[1:].islower() else (word,)
         return next(filter(None, (self.exact(each, tags) for each in spellings)), None)
 
     def find(self, word: str, tags: Sequence[str] = ()) -> str | None:
-        """A listed word, or one that is a listed word with an ending."""
+        """Look up a word, or else derive it from a listed stem and a regular ending."""
         if found := self.listed(word, tags):
             return found
         for stem, ending in _stems(word):
@@ -66,7 +66,7 @@ class Lexicon:
         return None
 
     def inflected(self, stem: str, ending: str) -> str:
-        """A stem's phonemes with "s", "ed", "ing" or a clitic such as "'ll"."""
+        """Add "s", "ed", "ing" or a clitic such as "'ll" to a stem's phonemes."""
         last = stem[-1]
         if ending in _CLITICS:
             sound = _CLITICS[ending][last not in stress.VOWELS]
@@ -85,14 +85,14 @@ class Lexicon:
 
 
 def split_clitic(word: str) -> tuple[str, str]:
-    """A word's stem and its "'s", "'ll" or the like, which may be empty."""
+    """Split a word into its stem and its "'s", "'ll" or the like, which may be empty."""
     stem, apostrophe, rest = word.rpartition("'")
     clitic = apostrophe + rest.lower()
     return (stem, clitic) if stem and (clitic == "'s" or clitic in _CLITICS) else (word, "")
 
 
 def _stems(word: str) -> Iterator[tuple[str, str]]:
-    """The words that this one could be an inflection of, likeliest first, with the ending."""
+    """Yield each stem and ending that this word could consist of, likeliest first."""
     if len(word) > 2 and word.endswith("s") and not word.endswith(("ss", "'s")):
         yield word[:-1], "s"
         if len(word) > 4 and word.endswith("es"):

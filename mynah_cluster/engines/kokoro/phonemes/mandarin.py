@@ -1,4 +1,4 @@
-"""Mandarin: words by jieba, syllables by pypinyin, and IPA with an arrow for each tone.
+"""Phonemise Mandarin: words by jieba, syllables by pypinyin, and an arrow for each tone.
 
 This is the front end of version 1.0, which leaves tone sandhi to the model.
 """
@@ -46,7 +46,7 @@ def write(folder: Path) -> None:
 
 
 class Mandarin:
-    """Reads Mandarin, and any words in Latin letters as English. Needs the `zh` extra."""
+    """Phonemises Mandarin, and words in Latin letters as English. It needs the `zh` extra."""
 
     def __init__(self, folder: Path, english: English) -> None:
         from pypinyin import Style, lazy_pinyin
@@ -56,7 +56,7 @@ class Mandarin:
         self._english = english
 
     def read(self, tokens: Sequence[Token]) -> list[str]:
-        """Each token's phonemes."""
+        """Return each token's phonemes."""
         return read_in_runs(tokens, self._run)
 
     def _run(self, text: str) -> str:
@@ -71,7 +71,7 @@ class Mandarin:
 
 
 def from_pinyin(syllable: str) -> str:
-    """The phonemes of a syllable such as "zhong1", or none if it is not one."""
+    """Convert a syllable such as "zhong1" to phonemes. Anything else gives an empty string."""
     if not (match := _SYLLABLE.fullmatch(syllable)):
         return ""
     initial, final, tone = match[1], match[2], _TONES.get(match[3], "")

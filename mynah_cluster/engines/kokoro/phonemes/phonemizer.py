@@ -1,4 +1,4 @@
-"""Choose a language's reader, and turn its phonemes into ids and the places of the words."""
+"""Phonemise text by its language's rules, and return the ids and each word's range in them."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -13,17 +13,17 @@ from mynah_cluster.engines.kokoro.phonemes.languages import EXTRAS, missing_extr
 from mynah_cluster.engines.kokoro.phonemes.tokens import Token, tokenize
 from mynah_cluster.text.numerals import Locale
 
-_log = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _BRITISH_REGIONS = frozenset({"GB", "UK", "IE", "AU", "NZ", "ZA", "IN"})
 _PACKAGES = ("misaki", "piper-tts", *(name for names in EXTRAS.values() for name in names))
 
 
 class Reader(Protocol):
-    """One language's rules."""
+    """One language's grapheme-to-phoneme rules."""
 
     def read(self, tokens: Sequence[Token]) -> list[str]:
-        """Each token's phonemes. A mark stands for itself."""
+        """Return each token's phonemes. Punctuation is returned as it is."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def write_tables(folder: Path) -> None:
 
 
 def identity() -> str:
-    """A key that changes whenever the phonemes of some text could."""
+    """Return a cache key that changes whenever the phonemes of some text could."""
     sources = sorted(Path(__file__).parent.glob("*.py"))
     return cache.digest(*sources, cjk, espeak, tables, *map(version, _PACKAGES))
 
@@ -59,13 +59,13 @@ class Phonemizer:
         self._american, self._british = English(folder, False), English(folder, True)
         self._readers: dict[str, Reader] = {name: clauses.Clauses(name) for name in ipa.VOICES}
         if self._american.lexicon.is_empty():
-            _log.warning(
+            log.warning(
                 "Kokoro's English lexicon is absent, so espeak reads every word, less well: "
                 "pip install misaki"
             )
 
     def encode(self, text: str, language: str) -> Encoded:
-        """Raises ValueError for a language that is not served. Any text is accepted."""
+        """Encode any text. Raises ValueError for a language that is not served."""
         tokens = tokenize(text)
         vocabulary = self._vocabulary
         space = [vocabulary[" "]] if " " in vocabulary else []

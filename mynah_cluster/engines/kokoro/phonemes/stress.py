@@ -9,7 +9,7 @@ _FIRST_VOWEL = re.compile(f"(?=[{VOWELS}])")
 
 
 def lowered(phonemes: str) -> str:
-    """With its primary stress made secondary."""
+    """Turn the primary stress into a secondary one."""
     if PRIMARY not in phonemes:
         return phonemes
     return phonemes.replace(SECONDARY, "").replace(PRIMARY, SECONDARY)
@@ -22,14 +22,14 @@ def at_least_secondary(phonemes: str) -> str:
 
 
 def primary(phonemes: str) -> str:
-    """With a primary stress: its own, or else on its last stressed vowel."""
+    """Ensure a primary stress, by promoting the last stressed vowel if there is none."""
     if PRIMARY in phonemes:
         return phonemes
     return PRIMARY.join(at_least_secondary(phonemes).rsplit(SECONDARY, 1))
 
 
 def compound(parts: list[str]) -> str:
-    """Parts as one word. Where most are stressed, the shorter half give way."""
+    """Join parts into one word. If most are stressed, lower the stress of the shorter half."""
     if sum(PRIMARY in part for part in parts) <= (len(parts) + 1) // 2:
         return "".join(parts)
     ranked = sorted(range(len(parts)), key=lambda at: (PRIMARY in parts[at], _length(parts[at])))

@@ -14,8 +14,8 @@ Kind = Literal["word", "initials", "number", "symbol", "mark"]
 
 # espeak keeps a word in a buffer of fixed size.
 _LONGEST_WORD = 40
-# So does Open JTalk, with all that it is given.
-_TOKENS_A_RUN = 12
+# Open JTalk has one for its whole input.
+_TOKENS_PER_RUN = 12
 
 _SPELLINGS = str.maketrans(
     dict.fromkeys("‘’‚‛ʼ´`", "'")
@@ -77,15 +77,15 @@ def tokenize(text: str) -> list[Token]:
 
 
 def read_in_runs(tokens: Sequence[Token], read: Callable[[str], str]) -> list[str]:
-    """Each token's phonemes, in a language with no spaces.
+    """Return each token's phonemes, for a language that is written without spaces.
 
     What stands between marks and spaces is read as one text, and its first token gets it all.
     """
     sounds: list[str] = []
     for (is_mark, _), group in groupby(tokens, lambda token: (token.kind == "mark", token.word)):
         texts = [token.text for token in group]
-        for start in range(0, len(texts), _TOKENS_A_RUN):
-            run = texts[start : start + _TOKENS_A_RUN]
+        for start in range(0, len(texts), _TOKENS_PER_RUN):
+            run = texts[start : start + _TOKENS_PER_RUN]
             sounds += run if is_mark else [read("".join(run)), *[""] * (len(run) - 1)]
     return sounds
 
@@ -109,7 +109,7 @@ def _mark(written: str, opens: bool) -> str:
 
 
 def _without_dots_of_abbreviations(tokens: list[Token]) -> list[Token]:
-    """In "the U.S. economy" and "Dr. J. Smith" no dot is a pause, unless it ends the text."""
+    """Drop the dots in "the U.S. economy" and "Dr. J. Smith", unless they end the text."""
     return [
         token
         for place, token in enumerate(tokens)

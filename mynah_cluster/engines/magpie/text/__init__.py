@@ -1,4 +1,4 @@
-"""From text to the ids of NeMo's tokenizers, for every language of the archive.
+"""Convert text to the ids of NeMo's tokenizers, for every language of the archive.
 
 `prepare` compiles the archive's dictionaries into the cache, once. A worker's `FrontEnd` looks
 words up there, so the host holds each dictionary once, and only the pages that are used.

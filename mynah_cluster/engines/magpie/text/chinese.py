@@ -1,4 +1,4 @@
-"""Mandarin: words by jieba, syllables by pypinyin, and their sounds from the archive."""
+"""The Mandarin tokenizer: words by jieba, syllables by pypinyin, phonemes from the archive."""
 
 import io
 from collections.abc import Callable, Iterable, Iterator
@@ -28,6 +28,8 @@ _TONES = "12345"
 
 
 class _G2p(Struct, frozen=True):
+    """The `g2p` section of the tokenizer's config."""
+
     phoneme_dict: str
     word_segmenter: Literal["jieba"]
     phoneme_prefix: str | None = "#"
@@ -44,6 +46,8 @@ class _G2p(Struct, frozen=True):
 
 
 class Chinese(TokenizerSpec, frozen=True, kw_only=True, tag=nemo_class("ChinesePhonemesTokenizer")):
+    """NeMo's ChinesePhonemesTokenizer. It needs the `zh` extra."""
+
     extra = CHINESE
 
     g2p: _G2p
@@ -51,18 +55,18 @@ class Chinese(TokenizerSpec, frozen=True, kw_only=True, tag=nemo_class("ChineseP
     def files(self) -> list[str]:
         return [self.g2p.phoneme_dict]
 
-    def compile(self, read: ReadFile, shelf: TableStore) -> list[str]:
+    def compile(self, read: ReadFile, store: TableStore) -> list[str]:
         g2p = self.g2p
         syllables = dict(_syllables(read(g2p.phoneme_dict), g2p))
-        shelf.put("syllables", syllables)
+        store.put("syllables", syllables)
         if CHINESE.versions():
-            shelf.put("words", cjk.jieba_word_counts())
+            store.put("words", cjk.jieba_word_counts())
         sounds = sorted({sound for each in syllables.values() for sound in each.split()})
         others = [*g2p.tones().values(), *g2p.letters().values(), *self.marks(_PUNCTUATION)]
         return [SPACE, *sounds, *others, *RESERVED]
 
-    def transcriber(self, shelf: TableStore) -> Transcribe:
-        in_pinyin, syllables = _romanizer(shelf.table("words")), shelf.table("syllables")
+    def transcriber(self, store: TableStore) -> Transcribe:
+        in_pinyin, syllables = _romanizer(store.table("words")), store.table("syllables")
         tones, letters = self.g2p.tones(), self.g2p.letters()
 
         def transcribe(text: str) -> Iterator[str]:
@@ -90,7 +94,7 @@ def _syllables(dictionary: str, g2p: _G2p) -> Iterator[tuple[str, str]]:
 
 
 def _romanizer(counts: Table) -> Callable[[str], Iterator[str]]:
-    """Gives each Chinese character as a syllable such as "zhong1", and any other as it is."""
+    """Return a function that yields pinyin ("zhong1") for Chinese characters, and others as is."""
     from pypinyin import Style, lazy_pinyin
     from pypinyin_dict.pinyin_data import cc_cedict
 

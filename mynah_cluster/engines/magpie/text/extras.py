@@ -6,11 +6,13 @@ from importlib import metadata
 
 @dataclass(frozen=True)
 class Extra:
+    """A pip extra, and the distributions that it installs."""
+
     name: str  # in pyproject.toml, and also the tag of its language
     distributions: tuple[str, ...]
 
     def versions(self) -> list[str] | None:
-        """None unless all are installed. They decide the ids, so they belong in a fingerprint."""
+        """Return the installed versions, or None if any is missing. They affect the token ids."""
         try:
             return [metadata.version(name) for name in self.distributions]
         except metadata.PackageNotFoundError:

@@ -1,4 +1,4 @@
-"""A worker's text front end."""
+"""Split and tokenise text in a worker, with the tables that `prepare` wrote."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -10,11 +10,11 @@ from mynah_cluster.engines.magpie.text.tables import TableStore
 from mynah_cluster.text.clean import is_speakable
 from mynah_cluster.text.segments import Segmenter
 
-_REMEMBERED = 32  # texts; a segment is measured before it is spoken
+_CACHED_TEXTS = 32  # a segment is tokenised when it is cut, and again when it is opened
 
 
 class FrontEnd:
-    """`language` is any spelling that the catalog accepts, and None is English."""
+    """The tokenizers of all languages. A `language` is a tag in any spelling; None is English."""
 
     def __init__(self, settings: TextSettings) -> None:
         folder = Path(settings.folder)
@@ -26,31 +26,33 @@ class FrontEnd:
         }
 
     def tokens(self, text: str, language: str | None = None) -> list[int]:
-        """With the end mark. As in NeMo, a character that the language lacks is left out."""
+        """Return the ids, with the end token. As in NeMo, unknown characters are dropped."""
         return self._tokenizers[nearest(language, self._languages)].tokens(text)
 
     def split(self, text: str, language: str | None = None) -> Iterator[str]:
-        """Leaves out a segment that is all in another script: given no sounds, a model babbles."""
+        """Cut a text into segments, dropping any with no known sound: the model would babble."""
         tag = nearest(language, self._languages)
         tokenizer, limit = self._tokenizers[tag], token_limit(tag)
 
         def size(part: str) -> int:
-            """A character is seldom less than a token, and Japanese is slow to read in vain."""
+            # A character is nearly always a token or more, and tokenising Japanese is slow.
             return len(part) if len(part) > limit else len(tokenizer.tokens(part))
 
         return filter(tokenizer.can_say, Segmenter(size, limit).split(text))
 
 
 class _Tokenizer:
-    def __init__(self, vocabulary: Vocabulary, shelf: TableStore, end: int) -> None:
-        self._recipe, self._end = vocabulary.recipe, end
-        self._transcribe = vocabulary.recipe.transcriber(shelf)
-        self._known = lru_cache(_REMEMBERED)(self._known_symbols)
-        # Of a symbol that is listed twice, NeMo uses the later id.
+    """One vocabulary's mapping from text to ids."""
+
+    def __init__(self, vocabulary: Vocabulary, store: TableStore, end: int) -> None:
+        self._spec, self._end = vocabulary.recipe, end
+        self._transcribe = vocabulary.recipe.transcriber(store)
+        self._known = lru_cache(_CACHED_TEXTS)(self._known_symbols)
+        # For a symbol that is listed twice, NeMo uses the later id.
         self._ids = {each: n for n, each in enumerate(vocabulary.symbols, vocabulary.offset)}
 
     def tokens(self, text: str) -> list[int]:
-        return [*(self._ids[each] for each in self._recipe.spaced(self._known(text))), self._end]
+        return [*(self._ids[each] for each in self._spec.spaced(self._known(text))), self._end]
 
     def can_say(self, text: str) -> bool:
         return any(map(is_speakable, self._known(text)))

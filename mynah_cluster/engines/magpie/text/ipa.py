@@ -1,4 +1,7 @@
-"""English, Spanish, German, Portuguese and Hindi: a dictionary's IPA, or else a word's letters."""
+"""The IPA tokenizer, for English, Spanish, German, Portuguese and Hindi.
+
+A word in the dictionary becomes its phonemes, and any other word its letters.
+"""
 
 import io
 import re
@@ -39,15 +42,15 @@ _LETTERS = (
     "\u1100-\u11ff\u3130-\u318f\uac00-\ud7a3"
 )
 _LETTER_OR_DIGIT = re.compile(rf"[{_LETTERS}\d]")
-_ENTRY = re.compile(f"[{_LETTERS}']")  # any other line of a dictionary is passed over
+_ENTRY = re.compile(f"[{_LETTERS}']")  # any other line of a dictionary is skipped
 _VARIANT_NUMBER = re.compile(r"\([0-9]+\)")
 _WITHOUT_STRESS = str.maketrans("", "", "ˈˌ")
 _STRAIGHT_QUOTES = str.maketrans("’“”", '\'""')
-_AMBIGUOUS = ""  # in place of the sounds of a word that is listed, but must be spelt
+_AMBIGUOUS = ""  # marks a word that is listed, but must be given as letters
 
 
 def _runs(letters: str) -> re.Pattern[str]:
-    """A word, or symbols given between bars, or whatever lies between those."""
+    """Compile a pattern that matches a word, symbols between bars, or the text between those."""
     return re.compile(rf"([{letters}](?:[{letters}'-]*[{letters}])?)|\|([^|]*)\||([^{letters}|]+)")
 
 
@@ -55,6 +58,8 @@ _ENGLISH_RUNS, _OTHER_RUNS = _runs("A-Za-z"), _runs(_LETTERS)
 
 
 class _G2p(Struct, frozen=True):
+    """The `g2p` section of the tokenizer's config."""
+
     phoneme_dict: str | list[str]
     locale: _Locale | None = "en-US"
     heteronyms: str | None = None
@@ -75,6 +80,8 @@ class _G2p(Struct, frozen=True):
 
 
 class Ipa(TokenizerSpec, frozen=True, kw_only=True, tag=nemo_class("IPATokenizer")):
+    """NeMo's IPATokenizer."""
+
     g2p: _G2p
     locale: _Locale | None = "en-US"
     locale_specific_punct: bool = True
@@ -84,23 +91,23 @@ class Ipa(TokenizerSpec, frozen=True, kw_only=True, tag=nemo_class("IPATokenizer
     def files(self) -> list[str]:
         return [*self.g2p.dictionaries, *filter(None, [self.g2p.heteronyms])]
 
-    def compile(self, read: ReadFile, shelf: TableStore) -> list[str]:
+    def compile(self, read: ReadFile, store: TableStore) -> list[str]:
         g2p = self.g2p
         sounds, symbols = _lexicon(_entries(map(read, g2p.dictionaries)), g2p)
         heteronyms = _lines(read(g2p.heteronyms) if g2p.heteronyms else "")
-        shelf.put("sounds", sounds)
-        shelf.put("heteronyms", {cased(word, g2p.grapheme_case): 1 for word in heteronyms})
+        store.put("sounds", sounds)
+        store.put("heteronyms", {cased(word, g2p.grapheme_case): 1 for word in heteronyms})
 
         own = _OWN_PUNCTUATION.get(self.locale, "") if self.locale_specific_punct else ""
         return [*sorted(symbols.union(self.marks(PUNCTUATION + own))), SPACE, *RESERVED]
 
-    def transcriber(self, shelf: TableStore) -> Transcribe:
-        words = _Words(self.g2p, shelf.table("sounds"), shelf.table("heteronyms"))
+    def transcriber(self, store: TableStore) -> Transcribe:
+        words = _Words(self.g2p, store.table("sounds"), store.table("heteronyms"))
         prepared = _without_accents if self.locale == "en-US" else composed
         return lambda text: words.transcribe(prepared(text))
 
     def spaced(self, symbols: list[str]) -> list[str]:
-        """Alone among NeMo's tokenizers, this one keeps a run of spaces."""
+        """Trim and pad the ends. Unlike NeMo's other tokenizers, this one keeps runs of spaces."""
         return self.with_ends(symbols)
 
 
@@ -109,7 +116,7 @@ def _lines(text: str) -> Iterator[str]:
 
 
 def _entries(dictionaries: Iterable[str]) -> dict[str, list[str]]:
-    """Each word's pronunciations, in which every character is a symbol."""
+    """Parse dictionaries into each word's pronunciations. Every character is one symbol."""
     entries = defaultdict(list)
     for dictionary in dictionaries:
         for line in filter(_ENTRY.match, _lines(unicodedata.normalize("NFC", dictionary))):
@@ -121,7 +128,7 @@ def _entries(dictionaries: Iterable[str]) -> dict[str, list[str]]:
 
 
 def _lexicon(entries: dict[str, list[str]], g2p: _G2p) -> tuple[dict[str, str], set[str]]:
-    """The one pronunciation in use for each word, and the symbols of them all."""
+    """Choose one pronunciation for each word, and collect the symbols of all of them."""
     lexicon: dict[str, str] = {}
     characters: set[str] = set()
     symbols: set[str] = set()
@@ -148,6 +155,8 @@ def _without_accents(text: str) -> str:
 
 @dataclass(frozen=True)
 class _Words:
+    """Converts words to symbols, by dictionary look-up with a fallback to letters."""
+
     g2p: _G2p
     sounds: Table
     heteronyms: Table
@@ -169,7 +178,7 @@ class _Words:
         return [symbol for part in parts for symbol in ("-", *part)][1:]
 
     def _known(self, word: str) -> list[str]:
-        """Empty for a word of which nothing is known."""
+        """Return a word's symbols, or an empty list if it is not in the dictionaries."""
         if not _LETTER_OR_DIGIT.search(word):
             return list(word)
         if word in self.heteronyms:
@@ -180,11 +189,11 @@ class _Words:
         return list(sounds or "")
 
     def _headword(self, word: str) -> str:
-        """A dictionary in mixed case has each word in capitals too, which match any other case."""
+        """Return the dictionary key for a word. An entry in capitals matches any other case."""
         return word.upper() if word not in self.sounds and word.upper() in self.sounds else word
 
     def _with_s(self, word: str) -> str | None:
-        """An English possessive or plural, from its stem. Only a t makes the ending voiceless."""
+        """Derive an English possessive or plural from its stem. Only a t devoices the ending."""
         for suffix in ("'s", "s"):
             stem = word[: -len(suffix)]
             if word.lower().endswith(suffix) and (sounds := self.sounds.get(self._headword(stem))):

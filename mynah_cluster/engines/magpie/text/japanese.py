@@ -1,4 +1,4 @@
-"""Japanese: Open JTalk's reading in katakana, with a low or high pitch before each mora."""
+"""The Japanese tokenizer: Open JTalk's katakana, with a low or high pitch before each mora."""
 
 import re
 import unicodedata
@@ -36,10 +36,12 @@ _PUNCTUATION = sorted(
 )
 _MORA = re.compile("[ア-ンヴ][ャュョァィゥェォヮ]?|[ァヵヶー]")
 _SYMBOL, _FILLER, _ALPHABET = ("記号", "補助記号"), "フィラー", "アルファベット"
-_WARM_UP = "何人の方が来ますか。"  # has readings that only a second dictionary settles
+_WARM_UP = "何人の方が来ますか。"  # makes Open JTalk load its second dictionary
 
 
 class _G2p(Struct, frozen=True):
+    """The `g2p` section of the tokenizer's config."""
+
     ascii_letter_case: Case = "lower"
     phoneme_dict: None = None  # only NeMo's other Japanese front end has one
 
@@ -47,15 +49,17 @@ class _G2p(Struct, frozen=True):
 class Japanese(
     TokenizerSpec, frozen=True, kw_only=True, tag=nemo_class("JapanesePhonemeTokenizer")
 ):
+    """NeMo's JapanesePhonemeTokenizer. It needs the `ja` extra."""
+
     extra = JAPANESE
 
     g2p: _G2p
 
-    def compile(self, read: ReadFile, shelf: TableStore) -> list[str]:
+    def compile(self, read: ReadFile, store: TableStore) -> list[str]:
         sounds, letters = [_LOW, _HIGH, *_KATAKANA, "ー"], ascii_letters(self.g2p.ascii_letter_case)
         return [SPACE, *sounds, *letters, *self.marks(_PUNCTUATION), *RESERVED]
 
-    def transcriber(self, shelf: TableStore) -> Transcribe:
+    def transcriber(self, store: TableStore) -> Transcribe:
         analyse = cjk.open_jtalk()
         analyse(_WARM_UP)
         case = self.g2p.ascii_letter_case
@@ -86,7 +90,7 @@ def _is_chained(word: Word) -> bool:
 
 
 def _accented(phrase: Sequence[Word]) -> Iterator[str]:
-    """The pitch rises after the first mora, and falls after the accented one, if there is one."""
+    """Yield each mora after its pitch, which rises after the first and falls after the accent."""
     if not phrase:
         return
     accent = next((word for word in phrase if not _is_chained(word)), phrase[0])["acc"]

@@ -1,4 +1,4 @@
-"""Which of the model's languages a request means, and how much of it makes a segment."""
+"""Match a request's language to one of the model's, and give each language's segment limit."""
 
 from collections.abc import Sequence
 
@@ -9,17 +9,17 @@ MAX_TOKENS = 256  # in a segment of any language, with its end mark
 # The model is cut off at 23 s, so this leaves room for a voice that is 40% slower than usual.
 _SEGMENT_SECONDS = 13
 # Estimated from usual speaking rates. A Korean syllable is 3 bytes, and Arabic omits its vowels.
-_TOKENS_A_SECOND = {"ar": 11, "es": 17, "fr": 17, "it": 16, "ko": 17, "vi": 22, "zh": 14}
-_USUAL_TOKENS_A_SECOND = 15
+_TOKENS_PER_SECOND = {"ar": 11, "es": 17, "fr": 17, "it": 16, "ko": 17, "vi": 22, "zh": 14}
+_DEFAULT_TOKENS_PER_SECOND = 15
 
 
 def public_tag(configured: str) -> str:
-    """The config's "ar-MSA" is no valid tag: Modern Standard Arabic is plain "ar"."""
+    """Return a valid tag for one in the config, whose "ar-MSA" is properly just "ar"."""
     return configured.removesuffix("-MSA")
 
 
 def nearest(language: str | None, tags: Sequence[str]) -> str:
-    """The tag itself, or else the first of its language. None means the first of all."""
+    """Return the matching tag, or else the first of the same language. None gives the first tag."""
     if language is None:
         return tags[0]
     wanted = folded(language).replace("_", "-")
@@ -34,7 +34,7 @@ def nearest(language: str | None, tags: Sequence[str]) -> str:
 
 
 def token_limit(tag: str) -> int:
-    rate = _TOKENS_A_SECOND.get(_base(tag), _USUAL_TOKENS_A_SECOND)
+    rate = _TOKENS_PER_SECOND.get(_base(tag), _DEFAULT_TOKENS_PER_SECOND)
     return min(MAX_TOKENS, rate * _SEGMENT_SECONDS)
 
 

@@ -24,25 +24,27 @@ _ARABIC = (
 
 
 class Bytes(TokenizerSpec, frozen=True, tag="AutoTokenizer"):
-    """ByT5's. It ends a text with its own end mark, before the model's."""
+    """ByT5's tokenizer. It appends its own end token, which comes before the model's."""
 
     pretrained_model: Literal["google/byt5-small"]
 
-    def compile(self, read: ReadFile, shelf: TableStore) -> list[str]:
+    def compile(self, read: ReadFile, store: TableStore) -> list[str]:
         return ["<pad>", _END, "<unk>", *_BYTES, *(f"<extra_id_{n}>" for n in range(_SENTINELS))]
 
-    def transcriber(self, shelf: TableStore) -> Transcribe:
+    def transcriber(self, store: TableStore) -> Transcribe:
         return lambda text: [*(_BYTES[byte] for byte in text.encode()), _END]
 
 
 class Arabic(TokenizerSpec, frozen=True, tag=nemo_class("ArabicCharsTokenizer")):
+    """NeMo's ArabicCharsTokenizer."""
+
     charset_version: Literal[1, 2] = 2
     chars: None = None
 
-    def compile(self, read: ReadFile, shelf: TableStore) -> list[str]:
+    def compile(self, read: ReadFile, store: TableStore) -> list[str]:
         # Version 1 lists the letters in "both cases", and the second copy's ids are those in use.
         letters = _ARABIC * (2 if self.charset_version == 1 else 1) + string.ascii_letters
         return [SPACE, *letters, *self.marks(sorted(PUNCTUATION + "،؛؟")), *RESERVED]
 
-    def transcriber(self, shelf: TableStore) -> Transcribe:
+    def transcriber(self, store: TableStore) -> Transcribe:
         return composed

@@ -14,7 +14,7 @@ from mynah_cluster.engines import cache, cjk, tables
 from mynah_cluster.engines.magpie.text.extras import EXTRAS
 from mynah_cluster.engines.magpie.text.languages import public_tag
 from mynah_cluster.engines.magpie.text.settings import (
-    AnyRecipe,
+    AnyTokenizerSpec,
     TextSettings,
     Vocabulary,
     load_vocabularies,
@@ -26,28 +26,28 @@ from mynah_cluster.errors import ModelError
 if TYPE_CHECKING:
     from mynah_cluster.engines.magpie.archive import Archive
 
-_MODEL_TOKENS = 2  # a start mark, which is never used, and the end mark follow the vocabularies
+_MODEL_TOKENS = 2  # after the vocabularies come a start token, never used, and the end token
 
 log = logging.getLogger(__name__)
 
 
 def prepare(archive: Archive) -> TextSettings:
-    """Makes a cache entry, so it must not be called while another is being built."""
-    recipes: dict[str, AnyRecipe] = {
-        name: _parsed(archive, f"tokenizer {name}", section, AnyRecipe)
+    """Compile the tokenizers. It takes the cache's lock, so do not call it from another build."""
+    specs: dict[str, AnyTokenizerSpec] = {
+        name: _parsed(archive, f"tokenizer {name}", section, AnyTokenizerSpec)
         for name, section in _section(archive, "text_tokenizers", dict[str, Any]).items()
     }
-    languages = _languages(archive, recipes)
+    languages = _languages(archive, specs)
 
-    texts = (archive.text(file) for recipe in recipes.values() for file in recipe.files())
+    texts = (archive.text(file) for spec in specs.values() for file in spec.files())
     dictionaries = [hashlib.sha256(text.encode()).hexdigest() for text in texts]
     code = [*sorted(Path(__file__).parent.glob("*.py")), cjk, tables]
     libraries = [extra.versions() for extra in EXTRAS]
-    key = cache.digest(recipes, languages, dictionaries, libraries, *code)
-    folder = cache.entry(f"magpie-text-{key}", partial(_compile, archive, recipes))
+    key = cache.digest(specs, languages, dictionaries, libraries, *code)
+    folder = cache.entry(f"magpie-text-{key}", partial(_compile, archive, specs))
 
     vocabularies = load_vocabularies(folder)
-    sizes = {name: len(each.symbols) for name, each in zip(recipes, vocabularies, strict=True)}
+    sizes = {name: len(each.symbols) for name, each in zip(specs, vocabularies, strict=True)}
     rows = archive.tensors.shape("text_embedding.weight")[0]
     if sum(sizes.values()) != rows - _MODEL_TOKENS:
         listed = ", ".join(f"{name} {size}" for name, size in sizes.items())
@@ -58,32 +58,32 @@ def prepare(archive: Archive) -> TextSettings:
     return TextSettings(str(folder), key, tuple(languages), tuple(languages.values()), rows - 1)
 
 
-def _languages(archive: Archive, recipes: dict[str, AnyRecipe]) -> dict[str, int]:
-    """The checkpoint's own mapping. NeMo 3.0's fixed one sends six of these to English."""
+def _languages(archive: Archive, specs: dict[str, AnyTokenizerSpec]) -> dict[str, int]:
+    """Map languages to tokenizers by the config. NeMo 3.0's fixed map sends six to English."""
     mapping = _section(archive, "language_to_tokenizer_mapping", dict[str, str | list[str]])
     numbers = {}
     for language, named in mapping.items():
         candidates = [named] if isinstance(named, str) else named
-        if (name := next(filter(recipes.__contains__, candidates), None)) is None:
+        if (name := next(filter(specs.__contains__, candidates), None)) is None:
             raise ModelError(f"{archive.path} has no tokenizer for its language {language}")
-        if (extra := recipes[name].extra) is None or extra.versions():
-            numbers[public_tag(language)] = list(recipes).index(name)
+        if (extra := specs[name].extra) is None or extra.versions():
+            numbers[public_tag(language)] = list(specs).index(name)
     if "en" not in numbers:
         raise ModelError(f"{archive.path} has no tokenizer for English")
     return {tag: numbers[tag] for tag in sorted(numbers, key=lambda tag: (tag != "en", tag))}
 
 
-def _compile(archive: Archive, recipes: dict[str, AnyRecipe], folder: Path) -> None:
+def _compile(archive: Archive, specs: dict[str, AnyTokenizerSpec], folder: Path) -> None:
     log.info("indexing the dictionaries of %s; this happens once", archive.path.name)
     vocabularies, offset = [], 0
-    for number, (name, recipe) in enumerate(recipes.items()):
+    for number, (name, spec) in enumerate(specs.items()):
         try:
-            symbols = recipe.compile(archive.text, TableStore(folder, number))
+            symbols = spec.compile(archive.text, TableStore(folder, number))
         except ValueError as error:
             raise ModelError(
                 f"the tokenizer {name} in {archive.path} is damaged: {error}"
             ) from None
-        vocabularies.append(Vocabulary(recipe, offset, symbols))
+        vocabularies.append(Vocabulary(spec, offset, symbols))
         offset += len(symbols)
     save_vocabularies(folder, vocabularies)
 

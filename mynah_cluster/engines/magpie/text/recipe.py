@@ -1,4 +1,4 @@
-"""What NeMo's tokenizers have in common. A recipe is one entry of the config's text_tokenizers."""
+"""The base class and helpers of the tokenizers that mirror NeMo's."""
 
 import unicodedata
 from collections.abc import Callable, Iterable
@@ -16,7 +16,7 @@ Transcribe = Callable[[str], Iterable[str]]  # may give symbols that the vocabul
 
 SPACE = " "
 PUNCTUATION = ',.!?-:;/"()[]{}'
-RESERVED = ("<pad>", "<oov>")  # end a vocabulary
+RESERVED = ("<pad>", "<oov>")  # the last symbols of a vocabulary
 
 
 def nemo_class(name: str) -> str:
@@ -24,9 +24,12 @@ def nemo_class(name: str) -> str:
 
 
 class TokenizerSpec(Struct, frozen=True, kw_only=True, tag_field="_target_"):
-    """The fields and their defaults are NeMo's. One typed None is an option that we lack."""
+    """One entry of the config's `text_tokenizers`, with NeMo's fields and defaults.
 
-    extra: ClassVar[Extra | None] = None  # what `transcriber` needs; `compile` must do without
+    A field of the type None is an option that we do not support, so setting it fails validation.
+    """
+
+    extra: ClassVar[Extra | None] = None  # needed by `transcriber`; `compile` must work without it
 
     punct: bool = True
     apostrophe: bool = True
@@ -38,19 +41,19 @@ class TokenizerSpec(Struct, frozen=True, kw_only=True, tag_field="_target_"):
     text_preprocessing_func: None = None
 
     def files(self) -> list[str]:
-        """The references that `compile` will read."""
+        """Return the references of the files that `compile` reads."""
         return []
 
-    def compile(self, read: ReadFile, shelf: TableStore) -> list[str]:
-        """Shelve what the transcriber will look up, and return the symbols in the order of ids."""
+    def compile(self, read: ReadFile, store: TableStore) -> list[str]:
+        """Store the transcriber's dictionaries, and return the symbols in order of id."""
         raise NotImplementedError
 
-    def transcriber(self, shelf: TableStore) -> Transcribe:
-        """Does all its loading now, so that no sentence waits for it."""
+    def transcriber(self, store: TableStore) -> Transcribe:
+        """Return the text-to-symbols function, fully loaded so that no request waits for it."""
         raise NotImplementedError
 
     def spaced(self, symbols: list[str]) -> list[str]:
-        """The final form of a text's known symbols."""
+        """Collapse runs of spaces, and trim and pad the ends."""
         before = [SPACE, *symbols]
         pairs = zip(before, symbols, strict=False)
         return self.with_ends([each for last, each in pairs if not last == each == SPACE])

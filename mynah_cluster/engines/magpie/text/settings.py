@@ -1,4 +1,4 @@
-"""What preparation hands to the workers."""
+"""The compiled tokenizers' settings and vocabularies, which `prepare` passes to workers."""
 
 from pathlib import Path
 
@@ -10,11 +10,13 @@ from mynah_cluster.engines.magpie.text.ipa import Ipa
 from mynah_cluster.engines.magpie.text.japanese import Japanese
 from mynah_cluster.engines.magpie.text.letters import Arabic, Bytes
 
-AnyRecipe = Ipa | Chinese | Japanese | Arabic | Bytes
+AnyTokenizerSpec = Ipa | Chinese | Japanese | Arabic | Bytes
 _INDEX = "vocabularies.json"
 
 
 class TextSettings(Struct, frozen=True):
+    """Where the compiled tokenizers are, and which one each language uses."""
+
     folder: str  # in the cache
     key: str  # equal keys give equal ids, on any host
     languages: tuple[str, ...]  # those that this install can serve, English first
@@ -23,7 +25,9 @@ class TextSettings(Struct, frozen=True):
 
 
 class Vocabulary(Struct, frozen=True):
-    recipe: AnyRecipe
+    """A tokenizer's config and symbols, and their place among the model's ids."""
+
+    recipe: AnyTokenizerSpec
     offset: int  # of its first id
     symbols: list[str]
 

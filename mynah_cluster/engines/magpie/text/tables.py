@@ -1,4 +1,4 @@
-"""Where a tokenizer keeps its dictionaries."""
+"""The SQLite files that hold a tokenizer's dictionaries."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from mynah_cluster.engines.tables import Table as Table
 
 @dataclass(frozen=True)
 class TableStore:
-    """Where one tokenizer keeps its tables."""
+    """Writes and opens the tables of one tokenizer, by name."""
 
     folder: Path
     number: int
