@@ -32,9 +32,7 @@ class English:
         """Return each token's phonemes."""
         words = ["" if token.kind == "mark" else token.text.lower() for token in tokens]
         written = [token.text for token in tokens if token.kind == "word"]
-        is_all_capitals = (
-            all(map(str.isupper, written)) and sum(len(each) > 1 for each in written) > 1
-        )
+        all_caps = all(map(str.isupper, written)) and sum(len(each) > 1 for each in written) > 1
         sounds = [token.text for token in tokens]
         # Backwards, since a function word's form depends on the sound after it.
         following = ""
@@ -44,7 +42,7 @@ class English:
                 continue
             tags = (*(() if following else ("None",)), *heteronyms.tags(words, place))
             if token.kind == "word":
-                text = words[place] if is_all_capitals and token.text != "I" else token.text
+                text = words[place] if all_caps and token.text != "I" else token.text
                 if text == "A" and _is_letter(tokens, place):
                     found = self._spelled(text)
                 else:
