@@ -1,1 +1,1 @@
-"""The `mynah` command. Each module is a command, and imports its role only when it runs."""
+"""The `mynah` command line. Each command is a module with `add_arguments` and `run`."""

@@ -1,4 +1,4 @@
-"""Measure a model's audio per core and where the time goes, with no server."""
+"""Measure a model's throughput per core and the time in each stage, with no server."""
 
 import json
 import shlex
@@ -34,16 +34,19 @@ _Columns = dict[str, dict[str, str]]
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--model", help=MODEL_HELP)
-    text = "streams a core (1 4 8), or on a GPU (1 64 256); for --compare, the middle one"
-    add("--rows", type=int, nargs="+", metavar="N", help=text)
-    add("--cores", type=int, metavar="N", help="(all that this process has)")
-    add("--seconds", type=float, default=5, help="of each round (%(default)s)")
-    add("--rounds", type=int, default=3, metavar="N", help="(%(default)s)")
-    rival = parser.add_mutually_exclusive_group().add_argument
-    rival("--peer", metavar="COMMAND", help="another program to time in the same rounds")
-    text = "set the performance options that are named, or else all, beside having none"
-    rival("--compare", action="store_true", help=text)
-    text = f"texts that --compare checks ({_FEWEST_OUTPUTS}, or one a row)"
+    text = (
+        "streams per core (repeatable; default: 1 4 8, or 1 64 256 on a GPU, "
+        "and only the middle one with --compare)"
+    )
+    add("--rows", type=int, nargs="+", action="extend", metavar="N", help=text)
+    add("--cores", type=int, metavar="N", help="cores to use (default: all of this process's)")
+    add("--seconds", type=float, default=5, help="the length of a round (default: %(default)s)")
+    add("--rounds", type=int, default=3, metavar="N", help="rounds to time (default: %(default)s)")
+    add_exclusive = parser.add_mutually_exclusive_group().add_argument
+    add_exclusive("--peer", metavar="COMMAND", help="another program to time in the same rounds")
+    text = "compare the performance options that are given, or else all of them, with none"
+    add_exclusive("--compare", action="store_true", help=text)
+    text = f"texts whose audio --compare checks (default: {_FEWEST_OUTPUTS}, or one per stream)"
     add("--outputs", type=int, metavar="N", help=text)
     add("--json", action="store_true", help="print every round's figure as JSON")
     add_model_options(parser)
@@ -65,7 +68,7 @@ def run(arguments: Namespace) -> None:
         rows = rows if arguments.rows else rows[1:2]
         results, columns = _compare(arguments, model, options, rows, cores)
     else:
-        results, columns = _race(arguments, model, rows, cores)
+        results, columns = _time_rounds(arguments, model, rows, cores)
 
     card = model.card
     if arguments.json:
@@ -96,20 +99,20 @@ def _cores(wanted: int | None, options: ModelOptions) -> Sequence[int]:
     return host.usable[:wanted]
 
 
-def _race(
+def _time_rounds(
     arguments: Namespace, model: PreparedModel, rows: Sequence[int], cores: Sequence[int]
 ) -> tuple[Mapping[str, Any], _Columns]:
     from mynah_cluster.qualify import bench
 
-    contenders = [bench.ours(model, each) for each in rows]
+    candidates = [bench.ours(model, each) for each in rows]
     if arguments.peer:
         try:
-            contenders.append(bench.peer(shlex.split(arguments.peer)))
+            candidates.append(bench.peer(shlex.split(arguments.peer)))
         except ValueError as error:
             raise ConfigError(f"--peer is not a command line: {error}") from None
-    results = bench.run_rounds(contenders, cores, arguments.seconds, arguments.rounds)
+    results = bench.run_rounds(candidates, cores, arguments.seconds, arguments.rounds)
     peer = results.get(bench.PEER)
-    return results, {name: _race_column(result, peer) for name, result in results.items()}
+    return results, {name: _timing_column(result, peer) for name, result in results.items()}
 
 
 def _compare(
@@ -135,18 +138,20 @@ def _compare(
     return results, columns
 
 
-def _speed(rates: Sequence[float], rival: str, theirs: Sequence[float] | None) -> dict[str, str]:
+def _speed(
+    rates: Sequence[float], baseline: str, baseline_rates: Sequence[float] | None
+) -> dict[str, str]:
     column = {
         "audio-s/s per core, median": f"{statistics.median(rates):.2f}",
         "  lowest to highest round": f"{min(rates):.2f}-{max(rates):.2f}",
     }
-    if theirs:
-        ratios = (ours / other for ours, other in zip(rates, theirs, strict=True))
-        column[f"  against {rival}"] = f"{statistics.median(ratios):.2f}x"
+    if baseline_rates:
+        ratios = (ours / other for ours, other in zip(rates, baseline_rates, strict=True))
+        column[f"  against {baseline}"] = f"{statistics.median(ratios):.2f}x"
     return column
 
 
-def _race_column(result: "Result", peer: "Result | None") -> dict[str, str]:
+def _timing_column(result: "Result", peer: "Result | None") -> dict[str, str]:
     column = _speed(result.rates, "the peer", peer.rates if peer else None)
     rate = statistics.median(result.rates)
     if costs := result.costs:

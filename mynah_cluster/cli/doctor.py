@@ -1,4 +1,4 @@
-"""Show what this host offers a cluster, and what to fix."""
+"""Show this host's CPUs, memory, GPUs and kernel speed, and what to fix."""
 
 import os
 import platform

@@ -9,8 +9,9 @@ from mynah_cluster.wire import keys
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("name", help="of the two files, as in router or tts2")
-    parser.add_argument("--dir", default=".", metavar="FOLDER", help="(%(default)s)")
+    parser.add_argument("name", help="the name of the two files, such as router or tts2")
+    text = "where to write them (default: the current folder)"
+    parser.add_argument("--dir", default=".", metavar="FOLDER", help=text)
 
 
 def run(arguments: Namespace) -> None:

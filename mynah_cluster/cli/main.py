@@ -7,57 +7,59 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
-from mynah_cluster import __version__, logs
-from mynah_cluster.cli import (
-    bench,
-    doctor,
-    frontdoor,
-    keys,
-    models,
-    profile,
-    pull,
-    qualify,
-    router,
-    say,
-    serve,
-    soak,
-    verify,
-    voices,
-    workers,
-)
+from mynah_cluster import logs
 from mynah_cluster.errors import MynahError
 
-_COMMANDS = {
-    module.__name__.rpartition(".")[2]: module
-    for module in (
-        *(serve, say, voices, models, pull),
-        *(doctor, verify, profile, bench, soak, qualify),
-        *(router, workers, frontdoor, keys),
-    )
-}
+# Each is a module of this package, whose docstring is the command's help.
+_COMMANDS = (
+    *("serve", "say", "voices", "models", "pull", "config"),
+    *("doctor", "verify", "profile", "bench", "soak", "qualify"),
+    *("router", "workers", "frontdoor", "keys"),
+)
 
 log = logging.getLogger(__name__)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser("mynah", description="A streaming text-to-speech cluster.")
-    parser.add_argument("--version", action="version", version=f"mynah {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, module in _COMMANDS.items():
-        summary = module.__doc__ or ""
-        module.add_arguments(commands.add_parser(name, help=summary, description=summary))
-    arguments = parser.parse_args(argv)
+class _PrintVersion(argparse.Action):
+    """Like argparse's `version` action, but hashes the package only when the flag is given."""
 
-    logs.configure("mynah", getattr(arguments, "log_format", "text"))
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a voice's name may be beyond the locale
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from mynah_cluster.cli import version
+
+        print(version.describe())
+        parser.exit()
+
+
+def build_parser(commands: Sequence[str] = _COMMANDS) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("mynah", description="A streaming text-to-speech cluster.")
+    text = "print the version and a digest of this build's files"
+    parser.add_argument("--version", action=_PrintVersion, nargs=0, help=text)
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name in commands:
+        module = import_module(f"{__package__}.{name}")
+        subparser = subparsers.add_parser(name, help=module.__doc__, description=module.__doc__)
+        subparser.set_defaults(run=module.run)
+        module.add_arguments(subparser)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    # Import only the command that runs, so that `say` loads none of the server's code.
+    named = [word for word in words[:1] if word in _COMMANDS]
+    arguments = build_parser(named or _COMMANDS).parse_args(words)
+
+    logs.configure("mynah")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a voice name's letters
         sys.stdout.reconfigure(errors="backslashreplace")
     # Unwind on these as on Ctrl-C, so that no partial file or child is left.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
-        code: int | None = _COMMANDS[arguments.command].run(arguments)
+        code: int | None = arguments.run(arguments)
         sys.stdout.flush()
     except MynahError as error:
         log.error("%s", error)

@@ -1,4 +1,4 @@
-"""List the models that can be named."""
+"""List the models that --model accepts by name."""
 
 from argparse import ArgumentParser, Namespace
 

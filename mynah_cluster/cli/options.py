@@ -1,81 +1,68 @@
-"""Flags that several commands share."""
+"""Flags that the commands without a server share. They read no configuration file."""
 
 import os
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace, _ActionsContainer
+from argparse import ArgumentParser, Namespace, _ActionsContainer
 
-from mynah_cluster.catalog import DEVICES, PRECISIONS
+from mynah_cluster.config import settings
+from mynah_cluster.config.declaration import flag_name, settings_of, values, violations
+from mynah_cluster.config.flags import add_flag, add_flags
+from mynah_cluster.config.settings import Config, ModelConfig, NamingConfig, PerfOptions
 from mynah_cluster.engines import perf
-from mynah_cluster.engines.seam import MAX_FLOW_STEPS, ModelOptions, wrong_choices
+from mynah_cluster.engines.seam import ModelOptions
 from mynah_cluster.errors import ConfigError, Problems
 from mynah_cluster.host import gpus
 from mynah_cluster.paths import expanded
 
-MODEL_HELP = (
-    "a name from `mynah models`, a Pocket, Kokoro or Magpie folder, or a Piper .onnx "
-    "(pocket/english)"
-)
+MODEL_HELP = f"{settings.MODEL_HELP} (default: pocket/english)"
+
+
+def add_settings(parser: _ActionsContainer, *names: str) -> None:
+    """Add the flags of these settings of the server."""
+    for name in names:
+        add_flag(parser, settings_of(Config)[name])
 
 
 def add_model_options(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--device", metavar="|".join(DEVICES), help="cuda is for NVIDIA GPUs (cpu)")
-    text = (
-        "f32 is the reference; mixed runs Piper and Kokoro on our own kernels "
-        "(mixed for those, int8 for Pocket and Magpie, f16 on a GPU)"
-    )
-    add("--precision", metavar="|".join(PRECISIONS), help=text)
-    add("--flow-steps", type=int, metavar="N", help="Pocket's solver steps a frame (1)")
-    add = parser.add_argument_group("performance options").add_argument
-    add("--perf-mode", metavar="|".join(perf.MODES), help="fast turns on all that follow (off)")
-    for name, text in perf.OPTIONS.items():
-        add(flag_name(name), action=BooleanOptionalAction, help=text)
+    add_flags(parser, settings_of(ModelConfig).values())
 
 
-def model_options(arguments: Namespace, runs: bool = True) -> ModelOptions:
-    """If the command `runs` the model, its device must be there."""
-    problems, flow_steps = Problems(), 1 if arguments.flow_steps is None else arguments.flow_steps
-    problems.add(*wrong_choices(vars(arguments), flag_name))
-    if not 1 <= flow_steps <= MAX_FLOW_STEPS:
-        problems.add(f"--flow-steps must be from 1 to {MAX_FLOW_STEPS}, not {flow_steps}")
-    if runs and arguments.device == "cuda":
+def add_data_dir(parser: _ActionsContainer) -> None:
+    add_settings(parser, "data_dir")
+
+
+def add_text_options(parser: _ActionsContainer) -> None:
+    add_settings(parser, "pronunciations", "segment_pause")
+
+
+def model_options(arguments: Namespace | ModelConfig, runs: bool = True) -> ModelOptions:
+    """Check the model's settings. If the command `runs` the model, its device must be present."""
+    problems, config = Problems(), ModelConfig(**values(arguments, ModelConfig))
+    problems.add(*violations(config))
+    if runs and config.device == "cuda":
         from mynah_cluster.runtime.onnx import cuda
 
         for check in (gpus.detect, cuda.require_provider):
             with problems:
                 check()
     problems.raise_all()
-    chosen = perf.chosen(arguments.perf_mode or "off", perf_overrides(arguments))
-    return ModelOptions(arguments.precision, flow_steps, arguments.device or "cpu", chosen)
+    chosen = perf.chosen(config.perf_mode, perf_overrides(config))
+    return ModelOptions(config.precision, config.flow_steps, config.device, chosen)
 
 
-def perf_overrides(arguments: Namespace) -> dict[str, bool]:
-    return {name: value for name in perf.OPTIONS if (value := getattr(arguments, name)) is not None}
+def perf_overrides(arguments: Namespace | PerfOptions) -> dict[str, bool]:
+    """Return the performance options that were turned on or off by name."""
+    return {name: on for name, on in values(arguments, PerfOptions).items() if on is not None}
 
 
-def add_data_dir(parser: _ActionsContainer) -> None:
-    text = "where cloned voices are kept (MYNAH_DATA_DIR, or ~/.local/share/mynah)"
-    parser.add_argument("--data-dir", metavar="FOLDER", help=text)
-
-
-def add_text_options(parser: _ActionsContainer) -> None:
-    add = parser.add_argument
-    add("--pronunciations", metavar="FILE", help="lines of `written = spoken`")
-    add("--segment-pause", type=float, metavar="S", help="silence between segments (0)")
-
-
-def pronunciations(arguments: Namespace) -> dict[str, str]:
+def pronunciations(arguments: Namespace | NamingConfig) -> dict[str, str]:
     from mynah_cluster.text.pronunciations import read
 
     return read(expanded(arguments.pronunciations)) if arguments.pronunciations else {}
 
 
-def lasting_name(model: str) -> str:
-    """A model's name for a profile, which will be read from another folder."""
+def absolute_if_path(model: str) -> str:
+    """Make a model's path absolute, since a profile may be read from another folder."""
     return str(path) if os.path.lexists(path := expanded(model)) else model
-
-
-def flag_name(attribute: str) -> str:
-    return f"--{attribute.replace('_', '-')}"
 
 
 def require_at_least(arguments: Namespace, **lowest: float) -> None:

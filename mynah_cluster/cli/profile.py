@@ -1,17 +1,18 @@
-"""List, show, validate and start profiles."""
+"""List, show, validate and create profiles."""
 
 import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from mynah_cluster.cli.options import (
-    MODEL_HELP,
+    absolute_if_path,
     add_model_options,
-    lasting_name,
+    add_settings,
     model_options,
     perf_overrides,
 )
 from mynah_cluster.cluster.shape import ShapeRequest, plan_for
+from mynah_cluster.config.settings import MODEL_HELP
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.host import machine
 from mynah_cluster.profiles import checks, files, schema
@@ -29,10 +30,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         parsers[name].add_argument("profile", help="a file, or a name from `mynah profile list`")
     parsers["validate"].add_argument("--any-host", action="store_true", help="skip the host checks")
     add = parsers["new"].add_argument
-    add("file", nargs="?", type=Path, help="(standard output)")
+    add("file", nargs="?", type=Path, help="the file to create (default: standard output)")
     add("--model", required=True, help=MODEL_HELP)
-    add("--workers", type=int, metavar="N")
-    add("--threads", type=int, metavar="N")
+    add_settings(parsers["new"], "workers", "threads")
     add_model_options(parsers["new"])
 
 
@@ -41,7 +41,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _list(arguments: Namespace) -> None:
-    """The shipped profiles, and whether each fits this host."""
+    """List the shipped profiles, and whether each fits this host."""
     host, rows = machine.detect(), []
     for path in files.shipped_paths():
         profile, fits = files.read(path), "yes"
@@ -56,7 +56,7 @@ def _list(arguments: Namespace) -> None:
 
 
 def _show(arguments: Namespace) -> None:
-    """A profile with its defaults filled in."""
+    """Print a profile with its defaults filled in."""
     print(files.render(files.read(files.find(arguments.profile))), end="")
 
 
@@ -71,17 +71,17 @@ def _validate(arguments: Namespace) -> None:
 
 
 def _command(arguments: Namespace) -> None:
-    """The `mynah serve` line that a profile stands for."""
+    """Print the `mynah serve` command that is equivalent to a profile."""
     profile = files.read(files.find(arguments.profile))
     words = ["mynah", "serve", *checks.serve_arguments(profile)]
     shape = profile.shape
     if shape.cpu_sets or shape.reserved_cpus or shape.numa_node is not None:
-        words += ["--profile", arguments.profile]  # no flag places workers
+        words += ["--profile", arguments.profile]  # CPU placement has no flags
     print(shlex.join(words))
 
 
 def _new(arguments: Namespace) -> None:
-    """An unqualified profile for this host."""
+    """Create an unqualified profile for this host."""
     from mynah_cluster.engines import registry
 
     host, options = machine.detect(), model_options(arguments)
@@ -89,7 +89,7 @@ def _new(arguments: Namespace) -> None:
         options.device, ShapeRequest(workers=arguments.workers, threads=arguments.threads), host
     )
     model = schema.Model(
-        name=lasting_name(arguments.model),
+        name=absolute_if_path(arguments.model),
         precision=registry.prepare(arguments.model, options).card.precision,
         flow_steps=options.flow_steps,
     )

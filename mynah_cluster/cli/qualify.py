@@ -1,4 +1,4 @@
-"""Find the most streams that this host holds, soak it there, and write the profile."""
+"""Find the most streams that this host can hold, test that load, and write a profile."""
 
 import logging
 from argparse import ArgumentParser, Namespace
@@ -6,8 +6,8 @@ from pathlib import Path
 
 from mynah_cluster.cli.options import (
     MODEL_HELP,
+    absolute_if_path,
     add_model_options,
-    lasting_name,
     model_options,
     perf_overrides,
     require_at_least,
@@ -23,18 +23,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--model", help=MODEL_HELP)
     add_model_options(parser)
-    add("-o", "--output", type=Path, default="profile.toml", metavar="FILE", help="(%(default)s)")
-    add("--threads", type=int, metavar="N", help="try only workers of N threads (1, 2 and 4)")
+    text = "the profile to write (default: %(default)s)"
+    add("-o", "--output", type=Path, default="profile.toml", metavar="FILE", help=text)
+    text = "try only workers of N threads (default: 1, 2 and 4)"
+    add("--threads", type=int, metavar="N", help=text)
     add("--max-streams", type=int, metavar="N", help="search no higher, to keep some headroom")
-    add("--no-listen", action="store_true", help="verify without whisper-base")
-    add("--screen-seconds", type=int, default=120, metavar="S", help="(%(default)s)")
-    add(
-        "--soak-seconds",
-        type=int,
-        default=QUALIFYING_SECONDS,
-        metavar="S",
-        help="a shorter soak only earns the status screened (%(default)s)",
-    )
+    add("--no-listen", action="store_true", help="skip the word error rate when verifying")
+    text = "the length of each trial of the search (default: %(default)s)"
+    add("--screen-seconds", type=int, default=120, metavar="S", help=text)
+    text = "the length of the last trial; less gives the status `screened` (default: %(default)s)"
+    add("--soak-seconds", type=int, default=QUALIFYING_SECONDS, metavar="S", help=text)
 
 
 def run(arguments: Namespace) -> None:
@@ -58,7 +56,7 @@ def run(arguments: Namespace) -> None:
     prepared = registry.prepare(arguments.model, options)
     card = prepared.card
     model = schema.Model(
-        name=lasting_name(arguments.model or card.name),
+        name=absolute_if_path(arguments.model or card.name),
         precision=card.precision,
         flow_steps=options.flow_steps,
     )

@@ -1,4 +1,4 @@
-"""Run a cell's router, which workers and front doors connect to."""
+"""Run the router, which admits requests from front doors and assigns them to workers."""
 
 import logging
 from argparse import ArgumentParser, Namespace
@@ -9,6 +9,8 @@ from pathlib import Path
 from mynah_cluster.cli import hosting
 from mynah_cluster.cluster import launch, roles
 from mynah_cluster.cluster import shape as shapes
+from mynah_cluster.config.flags import add_command_flags
+from mynah_cluster.config.settings import Config
 from mynah_cluster.errors import ConfigError, Problems
 from mynah_cluster.paths import expanded
 from mynah_cluster.wire import keys
@@ -17,56 +19,49 @@ log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    text = f"ipc://PATH or tcp://HOST:PORT; repeat it for several ({hosting.DEFAULT_ROUTER})"
-    add("--bind", action="append", metavar="ADDRESS", help=text)
-    add("--key", metavar="FILE", help="for TCP: the router's .key_secret, from `mynah keys`")
-    add("--allow", metavar="FOLDER", help="for TCP: the .key files of the hosts that may join")
-    text = "a served name, to fix the default and the order; repeat it (as workers arrive)"
-    add("--model", action="append", default=[], metavar="NAME", help=text)
-    add("--max-streams", type=int, metavar="N", help="admitted at once (what the hosts offer)")
-    hosting.add_queue_arguments(parser)
-    hosting.add_process_arguments(parser)
+    add_command_flags(parser, "router")
 
 
 def run(arguments: Namespace) -> None:
     problems = Problems()
+    config, _ = hosting.configure("router", arguments, problems)
     with problems:
-        limits = shapes.limits(hosting.wishes(arguments))
-    with problems:
-        doorway = _doorway(arguments)
+        bind = _bind_address(config)
     problems.raise_all()
 
-    with ExitStack() as held:
-        for address in doorway.addresses:
+    limits = shapes.limits(hosting.shape_request(config))
+    with ExitStack() as locks:
+        for address in bind.addresses:
             if address.startswith("ipc://"):
-                held.enter_context(_exclusive(Path(address.removeprefix("ipc://"))))
+                locks.enter_context(_exclusive(Path(address.removeprefix("ipc://"))))
         launch.run(
-            [roles.router(doorway, limits, arguments.model)],
-            limits.frozen_seconds,
-            on_ready=lambda: log.info("ready: %s", " and ".join(doorway.addresses)),
+            [roles.router(bind, limits, config.model)],
+            config.heartbeat_timeout,
+            on_ready=lambda: log.info("ready: %s", " and ".join(bind.addresses)),
             drains="router",
         )
 
 
-def _doorway(arguments: Namespace) -> keys.BindAddress:
-    if (arguments.key is None) != (arguments.allow is None):
-        raise ConfigError("--key and --allow go together")
-    addresses = tuple(dict.fromkeys(arguments.bind or [hosting.DEFAULT_ROUTER]))
+def _bind_address(config: Config) -> keys.BindAddress:
+    config.require_valid("key", "allow")
+    if (config.key is None) != (config.allow is None):
+        raise ConfigError(f"{config.label('key')} and {config.label('allow')} go together")
+    addresses = tuple(dict.fromkeys(config.bind))
     for address in addresses:
-        keys.check_address(address, has_keys=arguments.key is not None)
-    if arguments.key is None:
+        keys.check_address(address, has_keys=config.key is not None)
+    if config.key is None or config.allow is None:
         return keys.BindAddress(addresses)
-    if not (allowed := expanded(arguments.allow)).is_dir():
-        raise ConfigError(f"--allow must be a folder of {keys.PUBLIC} files, and {allowed} is none")
+    if not (allowed := expanded(config.allow)).is_dir():
+        label = config.label("allow")
+        raise ConfigError(f"{label} must be a folder of {keys.PUBLIC} files, and {allowed} is none")
     for path in allowed.glob(f"[!.]*{keys.PUBLIC}"):
         keys.read(path, "public")
-    return keys.BindAddress(addresses, keys.read(expanded(arguments.key), "secret"), str(allowed))
+    return keys.BindAddress(addresses, keys.read(expanded(config.key), "secret"), str(allowed))
 
 
 @contextmanager
 def _exclusive(path: Path) -> Iterator[None]:
-    """ZeroMQ would take the path from a live router, or from any file, without a word."""
+    """Lock a socket's path, since ZeroMQ would silently replace a live socket or any file there."""
     from filelock import FileLock, Timeout
 
     if path.exists() and not path.is_socket():

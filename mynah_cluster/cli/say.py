@@ -16,10 +16,10 @@ from mynah_cluster.cli.options import (
     add_data_dir,
     add_model_options,
     add_text_options,
-    flag_name,
     model_options,
     pronunciations,
 )
+from mynah_cluster.config.declaration import flag_name
 from mynah_cluster.errors import ConfigError, MynahError, RequestError
 from mynah_cluster.text import files
 from mynah_cluster.voices.store import VoiceStore, data_folder
@@ -27,8 +27,8 @@ from mynah_cluster.voices.store import VoiceStore, data_folder
 if TYPE_CHECKING:
     from mynah_cluster.api.saving import Output
 
-_CHARACTERS_WORTH_A_BAR = 200
-_CHARACTERS_A_TICK = 20
+_PROGRESS_BAR_MIN_CHARACTERS = 200
+_PROGRESS_STEP_CHARACTERS = 20
 _READ_BYTES = 65536
 # The flags that are fields of a request too.
 _FIELDS = (
@@ -49,7 +49,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     source = parser.add_mutually_exclusive_group()
     source.add_argument(
-        "text", nargs="?", help="without it, or with -, standard input is spoken as it comes"
+        "text", nargs="?", help="the text; without it, or with -, speak standard input as it comes"
     )
     source.add_argument("-f", "--file", type=Path, help="read the text from this file")
     add(
@@ -58,16 +58,16 @@ def add_arguments(parser: ArgumentParser) -> None:
         required=True,
         help="a file such as out.wav or out.mp3, or - for standard output",
     )
-    add("--format", choices=list(CONTENT_TYPES), help="(by the output's suffix, else wav)")
-    add("--encoding", help="of the text, where it is not UTF-8, UTF-16 or UTF-32")
+    add("--format", choices=list(CONTENT_TYPES), help="(default: by the output's suffix, or wav)")
+    add("--encoding", help="the text's encoding, if it is not UTF-8, UTF-16 or UTF-32")
     add("--model", help=MODEL_HELP)
     add("--voice", help="a preset's name or index, a mix like a(2)+b(1), or a cloned voice")
-    add("--language", help="of the text; the model must speak it (the voice's)")
-    add("--seed", type=int, help="-1 draws one (42)")
-    add("--temperature", type=float, help="0 turns the noise off")
-    add("--speed", type=float, help="0.25 to 4, at the same pitch (1)")
-    add("--sample-rate", type=int, metavar="HZ", help="(24000)")
-    add("--max-steps", type=int, metavar="N", help="stop after this many times 80 ms")
+    add("--language", help="the text's language; the model must speak it (default: the voice's)")
+    add("--seed", type=int, help="the random seed; -1 picks one (default: 42)")
+    add("--temperature", type=float, help="the amount of sampling noise; 0 turns it off")
+    add("--speed", type=float, help="the speaking rate, 0.25 to 4, at the same pitch (default: 1)")
+    add("--sample-rate", type=int, metavar="HZ", help="the output's rate (default: 24000)")
+    add("--max-steps", type=int, metavar="N", help="stop after N frames of 80 ms")
     add("--no-normalize", action="store_true", help="pass the text to the model as it is")
     add_text_options(parser)
     add_data_dir(parser)
@@ -83,7 +83,7 @@ def run(arguments: Namespace) -> None:
     text = _text(arguments)
     with _output(arguments.output) as output:
         model = load(
-            arguments.model or _released_model_of(arguments.voice, arguments.data_dir),
+            arguments.model or _model_of_cloned_voice(arguments.voice, arguments.data_dir),
             slots=1,
             data_dir=arguments.data_dir,
             pronunciations=entries,
@@ -97,7 +97,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _settings(arguments: Namespace, audio_format: str) -> dict[str, Any]:
-    """Checked before the model is loaded, and with the sample rate that the format wants."""
+    """Check the request's fields before the model loads, and set the format's sample rate."""
     from mynah_cluster.synthesis import request
 
     settings = {name: getattr(arguments, name) for name in _FIELDS}
@@ -109,8 +109,8 @@ def _settings(arguments: Namespace, audio_format: str) -> dict[str, Any]:
     return settings | {"sample_rate": wanted.sample_rate, "normalize": not arguments.no_normalize}
 
 
-def _released_model_of(voice: str | None, data_dir: str | None) -> str | None:
-    """A cloned voice brings its own model, unless that came from a folder."""
+def _model_of_cloned_voice(voice: str | None, data_dir: str | None) -> str | None:
+    """Return the model that a cloned voice was made with. One from a folder must be named."""
     from mynah_cluster.engines import registry
 
     if not (voice and (stored := VoiceStore(data_folder(data_dir)).find(voice))):
@@ -121,18 +121,20 @@ def _released_model_of(voice: str | None, data_dir: str | None) -> str | None:
 
 
 def _text(arguments: Namespace) -> str | Iterator[str]:
-    """Whole where all of it is there, so that a fault shows before any work is done."""
+    """Read a pipe in pieces, and a file whole, so that its errors show before any work."""
     if arguments.text not in (None, "-"):
         return "".join(_not_empty([arguments.text]))
     source = str(arguments.file or "standard input")
-    pieces = _not_empty(files.decoded(_reads(arguments.file, source), source, arguments.encoding))
-    with _read_failures_named(source):
+    pieces = _not_empty(
+        files.decoded(_read_chunks(arguments.file, source), source, arguments.encoding)
+    )
+    with _reporting_read_errors(source):
         is_whole = stat.S_ISREG(os.stat(arguments.file or 0).st_mode)  # noqa: PTH116  (or an fd)
     return "".join(pieces) if is_whole else pieces
 
 
-def _reads(path: Path | None, source: str) -> Iterator[bytes]:
-    with _read_failures_named(source), open(path or 0, "rb", 0, closefd=bool(path)) as file:
+def _read_chunks(path: Path | None, source: str) -> Iterator[bytes]:
+    with _reporting_read_errors(source), open(path or 0, "rb", 0, closefd=bool(path)) as file:
         if file.isatty():
             log.info("type the text, then Ctrl-D")
         while data := os.read(file.fileno(), _READ_BYTES):
@@ -140,7 +142,7 @@ def _reads(path: Path | None, source: str) -> Iterator[bytes]:
 
 
 @contextmanager
-def _read_failures_named(source: str) -> Iterator[None]:
+def _reporting_read_errors(source: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -158,17 +160,17 @@ def _not_empty(pieces: Iterable[str]) -> Iterator[str]:
 
 @contextmanager
 def _progress(text: str | Iterator[str]) -> Iterator[Iterable[str]]:
-    """A stream draws text only when it has spoken all before, so the drawing is its progress."""
+    """Show a progress bar. A stream reads more text only when it has spoken what came before."""
     from tqdm import tqdm
 
-    if not isinstance(text, str) or len(text) < _CHARACTERS_WORTH_A_BAR:
+    if not isinstance(text, str) or len(text) < _PROGRESS_BAR_MIN_CHARACTERS:
         yield text
         return
     with tqdm(total=len(text), unit=" characters") as bar:
 
         def pieces() -> Iterator[str]:
-            for start in range(0, len(text), _CHARACTERS_A_TICK):
-                yield (piece := text[start : start + _CHARACTERS_A_TICK])
+            for start in range(0, len(text), _PROGRESS_STEP_CHARACTERS):
+                yield (piece := text[start : start + _PROGRESS_STEP_CHARACTERS])
                 bar.update(len(piece))
 
         yield pieces()

@@ -1,4 +1,4 @@
-"""Run the whole cluster on this host."""
+"""Run the whole cluster on this host: a front door, a router and workers."""
 
 import logging
 from argparse import ArgumentParser, Namespace
@@ -9,6 +9,7 @@ from mynah_cluster.cli import policy as policies
 from mynah_cluster.cli.options import model_options
 from mynah_cluster.cluster import launch, roles
 from mynah_cluster.cluster.listener import url_of, workers_up
+from mynah_cluster.config.flags import add_command_flags
 from mynah_cluster.engines.seam import PreparedModel
 from mynah_cluster.errors import Problems
 from mynah_cluster.wire.keys import BindAddress, Endpoint
@@ -17,29 +18,27 @@ log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    hosting.add_worker_arguments(parser)
-    hosting.add_queue_arguments(parser)
-    hosting.add_process_arguments(parser)
-    hosting.add_http_arguments(parser)
+    add_command_flags(parser, "serve")
 
 
 def run(arguments: Namespace) -> None:
     problems = Problems()
+    config, profile = hosting.configure("serve", arguments, problems)
     with problems:
-        shape = hosting.shape(arguments)
+        shape = hosting.plan(config, profile)
     with problems:
-        options = model_options(arguments)
+        options = model_options(config)
     with problems:
-        policy = policies.read(arguments)
+        policy = policies.read(config)
     with problems:
-        listener = hosting.listen(arguments)
+        listener = hosting.listen(config)
     with problems:
-        wyoming = policies.listen_for_wyoming(arguments)
+        wyoming = policies.listen_for_wyoming(config)
     problems.raise_all()
 
     policies.warn_of_wyoming(wyoming)
     with listener, launch.private_address() as address:
-        models = hosting.models(arguments, options)
+        models = hosting.models(config, options)
         policies.check_aliases(policy, [model.card for model in models])
         log.info("starting %d worker(s)", len(shape.cpu_sets))
         router, key = Endpoint(address), next(iter(policy.access.keys), "")
@@ -51,17 +50,17 @@ def run(arguments: Namespace) -> None:
                     router, listener, policy, shape.front_doors, shape.reserved_cpus, wyoming
                 ),
             ],
-            shape.limits.frozen_seconds,
-            on_ready=lambda: _announce(url_of(listener), models, keyed=bool(key)),
+            config.heartbeat_timeout,
+            on_ready=lambda: _announce(url_of(listener), models, needs_key=bool(key)),
             is_serving=lambda: workers_up(listener, key) == len(shape.cpu_sets),
             drains="front door",
             listener=listener,
         )
 
 
-def _announce(url: str, models: Sequence[PreparedModel], keyed: bool) -> None:
+def _announce(url: str, models: Sequence[PreparedModel], needs_key: bool) -> None:
     served = ", ".join(f"{model.card.name} ({model.card.precision})" for model in models)
-    key = ' -H "Authorization: Bearer $MYNAH_API_KEY"' if keyed else ""
+    key = ' -H "Authorization: Bearer $MYNAH_API_KEY"' if needs_key else ""
     print(
         f"\nServing {served} at {url}. Open that in a browser, or try:\n\n"
         f"  curl {url}/v1/tts{key} -H 'Content-Type: application/json' "

@@ -1,4 +1,4 @@
-"""Hold a number of streams on a server, and judge what the listeners hear."""
+"""Load a server with concurrent streams, and report whether they would play without stalls."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -10,22 +10,24 @@ from mynah_cluster.errors import ConfigError
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = "Exits with 0 for GOOD, 1 MARGINAL, 2 NOT STREAMABLE, 3 INCONCLUSIVE."
     add = parser.add_argument
-    add("--url", default="http://127.0.0.1:8080", help="any OpenAI-compatible server (%(default)s)")
-    add("--streams", type=int, required=True, metavar="N")
-    add("--seconds", type=int, default=120, metavar="S", help="after the warm-up (%(default)s)")
-    add("--warm-up", type=int, default=10, metavar="S", help="(%(default)s)")
-    add("--model", help="(the server's default)")
-    add(
-        "--voice",
-        action="append",
-        default=[],
-        help="repeat it for several (the model's English ones)",
-    )
-    add("--sample-rate", type=int, default=24_000, metavar="HZ", help="if no response says")
-    add("--processes", type=int, default=1, metavar="N", help="load generators (1)")
-    add("--profile", help="judge by this profile's gates")
-    add("--json", type=Path, default="soak.json", metavar="FILE", help="(%(default)s)")
-    add("--html", type=Path, default="soak.html", metavar="FILE", help="(%(default)s)")
+    text = "any OpenAI-compatible server (default: %(default)s)"
+    add("--url", default="http://127.0.0.1:8080", help=text)
+    add("--streams", type=int, required=True, metavar="N", help="concurrent streams")
+    text = "how long to measure, after the warm-up (default: %(default)s)"
+    add("--seconds", type=int, default=120, metavar="S", help=text)
+    text = "seconds of load before the measurement (default: %(default)s)"
+    add("--warm-up", type=int, default=10, metavar="S", help=text)
+    add("--model", help="the model to request (default: the server's)")
+    text = "a voice to request (repeatable; default: the model's English voices)"
+    add("--voice", action="append", default=[], help=text)
+    text = "the audio's rate, if the responses do not state it (default: %(default)s)"
+    add("--sample-rate", type=int, default=24_000, metavar="HZ", help=text)
+    text = "load-generating processes (default: %(default)s)"
+    add("--processes", type=int, default=1, metavar="N", help=text)
+    add("--profile", help="take the pass limits from this profile's [gates]")
+    for kind in ("json", "html"):
+        text = f"where to write the report as {kind.upper()} (default: %(default)s)"
+        add(f"--{kind}", type=Path, default=f"soak.{kind}", metavar="FILE", help=text)
 
 
 def run(arguments: Namespace) -> int:

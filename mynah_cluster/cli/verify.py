@@ -12,7 +12,7 @@ from mynah_cluster.table import print_table
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", nargs="?", help=MODEL_HELP)
-    parser.add_argument("--voice", help="a name, an index or a mix; it speaks its own language")
+    parser.add_argument("--voice", help="a name, an index or a mix; checked in its own language")
     parser.add_argument("--no-listen", action="store_true", help="skip the word error rate")
     add_model_options(parser)
 
@@ -36,9 +36,9 @@ def show(models: Sequence[PreparedModel], voice: str | None, *, listen: bool) ->
     from mynah_cluster.voices import resolve
 
     speaker = resolve.preset_speaker([card := models[0].card], voice=voice)
-    listener = verify.whisper() if listen else None
+    recognizer = verify.whisper() if listen else None
     found = [
-        verify.examine(model, speaker.preset, lone_threads(), listener, speaker.mix)
+        verify.examine(model, speaker.preset, lone_threads(), recognizer, speaker.mix)
         for model in models
     ]
     most_errors = verify.HIGHEST_WORD_ERROR_RATE.get(found[0].language)
@@ -64,6 +64,6 @@ def show(models: Sequence[PreparedModel], voice: str | None, *, listen: bool) ->
     print_table(
         ["", *(each.precision for each in found), "limit"], list(zip(*columns, strict=True))
     )
-    if listen and listener is None:
+    if listen and recognizer is None:
         print("For the word error rate, install this package with its [listen] extra.")
     return [f"in {each.precision} {problem}" for each in found for problem in each.problems]

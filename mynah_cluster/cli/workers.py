@@ -1,4 +1,4 @@
-"""Run this host's workers, for a router that may be elsewhere."""
+"""Run this host's workers, and connect them to a router."""
 
 import logging
 from argparse import ArgumentParser, Namespace
@@ -12,27 +12,27 @@ log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    hosting.add_endpoint_arguments(parser)
     hosting.add_worker_arguments(parser)
-    hosting.add_process_arguments(parser)
 
 
 def run(arguments: Namespace) -> None:
     problems = Problems()
+    config, profile = hosting.configure("workers", arguments, problems)
     with problems:
-        shape = hosting.shape(arguments)
-    if not (arguments.model or arguments.profile):
-        problems.add("name the model, with --model or --profile")  # no host may fall back alone
+        shape = hosting.plan(config, profile)
+    # The default model has a fallback, and the hosts of a cell must not end up with different ones.
+    if not (config.model or config.profile or config.invalid & {"model", "profile"}):
+        problems.add("name the model, with --model or --profile")
     with problems:
-        options = model_options(arguments)
+        options = model_options(config)
     with problems:
-        router = hosting.endpoint(arguments)
+        router = hosting.endpoint(config)
     problems.raise_all()
 
-    workers = roles.workers(router, hosting.models(arguments, options), shape)
+    workers = roles.workers(router, hosting.models(config, options), shape)
     launch.run(
         workers,
-        shape.limits.frozen_seconds,
+        config.heartbeat_timeout,
         on_ready=lambda: log.info("ready: %d worker(s) for %s", len(workers), router.address),
         drains="worker",
     )

@@ -1,1 +1,1 @@
-"""A whole cluster on one host: its shape, its processes and their supervision."""
+"""The processes of one host: how many there are, where they run, and their supervision."""

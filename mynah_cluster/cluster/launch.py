@@ -1,4 +1,4 @@
-"""Supervise some roles on this host, and obey signals."""
+"""The supervisor's main loop: poll the children, handle signals and notify systemd."""
 
 import os
 import resource
@@ -17,7 +17,7 @@ _LONGEST_SOCKET_FOLDER = 70  # a Unix socket's whole path may have about 100 byt
 
 
 def run(
-    posts: Sequence[ProcessSpec],
+    specs: Sequence[ProcessSpec],
     frozen_seconds: float,
     on_ready: Callable[[], None],
     *,
@@ -25,15 +25,16 @@ def run(
     is_serving: Callable[[], bool] = lambda: True,
     listener: socket.socket | None = None,
 ) -> None:
-    """SIGTERM lets the role `drains` finish its work, and SIGHUP replaces the workers.
+    """Supervise the processes until a signal stops them.
 
+    SIGTERM lets the role `drains` finish its work, and SIGHUP replaces the workers.
     Ctrl-C, or a second SIGTERM, stops everything at once.
     """
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, _: signals.append(number))
     _raise_open_file_limit()
-    supervisor, systemd, terminals = Supervisor(posts, frozen_seconds), Notifier(), _terminals()
+    supervisor, systemd, terminals = Supervisor(specs, frozen_seconds), Notifier(), _terminals()
     state = "starting"
     try:
         while state != "draining" or supervisor.is_changing:
@@ -46,7 +47,7 @@ def run(
             match signals.pop(0) if signals else None:
                 case None:
                     time.sleep(_POLL_SECONDS)
-                case signal.SIGHUP if _terminals() == terminals:  # or else it is a real hang-up
+                case signal.SIGHUP if _terminals() == terminals:  # else the terminal has closed
                     if state == "serving":
                         supervisor.replace_workers()
                 case signal.SIGTERM if state == "serving":
@@ -63,7 +64,7 @@ def run(
 
 @contextmanager
 def private_address() -> Iterator[str]:
-    """For a router that only our own children may reach."""
+    """Make a socket address in a temporary folder that only this user can enter."""
     short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_SOCKET_FOLDER
     with tempfile.TemporaryDirectory(prefix="mynah-", dir=None if short else "/tmp") as private:
         yield f"ipc://{private}/router"
@@ -74,7 +75,7 @@ def _terminals() -> list[bool]:
 
 
 def _raise_open_file_limit() -> None:
-    """Every stream is a connection, and the usual soft limit is 1,024."""
+    """Raise the soft limit, usually 1,024, to the hard one: every stream is a connection."""
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

@@ -1,4 +1,4 @@
-"""A front door's port. The supervisor holds it, so that it stays open across a restart."""
+"""The front door's listening socket. The supervisor holds it, so it outlives a restart."""
 
 import errno
 import http.client
@@ -11,7 +11,10 @@ from mynah_cluster.errors import ConfigError, first_line
 
 
 def listen(host: str, port: int, client_seconds: float = 60, flag: str = "--port") -> socket.socket:
-    """Take the port before any download, so that a clash is reported at once."""
+    """Open a port. `flag` names its setting in messages.
+
+    Call this before any download, so that a port in use is reported at once.
+    """
     if not 0 <= port <= 65535:
         raise ConfigError(f"{flag} must be from 0 to 65535, not {port}")
     try:
@@ -37,7 +40,7 @@ def is_loopback(listener: socket.socket) -> bool:
 
 
 def own_address(listener: socket.socket) -> tuple[str, int]:
-    """Where a client on this host reaches the listener."""
+    """Return the address at which a client on this host reaches the listener."""
     host, port = listener.getsockname()[:2]
     return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port
 
@@ -48,7 +51,7 @@ def url_of(listener: socket.socket, scheme: str = "http") -> str:
 
 
 def workers_up(listener: socket.socket, key: str) -> int | None:
-    """Ask as a client would, to know that the whole path works. None if nothing answers."""
+    """Count the workers through /health, which tests the whole path. None if nothing answers."""
     try:
         with closing(http.client.HTTPConnection(*own_address(listener), timeout=0.5)) as client:
             client.request("GET", "/health", headers={"X-API-Key": key})

@@ -1,4 +1,4 @@
-"""Which GPUs get a worker, and which CPUs each of those workers is pinned to."""
+"""Choose the GPUs that get a worker, and the CPUs that each of those workers is pinned to."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -10,6 +10,7 @@ log = logging.getLogger(__name__)
 
 
 def chosen(present: Sequence[Gpu], indices: Sequence[int] | None, workers: int | None) -> list[Gpu]:
+    """Return the GPUs with these indices, or else the first `workers` that are present."""
     by_index = {gpu.index: gpu for gpu in present}
     wanted = list(by_index)[:workers] if indices is None else indices
     problems = []
@@ -31,7 +32,7 @@ def chosen(present: Sequence[Gpu], indices: Sequence[int] | None, workers: int |
 def near(
     gpus: Sequence[Gpu], threads: int, cpus: Sequence[int], nodes: Mapping[int, frozenset[int]]
 ) -> list[tuple[int, ...]]:
-    """A set of CPUs for each GPU. Every one gets its own node's before any takes another's."""
+    """Choose CPUs for each GPU. All get those of their own NUMA node before any takes others."""
     free, sets = list(cpus), list[list[int]]()
     for gpu in gpus:
         local = nodes.get(gpu.numa_node, ()) if gpu.numa_node is not None else ()

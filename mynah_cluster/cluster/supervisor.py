@@ -1,4 +1,4 @@
-"""Keep a set of child processes running. It is told the time, and never sleeps."""
+"""Keep a set of child processes running. The caller supplies the time, and does the sleeping."""
 
 import logging
 import math
@@ -13,160 +13,166 @@ from mynah_cluster.host.children import Child
 
 Role = Literal["front door", "router", "worker"]
 
-_STEADY_SECONDS = 5.0  # a child that worked this long is not crash-looping
+_STABLE_SECONDS = 5.0  # a child that worked this long is not crash-looping
 _LONGEST_DELAY_SECONDS = 30.0
-_LONGEST_DELAY_OF_A_STARTER_SECONDS = 2.0  # one that did start is worth more than it costs
+_LONGEST_DELAY_AFTER_READY_SECONDS = 2.0  # for a child that did become ready
 _LONGEST_START_SECONDS = 300.0
-_LONGEST_RETIREMENT_SECONDS = 30.0  # a child keeps to a shorter limit of its own
+_LONGEST_STOP_SECONDS = 30.0  # longer than any child's own drain limit
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
 class _Run:
+    """One child process, and the times of its heartbeats and deadlines."""
+
     child: Child
-    heard_at: float
+    last_heartbeat: float
     ready_at: float | None = None
-    leaves_by: float | None = None
+    stop_deadline: float | None = None
 
 
 @dataclass(eq=False)
 class ProcessSpec:
-    """A place in the cluster that one child after another fills."""
+    """A process that should always be running: how to start it, and its restart state."""
 
     name: str
     role: Role
     start: Callable[[int], Child]  # given the number of restarts
-    leaves_first: bool = False  # a GPU has no room for a child and its successor
-    holder: _Run | None = None
+    leaves_first: bool = False  # stop before the replacement starts: a GPU cannot hold both
+    current: _Run | None = None
     start_at: float = 0.0
     restarts: int = 0
     deaths: int = 0  # in a row, each soon after its start
 
     @property
     def is_ready(self) -> bool:
-        return self.holder is not None and self.holder.ready_at is not None
+        return self.current is not None and self.current.ready_at is not None
 
 
 def restart_delay(deaths: int) -> float:
+    """Return the exponential back-off in seconds. The first restart is immediate."""
     return 0.0 if deaths <= 1 else min(_LONGEST_DELAY_SECONDS, 0.25 * 2.0 ** min(deaths - 2, 10))
 
 
 class Supervisor:
-    def __init__(self, posts: Sequence[ProcessSpec], frozen_seconds: float) -> None:
-        self._posts = list(posts)
+    """Start child processes, restart those that die or freeze, and replace or drain them."""
+
+    def __init__(self, specs: Sequence[ProcessSpec], frozen_seconds: float) -> None:
+        self._specs = list(specs)
         self._frozen_seconds = frozen_seconds
-        self._last_round = 0.0
+        self._last_poll = 0.0
         self._was_ready = False
         self._to_replace: deque[ProcessSpec] = deque()
-        self._successor: _Run | None = None  # of the first of those
-        self._leaving: list[_Run] = []
+        self._successor: _Run | None = None  # the replacement for the first of those
+        self._stopping: list[_Run] = []
 
     @property
     def is_ready(self) -> bool:
-        return all(post.is_ready for post in self._posts)
+        return all(spec.is_ready for spec in self._specs)
 
     @property
     def is_changing(self) -> bool:
-        return bool(self._to_replace or self._leaving)
+        return bool(self._to_replace or self._stopping)
 
     def poll(self, now: float) -> None:
-        """Raises a child's error where starting it again cannot help."""
-        were_we_frozen, self._last_round = now - self._last_round > self._frozen_seconds / 2, now
-        for tenure in self._tenures():
-            if tenure.child.has_beaten():
-                tenure.heard_at, tenure.ready_at = now, tenure.ready_at or now
-            elif were_we_frozen:
-                tenure.heard_at = now
-        for post in self._posts:
-            if post.holder and (fate := self._fate(post.holder, now)):
-                self._bury(post, post.holder, fate, now)
-            if post.holder is None and now >= post.start_at:
-                post.holder = _Run(post.start(post.restarts), now)
+        """Check every child once. Raises a child's error where restarting it cannot help."""
+        # If this process was itself paused, the missed heartbeats say nothing of the children.
+        was_paused, self._last_poll = now - self._last_poll > self._frozen_seconds / 2, now
+        for run in self._runs():
+            if run.child.has_beaten():
+                run.last_heartbeat, run.ready_at = now, run.ready_at or now
+            elif was_paused:
+                run.last_heartbeat = now
+        for spec in self._specs:
+            if spec.current and (failure := self._failure(spec.current, now)):
+                self._schedule_restart(spec, spec.current, failure, now)
+            if spec.current is None and now >= spec.start_at:
+                spec.current = _Run(spec.start(spec.restarts), now)
         self._was_ready |= self.is_ready
-        for tenure in [each for each in self._leaving if self._fate(each, now)]:
-            tenure.child.kill()
-            self._leaving.remove(tenure)
+        for run in [each for each in self._stopping if self._failure(each, now)]:
+            run.child.kill()
+            self._stopping.remove(run)
         self._replace_next(now)
 
     def replace_workers(self) -> None:
-        """One at a time, each only once its successor is ready, if there is room for both."""
+        """Queue a rolling restart. A worker stops once its successor is ready, except on a GPU."""
         waiting = list(self._to_replace)[1:]
-        self._to_replace += [p for p in self._posts if p.role == "worker" and p not in waiting]
+        self._to_replace += [s for s in self._specs if s.role == "worker" and s not in waiting]
 
     def drain(self, role: Role, now: float) -> None:
-        """Have these finish their work and go, for good."""
+        """Ask a role's processes to finish their work and exit, and do not restart them."""
         self._stop_replacing()
-        for post in [post for post in self._posts if post.role == role]:
-            self._posts.remove(post)
-            if post.holder:
-                self._retire(post.holder, now)
+        for spec in [spec for spec in self._specs if spec.role == role]:
+            self._specs.remove(spec)
+            if spec.current:
+                self._ask_to_stop(spec.current, now)
 
     def kill_all(self) -> None:
-        for tenure in self._tenures():
-            tenure.child.kill()
-        self._posts, self._successor, self._leaving = [], None, []
+        for run in self._runs():
+            run.child.kill()
+        self._specs, self._successor, self._stopping = [], None, []
 
-    def _tenures(self) -> list[_Run]:
-        held = (post.holder for post in self._posts)
-        return [each for each in (*held, self._successor, *self._leaving) if each]
+    def _runs(self) -> list[_Run]:
+        current = (spec.current for spec in self._specs)
+        return [each for each in (*current, self._successor, *self._stopping) if each]
 
-    def _fate(self, tenure: _Run, now: float) -> str | None:
-        """What has become of a child, if it is of no more use."""
-        if (code := tenure.child.exit_code) is not None:
+    def _failure(self, run: _Run, now: float) -> str | None:
+        """Say why a child must be given up, or return None if it is healthy."""
+        if (code := run.child.exit_code) is not None:
             return f"exited with {code}" if code >= 0 else f"died: {signal.strsignal(-code)}"
-        if tenure.leaves_by is not None:
-            return "overstayed" if now > tenure.leaves_by else None
-        limit = self._frozen_seconds if tenure.ready_at else _LONGEST_START_SECONDS
-        return f"has been frozen for {limit:g} s" if now - tenure.heard_at > limit else None
+        if run.stop_deadline is not None:
+            return "overstayed" if now > run.stop_deadline else None
+        limit = self._frozen_seconds if run.ready_at else _LONGEST_START_SECONDS
+        return f"has been frozen for {limit:g} s" if now - run.last_heartbeat > limit else None
 
-    def _bury(self, post: ProcessSpec, tenure: _Run, fate: str, now: float) -> None:
-        is_misconfigured = tenure.child.exit_code == EX_CONFIG
-        message, post.holder = tenure.child.kill(), None
-        death = f"{post.name} (pid {tenure.child.pid}) {fate}"
-        # While others of its kind still serve, they are not brought down with it.
-        is_last = not any(other.role == post.role and other.is_ready for other in self._posts)
+    def _schedule_restart(self, spec: ProcessSpec, run: _Run, failure: str, now: float) -> None:
+        is_misconfigured = run.child.exit_code == EX_CONFIG
+        message, spec.current = run.child.kill(), None
+        death = f"{spec.name} (pid {run.child.pid}) {failure}"
+        # A bad configuration stops the supervisor only once no process of this role is serving.
+        is_last = not any(other.role == spec.role and other.is_ready for other in self._specs)
         if not self._was_ready or (is_misconfigured and is_last):
             kind = ConfigError if is_misconfigured else MynahError
             raise kind(message or f"{death} while starting")
-        was_steady = tenure.ready_at is not None and now - tenure.ready_at > _STEADY_SECONDS
-        post.deaths = 1 if was_steady else post.deaths + 1
-        post.restarts += 1
-        delay = restart_delay(post.deaths)
-        if tenure.ready_at is not None:
-            delay = min(delay, _LONGEST_DELAY_OF_A_STARTER_SECONDS)
-        post.start_at = now + delay
+        was_stable = run.ready_at is not None and now - run.ready_at > _STABLE_SECONDS
+        spec.deaths = 1 if was_stable else spec.deaths + 1
+        spec.restarts += 1
+        delay = restart_delay(spec.deaths)
+        if run.ready_at is not None:
+            delay = min(delay, _LONGEST_DELAY_AFTER_READY_SECONDS)
+        spec.start_at = now + delay
         when = f" in {delay:g} s" if delay else ""
         log.warning("%s%s; restarting it%s", death, message and f": {message}", when)
 
     def _replace_next(self, now: float) -> None:
-        if not self._to_replace or self._leaving:
+        if not self._to_replace or self._stopping:
             return
-        post = self._to_replace[0]
-        if self._successor is None and post.leaves_first and post.start_at < math.inf:
-            if post.holder:
-                self._retire(post.holder, now)
-            post.holder, post.start_at = None, math.inf
+        spec = self._to_replace[0]
+        if self._successor is None and spec.leaves_first and spec.start_at < math.inf:
+            if spec.current:
+                self._ask_to_stop(spec.current, now)
+            spec.current, spec.start_at = None, math.inf
         elif self._successor is None:
-            self._successor = _Run(post.start(post.restarts), now)
-        elif fate := self._fate(self._successor, now):
-            why = self._stop_replacing() or f"it {fate}"
-            log.error("%s is not replaced, nor those after it: %s", post.name, why)
+            self._successor = _Run(spec.start(spec.restarts), now)
+        elif failure := self._failure(self._successor, now):
+            why = self._stop_replacing() or f"it {failure}"
+            log.error("%s is not replaced, nor those after it: %s", spec.name, why)
         elif self._successor.ready_at:
-            if post.holder:
-                self._retire(post.holder, now)
-            post.holder, post.start_at, self._successor = self._successor, now, None
+            if spec.current:
+                self._ask_to_stop(spec.current, now)
+            spec.current, spec.start_at, self._successor = self._successor, now, None
             self._to_replace.popleft()
-            log.info("%s is replaced", post.name)
+            log.info("%s is replaced", spec.name)
 
     def _stop_replacing(self) -> str:
         successor, self._successor = self._successor, None
         if self._to_replace and self._to_replace[0].start_at == math.inf:
-            self._to_replace[0].start_at = 0.0  # its holder has left, so keep trying
+            self._to_replace[0].start_at = 0.0  # the old process has exited, so keep trying
         self._to_replace.clear()
         return successor.child.kill() if successor else ""
 
-    def _retire(self, tenure: _Run, now: float) -> None:
-        tenure.child.ask_to_stop()
-        tenure.leaves_by = now + _LONGEST_RETIREMENT_SECONDS
-        self._leaving.append(tenure)
+    def _ask_to_stop(self, run: _Run, now: float) -> None:
+        run.child.ask_to_stop()
+        run.stop_deadline = now + _LONGEST_STOP_SECONDS
+        self._stopping.append(run)

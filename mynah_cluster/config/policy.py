@@ -1,29 +1,28 @@
-"""What the operator decides about the front door."""
+"""The front door's settings, with the files and lists that they name already parsed."""
 
+from dataclasses import dataclass, field
 from typing import Literal
 
 from msgspec import Struct
 
-from mynah_cluster.voices import samples, store
+from mynah_cluster.config.settings import FrontDoorConfig
 from mynah_cluster.voices.resolve import Aliases
 
 PublicLists = Literal["presets", "all"]
 
 
 class AccessRules(Struct, frozen=True, kw_only=True):
+    """Who may call the front door."""
+
     keys: tuple[str, ...] = ()  # with none, everything is open
     public_lists: PublicLists | None = None  # which voices may be listed without a key
-    origins: tuple[str, ...] = ()  # the web pages that may call us, or "*"
+    origins: tuple[str, ...] = ()  # the sites whose pages may call, or "*"
 
 
-class Policy(Struct, frozen=True, kw_only=True):
-    data_dir: str | None = None  # None is the user's own
-    access: AccessRules = AccessRules()
-    aliases: Aliases = Aliases()
-    pronunciations: dict[str, str] = {}
-    segment_pause: float = 0.0
-    clone_seconds: float = samples.DEFAULT_SECONDS
-    max_voices: int = store.DEFAULT_MAX_VOICES
-    client_timeout: float = 60.0
-    quiet: bool = False
-    log_text: bool = False
+@dataclass(frozen=True, kw_only=True)
+class Policy(FrontDoorConfig):
+    """All that the operator decides about the front door."""
+
+    access: AccessRules = field(default_factory=AccessRules, repr=False)  # it holds the API keys
+    aliases: Aliases = field(default_factory=Aliases)
+    pronunciations: dict[str, str] = field(default_factory=dict)

@@ -1,1 +1,1 @@
-"""A profile names a host class, a model, a shape, and the load that the shape has earned."""
+"""Profiles: a kind of host, a model, a shape, and the load that they were measured to hold."""

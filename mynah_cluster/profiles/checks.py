@@ -1,4 +1,4 @@
-"""Whether a profile agrees with itself and with this host, and the shape that it comes to."""
+"""Check a profile against itself and against this host, and plan its shape."""
 
 import math
 from collections import Counter
@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from mynah_cluster.cluster import shape as shapes
+from mynah_cluster.config.declaration import flag_name, shown
 from mynah_cluster.engines import perf
-from mynah_cluster.errors import ConfigError, Problems, quoted
+from mynah_cluster.errors import Problems, quoted
 from mynah_cluster.host.cpus import Cpus
 from mynah_cluster.host.machine import Machine
 from mynah_cluster.profiles import schema
@@ -19,7 +20,7 @@ _BASE_MEMORY_GIB, _WORKER_MEMORY_GIB = 1.0, 0.5
 
 
 def flags(profile: Profile) -> dict[str, Any]:
-    """The values of `mynah serve`'s flags that the profile fixes."""
+    """Return the settings that the profile fixes, by name."""
     model, shape = profile.model, profile.shape
     fixed: dict[str, Any] = {
         "model": [model.name],
@@ -45,20 +46,22 @@ def flags(profile: Profile) -> dict[str, Any]:
 
 
 def serve_arguments(profile: Profile) -> list[str]:
-    """The same as words, less those that change nothing."""
+    """Return those settings as arguments of `mynah serve`, less those that change nothing."""
     words, shape = [], profile.shape
     for name, value in flags(profile).items():
         if name not in perf.OPTIONS and value not in ("cpu", "off"):
-            text = ",".join(map(str, value)) if name in ("model", "gpus") else str(value)
-            words += [f"--{name.replace('_', '-')}", text]
+            words += [flag_name(name), shown(value)]
     switches = shape.perf_options.items()
-    return words + [f"--{'' if on else 'no-'}{name.replace('_', '-')}" for name, on in switches]
+    return words + [flag_name(name if on else f"no_{name}") for name, on in switches]
 
 
 def plan(
-    profile: Profile, machine: Machine, wishes: shapes.ShapeRequest | None = None
+    profile: Profile, machine: Machine, request: shapes.ShapeRequest | None = None
 ) -> shapes.Shape:
-    """Raises ConfigError with every problem. `wishes` has the limits that a profile leaves open."""
+    """Plan the profile's shape on a host. Raises ConfigError with every problem.
+
+    `request` has the settings that a profile leaves open.
+    """
     shape = profile.shape
     fixed = {
         name: value for name, value in flags(profile).items() if hasattr(shapes.ShapeRequest, name)
@@ -71,13 +74,11 @@ def plan(
     ]
     quota = machine.cpus.quota and machine.cpus.quota - len(shape.reserved_cpus)
     problems = Problems()
+    problems.add(*inconsistencies(profile), *_host_problems(profile, machine, free))
     with problems:
-        if found := [*inconsistencies(profile), *_shortfalls(profile, machine, free)]:
-            raise ConfigError(*found)
-    with problems:
-        wishes = replace(wishes or shapes.ShapeRequest(), **fixed)
+        request = replace(request or shapes.ShapeRequest(), **fixed)
         host = replace(machine, cpus=Cpus(tuple(free), quota))
-        planned = shapes.plan_for(flags(profile)["device"], wishes, host)
+        planned = shapes.plan_for(flags(profile)["device"], request, host)
         for gpu in planned.gpus:
             if (has := gpu.total_bytes / 2**30) < (needs := profile.hardware.gpu_memory_gib):
                 problems.add(f"hardware.gpu_memory_gib is {needs:g}, but {gpu} has {has:.1f}")
@@ -87,7 +88,7 @@ def plan(
 
 
 def inconsistencies(profile: Profile) -> Iterator[str]:
-    """What is wrong on any host."""
+    """Yield the problems that a profile would have on any host."""
     shape, hardware = profile.shape, profile.hardware
     threads = shape.workers * shape.threads + shape.cpu_workers + len(shape.reserved_cpus)
     if threads > hardware.cpus:
@@ -109,10 +110,12 @@ def inconsistencies(profile: Profile) -> Iterator[str]:
     for name in sorted(shape.perf_options.keys() - perf.OPTIONS.keys()):
         yield f"shape.perf_options has no {quoted(name)}; choose from: {', '.join(perf.OPTIONS)}"
     if profile.status != "unqualified":
-        yield from (f"the status is {profile.status}, but {why}" for why in _doubts(profile))
+        yield from (
+            f"the status is {profile.status}, but {why}" for why in _evidence_problems(profile)
+        )
 
 
-def _doubts(profile: Profile) -> Iterator[str]:
+def _evidence_problems(profile: Profile) -> Iterator[str]:
     evidence, shape = profile.evidence, profile.shape
     if evidence is None:
         yield "there is no [evidence]"
@@ -130,7 +133,7 @@ def _doubts(profile: Profile) -> Iterator[str]:
             yield f"evidence.{gate} is {value:g}, over the gate of {limit:g}"
 
 
-def _shortfalls(profile: Profile, machine: Machine, free: list[int]) -> Iterator[str]:
+def _host_problems(profile: Profile, machine: Machine, free: list[int]) -> Iterator[str]:
     hardware, shape = profile.hardware, profile.shape
     if hardware.architecture not in (None, machine.architecture):
         yield f"it is for {hardware.architecture}, and this host is {machine.architecture}"
@@ -146,13 +149,13 @@ def _shortfalls(profile: Profile, machine: Machine, free: list[int]) -> Iterator
             yield f"hardware.{name} is {needs:g}, but this process has {round(has, 1):g}"
     if shape.numa_node is not None and shape.numa_node not in machine.numa_nodes:
         yield f"this host has no NUMA node {shape.numa_node}"
-    foreign = {cpu for cpus in shape.cpu_sets for cpu in cpus} - {*free, *shape.reserved_cpus}
-    if foreign := foreign | (set(shape.reserved_cpus) - set(machine.cpus.allowed)):
-        yield f"CPUs {sorted(foreign)} are outside this process's affinity mask or NUMA node"
+    unavailable = {cpu for cpus in shape.cpu_sets for cpu in cpus} - {*free, *shape.reserved_cpus}
+    if unavailable := unavailable | (set(shape.reserved_cpus) - set(machine.cpus.allowed)):
+        yield f"CPUs {sorted(unavailable)} are outside this process's affinity mask or NUMA node"
 
 
 def for_this_host(machine: Machine, model: schema.Model, shape: schema.Shape) -> Profile:
-    """An unqualified profile."""
+    """Make an unqualified profile that requires hardware like this host's."""
     streams = shape.all_slots + shapes.DEFAULT_MAX_QUEUE
     memory = _BASE_MEMORY_GIB + _WORKER_MEMORY_GIB * shape.workers
     gpus = [gpu for gpu in machine.gpus() if gpu.index in shape.gpus] if shape.gpus else []

@@ -1,7 +1,5 @@
 """Find, read and write profiles."""
 
-import difflib
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args
@@ -11,6 +9,7 @@ import tomli_w
 from msgspec import Struct
 
 from mynah_cluster import shipped
+from mynah_cluster.config import toml
 from mynah_cluster.errors import ConfigError, MynahError, quoted
 from mynah_cluster.profiles.schema import FORMAT, Profile
 from mynah_cluster.text.files import decode
@@ -23,7 +22,7 @@ def shipped_paths() -> list[Path]:
 
 
 def find(name: str) -> Path:
-    """A file, or the name of a shipped profile."""
+    """Return the path of a file, or of the shipped profile with this name."""
     if Path(name).is_file():
         return Path(name)
     named = {path.stem: path for path in shipped_paths()}
@@ -50,12 +49,7 @@ def read(path: Path) -> Profile:
 
 
 def parse(text: str) -> Profile:
-    # A profile that was copied from a web page has no-break spaces.
-    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
-    try:
-        document = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise ConfigError(f"not valid TOML: {error}") from None
+    document = toml.parse(text)
     if isinstance(version := document.get("format", FORMAT), int) and version != FORMAT:
         raise ConfigError(f"its format is {quoted(version)}, and this version reads {FORMAT}")
     if problems := list(_problems(document, Profile, "")):
@@ -68,7 +62,7 @@ def render(profile: Profile) -> str:
 
 
 def write_new(profile: Profile, path: Path) -> None:
-    """Never over another file: a profile may hold hours of evidence."""
+    """Write a profile, but never over a file: that may hold hours of measurements."""
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(render(profile))
@@ -77,11 +71,10 @@ def write_new(profile: Profile, path: Path) -> None:
 
 
 def _problems(table: dict[str, Any], kind: type[Struct], prefix: str) -> Iterator[str]:
-    """msgspec stops at the first problem, and an operator wants them all."""
+    """Yield every problem of a table, since msgspec stops at the first."""
     fields = {field.name: field for field in msgspec.structs.fields(kind)}
     for key in sorted(table.keys() - fields.keys()):
-        near = difflib.get_close_matches(key.lower(), fields, n=1)
-        yield f"unknown key {quoted(prefix + key)}" + (f"; did you mean {near[0]}?" if near else "")
+        yield toml.unknown_key(key, fields, prefix)
     for name, field in fields.items():
         section = (get_args(field.type) or [field.type])[0]
         if name not in table:

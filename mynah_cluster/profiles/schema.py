@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from mynah_cluster.catalog import Precision
-from mynah_cluster.cluster.shape import DEFAULT_CPU_SLOTS
-from mynah_cluster.engines import perf
+from mynah_cluster.config.settings import PerfMode, ShapeConfig
 
 FORMAT = 1
 QUALIFYING_SECONDS = 1800
@@ -18,7 +17,7 @@ _Amount = Annotated[float, Meta(ge=0)]
 
 
 class Hardware(Struct, frozen=True, kw_only=True):
-    """The least that a host must have."""
+    """The minimum hardware that a host must have."""
 
     cpu: str = ""  # for the reader; not checked
     architecture: str | None = None
@@ -28,16 +27,20 @@ class Hardware(Struct, frozen=True, kw_only=True):
     memory_gib: _Amount = 0.0
     open_files: _Count = 1024
     gpu: str = ""  # for the reader; not checked
-    gpu_memory_gib: _Amount = 0.0  # of each
+    gpu_memory_gib: _Amount = 0.0  # of each GPU
 
 
 class Model(Struct, frozen=True, kw_only=True):
+    """The model that is served, and how it is run."""
+
     name: str
     precision: Precision
     flow_steps: _Count = 1
 
 
 class Shape(Struct, frozen=True, kw_only=True):
+    """The number, size and placement of the workers."""
+
     workers: _Count
     threads: _Count = 1
     max_batch: _Count
@@ -46,9 +49,9 @@ class Shape(Struct, frozen=True, kw_only=True):
     reserved_cpus: tuple[_Index, ...] = ()  # for the front door and the router
     numa_node: _Index | None = None
     gpus: tuple[_Index, ...] = ()  # one for each worker, as nvidia-smi numbers them
-    cpu_workers: _Index = 0  # beside those of the GPUs
-    cpu_slots: _Count = DEFAULT_CPU_SLOTS
-    perf_mode: perf.Mode = "off"
+    cpu_workers: _Index = 0  # in addition to the GPU workers
+    cpu_slots: _Count = ShapeConfig.cpu_slots
+    perf_mode: PerfMode = "off"
     perf_options: dict[str, bool] = {}  # each overrides the mode
 
     @property
@@ -57,13 +60,15 @@ class Shape(Struct, frozen=True, kw_only=True):
 
 
 class Gates(Struct, frozen=True, kw_only=True):
+    """The highest figures with which a soak passes."""
+
     rtf_p95: Annotated[float, Meta(gt=0, lt=1)] = 0.9
     first_audio_p95_ms: _Amount = 500.0
     prebuffer_p95_ms: _Amount = 500.0
 
 
 class Evidence(Struct, frozen=True, kw_only=True):
-    """The soak that earned the status."""
+    """The results of the soak that supports the profile's status."""
 
     streams: _Count
     seconds: _Count
@@ -81,6 +86,8 @@ class Evidence(Struct, frozen=True, kw_only=True):
 
 
 class Profile(Struct, frozen=True, kw_only=True):
+    """A whole profile file."""
+
     format: int
     description: str = ""
     status: Literal["unqualified", "screened", "qualified"] = "unqualified"
@@ -92,4 +99,5 @@ class Profile(Struct, frozen=True, kw_only=True):
 
     @property
     def earned_streams(self) -> int | None:
+        """The number of streams that the soak held, unless the profile is unqualified."""
         return self.evidence.streams if self.evidence and self.status != "unqualified" else None

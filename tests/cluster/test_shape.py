@@ -21,7 +21,7 @@ def test_a_stated_capacity_sizes_the_slots_and_shortens_the_wait():
 
 
 @pytest.mark.parametrize(
-    ("wishes", "why"),
+    ("wanted", "why"),
     [
         (ShapeRequest(workers=3, threads=2), "need 6 CPUs, but this process has 4 CPUs"),
         (ShapeRequest(threads=5), "need 5 CPUs"),
@@ -32,9 +32,9 @@ def test_a_stated_capacity_sizes_the_slots_and_shortens_the_wait():
         (ShapeRequest(queue_timeout=float("nan")), "--queue-timeout"),
     ],
 )
-def test_a_shape_that_does_not_fit(wishes, why):
+def test_a_shape_that_does_not_fit(wanted, why):
     with pytest.raises(ConfigError, match=why):
-        plan(wishes, FOUR)
+        plan(wanted, FOUR)
 
 
 def test_the_first_restart_is_immediate_and_later_ones_back_off():

@@ -1,4 +1,4 @@
-"""The supervisor's decisions, on children and a clock that are ours."""
+"""The supervisor's decisions, with fake children and a fake clock."""
 
 import pytest
 
@@ -24,10 +24,10 @@ class FakeChild:
 class Scene:
     def __init__(self, leaves_first=False):
         self.now, self.children = 1000.0, {"a": [], "b": []}
-        posts = [
+        specs = [
             ProcessSpec(name, "worker", self._starter(name), leaves_first) for name in self.children
         ]
-        self.supervisor = Supervisor(posts, frozen_seconds=5)
+        self.supervisor = Supervisor(specs, frozen_seconds=5)
         self.wait()
         self.ready("a")
         self.ready("b")

@@ -26,8 +26,8 @@ HOST = Machine(
 )
 
 
-def planned(host=HOST, **wishes):
-    return plan_for("cuda", ShapeRequest(**wishes), host)
+def planned(host=HOST, **wanted):
+    return plan_for("cuda", ShapeRequest(**wanted), host)
 
 
 def test_each_gpu_gets_a_worker_on_its_own_node():
@@ -49,7 +49,7 @@ def test_cpus_of_another_node_are_a_last_resort_and_are_reported(caplog):
 
 
 @pytest.mark.parametrize(
-    ("wishes", "why"),
+    ("wanted", "why"),
     [
         ({"gpus": (5,)}, "there is no GPU 5"),
         ({"gpus": (1, 1)}, "named twice"),
@@ -59,9 +59,9 @@ def test_cpus_of_another_node_are_a_last_resort_and_are_reported(caplog):
         ({"slots": 8, "max_streams": 25}, "more than the 24 slot"),
     ],
 )
-def test_a_shape_that_does_not_fit(wishes, why):
+def test_a_shape_that_does_not_fit(wanted, why):
     with pytest.raises(ConfigError, match=why):
-        planned(**wishes)
+        planned(**wanted)
 
 
 def test_gpu_flags_without_the_device_are_refused():
@@ -72,18 +72,18 @@ def test_gpu_flags_without_the_device_are_refused():
 def test_a_worker_sees_only_its_gpu_and_the_router_weighs_it_by_its_capacity():
     shape = planned(gpus=(2, 1), slots=64, cpu_workers=2, max_streams=68)
     models = [PreparedModel("fake", card(device=device), {}) for device in ("cuda", "cpu")]
-    starts = [post.start for post in roles.workers(Endpoint("ipc://unused"), models, shape)]
+    starts = [spec.start for spec in roles.workers(Endpoint("ipc://unused"), models, shape)]
     seen = [start.keywords["environment"].get("CUDA_VISIBLE_DEVICES") for start in starts]
     assert seen == ["GPU-2abc", "GPU-1abc", None, None]
 
-    roster = WorkerRegistry()
+    registry = WorkerRegistry()
     for number, settings in enumerate(start.args[2] for start in starts):
         assert settings.model.card.device == ("cuda" if number < 2 else "cpu")
         hello = Hello(settings.model.card, settings.slots, 0, "", settings.cpus, (), settings.share)
-        roster.add(Worker(bytes([number]), hello, 0))
+        registry.add(Worker(bytes([number]), hello, 0))
     placed = Counter()
-    while worker := roster.least_loaded("fake/model", None, now=0):
-        roster.place(str(placed.total()), worker)
+    while worker := registry.least_loaded("fake/model", None, now=0):
+        registry.place(str(placed.total()), worker)
         placed[worker.peer[0]] += 1
     assert placed == {0: 32, 1: 32, 2: 2, 3: 2}
 
