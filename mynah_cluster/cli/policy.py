@@ -5,6 +5,7 @@ import os
 import re
 import socket
 from collections.abc import Sequence
+from dataclasses import replace
 
 from mynah_cluster import catalog
 from mynah_cluster.catalog import ModelCard, folded
@@ -43,7 +44,7 @@ def read(config: Config) -> Policy:
     problems.raise_all()
     public_lists = None if config.public_lists == "off" else config.public_lists
     return Policy(
-        **values(config, FrontDoorConfig) | {"data_dir": str(data_dir)},
+        **values(replace(config, data_dir=str(data_dir)), FrontDoorConfig),
         access=AccessRules(keys=keys, public_lists=public_lists, origins=origins),
         aliases=resolve.Aliases(models, voices),
         pronunciations=respellings,

@@ -29,14 +29,13 @@ def load(
     A bad value is added to `problems` and left at its default, so that the caller can go on to
     find the other problems.
     """
-    settings, file, invalid = settings_of(Config, command), None, set[str]()
-    if name := flags.get("config") or environment.get(FILE_VARIABLE):
-        invalid = set(settings)  # an unreadable file might have set any of them
+    settings, file = settings_of(Config, command), None
+    if path := flags.get("config") or environment.get(FILE_VARIABLE):
         with problems:
-            file, invalid = ConfigFile(name), set()
+            file = ConfigFile(path)
             file.check_keys(problems)
 
-    values, sources = {}, {}
+    values, sources, invalid = {}, {}, set[str]()
     for name, setting in settings.items():
         for source, read in _candidates(setting, command, flags, environment, file):
             try:
@@ -48,6 +47,8 @@ def load(
                 invalid.add(name)
             elif name not in values and name not in invalid:
                 values[name], sources[name] = value, source
+    if path and not file:  # it might have set any of the others
+        invalid |= settings.keys() - values.keys()
     notes = tuple(file.notes) if file else ()
     return Config(**values, sources=sources, invalid=frozenset(invalid), notes=notes)
 

@@ -1,5 +1,6 @@
 """The commands' side of the settings: `--config`, `config show`, `--version` and imports."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -49,6 +50,13 @@ def test_a_bad_value_is_listed_with_the_other_problems_and_causes_no_false_ones(
     ):
         assert why in message
     assert message.count("\n  - ") == 5
+
+
+def test_a_missing_file_is_the_only_problem_and_is_logged_in_the_flags_format():
+    result = mynah("workers", "--config", "absent.toml", "--log-format", "json")
+    assert result.returncode == 78
+    why = "cannot read the configuration file absent.toml: No such file or directory"
+    assert json.loads(result.stderr)["message"] == why
 
 
 def test_one_file_runs_the_three_roles(pocket_folder, tmp_path, tmp_path_factory):
