@@ -48,8 +48,9 @@ def build_parser(commands: Sequence[str] = _COMMANDS) -> argparse.ArgumentParser
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     # Import only the command that runs, so that `say` loads none of the server's code.
-    named = [word for word in words[:1] if word in _COMMANDS]
-    arguments = build_parser(named or _COMMANDS).parse_args(words)
+    first = words[0] if words else ""
+    commands = [first] if first in _COMMANDS else [] if first == "--version" else _COMMANDS
+    arguments = build_parser(commands).parse_args(words)
 
     logs.configure("mynah")
     if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a voice name's letters
