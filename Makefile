@@ -7,9 +7,13 @@ GPU_VENV ?= .venv-gpu
 CLIENTS_VENV ?= .venv-clients
 STAND_IN := build/stand-in
 MAGPIE_STAND_IN := build/magpie-stand-in
+# A file stays on one worker, with its clusters. A test that ends its worker is not run again.
+# NumPy's idle threads would spin on the cores of the other workers.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(VENV)/bin/python -m pytest \
+	--numprocesses auto --dist loadfile --no-loadscope-reorder --max-worker-restart 0
 
-.PHONY: serve serve-gpu test lint test-reference test-reference-pocket test-reference-magpie \
-	test-clients test-gpu test-faults bench bench-magpie clean
+.PHONY: serve serve-gpu test test-fast lint test-reference test-reference-pocket \
+	test-reference-magpie test-clients test-gpu test-faults bench bench-magpie clean
 
 serve: $(VENV)/.has-core
 	@exec $(VENV)/bin/mynah serve $(ARGS)
@@ -20,7 +24,12 @@ serve-gpu: $(GPU_VENV)/.has-gpu
 # The tests start hundreds of processes, which may have been told to write no bytecode themselves.
 test: $(VENV)/.has-test
 	$(VENV)/bin/python -m compileall -q mynah_cluster
-	$(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(PYTEST) $(ARGS)
+
+# Skips each test that needs a downloaded model, starts a Python process or is marked `slow`. The
+# first two are noticed as the test runs, so there is no list to keep. The stand-in models do run.
+test-fast: $(VENV)/.has-test
+	HF_HUB_OFFLINE=1 $(PYTEST) --fast -rfE $(ARGS)
 
 lint: $(VENV)/.has-lint
 	$(VENV)/bin/ruff check .

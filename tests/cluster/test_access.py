@@ -62,7 +62,7 @@ def test_a_public_path_is_no_way_in(keyed, path):
         assert client.recv(12) == b"HTTP/1.1 401"
 
 
-def test_health_tells_a_stranger_only_the_status(keyed):
+def test_health_gives_only_the_status_without_a_key(keyed):
     assert keyed.health() == {"status": "ok"}
     assert call(keyed, "GET", "/health", X_API_Key="first-key").json()["workers"]
 
@@ -76,8 +76,8 @@ def test_a_named_origin_passes_preflight_and_can_read_even_a_refusal(keyed):
     spoken = call(keyed, Origin=SITE, X_API_Key="first-key").headers
     ours = {name.lower() for name in spoken if name.lower().startswith("x-")}
     assert ours <= set(spoken["Access-Control-Expose-Headers"].lower().split(", "))
-    stranger = call(keyed, "OPTIONS", Origin=f"{SITE}.example.net", **asked)
-    assert "Access-Control-Allow-Origin" not in stranger.headers
+    other_site = call(keyed, "OPTIONS", Origin=f"{SITE}.example.net", **asked)
+    assert "Access-Control-Allow-Origin" not in other_site.headers
 
 
 def test_neither_texts_nor_keys_are_logged(keyed):

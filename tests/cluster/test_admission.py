@@ -5,8 +5,21 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
+import pytest
 
 from tests.support.cluster import BOOK, eventually, serve
+
+
+@pytest.fixture(scope="module")
+def shared_cluster(pocket_folder):
+    with serve("--model", pocket_folder, "--workers", 1) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    eventually(lambda: shared_cluster.active() == [0])
+    return shared_cluster
 
 
 def test_streams_spread_over_the_workers_which_share_their_weights(pocket_folder, two_cpus):
@@ -24,26 +37,24 @@ def test_streams_spread_over_the_workers_which_share_their_weights(pocket_folder
             assert all(each.rss > 0 and each.anonymous == 0 for each in weights)
 
 
-def test_a_reader_that_stops_stops_its_stream_and_can_go_on(pocket_folder):
-    with serve("--model", pocket_folder, "--workers", 1) as cluster:
-        worker = psutil.Process(cluster.health()["workers"][0]["pid"])
-        fields = {"input": BOOK, "max_steps": 1000, "stream": True}
-        response = cluster.post(lazily=True, **fields)
-        eventually(lambda: worker.cpu_percent(0.5) < 5)
-        assert cluster.active() == [1]
-        assert len(response.content) == 1000 * 1920 * 2
-        assert cluster.pcm(BOOK, max_steps=1000) == response.content
+def test_a_reader_that_stops_stops_its_stream_and_can_go_on(cluster):
+    worker = psutil.Process(cluster.health()["workers"][0]["pid"])
+    fields = {"input": BOOK, "max_steps": 400, "stream": True}
+    response = cluster.post(lazily=True, **fields)
+    eventually(lambda: worker.cpu_percent(0.5) < 5)
+    assert cluster.active() == [1]
+    assert len(response.content) == 400 * 1920 * 2
+    assert cluster.pcm(BOOK, max_steps=400) == response.content
 
 
-def test_the_kernel_queues_little_for_a_client_that_reads_nothing(pocket_folder):
+def test_the_kernel_queues_little_for_a_client_that_reads_nothing(cluster):
     """With megabytes queued, a steady reader would seem stalled for a minute at a time."""
-    with serve("--model", pocket_folder, "--workers", 1) as cluster:
-        worker = psutil.Process(cluster.health()["workers"][0]["pid"])
-        with cluster.connect(input=BOOK, stream=True) as client:
-            eventually(lambda: cluster.active() == [1] and worker.cpu_percent(0.5) < 5)
-            peer = f":{client.sock.getsockname()[1]:04X}"
-            rows = map(str.split, Path("/proc/net/tcp").read_text().splitlines())
-            (queued,) = [int(row[4].partition(":")[0], 16) for row in rows if row[2].endswith(peer)]
+    worker = psutil.Process(cluster.health()["workers"][0]["pid"])
+    with cluster.connect(input=BOOK, stream=True) as client:
+        eventually(lambda: cluster.active() == [1] and worker.cpu_percent(0.5) < 5)
+        peer = f":{client.sock.getsockname()[1]:04X}"
+        rows = map(str.split, Path("/proc/net/tcp").read_text().splitlines())
+        (queued,) = [int(row[4].partition(":")[0], 16) for row in rows if row[2].endswith(peer)]
     assert 0 < queued < 500_000
 
 

@@ -34,13 +34,18 @@ def cluster(piper_graph, words, tmp_path_factory, two_cpus):
         yield cluster
 
 
+@pytest.fixture(scope="module")
+def five(cluster):
+    return cluster.pcm(FIVE)
+
+
 def seconds(pcm):
     return len(pcm) / 48_000
 
 
 @pytest.mark.parametrize("name", CONTENT_TYPES)
-def test_each_format_streams_as_one_file_with_the_whole_files_audio(cluster, name):
-    expected = from_pcm(cluster.pcm(FIVE))
+def test_each_format_streams_as_one_file_with_the_whole_files_audio(cluster, five, name):
+    expected = from_pcm(five)
     streamed = cluster.post(input=FIVE, response_format=name, stream=True, lazily=True)
     pieces = list(streamed.iter_content(None))
     whole = cluster.post(input=FIVE, response_format=name)
@@ -66,11 +71,11 @@ def test_parallel_encoders_share_nothing(cluster):
 
 
 @pytest.mark.parametrize("speed", [0.25, 0.5, 2, 4])
-def test_speed_scales_the_length_of_a_stream(cluster, speed):
+def test_speed_scales_the_length_of_a_stream(cluster, five, speed):
     response = cluster.post(input=FIVE, speed=speed, stream=True, lazily=True)
     pieces = list(response.iter_content(None))
     assert len(pieces) > 4
-    assert len(b"".join(pieces)) * speed == pytest.approx(len(cluster.pcm(FIVE)), rel=0.02)
+    assert len(b"".join(pieces)) * speed == pytest.approx(len(five), rel=0.02)
 
 
 def test_a_16_khz_voice_is_24_khz_as_pcm(cluster):

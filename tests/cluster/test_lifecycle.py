@@ -13,26 +13,37 @@ from mynah_cluster.engines.seam import ModelOptions
 from tests.support.cluster import BOOK, MYNAH, eventually, mynah, one_error, running, serve
 
 
+@pytest.fixture(scope="module")
+def shared_cluster(pocket_folder):
+    with serve("--model", pocket_folder, "--workers", 1) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    eventually(lambda: shared_cluster.active() == [0])
+    return shared_cluster
+
+
 @pytest.mark.parametrize("which", [0, 1], ids=["gunicorn", "its worker"])
-def test_a_dead_front_door_breaks_its_streams_visibly_and_is_replaced(pocket_folder, which):
-    with serve("--model", pocket_folder, "--workers", 1) as cluster:
-        expected = cluster.pcm("Hello.")
-        response = cluster.post(input=BOOK, stream=True, lazily=True)
-        victim = cluster.role("frontdoor")[which]
-        victim.kill()
-        with pytest.raises(requests.exceptions.ChunkedEncodingError):
-            response.content  # noqa: B018
-        eventually(lambda: cluster.health()["status"] == "ok" and cluster.active() == [0])
-        assert cluster.pcm("Hello.") == expected
-        assert str(victim.pid) in cluster.log
-        assert cluster.metric("restarts_total", process="front door") == 1
+def test_a_dead_front_door_breaks_its_streams_visibly_and_is_replaced(cluster, which):
+    expected = cluster.pcm("Hello.")
+    restarts = cluster.metric("restarts_total", process="front door")
+    response = cluster.post(input=BOOK, stream=True, lazily=True)
+    victim = cluster.role("frontdoor")[which]
+    victim.kill()
+    with pytest.raises(requests.exceptions.ChunkedEncodingError):
+        response.content  # noqa: B018
+    eventually(lambda: cluster.health()["status"] == "ok" and cluster.active() == [0])
+    assert cluster.pcm("Hello.") == expected
+    assert str(victim.pid) in cluster.log
+    assert cluster.metric("restarts_total", process="front door") == restarts + 1
 
 
-def test_a_request_waits_for_its_workers_restart(pocket_folder):
-    with serve("--model", pocket_folder, "--workers", 1) as cluster:
-        expected = cluster.pcm("Hello.")
-        cluster.role("worker")[0].kill()
-        assert cluster.pcm("Hello.") == expected
+def test_a_request_waits_for_its_workers_restart(cluster):
+    expected = cluster.pcm("Hello.")
+    cluster.role("worker")[0].kill()
+    assert cluster.pcm("Hello.") == expected
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])

@@ -10,6 +10,9 @@ import requests
 from tests.support import faults, sounds
 from tests.support.cluster import BOOK, eventually, refusal, running, serve
 
+# Longer than a stream's credit and the sockets' buffers.
+LONG = {"input": BOOK[:600], "voice": "mine", "speed": 0.9, "response_format": "wav"}
+
 
 @pytest.fixture(scope="module")
 def shared_cluster(pocket_folder, two_cpus, tmp_path_factory):
@@ -31,17 +34,20 @@ def workers(cluster):
 
 
 def held_midway(cluster, **fields):
-    """A stream that has begun, and cannot finish before it is read."""
+    """Start a stream that cannot finish before it is read, and return it with its worker."""
     response = cluster.post(lazily=True, stream=True, **fields)
     (worker,) = [each for each in cluster.health()["workers"] if each["active"]]
     return response, psutil.Process(worker["pid"])
 
 
+@pytest.fixture(scope="module")
+def expected(shared_cluster):
+    return shared_cluster.post(stream=True, **LONG).content
+
+
 @pytest.mark.parametrize("fault", ["kill", "freeze", "router kill", "router freeze"])
-def test_a_stream_outlives_the_fault_byte_for_byte(cluster, fault):
-    fields = {"input": BOOK[:1500], "voice": "mine", "speed": 0.9, "response_format": "wav"}
-    expected = cluster.post(stream=True, **fields).content
-    response, victim = held_midway(cluster, **fields)
+def test_a_stream_outlives_the_fault_byte_for_byte(cluster, expected, fault):
+    response, victim = held_midway(cluster, **LONG)
     if "router" in fault:
         (victim,) = cluster.role("router")
     victim.send_signal(signal.SIGKILL if "kill" in fault else signal.SIGSTOP)

@@ -45,8 +45,8 @@ def next_message(raw):
 
 
 def test_a_host_joins_over_curve_gets_cloned_voices_and_drains(ipc, worker, tmp_path):
-    folder, tcp = make_keys(tmp_path, "host", "stranger"), f"tcp://127.0.0.1:{free_port()}"
-    (folder / "allowed" / "stranger.key").unlink()
+    folder, tcp = make_keys(tmp_path, "host", "unknown"), f"tcp://127.0.0.1:{free_port()}"
+    (folder / "allowed" / "unknown.key").unlink()
     no_store = {"MYNAH_DATA_DIR": str(tmp_path / "none")}
     with (
         start("frontdoor", "--router", ipc, "--port", 0, "--data-dir", tmp_path / "data") as door,
@@ -55,9 +55,9 @@ def test_a_host_joins_over_curve_gets_cloned_voices_and_drains(ipc, worker, tmp_
     ):
         eventually(lambda: door.health()["status"] == "ok")
         assert door.upload(sounds.save(sounds.speech_like()), name="mine").ok
-        refused = mynah(*worker, *peer_flags(folder, tcp, "stranger"))
+        refused = mynah(*worker, *peer_flags(folder, tcp, "unknown"))
         assert "our key is not in its --allow folder" in one_error(refused, 78)
-        assert keys.read(folder / "stranger.key", "public") in router.log
+        assert keys.read(folder / "unknown.key", "public") in router.log
 
         fields = {"input": BOOK, "voice": "mine", "max_steps": 500, "stream": True}
         response = door.post(lazily=True, **fields)
@@ -67,8 +67,8 @@ def test_a_host_joins_over_curve_gets_cloned_voices_and_drains(ipc, worker, tmp_
         assert door.metric("resumes_total") == 0
         eventually(lambda: door.get("/health").status_code == 503)
 
-        (folder / "stranger.key").rename(folder / "allowed" / "stranger.key")
-        with start(*worker, *peer_flags(folder, tcp, "stranger"), env=no_store):
+        (folder / "unknown.key").rename(folder / "allowed" / "unknown.key")
+        with start(*worker, *peer_flags(folder, tcp, "unknown"), env=no_store):
             assert door.post(**fields).content == response.content
 
 
@@ -177,7 +177,7 @@ def test_malformed_messages_crash_no_role(ipc, worker):
 
 
 @pytest.mark.parametrize("role", ["router", "workers", "frontdoor"])
-def test_systemd_hears_ready_then_the_watchdog_then_stopping(role, ipc, worker):
+def test_systemd_gets_ready_then_the_watchdog_then_stopping(role, ipc, worker):
     arguments = {
         "router": ("router", "--bind", ipc),
         "workers": (*worker, "--router", ipc),

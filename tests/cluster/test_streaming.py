@@ -134,15 +134,15 @@ def test_a_cancel_stops_its_context_alone_and_frees_its_row(cluster, ws):
     assert re.search(r"context .*context_id=book outcome=cancelled .*audio=", cluster.log)
 
 
-@pytest.mark.parametrize("face", ["websocket", "wyoming"])
-def test_a_hang_up_cancels_everything(cluster, face):
+@pytest.mark.parametrize("protocol", ["websocket", "wyoming"])
+def test_a_hang_up_cancels_everything(cluster, protocol):
     cancelled = cluster.health()["ended"]["cancelled"]
     with websocket(cluster) as ws, wyoming(cluster) as client:
-        for context in "ab" if face == "websocket" else "":
+        for context in "ab" if protocol == "websocket" else "":
             ws.send(context, BOOK)
-        if face == "wyoming":
+        if protocol == "wyoming":
             client.send("synthesize", text=BOOK)
-        count = 2 if face == "websocket" else 1
+        count = 2 if protocol == "websocket" else 1
         eventually(lambda: cluster.active() == [count])
     eventually(lambda: cluster.active() == [0])
     assert cluster.health()["ended"]["cancelled"] == cancelled + count
@@ -230,7 +230,7 @@ def test_the_keys_are_those_of_http_and_never_reach_the_log(cluster):
     assert not re.search("a-key|api_key=|ferry", cluster.log)
 
 
-def test_a_context_counts_as_one_response_however_many_orders_it_took(cluster, ws):
+def test_a_context_counts_as_one_response_however_many_worker_requests_it_took(cluster, ws):
     before = cluster.metric("responses_total"), cluster.metric("audio_seconds_total")
     seconds = len(audio_of(ws.say([SENTENCE] * 3, flush=True))) / 48_000
     assert cluster.metric("responses_total") == before[0] + 1
@@ -305,7 +305,7 @@ def test_a_context_outlives_its_worker_byte_for_byte_and_word_for_word(cluster, 
     worker = psutil.Process(cluster.health()["workers"][0]["pid"])
     ws.send("c", text[:60], more=True, **fields)
     replies = ws.until("timestamps")
-    worker.suspend()  # so that it dies with an order of ours, however fast it is
+    worker.suspend()  # so that it dies with one of our requests, however fast it is
     ws.send("c", text[60:])
     eventually(lambda: cluster.active() == [1])
     worker.kill()

@@ -1,4 +1,4 @@
-"""The WebSocket and Wyoming on a server with no key, room for one stream, and little patience."""
+"""The WebSocket and Wyoming on a server with no key, room for one stream, and a short timeout."""
 
 import re
 import signal
@@ -17,24 +17,24 @@ def narrow(folder, *flags):
 
 
 @pytest.fixture(scope="module")
-def impatient(pocket_folder):
+def cluster(pocket_folder):
     flags = "--client-timeout", 1, "--cors-origin", "https://app.example.org"
     with narrow(pocket_folder, *flags) as cluster:
         yield cluster
 
 
-def test_a_page_of_another_site_is_refused(impatient):
-    for origin in (impatient.url, "https://app.example.org"):
-        with websocket(impatient, origin=origin):
+def test_a_page_of_another_site_is_refused(cluster):
+    for origin in (cluster.url, "https://app.example.org"):
+        with websocket(cluster, origin=origin):
             pass
-    with pytest.raises(InvalidStatus) as caught, websocket(impatient, origin="https://example.org"):
+    with pytest.raises(InvalidStatus) as caught, websocket(cluster, origin="https://example.org"):
         pass
     assert caught.value.response.status_code == 403
     assert b"origin_not_allowed" in caught.value.response.body
 
 
-def test_what_is_left_open_and_idle_ends(impatient):
-    with websocket(impatient) as ws, wyoming(impatient) as writing, wyoming(impatient) as silent:
+def test_what_is_left_open_and_idle_ends(cluster):
+    with websocket(cluster) as ws, wyoming(cluster) as writing, wyoming(cluster) as silent:
         ws.send("c", "The ferry", more=True)
         writing.send("synthesize-start")
         assert ws.receive()["error_code"] == writing.receive().data["code"] == "request_timeout"
@@ -42,16 +42,16 @@ def test_what_is_left_open_and_idle_ends(impatient):
         assert audio_of(ws.say([SENTENCE], "next"))
 
 
-@pytest.mark.parametrize("face", ["websocket", "wyoming"])
-def test_a_reader_that_stalls_is_dropped(impatient, face):
-    with websocket(impatient, max_queue=1) as ws, wyoming(impatient) as client:
-        if face == "websocket":
+@pytest.mark.parametrize("protocol", ["websocket", "wyoming"])
+def test_a_reader_that_stalls_is_dropped(cluster, protocol):
+    with websocket(cluster, max_queue=1) as ws, wyoming(cluster) as client:
+        if protocol == "websocket":
             ws.send("c", BOOK)
         else:
             client.send("synthesize", text=BOOK)
-        line = rf"path=\S*{face} .*outcome=(unread|abandoned) .*characters={len(BOOK)} audio="
-        eventually(lambda: re.search(line, impatient.log))
-        eventually(lambda: impatient.active() == [0])
+        line = rf"path=\S*{protocol} .*outcome=(unread|abandoned) .*characters={len(BOOK)} audio="
+        eventually(lambda: re.search(line, cluster.log))
+        eventually(lambda: cluster.active() == [0])
 
 
 def test_admission_and_then_a_graceful_stop(pocket_folder):

@@ -138,12 +138,12 @@ def test_racing_uploads_share_no_name_and_keep_to_the_cap(cluster):
     assert refusal(cluster.upload(WAV)) == (409, "too_many_voices")
 
 
-def test_presets_and_strangers_cannot_be_deleted(cluster):
+def test_presets_and_unknown_voices_cannot_be_deleted(cluster):
     assert refusal(cluster.delete("/v1/voices/ALBA")) == (403, "voice_is_preset")
     assert refusal(cluster.delete("/v1/voices/..%5Cnobody")) == (404, "voice_not_found")
 
 
-def test_streams_go_on_unchanged_while_a_voice_is_learnt(cluster):
+def test_streams_go_on_unchanged_while_a_voice_is_cloned(cluster):
     expected = cluster.pcm(BOOK[:600])
     with ThreadPoolExecutor(4) as pool:
         upload = pool.submit(cluster.upload, sounds.save(np.tile(SPEECH, 10)), seconds=30)

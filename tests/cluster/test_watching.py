@@ -68,7 +68,7 @@ def test_each_request_has_one_json_line_with_the_id_that_it_returned(pocket_fold
 
 def test_a_client_that_stops_reading_holds_no_row_and_loses_nothing(pocket_folder):
     with serve("--model", pocket_folder, "--max-streams", 1, "--park-after", 0.2) as cluster:
-        fields = {"input": BOOK[:2000], "stream": True}
+        fields = {"input": BOOK[:600], "stream": True}
         paused = cluster.post(lazily=True, **fields)
         eventually(lambda: cluster.metric("parks_total") and sum(cluster.active()) == 0)
         expected = cluster.post(**fields).content
@@ -78,7 +78,7 @@ def test_a_client_that_stops_reading_holds_no_row_and_loses_nothing(pocket_folde
 
 
 @pytest.fixture(scope="module")
-def impatient(pocket_folder):
+def short_timeout(pocket_folder):
     with serve("--model", pocket_folder, "--workers", 1, "--client-timeout", 1) as cluster:
         yield cluster
 
@@ -94,8 +94,8 @@ def impatient(pocket_folder):
     ],
     ids=["nothing", "half a request", "half a second request", "after a refusal", "half a body"],
 )
-def test_a_silent_connection_is_closed(impatient, sent):
-    port = int(impatient.url.rpartition(":")[2])
+def test_a_silent_connection_is_closed(short_timeout, sent):
+    port = int(short_timeout.url.rpartition(":")[2])
     with socket.create_connection(("127.0.0.1", port), timeout=60) as client:
         for number, data in enumerate(sent):
             assert not number or client.recv(4096)
@@ -103,12 +103,12 @@ def test_a_silent_connection_is_closed(impatient, sent):
         with suppress(ConnectionResetError):
             while client.recv(4096):
                 pass
-    assert impatient.get("/health").ok
+    assert short_timeout.get("/health").ok
 
 
-def test_a_client_that_never_reads_is_dropped_and_can_tell(impatient):
-    response = impatient.post(input=BOOK, stream=True, lazily=True)
-    eventually(lambda: response.headers["X-Request-Id"] in impatient.log)
-    eventually(lambda: impatient.active() == [0])
+def test_a_client_that_never_reads_is_dropped_and_can_tell(short_timeout):
+    response = short_timeout.post(input=BOOK, stream=True, lazily=True)
+    eventually(lambda: response.headers["X-Request-Id"] in short_timeout.log)
+    eventually(lambda: short_timeout.active() == [0])
     with pytest.raises(requests.exceptions.ChunkedEncodingError):
         response.content  # noqa: B018

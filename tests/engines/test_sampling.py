@@ -21,9 +21,9 @@ def in_a_graph(draws, logits, draw):
     return session.run(None, {"logits": logits, **vars(draws)})[0][:, 0]
 
 
-def draws_for(wishes, seed=0):
+def draws_for(settings, seed=0):
     rng = np.random.default_rng(seed)
-    rows = [Sampling(temperature, top_k, rng) for temperature, top_k in wishes]
+    rows = [Sampling(temperature, top_k, rng) for temperature, top_k in settings]
     return Draws.of(rows, np.tile(BANNED, (len(rows), 1)), draws=2)
 
 
@@ -53,9 +53,9 @@ def test_greedy_takes_the_first_of_the_best(sample, temperature):
     assert set(tokens) == {1}
 
 
-def test_the_graph_and_the_host_agree_on_rows_with_their_own_wishes_and_many_ties():
-    wishes = [(t, k) for t in (0, 0.1, 0.6, 2) for k in (1, 2, 3, 7, 8, 9)] * 40
-    logits = np.random.default_rng(1).integers(-2, 3, (len(wishes), 8)).astype(np.float32)
-    draws = draws_for(wishes)
+def test_the_graph_and_the_host_agree_on_rows_with_their_own_settings_and_many_ties():
+    settings = [(t, k) for t in (0, 0.1, 0.6, 2) for k in (1, 2, 3, 7, 8, 9)] * 40
+    logits = np.random.default_rng(1).integers(-2, 3, (len(settings), 8)).astype(np.float32)
+    draws = draws_for(settings)
     assert np.array_equal(in_a_graph(draws, logits, 1), draws.sample(logits, 1))
     assert not np.array_equal(draws.sample(logits, 0), draws.sample(logits, 1))

@@ -1,4 +1,4 @@
-"""What must level off. The model is the small stand-in."""
+"""Memory, descriptors and admission under long loads. The model is the small stand-in."""
 
 import random
 from concurrent.futures import ThreadPoolExecutor

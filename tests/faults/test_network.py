@@ -38,10 +38,10 @@ def network(tool):
         yield [ip, "netns", "exec", near], [ip, "netns", "exec", far]
 
 
-def test_two_hosts_with_a_partition_a_heal_and_a_stranger(network, pocket_folder, tmp_path):
+def test_two_hosts_with_a_partition_a_heal_and_an_unknown_key(network, pocket_folder, tmp_path):
     near, far = network
-    keys = make_keys(tmp_path, "far", "stranger")
-    (keys / "allowed" / "stranger.key").unlink()
+    keys = make_keys(tmp_path, "far", "unknown")
+    (keys / "allowed" / "unknown.key").unlink()
     worker = "workers", "--model", pocket_folder, "--workers", 1
 
     def cable(state):
@@ -70,8 +70,8 @@ def test_two_hosts_with_a_partition_a_heal_and_a_stranger(network, pocket_folder
         assert door.metric("resumes_total") >= 2
         assert {w["pid"] for w in door.health()["workers"]} == {w["pid"] for w in both}
 
-        stranger = mynah(*worker, *peer_flags(keys, ROUTER, "stranger"), prefix=far)
-        assert "refused us" in one_error(stranger, 78)
+        unknown = mynah(*worker, *peer_flags(keys, ROUTER, "unknown"), prefix=far)
+        assert "refused us" in one_error(unknown, 78)
         assert "unencrypted" in one_error(mynah(*worker, "--router", ROUTER, prefix=far), 78)
 
 

@@ -20,7 +20,7 @@ def cluster(pocket_folder, tmp_path):
 
 
 def busy_worker(cluster):
-    """The one that has been up longest, so that no post falls far into its back-off."""
+    """Return the oldest worker if it is busy, so that no restart backs off for long."""
     workers = cluster.health()["workers"]
     if len(workers) == 2:
         oldest = min(workers, key=lambda each: psutil.Process(each["pid"]).create_time())

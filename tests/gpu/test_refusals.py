@@ -1,4 +1,4 @@
-"""A host that lacks something hears what, and the remedy, with exit 78."""
+"""On a host that lacks something, a command exits with 78 and names it and the remedy."""
 
 import os
 
@@ -72,7 +72,7 @@ def test_cuda_visible_devices(setting, indices):
     assert [each.index for each in gpus.visible([gpu(n) for n in range(3)], setting)] == indices
 
 
-def test_the_doctor_speaks_of_gpus_only_where_one_is_meant():
+def test_the_doctor_mentions_gpus_only_where_one_is_meant():
     assert list(gpu_advice([], "no driver", {"onnxruntime"}, False)) == []
     assert list(gpu_advice([gpu()], "", {"onnxruntime-gpu"}, True)) == []
     assert "no CUDA provider" in "".join(gpu_advice([gpu()], "", {"onnxruntime"}, False))

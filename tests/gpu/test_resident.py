@@ -1,4 +1,4 @@
-"""The very code that steps a GPU, held to the CPU's f32 engine."""
+"""The GPU's step code, compared with the CPU's f32 engine."""
 
 import random
 import shutil
@@ -56,10 +56,10 @@ def test_rows_that_join_pause_and_leave_keep_their_own_speech(
     while waiting or rows:
         while waiting and len(rows) < 5 and rng.random() < 0.6:
             if rng.random() < 0.3:  # one that is cancelled, before its prefill or after
-                quitter = engine.open(SEGMENTS[-1])
+                cancelled = engine.open(SEGMENTS[-1])
                 for _ in range(rng.randrange(3)):
-                    engine.step([quitter])
-                engine.close(quitter)
+                    engine.step([cancelled])
+                engine.close(cancelled)
             number = waiting.pop(0)
             rows[number] = engine.open(SEGMENTS[number])
         stepping = rng.sample(list(rows), rng.randint(len(rows) // 2, len(rows)))

@@ -1,4 +1,4 @@
-"""Our Piper engine against `piper-tts`, and its speech against whisper-base's ears."""
+"""Our Piper engine against `piper-tts`, and its speech as whisper-base transcribes it."""
 
 import json
 import sys

@@ -1,5 +1,6 @@
 """Run `mynah` as users do: as a process, on a free loopback port."""
 
+import ctypes
 import http.client
 import json
 import os
@@ -8,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -16,18 +18,23 @@ import psutil
 import requests
 from prometheus_client.parser import text_string_to_metric_families
 
+from mynah_cluster.host import cpus
+from tests.support import cores
+
 MYNAH = [sys.executable, "-m", "mynah_cluster"]
 BOOK = "The next train leaves from the second platform. " * 2000
+_PR_SET_PDEATHSIG = 1
 
 
 def mynah(*arguments, env=None, prefix=(), **options):
+    """Run a `mynah` command to its end, and capture its output."""
     command = [*prefix, *MYNAH, *map(str, arguments)]
     environment = os.environ | (env or {})
     return subprocess.run(command, capture_output=True, env=environment, timeout=180, **options)
 
 
 def one_error(result, code):
-    """The message of a command that failed as it should: once, and with no traceback."""
+    """Check that a command failed with one message and no traceback, and return the message."""
     stderr = result.stderr.decode()
     assert result.returncode == code, stderr
     assert "Traceback" not in stderr
@@ -36,14 +43,14 @@ def one_error(result, code):
 
 
 def refusal(response):
-    """The status and code of an error, which must have OpenAI's shape."""
+    """Return the status and code of an error response, which must have OpenAI's shape."""
     error = response.json()["error"]
     assert set(error) == {"message", "type", "param", "code"}
     return response.status_code, error["code"]
 
 
 def eventually(probe, seconds=60):
-    """The first true result. The limit only keeps a broken test from hanging."""
+    """Poll until `probe` returns a true value, and return it. The limit is not a speed check."""
     deadline = time.monotonic() + seconds
     while not (result := probe()):
         assert time.monotonic() < deadline, "the condition never came true"
@@ -60,6 +67,8 @@ def running(processes):
 
 
 class Cluster:
+    """A running `mynah` server or role: its process, its log and an HTTP client."""
+
     def __init__(self, process, log_path):
         self.process = process
         self._log_path = log_path
@@ -97,7 +106,7 @@ class Cluster:
         return requests.delete(self.url + path, headers=self.headers, timeout=60)
 
     def connect(self, **fields):
-        """A client that sends its request and reads nothing. Closing it is a hang-up."""
+        """Send a request and read nothing. Closing the result disconnects the client."""
         connection = http.client.HTTPConnection(self.url.removeprefix("http://"))
         connection.request("POST", "/v1/tts", json.dumps(fields))
         return closing(connection)
@@ -111,7 +120,7 @@ class Cluster:
         return self.get("/health").json()
 
     def metric(self, name, **labels):
-        """The sum of the samples that have these labels."""
+        """Sum the metric's samples that have these labels."""
         families = text_string_to_metric_families(self.get("/metrics").text)
         samples = [s for family in families for s in family.samples if s.name == f"mynah_{name}"]
         assert samples, f"no metric {name}"
@@ -133,13 +142,24 @@ class Cluster:
 
 
 def serve(*arguments, **options):
-    """Many tests hold a stream open by not reading it, so parking is off unless asked for."""
+    """Start `mynah serve`. Parking is off, since many tests hold a stream by not reading it."""
     return start("serve", "--port", 0, "--park-after", 600, *arguments, **options)
 
 
 @contextmanager
 def start(*arguments, env=None, wait=True, prefix=(), tracebacks=False):
-    """`serve` or one role, stopped afterwards with Ctrl-C."""
+    """Start `serve` or one role, and stop it afterwards with Ctrl-C."""
+    # The death signal comes when the starting thread ends, so only the main thread may ask for it.
+    is_main = threading.current_thread() is threading.main_thread()
+    prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" and is_main else None
+    own_cpus = cores.for_cluster(arguments)
+
+    def before_exec():
+        if own_cpus:
+            cpus.pin(0, own_cpus)
+        if prctl:  # so that a test process that is killed leaves no server behind
+            prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
     with tempfile.TemporaryDirectory() as scratch:
         log_path = Path(scratch) / "log"
         with log_path.open("w") as log:
@@ -149,11 +169,15 @@ def start(*arguments, env=None, wait=True, prefix=(), tracebacks=False):
                 stderr=log,
                 env=os.environ | {"TMPDIR": scratch} | (env or {}),
                 start_new_session=True,
+                preexec_fn=before_exec,
             )
         cluster = Cluster(process, log_path)
         try:
             if wait:
                 cluster.wait_until_ready()
+            if wait and own_cpus:  # its worker has a CPU now, so the other processes may float
+                for each in (process, *cluster.role("router"), *cluster.role("frontdoor")):
+                    cpus.pin(each.pid, cpus.detect().allowed)
             yield cluster
         finally:
             process.send_signal(signal.SIGINT)

@@ -16,7 +16,7 @@ OPSETS = {"": 21, "com.microsoft": 1}
 
 
 def live():
-    """The release, then a line for each kernel that serves our opsets: its name and its types."""
+    """List the release, then each kernel that serves our opsets, with its types."""
     lines = {
         " ".join([f"{k.domain}.{k.op_name}", *map(_constraint, sorted(k.type_constraints.items()))])
         for k in runtime.get_all_opkernel_def()
@@ -31,7 +31,7 @@ def _constraint(item):
 
 
 def _is_current(kernel):
-    """A kernel serves the version of its operator's schema that is in force at our opset."""
+    """Tell whether a kernel serves the version of its operator that our opset selects."""
     schema = _schemas().get((kernel.domain, kernel.op_name))
     first, last = kernel.version_range
     if schema is None:
@@ -55,7 +55,7 @@ def recorded():
 
 
 def objections(model):
-    """Why any node could not run on the CUDA provider."""
+    """Yield each reason why a node could not run on the CUDA provider."""
     kernels, types = recorded()[1], element_types(model)
     for node in model.graph.node:
         schema = _schemas()[node.domain, node.op_type]
@@ -77,7 +77,7 @@ def objections(model):
 
 
 def _attention_objections(node, model):
-    """What the CUDA kernel refuses though the CPU's accepts it, as the operator's schema says."""
+    """Yield what the CPU's kernel accepts and, by the operator's schema, CUDA's refuses."""
     given = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
     if given.get("sliding_window_cache"):
         (past,) = (each for each in model.graph.input if each.name == node.input[3])
@@ -94,7 +94,7 @@ def one_node(kind, dtype="float32", **attributes):
 
 
 def element_types(model):
-    """Of every tensor. ONNX's own inference does not know Microsoft's operators."""
+    """Infer each tensor's type. ONNX's own inference does not know Microsoft's operators."""
     graph = model.graph
     types = {each.name: each.type.tensor_type.elem_type for each in graph.input}
     types |= {each.name: each.data_type for each in graph.initializer}

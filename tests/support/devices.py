@@ -23,7 +23,7 @@ def why_no_gpu():
 
 
 def gpu(index=0, numa_node=None, free_gib=22, **more):
-    """A description, for the code that plans around GPUs."""
+    """Describe a made-up GPU, for tests of placement and memory planning."""
     facts = {"name": "NVIDIA L4", "capability": (8, 9), "driver": "580.65.06"} | more
     memory = {"total_bytes": 23 << 30, "free_bytes": int(free_gib * 2**30)}
     return Gpu(index=index, uuid=f"GPU-{index}abc", numa_node=numa_node, **memory, **facts)

@@ -1,4 +1,4 @@
-"""Plain clients of the WebSocket and of Wyoming."""
+"""Minimal clients of the Cartesia WebSocket and of Wyoming."""
 
 import base64
 import json
@@ -9,11 +9,11 @@ from itertools import pairwise
 from websockets.sync.client import connect
 from wyoming.event import Event, read_event, write_event
 
-_PATIENCE_SECONDS = 60  # only keeps a broken test from hanging
+_TIMEOUT_SECONDS = 60  # only keeps a broken test from hanging
 
 
 def pieces(text, rng):
-    """The text, cut at anything from a few places to nearly all."""
+    """Cut the text at random: in two places, in a quarter of them, or at every character."""
     cuts = sorted(rng.sample(range(1, len(text)), rng.choice([2, len(text) // 4, len(text) - 1])))
     return [text[start:end] for start, end in pairwise([0, *cuts, len(text)])]
 
@@ -24,7 +24,7 @@ def audio_of(replies, context=None):
 
 
 def words_of(replies):
-    """Each word, with its start and end."""
+    """List each word, with its start and end."""
     lists = (reply["word_timestamps"] for reply in replies if reply["type"] == "timestamps")
     return [
         w for each in lists for w in zip(*map(each.get, ("words", "start", "end")), strict=True)
@@ -32,6 +32,8 @@ def words_of(replies):
 
 
 class Socket:
+    """A client of the Cartesia WebSocket."""
+
     def __init__(self, connection):
         self.connection = connection
 
@@ -43,10 +45,10 @@ class Socket:
         self.connection.send(json.dumps({"context_id": context, "cancel": True}))
 
     def receive(self):
-        return json.loads(self.connection.recv(_PATIENCE_SECONDS))
+        return json.loads(self.connection.recv(_TIMEOUT_SECONDS))
 
     def until(self, kind, context=None):
-        """The replies up to one of this kind. A context that ends otherwise fails the test."""
+        """Read replies up to one of this kind. Fail if the context ends first."""
         replies = []
         while True:
             replies.append(reply := self.receive())
@@ -72,6 +74,8 @@ def websocket(cluster, path="/tts/websocket", headers=None, **options):
 
 
 class Wyoming:
+    """A client of the Wyoming port."""
+
     def __init__(self, file):
         self.file = file
 
@@ -79,7 +83,7 @@ class Wyoming:
         write_event(Event(kind, data), self.file)
 
     def receive(self):
-        """None once the server has closed the connection."""
+        """Read one event, or return None once the server has closed the connection."""
         return read_event(self.file)
 
     def until(self, kind):
@@ -98,7 +102,7 @@ def payloads(events):
 def wyoming(cluster):
     address = "127.0.0.1", cluster.wyoming_port
     with (
-        socket.create_connection(address, _PATIENCE_SECONDS) as connection,
+        socket.create_connection(address, _TIMEOUT_SECONDS) as connection,
         connection.makefile("rwb") as file,
     ):
         yield Wyoming(file)

@@ -1,4 +1,4 @@
-"""An engine for testing the replica: a word lasts one 100 ms step, and the clock is ours."""
+"""An engine for testing the replica: a word lasts one 100 ms step, on a fake clock."""
 
 import re
 from dataclasses import dataclass
@@ -25,13 +25,18 @@ def card(name="fake/model", languages=("en",), voices=("ann", "bob"), default_vo
 
 @dataclass(eq=False)
 class Row:
+    """A segment, and the words that it has left."""
+
     segment: Segment
     words: list[str]
     unread: int
 
 
 class FakeEngine:
-    """A full stop or blank line ends a segment. "badprefill", "badstep" and "capped" misbehave."""
+    """An engine whose segments end at a full stop or a blank line.
+
+    The words "badprefill" and "badstep" raise, and "capped" reports the length cap.
+    """
 
     widest_batch = 100
     card = card(clones_from=("clip",))
@@ -50,7 +55,7 @@ class FakeEngine:
         return self.open_rows[-1]
 
     def prefill(self, row):
-        """Reads ten words in 30 ms."""
+        """Read ten words in 30 ms."""
         if "badprefill" in row.words:
             raise RuntimeError("prefill broke")
         self.now += 0.03
@@ -69,7 +74,7 @@ class FakeEngine:
         ]
 
     def learn(self, kind, sample):
-        """Takes a slice for each byte, and gives a state of a megabyte for each."""
+        """Take a slice for each byte, and give a state of a megabyte for each."""
         self.open_rows.append(sample)
         try:
             for _ in sample:
@@ -86,7 +91,7 @@ class FakeEngine:
 
 
 class Distinct(FakeEngine):
-    """No two words sound alike, so a splice in the wrong place shows."""
+    """An engine in which no two words sound alike, so that a resume at the wrong place shows."""
 
     offset = 0
 
@@ -102,7 +107,7 @@ class Distinct(FakeEngine):
 
 
 class Pausing(Distinct):
-    """Declares a pause between sentences, so its segments keep their full stops."""
+    """An engine with a pause between sentences, whose segments keep their full stops."""
 
     card = card(sentence_pause=0.3)
 
@@ -115,7 +120,7 @@ _SPOKEN |= {"bm_fable": "en-GB", "ef_dora": "es", "jf_alpha": "ja", "pf_dora": "
 
 
 class AllAtOnce(Distinct):
-    """Like Kokoro: a word is 0.5 s of audio, and takes five steps of 20 ms.
+    """An engine like Kokoro: a word is 0.5 s of audio, and takes five steps of 20 ms.
 
     No audio comes until all of a segment's is made, and then a word's a step.
     A request's first segments have at most one, two and three words.

@@ -46,10 +46,10 @@ if "mynah_cluster.worker.process" in sys.orig_argv:
 
 
 def planted(folder, step_seconds=0.0):
-    """An environment whose workers die at "Crash" (or, before any audio, at "Die"),
-    freeze at "Hang" and raise at "Raise".
+    """Return environment variables that make Pocket's workers fail on certain words.
 
-    Each speaks "Wobble" a little differently, as a GPU might.
+    A worker dies at "Crash" (or, before any audio, at "Die"), freezes at "Hang" and raises at
+    "Raise". Each gives slightly different audio for "Wobble", as a GPU might.
     """
     folder.mkdir(exist_ok=True)
     (folder / "sitecustomize.py").write_text(_SITECUSTOMIZE.format(step_seconds=step_seconds))
@@ -57,7 +57,7 @@ def planted(folder, step_seconds=0.0):
 
 
 def varied_requests(voices=("alba", "jean", "marius")):
-    """Between them, everything that comes after the splice or that a resume must carry."""
+    """Return requests that cover each output stage, and each field that a resume must keep."""
     extras = [
         {"response_format": "pcm"},
         {"response_format": "mp3", "speed": 1.3},
@@ -75,7 +75,7 @@ def varied_requests(voices=("alba", "jean", "marius")):
 
 
 def payload(response):
-    """The body. Events are joined, since where they divide the audio follows its arrival."""
+    """Return the body. Server-sent events are joined, since their boundaries depend on timing."""
     if response.headers["Content-Type"] != "text/event-stream":
         return response.content
     *deltas, done = (json.loads(event[6:]) for event in response.content.split(b"\n\n")[:-1])
@@ -84,7 +84,7 @@ def payload(response):
 
 @contextmanager
 def checked_load(cluster, requests, streams=4):
-    """Repeats the requests until the block ends. Each reply must equal its undisturbed one."""
+    """Repeat the requests until the block ends. Each reply must equal the first one to it."""
     with ThreadPoolExecutor(streams) as pool:
         expected = list(pool.map(lambda fields: cluster.post(**fields), requests))
         assert all(response.ok for response in expected)

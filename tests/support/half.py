@@ -13,7 +13,7 @@ SEGMENT = Segment(SENTENCE, 0, seed=3)
 
 
 def teacher_forced(exact, engine, segment=SEGMENT):
-    """The worst frame's SNR, when every step starts from the f32 engine's last latent."""
+    """Return the worst frame's SNR, when every step starts from the f32 engine's last latent."""
     latents, sample = [], exact.sample
     exact.sample = lambda *inputs: latents.append(result := sample(*inputs)) or result
     try:
@@ -34,10 +34,15 @@ def teacher_forced(exact, engine, segment=SEGMENT):
 
 
 def half_peaks(folder, segment, monkeypatch):
-    """Of every such tensor in every step. Unwatched, the CPU provider keeps many in float."""
+    """Return the peak of every f16 tensor in every step.
+
+    Each is made an output, since the CPU provider would otherwise keep many in f32.
+    """
     peaks = []
 
     class Watched(sessions.Session):
+        """A session that records the peak of each f16 tensor."""
+
         def __init__(self, graph, *more):
             model = onnx.load_from_string(graph)
             # Attention leaves its padding unwritten, and its values are watched a node later.

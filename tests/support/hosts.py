@@ -12,7 +12,7 @@ def free_port():
 
 
 def make_keys(parent, *hosts):
-    """A folder with the router's keys and these hosts', all of them allowed."""
+    """Make a folder with the router's keys and these hosts', all of them allowed."""
     folder = parent / "keys"
     (folder / "allowed").mkdir(parents=True)
     for name in ("router", *hosts):

@@ -20,6 +20,6 @@ def write(folder, voices=VOICES):
 
 
 def styles(seed):
-    """Like a real voice's: one vector, which changes a little with the length of the text."""
+    """Draw a voice's styles: one vector that varies a little with the text's length."""
     rng = np.random.default_rng(seed)
     return (rng.normal(0, 0.05, 256) + rng.normal(0, 0.005, (510, 256))).astype("<f4")

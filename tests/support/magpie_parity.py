@@ -14,7 +14,7 @@ from mynah_cluster.engines.magpie import decoder, model, prior, stopping
 from mynah_cluster.engines.magpie.settings import START, STEP_CODES
 from mynah_cluster.engines.seam import ModelOptions, Segment
 from mynah_cluster.runtime.onnx import layers, sampling
-from tests.support.speech import snr
+from tests.support.speech import prefilled, snr
 
 RECORDING = Path(__file__).with_name("small_magpie_trace.npz")
 # French is read as bytes, so no dictionary decides these tokens. They need two slices of prefill.
@@ -38,15 +38,8 @@ def load_with(folder, **inference_parameters):
     return registry.load(prepared, slots=1, threads=1)
 
 
-def prefilled(engine, segment):
-    row = engine.open(segment)
-    while not engine.prefill(row):
-        pass
-    return row
-
-
 def run(engine, segment):
-    """Every step's codes, and the audio."""
+    """Return every step's codes, and the audio."""
     row, codes, outputs = prefilled(engine, segment), [], []
     while not (outputs and outputs[-1].finished):
         outputs += engine.step([row])
@@ -56,7 +49,7 @@ def run(engine, segment):
 
 
 def teacher_forced(engine, trace):
-    """The SNR of each stage, fed NeMo's codes, priors and hidden states."""
+    """Return the SNR of each stage, fed NeMo's codes, priors and hidden states."""
     tokens = len(trace["tokens"])
     assert engine.tokens(SEGMENT.text, SEGMENT.language) == trace["tokens"].tolist()
     row = prefilled(engine, SEGMENT)
@@ -90,7 +83,7 @@ def teacher_forced(engine, trace):
 
 
 def whole_run(engine, segment, trace):
-    """The SNR of the audio. Unless every code is NeMo's, it has none."""
+    """Return the SNR of the audio, or -inf unless every code is NeMo's."""
     codes, audio = run(engine, segment)
     if not np.array_equal(codes, trace["codes"]) or len(audio) != trace["samples"]:
         return -np.inf
@@ -109,7 +102,7 @@ def failing(results):
 
 
 def recorded():
-    """The trace of `SEGMENT`, those of `ENDINGS`, and NeMo's priors for `wandering_attention`."""
+    """Load the traces of `SEGMENT` and `ENDINGS`, and NeMo's priors for `wandering_attention`."""
     parts = {}
     for key, array in np.load(RECORDING).items():
         part, _, name = key.partition("/")
@@ -121,7 +114,7 @@ TEXT_LENGTHS = (1, 2, 3, 4, 5, 6, 7, 12, 40, 150)
 
 
 def wandering_attention(tokens, steps=250):
-    """Seeded, with a few tokens that hold the attention until the prior forces it on."""
+    """Draw seeded attention, which a few tokens hold until the prior forces it on."""
     random = np.random.RandomState(tokens)
     appeal = np.where(random.rand(tokens) < 0.15, 30, 1)
     attention = random.rand(steps, tokens) * appeal
@@ -130,7 +123,7 @@ def wandering_attention(tokens, steps=250):
 
 
 def priors(attention):
-    """After each step, with the release's floor and lookahead."""
+    """Return the prior after each step, with the release's floor and lookahead."""
     ours, weights = prior.AttentionPrior(attention.shape[1], floor=0.1, lookahead=6), []
     for each in attention:
         ours.follow(each)
@@ -139,11 +132,14 @@ def priors(attention):
 
 
 def assert_the_same_bits(stepwise, fused):
-    """The noise cancels the stepwise logits, so that a last bit of any fused one would decide."""
+    """Check the fused graph's logits against the stepwise ones, bit for bit.
+
+    The noise cancels the stepwise logits, so that the last bit of a fused one decides the sample.
+    """
     rng, (_, vocabulary, width) = np.random.default_rng(0), stepwise.embeddings.shape
     for rows in (1, 3):
-        wishes = [sampling.Sampling(0.6 + row, vocabulary, rng) for row in range(rows)]
-        draws = sampling.Draws.of(wishes, stopping.banned([True] * rows, vocabulary), STEP_CODES)
+        samplings = [sampling.Sampling(0.6 + row, vocabulary, rng) for row in range(rows)]
+        draws = sampling.Draws.of(samplings, stopping.banned([True] * rows, vocabulary), STEP_CODES)
         x = hidden = rng.standard_normal((2 * rows, width), np.float32)
         winners = 5 * np.arange(STEP_CODES) + np.arange(rows)[:, None]
         for number, codes in enumerate(winners.T):
@@ -156,7 +152,7 @@ def assert_the_same_bits(stepwise, fused):
 
 
 def _changing(owner, name, change):
-    """Plants a change to a function's arguments."""
+    """Return a bug that changes a function's arguments."""
 
     def plant(patch):
         original = getattr(owner, name)
@@ -186,7 +182,7 @@ def _no_guidance(patch):
     )
 
 
-# Each plants one slip that a port could make, and names the stage that must notice it.
+# Each plants one mistake that a port could make, and names the stage that must notice it.
 GRAPH_BUGS = {
     "erf GELU": ("encoder", lambda p: p.setattr(layers, "gelu_tanh", lambda x: x.op("Gelu"))),
     "the prior in every layer": ("decoder", _with_decoding(prior_layers=None)),

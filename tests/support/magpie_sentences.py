@@ -1,4 +1,4 @@
-"""Sentences in Magpie's languages, written by a model, and seeded ways to make them awkward."""
+"""Sentences in Magpie's languages, written by a model, and seeded variations of them."""
 
 import random
 import unicodedata
@@ -67,7 +67,7 @@ _ODD = [
 
 
 def corpus(language, count):
-    """The language's sentences, and then mixtures of their words with every kind of intruder."""
+    """Give the language's sentences, then their words mixed with foreign words and symbols."""
     rng, own = random.Random(language), SENTENCES[language]
     foreign = [word for each in SENTENCES.values() for text in each for word in text.split()]
     words = [word for text in own for word in text.split()]

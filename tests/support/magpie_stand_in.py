@@ -25,10 +25,11 @@ _MODULES = "nemo.collections.tts.modules.audio_codec_modules"
 _LOSSES = "nemo.collections.tts.losses.audio_codec_loss"
 
 
-def write(folder, size=SMALL, seed=0):
+def write(folder, size=SMALL, seed=0, **inference_parameters):
     folder = Path(folder).absolute()
     folder.mkdir(parents=True, exist_ok=True)
     config, files = generator_config(size)
+    config["inference_parameters"] |= inference_parameters
     nemo_file.write(folder / GENERATOR, config, weights.generator(size, seed), files)
     nemo_file.write(folder / CODEC, codec_config(size), weights.codec(size, seed))
     (folder / "STAND-IN").write_text("Seeded weights. Reports say so, because of this file.\n")

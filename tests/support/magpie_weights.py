@@ -26,6 +26,8 @@ _KEPT = _ZERO, _CLOCK, _FLAG, _DONE = range(4)
 
 @dataclass(frozen=True)
 class Size:
+    """The dimensions of a stand-in."""
+
     width: int
     heads: int
     cross_width: int
@@ -44,6 +46,8 @@ FULL = Size(768, 12, 128, 2048, 6, 12, tuple(range(2, 11)), (4, 5, 8, 9), 864, 2
 
 
 class _Weights(dict):
+    """Seeded tensors by name."""
+
     def __init__(self, seed):
         # The legacy generator, whose stream NumPy has frozen: recorded outputs depend on it.
         self.random = np.random.RandomState(seed)

@@ -14,6 +14,8 @@ _LARGE = (".safetensors", ".nemo")  # these live on another host
 
 
 class MockHub(ThreadingHTTPServer):
+    """The server, its files, the requests that it got, and the environment that selects it."""
+
     def __init__(self, scratch):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.files = {}
@@ -58,6 +60,8 @@ class MockHub(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Answers GET and HEAD for a file as the hub does."""
+
     def do_GET(self):
         hub = self.server
         hub.requests.append((self.command, self.path))
@@ -72,23 +76,26 @@ class _Handler(BaseHTTPRequestHandler):
             return self.reply(401, {"X-Error-Code": "GatedRepo"})
         if (repo, revision, path) not in hub.files:
             return self.reply(404, commit | {"X-Error-Code": "EntryNotFound"})
-        body = hub.files[repo, revision, path].read_bytes()
-        etag = f'"{hashlib.sha256(path.encode() + body).hexdigest()}"'
+        file = hub.files[repo, revision, path]
+        size = (status := file.stat()).st_size
+        # From the file's identity, since a model takes a second to hash.
+        etag = f'"{hashlib.sha256(f"{path} {file} {status.st_mtime_ns}".encode()).hexdigest()}"'
         if path.endswith(_LARGE) and not from_storage:
             location = f"http://localhost:{hub.server_port}/storage{self.path}"
-            linked = {"X-Linked-Etag": etag, "X-Linked-Size": len(body), "Location": location}
+            linked = {"X-Linked-Etag": etag, "X-Linked-Size": size, "Location": location}
             return self.reply(302, commit | linked)
-        return self.reply(200, commit | {"ETag": etag}, body)
+        return self.reply(200, commit | {"ETag": etag, "Content-Length": size}, file)
 
     do_HEAD = do_GET
 
-    def reply(self, status, headers, body=b""):
+    def reply(self, status, headers, file=None):
         self.send_response(status)
-        for name, value in (headers | {"Content-Length": len(body)}).items():
+        for name, value in ({"Content-Length": 0} | headers).items():
             self.send_header(name, str(value))
         self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
+        if file and self.command == "GET":
+            with file.open("rb") as body:
+                self.connection.sendfile(body)
 
     def log_message(self, *arguments):
         pass

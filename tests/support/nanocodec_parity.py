@@ -15,7 +15,7 @@ LEAST_DB = 100
 
 
 def codes(frames, seed=0):
-    """[frames, codebooks], with the first and the last code among them."""
+    """Draw codes of shape [frames, codebooks], with the first and the last code among them."""
     drawn = np.random.RandomState(seed).randint(2016, size=(frames, 8)).astype(np.int64)
     drawn[0, :2] = 0, 2015
     return drawn
@@ -39,7 +39,7 @@ def stream(session, codes, frames=2, slot=0):
 
 
 def stream_together(session, utterances, slots):
-    """Each utterance starts one call after the one before, so that the batch grows and shrinks."""
+    """Decode utterances that start one call apart, so that the batch grows and shrinks."""
     calls = [each.reshape(-1, 2, each.shape[1]) for each in utterances]
     heard = [[] for _ in calls]
     for slot in slots:
@@ -52,8 +52,8 @@ def stream_together(session, utterances, slots):
     return [np.concatenate(each) for each in heard]
 
 
-def _forgetful(patch):
-    """The last stage's widest history is zero at the start of every call."""
+def _lose_one_history(patch):
+    """Zero the last stage's widest history at the start of every call."""
     original = layers.after_history
 
     def after_history(x, name, steps, channels, length):
@@ -84,12 +84,12 @@ def _ungrouped_in_halves(patch):
     patch.setattr(layers, "grouped_upsample", upsample)
 
 
-# Each plants one slip that a port could make.
+# Each plants one mistake that a port could make.
 BUGS = {
     "no leak": lambda p: p.setattr(codec, "_LEAK", 0.0),
     "a norm's epsilon in Snake": lambda p: p.setattr(codec, "_SNAKE_EPSILON", 1e-4),
     "dilations in reverse": lambda p: p.setattr(codec, "_DILATIONS", (5, 3, 1)),
-    "one history lost between calls": _forgetful,
+    "one history lost between calls": _lose_one_history,
     "weight norm right only on average": _unnormalised,
     "upsampling that pairs the two halves": _ungrouped_in_halves,
 }

@@ -16,7 +16,7 @@ _STORAGES = {"float32": "FloatStorage", "int32": "IntStorage", "int64": "LongSto
 
 
 def write(path, config, tensors, files=None):
-    """`tensors` are arrays by name, and `files` are texts by name."""
+    """Write the archive. `tensors` are arrays by name, and `files` are texts by name."""
     texts = {"model_config.yaml": yaml.safe_dump(config, sort_keys=False), **(files or {})}
     with tarfile.open(path, "w") as tar, tempfile.TemporaryFile() as checkpoint:
         _save(tensors, checkpoint)
@@ -74,5 +74,5 @@ def _tuple(*items):
 
 
 def _literal(value):
-    """The opcodes that push a plain value, without a pickle's opening and ending."""
+    """Return the opcodes that push a plain value, without a pickle's opening and ending."""
     return pickle.dumps(value, protocol=2)[2:-1]

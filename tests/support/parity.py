@@ -8,7 +8,7 @@ import numpy as np
 from mynah_cluster.engines.pocket import cloning, cpu_engine, model
 from mynah_cluster.engines.seam import Segment
 from mynah_cluster.runtime.onnx import layers
-from tests.support.speech import learn, run_segment, snr
+from tests.support.speech import learn, prefilled, run_segment, snr
 
 RECORDING = Path(__file__).with_name("small_stand_in_trace.npz")
 # Long enough for two slices of prefill.
@@ -21,7 +21,7 @@ UTTERANCE_DB = 65
 
 
 def recording_of_a_voice(seconds=2.53, silence=0.5):
-    """Seeded noise that swells. It outlasts the encoder's window, and ends off a frame."""
+    """Make seeded noise that is longer than the encoder's window, and ends in mid-frame."""
     random = np.random.RandomState(0)
     sound = random.normal(0, 0.1, round(seconds * 24_000))
     sound *= 0.2 + np.sin(np.arange(len(sound)) / 2000) ** 2
@@ -30,21 +30,19 @@ def recording_of_a_voice(seconds=2.53, silence=0.5):
 
 
 def cloned_cache(engine, clip):
-    """The last layer's keys and values, as [2, heads, positions, head size]."""
+    """Return the last layer's keys and values, as [2, heads, positions, head size]."""
     layers, _, _, heads, _, head_size = engine.backbone.cache.shape
     state = np.frombuffer(learn(engine, clip).state, np.float32)
     return state.reshape(layers, 2, heads, -1, head_size)[-1]
 
 
 def compare(engine, trace, text=SENTENCE, voice=0):
-    """The SNR of each stage, fed the reference's inputs, and of the whole utterance."""
+    """Return the SNR of each stage, fed the reference's inputs, and of the whole utterance."""
     assert engine.tokens(text) == trace["tokens"].tolist()
     segment = Segment(text, voice, seed=0, temperature=0)
-    row = engine.open(segment)
-    while not engine.prefill(row):
-        pass
+    row = prefilled(engine, segment)
     slot, end = [row.slot], engine.backbone.lengths[row.slot]
-    prefilled = engine.backbone.cache[-1, :, row.slot, :, end - len(trace["tokens"]) : end].copy()
+    cache = engine.backbone.cache[-1, :, row.slot, :, end - len(trace["tokens"]) : end].copy()
     hidden = [engine.backbone.run(slot, 1, {"embedded": x[None]})[0] for x in trace["embedded"]]
     latents, _, stops = engine.sample(trace["hidden"], trace["noise"])
     frames = [engine.decode(slot, latent[None])[0] for latent in trace["latents"]]
@@ -53,7 +51,7 @@ def compare(engine, trace, text=SENTENCE, voice=0):
     cloned = cloned_cache(engine, recording_of_a_voice())
     return {
         "cloning": snr(cloned, trace["cloned"]),
-        "prefill": snr(prefilled, trace["prefilled"]),
+        "prefill": snr(cache, trace["prefilled"]),
         "step": snr(np.array(hidden), trace["hidden"]),
         "flow head": snr(latents, trace["sampled"]),
         "stop": snr(stops, trace["stops"]),
@@ -86,7 +84,7 @@ def _biased_time_variance(patch):
     patch.setattr(model, "_time_embedding", embedding)
 
 
-# Each plants one slip that a port could make, and names the stage that must notice it.
+# Each plants one mistake that a port could make, and names the stage that must notice it.
 BUGS = {
     "erf GELU": ("step", lambda p: p.setattr(layers, "gelu_tanh", lambda x: x.op("Gelu"))),
     "codec window off by one": ("codec", _narrower_window),

@@ -12,6 +12,8 @@ SECOND = bytes(48_000)
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Streams silence, with the server's fault in every third request."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 

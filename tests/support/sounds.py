@@ -1,4 +1,4 @@
-"""Make sounds, put them in files, and listen to what comes back. Samples are float32."""
+"""Make sounds, encode them, and decode and measure responses. Samples are float32."""
 
 import io
 
@@ -47,7 +47,7 @@ def tone(seconds=1.0, rate=RATE, hertz=440, peak=0.5):
 
 
 def speech_like(seconds=3.0, rate=RATE, hertz=140, peak=0.5):
-    """A wavering buzz in four syllables a second, over a little breath."""
+    """Make a harmonic tone with vibrato and a little noise, in four syllables a second."""
     time = np.arange(round(seconds * rate)) / rate
     phase = 2 * np.pi * hertz * time + 0.5 * np.sin(2 * np.pi * 3 * time)
     buzz = sum(np.sin(harmonic * phase) / harmonic for harmonic in range(1, 13))
@@ -61,12 +61,14 @@ def silence(seconds, rate=RATE):
 
 
 class _Pipe(io.BytesIO):
+    """A file that cannot seek."""
+
     def seekable(self):
         return False
 
 
 def save(samples, kind="wav", rate=RATE, *, live=False, picture=None, title=None, **options):
-    """A file's bytes, from mono samples or a row per channel. Options go to the muxer.
+    """Encode mono samples, or a row per channel, as a file's bytes. Options go to the muxer.
 
     `live` writes as a recorder does, unable to go back and fill in sizes. `picture` names the
     codec of a video track, which in an mp3 is cover art.
@@ -98,7 +100,7 @@ def save(samples, kind="wav", rate=RATE, *, live=False, picture=None, title=None
 
 
 def decode(data, audio_format=None, rate=RATE):
-    """A mono response's samples at `rate`. The raw formats must be named, and be at that rate."""
+    """Decode a mono response at `rate`. A raw format must be named, and be at that rate."""
     raw = _RAW.get(audio_format)
     options = {"sample_rate": str(rate)} if raw else {"err_detect": "crccheck+explode"}
     with av.open(io.BytesIO(data), "r", raw, options) as file:
@@ -111,12 +113,12 @@ def decode(data, audio_format=None, rate=RATE):
 
 
 def pitch(samples, rate=RATE):
-    """In hertz: the strongest frequency, which in this module's sounds is the fundamental."""
+    """Return the strongest frequency in Hz, which in this module's sounds is the fundamental."""
     size = max(len(samples), 4 * rate)
     spectrum = np.abs(np.fft.rfft(samples * np.hanning(len(samples)), size))
     return spectrum.argmax() * rate / size
 
 
 def decibels(samples):
-    """The RMS level, against full scale."""
+    """Return the RMS level in dBFS."""
     return 10 * np.log10(np.mean(np.square(samples, dtype=np.float64)) + 1e-20)

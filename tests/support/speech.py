@@ -27,7 +27,7 @@ def say(engine, request, clone=None):
 
 
 def learn(engine, sample, kind="clip"):
-    """The clone that an engine makes of a clip's samples, or of an exported file's bytes."""
+    """Clone a voice from a clip's samples, or from an exported file's bytes."""
     data = sample if kind == "export" else np.asarray(sample, "<f4").tobytes()
     state = learn_offline(engine, Learn("learn", "m", kind, data)).state
     return Clone(hashlib.sha256(state).hexdigest(), state)
@@ -37,11 +37,16 @@ def samples(output):
     return from_pcm(output.audio) if isinstance(output.audio, bytes) else output.audio
 
 
-def run_segment(engine, segment):
-    """The engine's own floats for one segment, before they become PCM."""
+def prefilled(engine, segment):
     row = engine.open(segment)
     while not engine.prefill(row):
         pass
+    return row
+
+
+def run_segment(engine, segment):
+    """Return the engine's own floats for one segment, before they become PCM."""
+    row = prefilled(engine, segment)
     outputs = engine.step([row])
     while not outputs[-1].finished:
         outputs += engine.step([row])
@@ -50,7 +55,7 @@ def run_segment(engine, segment):
 
 
 def snr(actual, expected):
-    """In decibels. Signals of different lengths have none."""
+    """Return the signal-to-noise ratio in dB, or -inf if the shapes differ."""
     if np.shape(actual) != np.shape(expected):
         return -math.inf
     expected = np.asarray(expected, np.float64)
@@ -59,7 +64,7 @@ def snr(actual, expected):
 
 
 def mel_distance(actual, expected, sample_rate):
-    """The mean difference in dB over 80 mel bands, down to 80 dB under the loudest."""
+    """Return the mean difference in dB over 80 mel bands, down to 80 dB under the loudest."""
     mels = np.linspace(0, np.log1p(sample_rate / 1400), 82)
     bins = np.log1p(np.fft.rfftfreq(1024, 1 / sample_rate) / 700)
     bands = np.maximum(0, 1 - np.abs(bins[:, None] - mels[1:-1]) / mels[1])
@@ -74,7 +79,7 @@ def mel_distance(actual, expected, sample_rate):
 
 
 def pause_level(signal, reference, sample_rate):
-    """In dB, over the quietest tenth of the reference's 20 ms frames that are not digital zeros."""
+    """Return the level in dB over the quietest tenth of the reference's nonzero 20 ms frames."""
     size = sample_rate // 50
     own, theirs = (
         np.square(each[: len(each) // size * size], dtype=float).reshape(-1, size).mean(axis=1)

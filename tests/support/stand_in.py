@@ -29,6 +29,8 @@ RATIOS = (6, 5, 4)
 
 @dataclass(frozen=True)
 class Size:
+    """The dimensions of a stand-in."""
+
     layers: int
     width: int
     flow_width: int
@@ -47,6 +49,8 @@ DEEP = Size(24, 1024, 512, 6, 512, 8, 64, stop_bias=-5.625)
 
 
 class _Weights(dict):
+    """Seeded tensors by name."""
+
     def __init__(self, seed):
         # The legacy generator, whose stream NumPy has frozen: recorded outputs depend on it.
         self.random = np.random.RandomState(seed)
@@ -139,7 +143,7 @@ def _mimi(w, size):
 
 
 def _voice(w, size, length, old_format=False):
-    """A random cache that opens as these weights' voices do, with NaN past its end."""
+    """Draw a voice's cache, whose first position fits these weights, with NaN past its end."""
     shape = (2, 1, length + 3, size.width // 64, 64)
     layer = "flow_lm.transformer.layers.0"
     bos = w["flow_lm.bos_before_voice"].ravel()
@@ -161,7 +165,7 @@ def _voice(w, size, length, old_format=False):
 
 
 def _write_tokenizers(folder):
-    """One unigram vocabulary in both formats, with about as many tokens a word as the real one."""
+    """Write one unigram vocabulary in both formats, with about the real one's tokens a word."""
     specials = ["<unk>", "<s>", "</s>", "<pad>"]
     fallback = [f"<0x{byte:02X}>" for byte in range(256)]
     letters = string.ascii_lowercase
@@ -208,7 +212,7 @@ def _write_tokenizers(folder):
 
 
 def _config(folder, size):
-    """Kyutai's config.yaml, complete enough for the reference to load the stand-in."""
+    """Build Kyutai's config.yaml, complete enough for the reference to load the stand-in."""
     width = size.codec_width
     backbone = {"d_model": size.width, "num_heads": size.width // 64, "num_layers": size.layers}
     table = {"tokenizer": "tokenizers", "tokenizer_path": str(folder / "tokenizer.json")}
@@ -262,7 +266,7 @@ def write(folder, size=SMALL, seed=0):
 
 
 def without_encoder(folder):
-    """As Kyutai's open files are: the encoder's tensors are there, and zero."""
+    """Zero the encoder's tensors, as they are in Kyutai's ungated files."""
     weights = load_file(folder / "model.safetensors")
     for name in weights:
         if name.startswith("mimi.encoder"):

@@ -1,4 +1,4 @@
-"""Every operator of the layers in plain NumPy and float64: the twin of each back end's kernels."""
+"""Every operator of the layers in NumPy and float64: the reference for each back end."""
 
 import numpy as np
 
@@ -63,5 +63,5 @@ def _apply(tensor, inputs, x=None, *others):
             scores = q @ k.swapaxes(1, 2) / np.sqrt(q.shape[2])
             scores = np.where((age >= 0) & (age < window), scores, -np.inf)
             weights = np.exp(scores - scores.max(axis=2, keepdims=True))
-            heard = weights / weights.sum(axis=2, keepdims=True) @ v
-            return heard.swapaxes(0, 1).reshape(x.shape)
+            attended = weights / weights.sum(axis=2, keepdims=True) @ v
+            return attended.swapaxes(0, 1).reshape(x.shape)

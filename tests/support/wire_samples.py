@@ -1,4 +1,4 @@
-"""Messages of every kind, and ways to get them wrong."""
+"""Wire messages of every kind, and damaged copies of them."""
 
 import math
 
@@ -28,7 +28,7 @@ _ODD_VALUES = [None, True, -1, 0, 3, 2**63, math.nan, math.inf, "", "s", '\n"', 
 
 
 def damaged_frames(rng, count):
-    """Some have broken bytes. Most are well formed, with an odd value somewhere inside."""
+    """Return frames of which some have broken bytes, and most have one odd value inside."""
     frames = []
     for _ in range(count):
         frame = codec.encode(rng.choice(_SAMPLES))

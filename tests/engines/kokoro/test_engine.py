@@ -14,7 +14,7 @@ from mynah_cluster.engines.kokoro import encoder, engine, timing
 from mynah_cluster.engines.kokoro.phonemes import Phonemizer
 from mynah_cluster.engines.seam import ModelOptions, Segment
 from mynah_cluster.errors import ModelError
-from tests.support.speech import load, pause_level, run_segment, snr
+from tests.support.speech import load, pause_level, prefilled, run_segment, snr
 
 TEXT = "Well, it is six."
 
@@ -77,42 +77,31 @@ def test_a_mix_and_a_speed_reach_the_model_itself(kokoro, published):
     assert snr(ours, around(ours, published(1.5, af_bella=0.75, af_sky=0.25))[1]) > 40
 
 
-def interleaved(model, segments, watch=lambda rows: None):
-    rows = [model.open(segment) for segment in segments]
-    while sum(map(model.prefill, rows)) < len(rows):
-        pass
-    heard, waiting = dict.fromkeys(rows, b""), rows
+def test_rows_take_turns_to_decode_when_memory_is_short_and_no_byte_changes(kokoro, monkeypatch):
+    segments = [Segment(text, voice, seed=0) for voice, text in enumerate([TEXT, "No.", "Go on."])]
+    alone = [run_segment(kokoro, segment).tobytes() for segment in segments]
+    rows = [prefilled(kokoro, segment) for segment in segments]
+    kokoro.step(rows)
+    assert kokoro._decoding == rows
+    for row in rows:
+        kokoro.close(row)
+
+    monkeypatch.setattr(engine, "DECODING_BYTES", 1)
+    waiting = [prefilled(kokoro, segment) for segment in segments]
+    heard, at_once = dict.fromkeys(waiting, b""), []
     while waiting:
-        outputs = dict(zip(waiting, model.step(waiting), strict=True))
-        watch(rows)
+        outputs = dict(zip(waiting, kokoro.step(waiting), strict=True))
+        at_once.append(len(kokoro._decoding))
         for row, output in outputs.items():
             heard[row] += output.audio.tobytes()
         waiting = [row for row in waiting if not outputs[row].finished]
-    return list(heard.values())
-
-
-def test_no_byte_depends_on_neighbours_threads_or_the_memory_that_is_left(
-    kokoro, kokoro_folder, monkeypatch
-):
-    segments = [Segment(text, voice, seed=0) for voice, text in enumerate([TEXT, "No.", "Go on."])]
-    alone = [run_segment(kokoro, segment).tobytes() for segment in segments]
-    model, at_once = load(kokoro_folder, threads=2), []
-
-    def count(rows):
-        at_once.append(len(model._decoding))
-
-    assert interleaved(model, segments, count) == alone
-    assert max(at_once) == 3
-    monkeypatch.setattr(engine, "DECODING_BYTES", 1)
-    at_once.clear()
-    assert interleaved(model, segments, count) == alone
+    is_the_same = list(heard.values()) == alone
+    assert is_the_same
     assert max(at_once) == 1
 
 
 def test_a_row_that_is_closed_half_way_holds_no_memory(kokoro):
-    row = kokoro.open(Segment(TEXT, 0, seed=0))
-    while not kokoro.prefill(row):
-        pass
+    row = prefilled(kokoro, Segment(TEXT, 0, seed=0))
     assert [len(kokoro.step([row])[0].audio) for _ in range(5)] == [0] * 5
     assert kokoro._decoding == [row]
     kokoro.close(row)

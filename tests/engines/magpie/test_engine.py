@@ -1,4 +1,4 @@
-"""Magpie's audio is a pure function of its segment, whichever way its codes are sampled."""
+"""Magpie's sampling, its fused graph and its limits, beyond the conformance suite."""
 
 import random
 from dataclasses import replace
@@ -15,7 +15,7 @@ from mynah_cluster.errors import ModelError
 from tests.support import magpie_parity as parity
 from tests.support import magpie_stand_in, nemo_file
 from tests.support import magpie_weights as weights
-from tests.support.speech import load, run_segment
+from tests.support.speech import load, prefilled, run_segment
 
 SEGMENTS = [
     Segment("Oui.", 0, seed=1, language="fr"),
@@ -29,7 +29,7 @@ STEPS = 3
 
 @pytest.fixture(scope="module")
 def wide_folder(tmp_path_factory, magpie_folder):
-    """Only long sums are cut into blocks, whose order could vary: hence this, and one long text."""
+    """A wider model, since only long sums are cut into blocks whose order could vary."""
     shape = {"width": 320, "heads": 5, "cross_width": 128, "encoder_layers": 1, "decoder_layers": 2}
     size = replace(weights.SMALL, **shape, guided_layers=(1,), aligning_layers=(0, 1))
     with mock.patch.multiple(weights, AUDIO_IDS=136, AUDIO_END=129):  # which is quicker to convert
@@ -45,7 +45,7 @@ def beside_the_codec(magpie_folder, folder, size, **inference_parameters):
 
 
 def heard(engine, rows):
-    """The audio would miss a last bit that changes no code, so the decoder's cache comes too."""
+    """Step, and return the audio and the decoder's cache, which shows bits that change no code."""
     outputs, read = engine.step(rows), engine.decoder.session.read
     return [
         [each.tobytes() for each in (output.audio, read(2 * row.slot), read(2 * row.slot + 1))]
@@ -57,7 +57,7 @@ def heard(engine, rows):
 def test_the_same_bits_alone_or_among_others_on_more_threads_and_fused(wide_folder, precision):
     alone, expected = load(wide_folder, precision, slots=3), {}
     for segment in SEGMENTS:
-        row = parity.prefilled(alone, segment)
+        row = prefilled(alone, segment)
         expected[segment] = [heard(alone, [row])[0] for _ in range(STEPS)]
         alone.close(row)
 
@@ -99,7 +99,7 @@ def test_the_fused_graph_is_reported_and_keeps_the_fingerprint_and_one_copy_of_e
     )
 
 
-def test_each_wish_changes_the_audio(magpie_folder):
+def test_each_field_of_a_segment_changes_the_audio(magpie_folder):
     engine = parity.load_with(magpie_folder, max_decoder_steps=2)
     usual = Segment("Oui.", 0, seed=1, language="fr")
 
@@ -112,9 +112,9 @@ def test_each_wish_changes_the_audio(magpie_folder):
     assert audio(temperature=0) == audio(temperature=0, seed=2) == audio(top_k=1)
 
 
-def test_the_length_cap_is_reported(magpie_folder):
+def test_the_length_cap_is_the_archives_max_decoder_steps(magpie_folder):
     engine = parity.load_with(magpie_folder, max_decoder_steps=6)
-    row = parity.prefilled(engine, parity.SEGMENT)
+    row = prefilled(engine, parity.SEGMENT)
     outputs = [engine.step([row])[0] for _ in range(3)]
     assert [(len(each.audio), each.finished, each.capped) for each in outputs] == [
         *[(2048, False, False)] * 2,

@@ -18,12 +18,12 @@ def cluster(magpie_folder):
 
 
 def test_every_field_reaches_the_engine(cluster, magpie_folder):
-    wishes = {"language": "fr", "temperature": 1.2, "top_k": 7, "seed": 5}
-    stepwise = say(load(magpie_folder, "f32"), speak("Oui. Non.", voice=3, **wishes))
+    sampling = {"language": "fr", "temperature": 1.2, "top_k": 7, "seed": 5}
+    stepwise = say(load(magpie_folder, "f32"), speak("Oui. Non.", voice=3, **sampling))
     for more in [{"speaker": "leo"}, {"speaker": 3, "stream": True}]:
-        is_the_same = cluster.pcm("Oui. Non.", sample_rate=RATE, **wishes, **more) == stepwise
+        is_the_same = cluster.pcm("Oui. Non.", sample_rate=RATE, **sampling, **more) == stepwise
         assert is_the_same
-    short = cluster.pcm("Oui. Non.", sample_rate=RATE, speaker=3, max_steps=2, **wishes)
+    short = cluster.pcm("Oui. Non.", sample_rate=RATE, speaker=3, max_steps=2, **sampling)
     assert short == stepwise[: 2 * round(0.16 * RATE)] != stepwise
     assert cluster.health()["workers"][0]["perf_options"] == ["fused_depth"]
 

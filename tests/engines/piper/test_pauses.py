@@ -20,8 +20,8 @@ def engine(piper_graph):
 def heard(engine, text, **fields):
     """The audio and its words, with the model's noise off."""
     wanted = parse({"input": text, "temperature": 0} | fields, stream=True)
-    order = replace(wanted.speak(engine.card, 0), timed=True)
-    chunks = list(speak_offline(engine, order))
+    request = replace(wanted.speak(engine.card, 0), timed=True)
+    chunks = list(speak_offline(engine, request))
     return from_pcm(b"".join(c.pcm for c in chunks)), [w for c in chunks for w in c.words]
 
 

@@ -68,10 +68,10 @@ def test_an_imported_preset_speaks_as_the_preset(engine, pocket_folder, name, in
 
 def test_exports_that_are_refused(engine, pocket_folder, tmp_path):
     good = load_file(pocket_folder / "embeddings" / "alba.safetensors")
-    stranger = stand_in.write(tmp_path, seed=1) / "embeddings" / "alba.safetensors"
+    foreign = stand_in.write(tmp_path, seed=1) / "embeddings" / "alba.safetensors"
     cache, offset = (f"transformer.layers.1.self_attn/{name}" for name in ("cache", "offset"))
     for data, why in [
-        (stranger.read_bytes(), "other weights"),
+        (foreign.read_bytes(), "other weights"),
         (save({k: v for k, v in good.items() if ".0." in k}), "other weights"),
         (save(good)[:-100], "truncated"),
         (save({"weight": np.ones(3)}), "no complete attention cache"),

@@ -79,9 +79,9 @@ def test_a_voice_from_other_weights_draws_a_warning(folder, tmp_path, caplog):
     registry.prepare(str(folder), ModelOptions())
     assert "other weights" not in caplog.text
     other = stand_in.write(tmp_path / "other", seed=1)
-    shutil.copy(other / ALBA, folder / "embeddings/stranger.safetensors")
+    shutil.copy(other / ALBA, folder / "embeddings/foreign.safetensors")
     registry.prepare(str(folder), ModelOptions())
-    assert "may never stop: stranger\n" in caplog.text
+    assert "may never stop: foreign\n" in caplog.text
 
 
 def test_the_other_tokenizer_and_a_config_saved_on_windows_change_nothing(folder):

@@ -25,11 +25,11 @@ _CODES = 16
 
 def trace(model, segment, **parameters):
     """NeMo computes every probability. Only its dice are swapped for the segment's own."""
-    wishes = {"temperature": segment.temperature, "topk": segment.top_k} | parameters
-    wishes = {name: value for name, value in wishes.items() if value is not None}
+    sampling = {"temperature": segment.temperature, "topk": segment.top_k} | parameters
+    sampling = {name: value for name, value in sampling.items() if value is not None}
     ids, seen = oracle.tokens(model, segment.text, segment.language), defaultdict(list)
     with ExitStack() as stack:
-        parameters = dataclasses.replace(model.inference_parameters, **wishes)
+        parameters = dataclasses.replace(model.inference_parameters, **sampling)
         stack.enter_context(mock.patch.object(model, "inference_parameters", parameters))
         _watch(stack, model, seen, Sampling(1, 1, segment.rng()))
         result = oracle.infer(model, ids, segment.voice)
