@@ -25,24 +25,95 @@ class Change(NamedTuple):
 
 # By each module's old path within the package. A package's entry covers the modules in it.
 MOVED: dict[str, Change] = {
-    "cluster.posts": Change("cluster.roles"),
+    "api.model": Change(names={"Model(turns)": "runner"}),
+    "api.speech": Change(names={"Speech(dictation, turns)": "text, runner"}),
+    "api.turns": Change(
+        "api.runner",
+        {
+            "Turns": "Runner",
+            "Runner(rows)": "slots",
+            "Runner.learn": "clone_voice",
+            "Runner.clone_voice(order)": "request",
+        },
+    ),
+    "cli.hosting": Change(names={"DEFAULT_ROUTER": "config.settings:DEFAULT_ROUTER"}),
+    "cli.options": Change(names={"lasting_name": "absolute_if_path"}),
+    "cluster.launch": Change(names={"run(posts)": "specs"}),
+    "cluster.posts": Change("cluster.roles", {"router(doorway, lineup)": "bind, model_names"}),
     "cluster.seating": Change("cluster.placement"),
-    "cluster.shape": Change(names={"Wishes": "ShapeRequest"}),
+    "cluster.shape": Change(
+        names={
+            "Wishes": "ShapeRequest",
+            "PATIENT_QUEUE_SECONDS": "config.settings:DEFAULT_QUEUE_SECONDS",
+            "BRISK_QUEUE_SECONDS": "config.settings:SHORT_QUEUE_SECONDS",
+            "plan_for(wishes)": "request",
+            "plan(wishes)": "request",
+            "plan_with_gpus(wishes)": "request",
+            "limits(wishes)": "request",
+        }
+    ),
     "cluster.supervisor": Change(
-        names={"Post": "ProcessSpec", "Supervisor.tend": "poll", "Supervisor.dismiss": "drain"}
+        names={
+            "Post": "ProcessSpec",
+            "Supervisor.tend": "poll",
+            "Supervisor.dismiss": "drain",
+            "ProcessSpec(holder)": "current",
+            "ProcessSpec.holder": "current",
+            "Supervisor(posts)": "specs",
+        }
     ),
     "engines.graphs": Change("runtime.onnx"),
     "engines.graphs.resident": Change(
-        "runtime.onnx.resident", {"Residence": "DeviceState", "Blueprint": "GraphSpec"}
+        "runtime.onnx.resident",
+        {
+            "Residence": "DeviceState",
+            "Blueprint": "GraphSpec",
+            "Port": "RowSpec",
+            "DeviceState.weights_of(blueprint)": "spec",
+            "Program(blueprint, residence)": "spec, device_state",
+            "PrefixBank(port)": "spec",
+        },
     ),
-    "engines.graphs.room": Change("runtime.onnx.memory", {"Needs": "MemoryEstimate"}),
-    "engines.magpie.decoder": Change(names={"Reading": "DecoderRow"}),
+    "engines.graphs.room": Change(
+        "runtime.onnx.memory", {"Needs": "MemoryEstimate", "for_slots(needs)": "estimate"}
+    ),
+    "engines.magpie.checkpoint": Change(names={"Window": "MemoryFile"}),
+    "engines.magpie.decoder": Change(
+        names={"Reading": "DecoderRow", "Decoder.prefill(reading)": "row"}
+    ),
     "engines.magpie.source": Change(names={"recognises": "engines.magpie.detection:recognises"}),
-    "engines.magpie.text.recipe": Change(names={"Recipe": "TokenizerSpec"}),
+    "engines.magpie.text.chinese": Change(
+        names={"Chinese.compile(shelf)": "store", "Chinese.transcriber(shelf)": "store"}
+    ),
+    "engines.magpie.text.ipa": Change(
+        names={"Ipa.compile(shelf)": "store", "Ipa.transcriber(shelf)": "store"}
+    ),
+    "engines.magpie.text.japanese": Change(
+        names={"Japanese.compile(shelf)": "store", "Japanese.transcriber(shelf)": "store"}
+    ),
+    "engines.magpie.text.letters": Change(
+        names={
+            "Bytes.compile(shelf)": "store",
+            "Bytes.transcriber(shelf)": "store",
+            "Arabic.compile(shelf)": "store",
+            "Arabic.transcriber(shelf)": "store",
+        }
+    ),
+    "engines.magpie.text.recipe": Change(
+        names={
+            "Recipe": "TokenizerSpec",
+            "TokenizerSpec.compile(shelf)": "store",
+            "TokenizerSpec.transcriber(shelf)": "store",
+        }
+    ),
+    "engines.magpie.text.settings": Change(names={"AnyRecipe": "AnyTokenizerSpec"}),
     "engines.magpie.text.tables": Change(names={"Shelf": "TableStore"}),
     "engines.piper.source": Change(names={"recognises": "engines.piper.detection:recognises"}),
-    "engines.pocket.prompter": Change(names={"Opening": "Prompt"}),
+    "engines.pocket.prompter": Change(names={"Opening": "Prompt", "Prompter.opening": "prompt"}),
     "engines.pocket.source": Change(names={"recognises": "engines.pocket.detection:recognises"}),
+    "engines.pocket.voices": Change(
+        names={"opening": "first_position", "opens_with": "matches_first_position"}
+    ),
     "engines.seam": Change(names={"Learnt": "VoiceState"}),
     "frontdoor.access": Change("frontdoor.middleware.access"),
     "frontdoor.bodies": Change(
@@ -151,11 +222,35 @@ MOVED: dict[str, Change] = {
         "frontdoor.realtime.wyoming_server",
         {"WyomingServer(studio, stopping)": "service, shutdown"},
     ),
+    "profiles.checks": Change(names={"plan(wishes)": "request"}),
     "qualify.bench": Change(
-        names={"Contender": "Candidate", "race": "run_rounds", "brief": "initialize"}
+        names={
+            "Contender": "Candidate",
+            "race": "run_rounds",
+            "brief": "initialize",
+            "REFUSAL": "ERROR_PREFIX",
+            "run_rounds(contenders)": "candidates",
+            "initialize(contender, team)": "candidate, processes",
+            "ask(team)": "processes",
+        }
     ),
     "qualify.contender": Change("qualify.bench_runner"),
-    "qualify.timeline": Change(names={"Heard": "ResponseTiming"}),
+    "qualify.journal": Change(names={"Journal.recall": "load", "Journal.record": "save"}),
+    "qualify.timeline": Change(names={"Heard": "ResponseTiming", "hear": "response_timing"}),
+    "qualify.verify": Change(
+        names={
+            "Listener": "Transcriber",
+            "examine(listener)": "transcriber",
+            "word_error_rate(said, heard)": "references, transcripts",
+        }
+    ),
+    "router.metrics": Change(
+        names={
+            "Metrics.introduce": "add_model",
+            "Metrics.placed(order)": "request",
+            "Metrics.render(roster)": "registry",
+        }
+    ),
     "router.roster": Change(
         "router.registry",
         {
@@ -164,13 +259,40 @@ MOVED: dict[str, Change] = {
             "Worker.seat": "location",
         },
     ),
+    "text.layout": Change(names={"Layout": "LayoutParser", "Paragraphs": "PlainLayoutParser"}),
+    "text.pauses": Change(
+        names={
+            "LONGEST_PAUSE": "MAX_PAUSE",
+            "MOST_PAUSE_IN_A_TEXT": "MAX_TOTAL_PAUSE",
+            "around_marks": "split_at_pause_marks",
+            "Silence": "PendingPause",
+            "PendingPause.ask": "add_explicit",
+            "PendingPause.imply": "add_implied",
+            "PendingPause.take_asked": "take_explicit",
+        }
+    ),
+    "text.pieces": Change(names={"Pieces": "PieceSplitter"}),
+    "text.sentences": Change(
+        names={"Sentences": "SentenceSplitter", "SentenceSplitter(stops)": "detector"}
+    ),
+    "text.stops": Change(
+        names={
+            "Stops": "BoundaryDetector",
+            "BoundaryDetector(wording)": "verbalizer",
+            "BoundaryDetector.earn": "add_budget",
+            "BoundaryDetector.ends_sentence(is_all)": "final",
+        }
+    ),
+    "text.tags": Change(names={"Tags": "TagRewriter"}),
+    "text.wording": Change(names={"Wording": "Verbalizer", "Verbalizer.words": "verbalize"}),
     "voices.casting": Change(
         "voices.resolve",
         {"cast": "speaker_for", "learner": "model_for_cloning", "speaker_of": "model_for_voice"},
     ),
+    "voices.names": Change(names={"for_new_voice(wish)": "requested"}),
     "wire.keys": Change(names={"Doorway": "BindAddress"}),
     "wire.messages": Change(names={"Order": "WorkerRequest"}),
-    "wire.sockets": Change(names={"Switchboard": "RouterSocket"}),
+    "wire.sockets": Change(names={"Switchboard": "RouterSocket", "RouterSocket(doorway)": "bind"}),
     "worker.alone": Change(
         "worker.offline",
         {
@@ -179,9 +301,23 @@ MOVED: dict[str, Change] = {
             "learn_alone": "learn_offline",
         },
     ),
-    "worker.lessons": Change("worker.cloning", {"Lessons": "CloningJobs"}),
-    "worker.script": Change("worker.plan"),
-    "worker.speaking": Change("worker.active_request", {"Speaking": "ActiveRequest"}),
+    "worker.clones": Change(names={"CloneCache(most_bytes)": "max_bytes"}),
+    "worker.lessons": Change(
+        "worker.cloning", {"Lessons": "CloningJobs", "CloningJobs.add(order)": "request"}
+    ),
+    "worker.replica": Change(names={"Replica.learn(order)": "request"}),
+    "worker.scheduler": Change(
+        names={
+            "brisk_width_after": "next_realtime_width",
+            "next_realtime_width(brisk_width)": "realtime_width",
+            "pick(brisk_width)": "realtime_width",
+        }
+    ),
+    "worker.script": Change("worker.plan", {"lines": "segments_and_pauses"}),
+    "worker.speaking": Change(
+        "worker.active_request",
+        {"Speaking": "ActiveRequest", "ActiveRequest.update_most": "update_mid_segment"},
+    ),
 }
 
 _PREFIX = f"{__package__}."

@@ -1,5 +1,6 @@
 """List, add or remove cloned voices. A running server sees the change at once."""
 
+import asyncio
 import logging
 import sys
 import time
@@ -32,15 +33,21 @@ def add_arguments(parser: ArgumentParser) -> None:
 
     add = actions.choices["add"].add_argument
     add("file", help="a recording, or a .safetensors voice of pocket-tts; - reads standard input")
-    add("--name", help="(from the file's name)")
+    add("--name", help="the voice's name (default: from the file's name)")
     add(
         "--seconds",
         type=float,
         default=samples.DEFAULT_SECONDS,
         metavar="S",
-        help=f"how much of a recording to use, up to {samples.LONGEST_SECONDS} (%(default)g)",
+        help=f"how much of the file to use, up to {samples.LONGEST_SECONDS} (default: %(default)g)",
     )
-    add("--max-voices", type=int, metavar="N", default=DEFAULT_MAX_VOICES, help="(%(default)s)")
+    add(
+        "--max-voices",
+        type=int,
+        metavar="N",
+        default=DEFAULT_MAX_VOICES,
+        help=f"refuse to keep more than this many (default: {DEFAULT_MAX_VOICES})",
+    )
     add("--model", help=MODEL_HELP)
     add_model_options(actions.choices["add"])
 
@@ -64,31 +71,27 @@ def _list(store: VoiceStore, arguments: Namespace) -> None:
 def _add(store: VoiceStore, arguments: Namespace) -> None:
     """Clone a voice from a file."""
     from mynah_cluster.engines import registry
-    from mynah_cluster.engines.seam import Clone
-    from mynah_cluster.wire.messages import Learn, Reason, Speak
-    from mynah_cluster.worker.offline import learn_offline, reports_offline
+    from mynah_cluster.synthesis.cloning import Cloner
+    from mynah_cluster.worker.local_link import LocalLink
 
     low, high = samples.SHORTEST_SECONDS, samples.LONGEST_SECONDS
     if not low <= arguments.seconds <= high:
         raise ConfigError(f"--seconds must be from {low} to {high}, not {arguments.seconds:g}")
     sample = samples.read(_read(arguments.file), arguments.seconds)
-    wish = arguments.name or (
+    requested = arguments.name or (
         None if arguments.file == "-" else names.near(Path(arguments.file).stem)
     )
-    store.check_room(name := names.for_new_voice(wish, ()))  # ahead of any download
+    store.check_room(name := names.for_new_voice(requested, ()))  # ahead of any download
 
     model = registry.prepare(arguments.model, model_options(arguments))
     card = resolve.model_for_cloning([model.card], sample.kind)
     names.for_new_voice(name, [card])
-    engine = registry.load(model, slots=1, threads=lone_threads())
-    learnt = learn_offline(engine, Learn("learn", card.name, sample.kind, sample.data))
-    trial = Speak("trial", card.name, resolve.TRIAL_TEXT, 0, 0, 0)
-    *_, last = reports_offline(engine, trial, Clone(sample.digest, learnt.state))
-    store.add(name, sample, card, learnt.state, learnt.frames)
+    link = LocalLink(registry.load(model, slots=1, threads=lone_threads()))
+    _, warning = asyncio.run(link.run(Cloner(link, store).add(name, sample, card)))
     for note in sample.notes:
         log.info("%s", note)
-    if last.ends[0].reason is not Reason.DONE:
-        log.warning("%s", resolve.TRIAL_WARNING)
+    if warning:
+        log.warning("%s", warning)
     print(name)
 
 

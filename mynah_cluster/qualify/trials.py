@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from mynah_cluster.cluster.shape import DEFAULT_MAX_BATCH, DEFAULT_SLOTS
+from mynah_cluster.config.settings import DEFAULT_MAX_BATCH, DEFAULT_SLOTS
 from mynah_cluster.engines import cache
 from mynah_cluster.errors import MynahError
 from mynah_cluster.host.machine import Machine

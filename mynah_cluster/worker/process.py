@@ -14,21 +14,7 @@ from mynah_cluster.engines.seam import PreparedModel
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.host import children
 from mynah_cluster.wire.keys import Endpoint
-from mynah_cluster.wire.messages import (
-    Cancel,
-    Credit,
-    Hello,
-    Learn,
-    Message,
-    Ping,
-    Refused,
-    Report,
-    Retain,
-    Retire,
-    Speak,
-    StatePart,
-    Stranger,
-)
+from mynah_cluster.wire.messages import Hello, Ping, Refused, Report, Retire
 from mynah_cluster.wire.sockets import PING_SECONDS, Link
 from mynah_cluster.worker.offline import warm
 from mynah_cluster.worker.replica import Replica
@@ -92,31 +78,13 @@ def run(settings: WorkerSettings, parent: children.Parent) -> None:
 def take_turn(replica: Replica, link: Link) -> Report:
     """Handle the waiting messages, run one step, and send its report."""
     for message in link.receive():
-        _handle(replica, message)
+        if isinstance(message, Refused):
+            raise ConfigError(message.why)
+        replica.handle(message)
     report = replica.step()
     if not report.is_empty:
         link.send(report)
     return report
-
-
-def _handle(replica: Replica, message: Message) -> None:
-    match message:
-        case Speak():
-            replica.add(message)
-        case Learn():
-            replica.learn(message)
-        case StatePart():
-            replica.supply(message)
-        case Retain():
-            replica.clones.retain(message.clones)
-        case Credit():
-            replica.credit(message.stream, message.seconds)
-        case Cancel():
-            replica.cancel(message.stream)
-        case Stranger():
-            replica.clear()
-        case Refused():
-            raise ConfigError(message.why)
 
 
 def _private_bytes(process: psutil.Process) -> int:

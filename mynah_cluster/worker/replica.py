@@ -9,7 +9,21 @@ from operator import attrgetter
 from mynah_cluster.audio.pcm import SAMPLE_BYTES
 from mynah_cluster.engines.seam import AnyEngine, Clone
 from mynah_cluster.errors import DeviceError, first_line
-from mynah_cluster.wire.messages import Chunk, End, Learn, Reason, Report, Speak, StatePart, Step
+from mynah_cluster.wire.messages import (
+    Cancel,
+    Chunk,
+    Credit,
+    End,
+    Learn,
+    Message,
+    Reason,
+    Report,
+    Retain,
+    Speak,
+    StatePart,
+    Step,
+    Stranger,
+)
 from mynah_cluster.worker import scheduler
 from mynah_cluster.worker.active_request import ActiveRequest
 from mynah_cluster.worker.clones import CloneCache
@@ -60,6 +74,24 @@ class Replica:
         if not self._report.is_empty or self._cloning or self._running_alone:
             return True
         return any(each.credit > 0 for each in self._runnable) or bool(self._next_isolated())
+
+    def handle(self, message: Message) -> None:
+        """Act on a message from the router. One that is not about requests is ignored."""
+        match message:
+            case Speak():
+                self.add(message)
+            case Learn():
+                self.learn(message)
+            case StatePart():
+                self.supply(message)
+            case Retain():
+                self.clones.retain(message.clones)
+            case Credit():
+                self.credit(message.stream, message.seconds)
+            case Cancel():
+                self.cancel(message.stream)
+            case Stranger():
+                self.clear()
 
     def add(self, speak: Speak) -> None:
         """Start a request, unless it is here already. The caller keeps to the engine's slots."""

@@ -96,11 +96,11 @@ Stream = TypeVar("Stream")
 
 
 def pick(
-    streams: Mapping[Listener, Stream], width: int, now: float, brisk_width: int = 1
+    streams: Mapping[Listener, Stream], width: int, now: float, realtime_width: int = 1
 ) -> list[Stream]:
     """Return up to `width` streams, most urgent first. Only a lack of credit leaves none.
 
-    `brisk_width` is the widest step that is well ahead of real time, by `next_realtime_width`.
+    `realtime_width` is the widest step that is well ahead of real time, by `next_realtime_width`.
     """
     ready = sorted([listener for listener in streams if listener.credit > 0], key=_DUE)
     if width == 1 and (made := next((each for each in ready if each.has_audio_made), None)):
@@ -111,7 +111,7 @@ def pick(
         ready = [each for each in ready if each.is_in_long_run or not each.can_wait(now)]
     if ready and ready[0].due < now + _URGENT_SECONDS:
         short_of_audio = bisect_left(ready, now + _COMFORTABLE_SECONDS, key=_DUE)
-        width = min(width, max(short_of_audio, brisk_width))
+        width = min(width, max(short_of_audio, realtime_width))
     return [streams[listener] for listener in ready[:width]]
 
 
@@ -120,10 +120,10 @@ def has_slack(listeners: Iterable[Listener], now: float) -> bool:
     return all(each.due >= now + _URGENT_SECONDS for each in listeners if each.credit > 0)
 
 
-def next_realtime_width(brisk_width: int, rows: int, pace: float) -> int:
+def next_realtime_width(realtime_width: int, rows: int, pace: float) -> int:
     """Update the widest step that is well ahead of real time, after `rows` ran at `pace`."""
     if pace > _MAX_PACE:
-        return max(1, min(brisk_width, rows - 1))
+        return max(1, min(realtime_width, rows - 1))
     # One more row adds about half of a row's share, since the weights are read once for all.
     more = max(1, rows // 16)  # or a GPU would take a thousand steps to reach its width
-    return max(brisk_width, rows + more * (pace * (rows + more / 2) / rows <= _MAX_PACE))
+    return max(realtime_width, rows + more * (pace * (rows + more / 2) / rows <= _MAX_PACE))

@@ -1,7 +1,6 @@
 """What a narration tells the router between its orders."""
 
 import asyncio
-from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -10,36 +9,25 @@ from mynah_cluster.config.policy import Policy
 from mynah_cluster.synthesis.context import Context
 from mynah_cluster.synthesis.request import parse_settings
 from mynah_cluster.synthesis.service import SpeechService
-from mynah_cluster.synthesis.stream import Stream
 from mynah_cluster.voices.resolve import Speaker
 from mynah_cluster.wire.messages import Cancel, Speak
-from mynah_cluster.worker.offline import reports_offline
+from mynah_cluster.worker.local_link import LocalLink
 from tests.support.fake_engine import FakeEngine, card
 
 
-class Router:
-    """With a worker that speaks each order in no time."""
+class Router(LocalLink):
+    """Records the requests and the cancels."""
 
     def __init__(self):
-        self.streams, self.orders, self.cancels = {}, [], asyncio.Queue()
-
-    def open(self, order, state):
-        return closing(Stream(order, self))
+        super().__init__(FakeEngine())
+        self.orders, self.cancels = [], asyncio.Queue()
 
     def send(self, message):
         if isinstance(message, Speak):
             self.orders.append(message)
-            asyncio.get_running_loop().call_soon(self._speak, message)
         elif isinstance(message, Cancel):
             self.cancels.put_nowait(message.stream)
-        return True
-
-    def _speak(self, order):
-        stream = self.streams[order.stream]
-        for report in reports_offline(FakeEngine(), order):
-            for chunk in report.chunks:
-                stream.on_chunk(chunk)
-        stream.on_end(report.ends[0])
+        return super().send(message)
 
 
 def narrating(text, audio):
@@ -47,7 +35,7 @@ def narrating(text, audio):
     studio, audience = SpeechService(router, None, None, Policy()), SimpleNamespace(audio=audio)
     narration = Context(studio, wanted, Speaker(card(), 0), audience, {"request_id": "r"})
     narration.push(text)
-    return router, asyncio.create_task(narration.run())
+    return router, asyncio.create_task(router.run(narration.run()))
 
 
 def test_it_keeps_its_place_while_it_has_text_and_gives_it_up_when_it_waits():

@@ -1,7 +1,6 @@
 """A voice's language, a mix and a model's own speed, from a request's fields to the engine."""
 
 import asyncio
-from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -15,36 +14,25 @@ from mynah_cluster.synthesis.service import SpeechService
 from mynah_cluster.synthesis.stream import Stream
 from mynah_cluster.synthesis.voice_list import entries_of
 from mynah_cluster.voices.resolve import preset_speaker
-from mynah_cluster.wire.messages import Outcome, Speak
-from mynah_cluster.worker.offline import reports_offline
+from mynah_cluster.wire.messages import Outcome
+from mynah_cluster.worker.local_link import LocalLink
 from tests.support.fake_engine import AllAtOnce, card
 
 CARD = AllAtOnce.card
 RATE = 8000
 
 
-class Router:
-    """With a worker that speaks each order in no time."""
+class Router(LocalLink):
+    """Records the outcome that is sent for the metrics."""
 
     def __init__(self):
-        self.streams, self.engine, self.outcome = {}, AllAtOnce(), None
-
-    def open(self, order, state):
-        return closing(Stream(order, self))
+        self.engine, self.outcome = AllAtOnce(), None
+        super().__init__(self.engine)
 
     def send(self, message):
-        if isinstance(message, Speak):
-            asyncio.get_running_loop().call_soon(self._speak, message)
-        elif isinstance(message, Outcome):
+        if isinstance(message, Outcome):
             self.outcome = message
-        return True
-
-    def _speak(self, order):
-        stream = self.streams[order.stream]
-        for report in reports_offline(self.engine, order):
-            for chunk in report.chunks:
-                stream.on_chunk(chunk)
-        stream.on_end(report.ends[0])
+        return super().send(message)
 
 
 def narrated(text, **fields):
@@ -62,7 +50,7 @@ def narrated(text, **fields):
         narration = Context(studio, wanted, speaker, audience, {"request_id": "r"}, timed=True)
         narration.push(text)
         narration.close()
-        await narration.run()
+        await router.run(narration.run())
 
     asyncio.run(asyncio.wait_for(run(), 30))
     return router, len(b"".join(audio)) / 2 / RATE, words

@@ -27,7 +27,7 @@ def test_the_comfortable_sit_out_while_someone_is_near_silence():
 
 def test_the_comfortable_join_as_far_as_the_step_beats_real_time():
     listeners = {holding(seconds): seconds for seconds in (0.1, 1.5, 1.6, 1.7)}
-    assert pick(listeners, width=8, now=0, brisk_width=3) == [0.1, 1.5, 1.6]
+    assert pick(listeners, width=8, now=0, realtime_width=3) == [0.1, 1.5, 1.6]
 
 
 def test_the_realtime_width_follows_the_measured_pace():
