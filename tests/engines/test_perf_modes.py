@@ -58,7 +58,7 @@ def test_a_profile_fixes_its_options(tmp_path):
     (path := tmp_path / "fast.toml").write_text(PROFILE)
     assert chosen("--profile", path) == ALL - {"fused_depth"}
     assert chosen(*checks.serve_arguments(files.read(path))) == ALL - {"fused_depth"}
-    with pytest.raises(ConfigError, match="--fused-depth is True, but the profile says False"):
+    with pytest.raises(ConfigError, match="--fused-depth is on, but the profile says off"):
         chosen("--profile", path, "--fused-depth")
     path.write_text(PROFILE.replace("fused_depth", "int4"))
     with pytest.raises(ConfigError, match="perf_options has no 'int4'"):

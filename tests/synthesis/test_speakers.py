@@ -92,14 +92,14 @@ def test_speech_pauses_words_and_metrics_all_follow_the_speed(speed, own):
 def test_usage_is_counted_at_speed_1_and_playback_as_it_is_heard(speed):
     wanted = parse({"input": "Hello there.", "speed": speed}, stream=True)
     order = wanted.speak(CARD, 0)
-    stream = Stream(order, Router())
+    stream = Stream(order, router := Router())
     audio = EncodedStream(stream, wanted.encoder(CARD), 1000, wanted.stretch(CARD), 0, order.speed)
 
     async def drain():
         async for _ in audio.pieces():
             pass
 
-    asyncio.run(drain())
+    asyncio.run(router.run(drain()))
     assert [audio.seconds, audio.playback.audio * speed] == pytest.approx([1, 1], abs=0.01)
 
 

@@ -66,7 +66,8 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("why", DAMAGE)
-def test_a_damaged_or_foreign_file_is_named(folder, why):
+def test_a_damaged_or_foreign_file_is_named(folder, why, tmp_path, monkeypatch):
+    monkeypatch.setenv("MYNAH_CACHE", str(tmp_path / "cache"))  # no other test converts here
     DAMAGE[why](folder)
     with pytest.raises(ModelError, match=why) as caught:
         registry.prepare(str(folder), ModelOptions())
