@@ -12,7 +12,7 @@ MAGPIE_STAND_IN := build/magpie-stand-in
 PYTEST := OPENBLAS_NUM_THREADS=1 $(VENV)/bin/python -m pytest \
 	--numprocesses auto --dist loadfile --no-loadscope-reorder --max-worker-restart 0
 
-.PHONY: serve serve-gpu test test-fast lint test-reference test-reference-pocket \
+.PHONY: serve serve-gpu test test-fast fuzz lint test-reference test-reference-pocket \
 	test-reference-magpie test-clients test-gpu test-faults bench bench-magpie clean
 
 serve: $(VENV)/.has-core
@@ -30,6 +30,11 @@ test: $(VENV)/.has-test
 # first two are noticed as the test runs, so there is no list to keep. The stand-in models do run.
 test-fast: $(VENV)/.has-test
 	HF_HUB_OFFLINE=1 $(PYTEST) --fast -rfE $(ARGS)
+
+# The property tests, with fresh random inputs. EXAMPLES is the number for each.
+EXAMPLES ?= 5000
+fuzz: $(VENV)/.has-test
+	FUZZ_EXAMPLES=$(EXAMPLES) $(PYTEST) tests/properties --timeout 3600 $(ARGS)
 
 lint: $(VENV)/.has-lint
 	$(VENV)/bin/ruff check .

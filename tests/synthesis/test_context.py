@@ -1,4 +1,4 @@
-"""What a narration tells the router between its orders."""
+"""What a context tells the router between its orders."""
 
 import asyncio
 from types import SimpleNamespace
@@ -30,17 +30,17 @@ class Router(LocalLink):
         return super().send(message)
 
 
-def narrating(text, audio):
+def start_context(text, audio):
     router, wanted = Router(), parse_settings({}, stream=True)
-    studio, audience = SpeechService(router, None, None, Policy()), SimpleNamespace(audio=audio)
-    narration = Context(studio, wanted, Speaker(card(), 0), audience, {"request_id": "r"})
-    narration.push(text)
-    return router, asyncio.create_task(router.run(narration.run()))
+    service, sink = SpeechService(router, None, None, Policy()), SimpleNamespace(audio=audio)
+    context = Context(service, wanted, Speaker(card(), 0), sink, {"request_id": "r"})
+    context.push(text)
+    return router, asyncio.create_task(router.run(context.run()))
 
 
 def test_it_keeps_its_place_while_it_has_text_and_gives_it_up_when_it_waits():
     async def run():
-        router, task = narrating("The ferry has left. " * 150, lambda _: asyncio.sleep(0))
+        router, task = start_context("The ferry has left. " * 150, lambda _: asyncio.sleep(0))
         given_up = await router.cancels.get()
         assert not task.done()
         task.cancel()
@@ -56,7 +56,7 @@ def test_it_keeps_its_place_while_it_has_text_and_gives_it_up_when_it_waits():
 def test_a_cancel_gives_up_the_place_of_an_order_that_has_ended_unheard():
     async def run():
         stuck = asyncio.Event()
-        router, task = narrating(
+        router, task = start_context(
             "The ferry has left. " * 20, lambda _: stuck.set() or asyncio.Future()
         )
         await stuck.wait()

@@ -35,22 +35,22 @@ class Router(LocalLink):
         return super().send(message)
 
 
-def narrated(text, **fields):
+def spoken(text, **fields):
     """The router, the seconds of audio and the words."""
     router, audio, words = Router(), [], []
     wanted = parse_settings(fields | {"response_format": "pcm", "sample_rate": RATE}, stream=True)
     speaker = preset_speaker([CARD], wanted.model, wanted.voice, wanted.language)
-    audience = SimpleNamespace(
+    sink = SimpleNamespace(
         audio=lambda data: asyncio.sleep(0, audio.append(data)),
         words=lambda timed: asyncio.sleep(0, words.extend(timed)),
     )
 
     async def run():
-        studio = SpeechService(router, None, None, Policy())
-        narration = Context(studio, wanted, speaker, audience, {"request_id": "r"}, timed=True)
-        narration.push(text)
-        narration.close()
-        await router.run(narration.run())
+        service = SpeechService(router, None, None, Policy())
+        context = Context(service, wanted, speaker, sink, {"request_id": "r"}, timed=True)
+        context.push(text)
+        context.close()
+        await router.run(context.run())
 
     asyncio.run(asyncio.wait_for(run(), 30))
     return router, len(b"".join(audio)) / 2 / RATE, words
@@ -66,7 +66,7 @@ def narrated(text, **fields):
     ],
 )
 def test_the_language_decides_the_words_and_reaches_the_engine(fields, said, language):
-    (segment,) = narrated("12", **fields)[0].engine.segments
+    (segment,) = spoken("12", **fields)[0].engine.segments
     assert (segment.text, segment.language) == (said, language)
     wanted = parse({"input": "12"} | fields, stream=True)
     whole = wanted.speak(CARD, segment.voice)
@@ -74,18 +74,18 @@ def test_the_language_decides_the_words_and_reaches_the_engine(fields, said, lan
 
 
 def test_every_order_of_a_text_has_the_mix():
-    router, _, _ = narrated("The ferry has left. " * 70, voice="af_sky(3)+af_heart")
+    router, _, _ = spoken("The ferry has left. " * 70, voice="af_sky(3)+af_heart")
     assert {segment.mix for segment in router.engine.segments} == {((2, 0.75), (0, 0.25))}
 
 
 @pytest.mark.parametrize(("speed", "own"), [(0.25, 0.5), (0.8, 0.8), (1, 1), (2, 2), (4, 2)])
 def test_speech_pauses_words_and_metrics_all_follow_the_speed(speed, own):
     text = "Hello there.[pause:1s]Goodbye."
-    router, seconds, words = narrated(text, speed=speed, segment_pause=0.25)
+    router, seconds, words = spoken(text, speed=speed, segment_pause=0.25)
     assert {segment.speed for segment in router.engine.segments} == {own}
     assert [seconds * speed, router.outcome.audio * speed] == pytest.approx([2.75] * 2, abs=0.01)
     assert [word.start * speed for word in words] == pytest.approx([0, 0.75, 2.25], abs=0.01)
-    assert narrated(text, speed=speed, max_steps=10)[1] * speed == pytest.approx(0.8, abs=0.01)
+    assert spoken(text, speed=speed, max_steps=10)[1] * speed == pytest.approx(0.8, abs=0.01)
 
 
 @pytest.mark.parametrize("speed", [0.25, 1.6, 4])

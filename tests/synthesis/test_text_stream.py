@@ -1,4 +1,4 @@
-"""A dictation against a real replica."""
+"""A text_stream against a real replica."""
 
 import random
 from itertools import pairwise
@@ -25,18 +25,18 @@ def run(order, engine=Distinct):
     return b"".join(chunk.pcm for each in reports for chunk in each.chunks), reports[-1].ends[0]
 
 
-def drain(dictation, orders=None, engine=Distinct):
+def drain(text_stream, orders=None, engine=Distinct):
     audio = b""
-    while order := dictation.next_request():
+    while order := text_stream.next_request():
         pcm, end = run(order, engine)
-        dictation.ended(end)
+        text_stream.ended(end)
         audio += pcm
         if orders is not None:
             orders.append(order)
     return audio
 
 
-def dictation(**options):
+def text_stream(**options):
     return TextStream(speak(""), Reader("en"), **options)
 
 
@@ -60,7 +60,7 @@ def test_however_a_text_is_cut_and_whenever_it_is_spoken_it_sounds_like_the_whol
 
 
 def test_it_holds_an_unfinished_sentence_until_a_flush():
-    spoken = dictation()
+    spoken = text_stream()
     spoken.push("The ferry has left. It costs 3.")
     first = spoken.next_request()
     assert (first.text, first.after, first.is_open) == ("The ferry has left.", None, True)
@@ -73,7 +73,7 @@ def test_it_holds_an_unfinished_sentence_until_a_flush():
 
 
 def test_a_mark_is_passed_when_what_came_before_it_has_been_spoken():
-    spoken = dictation()
+    spoken = text_stream()
     for text in ("The first part", "The second part"):
         spoken.push(text)
         spoken.flush()
@@ -85,7 +85,7 @@ def test_a_mark_is_passed_when_what_came_before_it_has_been_spoken():
 
 
 def test_a_book_goes_out_in_small_orders_and_only_the_last_is_closed():
-    spoken, orders = dictation(), []
+    spoken, orders = text_stream(), []
     spoken.push("The ferry has left the harbour. " * 300)
     spoken.close()
     drain(spoken, orders)
@@ -94,7 +94,7 @@ def test_a_book_goes_out_in_small_orders_and_only_the_last_is_closed():
 
 
 def test_the_limit_is_on_what_is_unspoken_and_not_on_the_whole():
-    spoken = dictation(max_characters=100)
+    spoken = text_stream(max_characters=100)
     for _ in range(50):
         spoken.push("The ferry has left the harbour. ")
         drain(spoken)
@@ -106,7 +106,7 @@ def test_the_limit_is_on_what_is_unspoken_and_not_on_the_whole():
 
 
 def test_text_with_nothing_to_say_never_adds_up_to_the_limit_across_flushes():
-    spoken = dictation(max_characters=100)
+    spoken = text_stream(max_characters=100)
     for _ in range(5):
         spoken.push("👍" * 90)
         spoken.flush()
@@ -117,7 +117,7 @@ def test_text_with_nothing_to_say_never_adds_up_to_the_limit_across_flushes():
 
 @pytest.mark.parametrize("reason", [Reason.CANCELLED, Reason.FAILED])
 def test_nothing_follows_a_cancel_or_a_failure(reason):
-    spoken = dictation()
+    spoken = text_stream()
     spoken.push("The ferry has left. " * 200)
     order = spoken.next_request()
     if reason is Reason.CANCELLED:
@@ -128,7 +128,7 @@ def test_nothing_follows_a_cancel_or_a_failure(reason):
 
 
 def test_text_after_the_close_is_refused():
-    spoken = dictation()
+    spoken = text_stream()
     spoken.close()
     with pytest.raises(RequestError, match="closed"):
         spoken.push("More.")
