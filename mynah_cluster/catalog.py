@@ -27,6 +27,7 @@ OPENAI_VOICES = frozenset(
     {"alloy", "ash", "ballad", "cedar", "coral", "echo", "fable"}
     | {"marin", "nova", "onyx", "sage", "shimmer", "verse"}
 )
+MAX_NAME_LENGTH = 1000  # of a model or a voice in a request, which may be a mix of 16
 _MAX_CHOICES_LISTED = 60
 
 
@@ -239,7 +240,8 @@ def _base(language: str) -> str:
 
 def folded(name: str) -> str:
     """Normalise a name for comparison: NFKC, case-folded and singly spaced."""
-    return unicodedata.normalize("NFKC", " ".join(name.split())).casefold()
+    # Normalising is quadratic in a run of marks. A name that is cut here equals no valid one.
+    return unicodedata.normalize("NFKC", " ".join(name.split())[: MAX_NAME_LENGTH + 1]).casefold()
 
 
 def _listed(names: Iterable[str]) -> str:

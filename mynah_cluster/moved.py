@@ -132,11 +132,12 @@ MOVED: dict[str, Change] = {
     ),
     "frontdoor.cloner": Change("synthesis.cloning"),
     "frontdoor.connections": Change(
-        names={
+        "frontdoor.network.protocols",
+        {
             "ImpatientProtocol": "HttpProtocol",
             "SpeechSocketProtocol": "WebSocketProtocol",
             "HttpProtocol.patience_seconds": "header_timeout",
-        }
+        },
     ),
     "frontdoor.dictation": Change(
         "synthesis.text_stream",

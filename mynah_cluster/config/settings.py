@@ -289,6 +289,21 @@ class FrontDoorConfig:
         group="listening",
         metavar="SECONDS",
     )
+    max_connections: int = setting(
+        4096,
+        "HTTP and WebSocket connections of each front-door process; idle ones are dropped first",
+        low=2,
+        high=1_000_000,
+        group="listening",
+    )
+    max_reply_seconds: float = setting(
+        10_800.0,
+        "the most audio in a reply that is not streamed",
+        low=1,
+        high=_DAY,
+        group="listening",
+        metavar="SECONDS",
+    )
     quiet: bool = setting(
         False, "log only the requests that the server fails", group="supervision and logs"
     )

@@ -1,5 +1,6 @@
 """Build the ASGI app: its routes, and the middleware around them."""
 
+from resource import RLIMIT_NOFILE, getrlimit
 from typing import Literal, NamedTuple
 
 import falcon.asgi
@@ -16,9 +17,11 @@ from mynah_cluster.frontdoor.http.voices import Voices
 from mynah_cluster.frontdoor.middleware.access import Access
 from mynah_cluster.frontdoor.middleware.limits import RequestLimits
 from mynah_cluster.frontdoor.middleware.tracing import Tracing
+from mynah_cluster.frontdoor.network.table import ConnectionTable
 from mynah_cluster.frontdoor.realtime import websocket
 from mynah_cluster.frontdoor.realtime.wyoming_server import WyomingServer
 from mynah_cluster.frontdoor.shutdown import ShutdownEvent
+from mynah_cluster.host.memory import limit_heap_growth
 from mynah_cluster.synthesis.cloning import Cloner
 from mynah_cluster.synthesis.service import SpeechService
 from mynah_cluster.text.spoken import normalize
@@ -35,6 +38,7 @@ class _Route(NamedTuple):
 
 
 def create_app(router: RouterClient, policy: Policy, wyoming_fd: int | None = None) -> Tracing:
+    limit_heap_growth()
     store = VoiceStore(data_folder(policy.data_dir), policy.max_voices)
     cloner = Cloner(router, store)
     service, shutdown = SpeechService(router, cloner, store, policy), ShutdownEvent()
@@ -64,6 +68,7 @@ def create_app(router: RouterClient, policy: Policy, wyoming_fd: int | None = No
     app.add_middleware(router)
     app.add_middleware(cloner)
     app.add_middleware(shutdown)
+    app.add_middleware(ConnectionTable(_connection_limit(policy)))
     if wyoming_fd is not None:
         app.add_middleware(WyomingServer(service, shutdown, wyoming_fd))
     app.req_options.strip_url_path_trailing_slash = True
@@ -86,6 +91,12 @@ def create_app(router: RouterClient, policy: Policy, wyoming_fd: int | None = No
     limited = RequestLimits(app, policy.client_timeout, uploads)
     with_sockets = websocket.WebSockets(limited, service, shutdown)
     return Tracing(Access(with_sockets, policy.access, public), policy.quiet)
+
+
+def _connection_limit(policy: Policy) -> int:
+    """Leave a third of the descriptors for Wyoming, the router, voices and spooled replies."""
+    files, _ = getrlimit(RLIMIT_NOFILE)
+    return policy.max_connections if files < 0 else min(policy.max_connections, files * 2 // 3)
 
 
 def _warm() -> None:

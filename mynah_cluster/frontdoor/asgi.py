@@ -9,6 +9,11 @@ Send = Callable[[Event], Awaitable[None]]
 App = Callable[..., Awaitable[None]]
 
 
+def client_address(scope: Event) -> str:
+    """The peer's address, or the one that a trusted proxy gave in X-Forwarded-For."""
+    return str(scope["client"][0])[:64] if scope.get("client") else ""
+
+
 def header_pairs(headers: Mapping[str, str]) -> list[tuple[bytes, bytes]]:
     return [(name.encode(), value.encode("latin-1")) for name, value in headers.items()]
 

@@ -13,8 +13,8 @@ from mynah_cluster import logs
 from mynah_cluster.config.policy import Policy
 from mynah_cluster.frontdoor.app import create_app
 from mynah_cluster.frontdoor.client import RouterClient
-from mynah_cluster.frontdoor.connections import HttpProtocol, WebSocketProtocol
 from mynah_cluster.frontdoor.middleware.limits import MAX_BODY_BYTES
+from mynah_cluster.frontdoor.network.protocols import HttpProtocol, WebSocketProtocol
 from mynah_cluster.frontdoor.shutdown import DRAIN_SECONDS
 from mynah_cluster.host import children
 from mynah_cluster.wire.keys import Endpoint

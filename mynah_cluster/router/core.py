@@ -4,11 +4,13 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from mynah_cluster.router import fairness
 from mynah_cluster.router.metrics import Metrics, cpu_label
 from mynah_cluster.router.registry import Peer, Worker, WorkerRegistry
 from mynah_cluster.wire.messages import (
@@ -44,6 +46,7 @@ _RESUME_SECONDS = 120.0  # its client already has a 200, so a refusal would be a
 # A front door sends a text's next request once its client has taken the last one's audio, which
 # credit keeps to less than this. If it has no more text, it cancels the reservation.
 _RESERVATION_SECONDS = 8.0
+_MAX_COMPARED = 512  # of a longer queue, so that choosing from it takes a bounded time
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +77,7 @@ class _Stream:
     arrived: float
     worker: Worker | None = None
     is_cancelled: bool = False
+    had_slot: bool = False  # until just now, so it need not leave slots to other clients
 
     @property
     def queue(self) -> _QueueKey:
@@ -88,6 +92,7 @@ class _Reservation(NamedTuple):
     frontdoor: Peer
     worker: Worker
     until: float
+    request: WorkerRequest
 
 
 class RouterCore:
@@ -102,6 +107,7 @@ class RouterCore:
         self._streams: dict[str, _Stream] = {}
         self._queues: dict[_QueueKey, dict[str, _Stream]] = {}
         self._reserved: dict[str, _Reservation] = {}  # by the last request, oldest first
+        self._holdings = fairness.Holdings()  # of slots, taken or reserved
         self._ended: Counter[Reason] = Counter()
         self._last_tick = 0.0
         self._sends: list[Send] = []
@@ -136,6 +142,7 @@ class RouterCore:
     def tick(self, now: float) -> list[Send]:
         """Do the periodic work: drop silent workers, and ping every peer."""
         self._drop_frozen_workers(now)
+        self._refuse_for_absent_models(now)
         self._place_waiting(now)
         self._sends += [(peer, Ping()) for peer in (*self._registry.workers, *self._frontdoors)]
         return self.expire(now)
@@ -189,15 +196,34 @@ class RouterCore:
                 worker.is_retiring = True
 
     def _admit(self, stream: _Stream, now: float) -> None:
-        if isinstance(stream.request, Speak) and stream.request.after:
-            self._release(stream.request.after.place)
-        self._streams[stream.request.stream] = stream
-        self._queues.setdefault(stream.queue, {})[stream.request.stream] = stream
+        request = stream.request
+        if isinstance(request, Speak):
+            was_reserved = bool(request.after and self._release(request.after.place))
+            stream.had_slot = was_reserved or bool(request.resume and request.resume.was_lost)
+        self._streams[request.stream] = stream
+        self._queues.setdefault(stream.queue, {})[request.stream] = stream
         self._place_waiting(now)
-        if stream.worker is None and stream.queue.is_new:
-            queued = sum(len(streams) for queue, streams in self._queues.items() if queue.is_new)
-            if queued > self._limits.max_queue:
-                self._end(stream, Reason.BUSY, "every worker is busy and the queue is full")
+        if stream.worker or not stream.queue.is_new:
+            return
+        queues = [streams for queue, streams in self._queues.items() if queue.is_new]
+        if request.model in self._registry.gone:
+            self._refuse_as_gone(stream)
+        elif sum(map(len, queues)) > self._limits.max_queue:
+            latest = (each for q in queues for each in islice(reversed(q.values()), _MAX_COMPARED))
+            ordered = sorted(latest, key=lambda each: each.arrived, reverse=True)
+            refused = self._streams[fairness.to_refuse([each.request for each in ordered]).stream]
+            self._end(refused, Reason.BUSY, "every worker is busy and the queue is full")
+
+    def _refuse_for_absent_models(self, now: float) -> None:
+        for model in self._registry.note_absences(now):
+            log.warning("%s has no worker; its requests are refused until one joins", model)
+            for queue in [each for each in self._queues if each.is_new and each.model == model]:
+                for stream in list(self._queues[queue].values()):
+                    self._refuse_as_gone(stream)
+            self._publish()
+
+    def _refuse_as_gone(self, stream: _Stream) -> None:
+        self._end(stream, Reason.BUSY, f"no worker serves {stream.request.model} at present")
 
     def _cancel(self, stream: _Stream) -> None:
         if stream.worker is None:
@@ -222,7 +248,9 @@ class RouterCore:
                 self._end(stream, end.reason, end.detail, end.progress)
                 if end.progress and stream.frontdoor and not stream.is_cancelled:
                     until = now + _RESERVATION_SECONDS
-                    self._reserve(end.stream, _Reservation(stream.frontdoor, worker, until))
+                    self._reserve(
+                        end.stream, _Reservation(stream.frontdoor, worker, until, stream.request)
+                    )
         for step in report.steps:
             self.metrics.stepped(worker.hello.card.name, step)
         for trial in report.trials:
@@ -245,6 +273,7 @@ class RouterCore:
         del self._streams[name]
         if stream.worker:
             stream.worker.streams.remove(name)
+            self._holdings.add(stream.request, -1)
         else:
             self._dequeue(stream)
         self._ended[reason] += 1
@@ -257,27 +286,46 @@ class RouterCore:
         self._release(name)
         self._reserved[name] = reservation
         reservation.worker.kept += 1
+        self._holdings.add(reservation.request)
 
-    def _release(self, name: str) -> None:
+    def _release(self, name: str) -> bool:
         if reservation := self._reserved.pop(name, None):
             reservation.worker.kept -= 1
+            self._holdings.add(reservation.request, -1)
+        return reservation is not None
 
     def _place_waiting(self, now: float) -> None:
-        """Fill free slots: streams that have begun first, then by age. No model blocks another."""
-        while self._queues and self._taken() < self._capacity():
+        """Fill free slots, in the order of `_rank`. No model blocks another."""
+        while self._queues and (free := self._capacity() - self._taken()) > 0:
             pairs = [
-                (next(iter(streams.values())), worker)
-                for queue, streams in self._queues.items()
+                (stream, worker)
+                for queue in self._queues
                 if (worker := self._registry.least_loaded(queue.model, queue.requires, now))
+                and (stream := self._next_of(queue, free))
             ]
             if not pairs:
                 return
-            stream, worker = min(pairs, key=lambda pair: (pair[0].queue.is_new, pair[0].arrived))
+            stream, worker = min(pairs, key=lambda pair: self._rank(pair[0]))
+            self._holdings.add(stream.request)
             self._dequeue(stream)
             stream.worker = worker
             self._registry.place(stream.request.stream, worker)
             self.metrics.placed(stream.request, now - stream.arrived)
             self._sends.append((worker.peer, _after_waiting(stream.request, now - stream.arrived)))
+
+    def _next_of(self, queue: _QueueKey, free: int) -> _Stream | None:
+        free = min(free, self._registry.free_slots(queue.model, queue.requires))
+        allowed = (
+            each
+            for each in self._queues[queue].values()
+            if each.had_slot or self._holdings.may_take(each.request, free)
+        )
+        return min(islice(allowed, _MAX_COMPARED), key=self._rank, default=None)
+
+    def _rank(self, stream: _Stream) -> tuple[bool, bool, tuple[int, int], float]:
+        """Streams that have begun go first, then the client that holds least, then the oldest."""
+        held = self._holdings.of(stream.request)
+        return not stream.had_slot, stream.queue.is_new, held, stream.arrived
 
     def _dequeue(self, stream: _Stream) -> None:
         queue = stream.queue

@@ -10,6 +10,12 @@ from mynah_cluster.wire.messages import Catalog, Hello, WorkerStatus
 
 Peer = bytes
 
+GONE_SECONDS = 10.0  # without a worker; a restart takes less
+# The front door reads a request by these fields of one card, whichever worker then runs it.
+_SHARED_FIELDS = (
+    *("voices", "sample_rate", "default_voice", "languages", "missing_extras", "parameters"),
+    *("mixes_voices", "own_speeds", "clones_from"),
+)
 _QUIET_SECONDS = 1.0  # a worker that has been silent this long may be gone, so it is tried last
 
 
@@ -57,6 +63,8 @@ class WorkerRegistry:
         # Cards outlive their workers, so that requests wait for a restart.
         self._cards: dict[str, ModelCard | None] = dict.fromkeys(lineup)
         self._placements = 0
+        self._last_served: dict[str, float] = {}
+        self.gone: set[str] = set()  # models that have had no worker for GONE_SECONDS
 
     @property
     def catalog(self) -> Catalog:
@@ -64,6 +72,7 @@ class WorkerRegistry:
             tuple(card for card in self._cards.values() if card),
             starting=tuple(model for model, card in self._cards.items() if not card),
             has_default=next(iter(self._cards.values()), None) is not None,
+            gone=tuple(sorted(self.gone)),
         )
 
     @property
@@ -77,8 +86,9 @@ class WorkerRegistry:
     def conflict(self, card: ModelCard) -> str | None:
         """Return why a card is refused, if it is: a model's workers must read a request alike."""
         for other in (worker.hello for worker in self._serving(card.name)):
-            if (other.card.voices, other.card.sample_rate) != (card.voices, card.sample_rate):
-                return f"{card.name} has other voices or another sample rate on {other.host}"
+            if names := [f for f in _SHARED_FIELDS if getattr(other.card, f) != getattr(card, f)]:
+                listed = " and ".join(names).replace("_", " ")
+                return f"{card.name} has other {listed} on {other.host}"
         return None
 
     def add(self, worker: Worker) -> None:
@@ -86,6 +96,15 @@ class WorkerRegistry:
         for model in worker.hello.lineup:
             self._cards.setdefault(model, None)
         self._cards[worker.hello.card.name] = worker.hello.card
+        self._last_served[worker.hello.card.name] = worker.heard_at
+        self.gone.discard(worker.hello.card.name)
+
+    def note_absences(self, now: float) -> set[str]:
+        """Update `gone`, and return the models that are new to it."""
+        self._last_served |= {worker.hello.card.name: now for worker in self.workers.values()}
+        absent = {model for model, seen in self._last_served.items() if now - seen > GONE_SECONDS}
+        new, self.gone = absent - self.gone, absent
+        return new
 
     def remove(self, peer: Peer) -> Worker | None:
         worker = self.workers.pop(peer, None)
@@ -93,15 +112,15 @@ class WorkerRegistry:
             self._cards[name] = others[-1].hello.card
         return worker
 
+    def free_slots(self, model: str, requires: str | None) -> int:
+        fitting = self._fitting(model, requires)
+        return _capacity_of(fitting) - sum(worker.taken for worker in fitting)
+
     def least_loaded(self, model: str, requires: str | None, now: float) -> Worker | None:
         """Return the worker for a request, or None if every suitable one is full."""
-        fitting = [
-            worker
-            for worker in self._serving(model)
-            if requires in (None, worker.hello.card.fingerprint, worker.hello.card.state_key)
-        ]
-        if sum(worker.taken for worker in fitting) >= _capacity_of(fitting):
+        if self.free_slots(model, requires) <= 0:
             return None
+        fitting = self._fitting(model, requires)
         free = (worker for worker in fitting if worker.taken < worker.hello.slots)
         inherited = Counter(
             w.location for w in self.workers.values() if w.is_retiring for _ in w.streams
@@ -116,6 +135,13 @@ class WorkerRegistry:
     def place(self, stream: str, worker: Worker) -> None:
         worker.streams.add(stream)
         worker.last_placement = self._placements = self._placements + 1
+
+    def _fitting(self, model: str, requires: str | None) -> Sequence[Worker]:
+        return [
+            worker
+            for worker in self._serving(model)
+            if requires in (None, worker.hello.card.fingerprint, worker.hello.card.state_key)
+        ]
 
     def _serving(self, model: str | None = None) -> Sequence[Worker]:
         serving = (worker for worker in self.workers.values() if not worker.is_retiring)

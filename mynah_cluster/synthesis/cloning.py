@@ -95,7 +95,7 @@ class Cloner:
         last_sent = None
         while True:
             await asyncio.sleep(_WATCH_SECONDS)
-            if (version := self._store.version()) == last_sent:
+            if (version := await asyncio.to_thread(self._store.version)) == last_sent:
                 continue
             with suppress(RequestError):
                 voices = set(await asyncio.to_thread(self._store.voices))

@@ -6,7 +6,6 @@ for an integer and "WAV" for a choice, and its errors do not say which values ar
 """
 
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
@@ -19,6 +18,10 @@ Schema = dict[str, Any]
 Body = TypeVar("Body", bound=msgspec.Struct)
 
 _CONTAINERS: dict[type, str] = {list: "an array", dict: "an object"}
+
+
+class TooLongError(RequestError):
+    """A string is of the right type, and over its limit."""
 
 
 def choices(values: Collection[str]) -> msgspec.Meta:
@@ -124,8 +127,12 @@ class Fields:
                 raise RequestError(f"{name} is missing", param=name)
             case {"anyOf": options}, _:
                 for option in options:
-                    with suppress(RequestError):
+                    try:
                         return self._checked(name, option)
+                    except TooLongError:
+                        raise
+                    except RequestError:
+                        continue
             case {"enum": values}, _:
                 return self.choice(name, values)
             case {"type": "string"}, _:
@@ -146,7 +153,7 @@ class Fields:
 
 def too_long(name: str, value: str, limit: int, code: str = "invalid_value") -> RequestError:
     message = f"{name} has {len(value):,} characters, and the limit is {limit:,}"
-    return RequestError(message, param=name, code=code)
+    return TooLongError(message, param=name, code=code)
 
 
 def _is_within(value: object, low: float, high: float) -> bool:

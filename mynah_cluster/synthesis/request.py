@@ -44,6 +44,8 @@ class SpeechRequest:
     segment_pause: float = 0.0
     instructions: str | None = None
     unsupported: tuple[str, ...] = ()  # fields of another server's that the client set
+    address: str = ""  # this and `connection` are as in Speak
+    connection: str = ""
 
     def speak(
         self, card: ModelCard, voice: int, pronunciations: Pronunciations | None = None
@@ -68,6 +70,8 @@ class SpeechRequest:
             max_steps=self.max_steps,
             segment_pause=self.segment_pause,
             speed=self.own_speed(card),
+            address=self.address,
+            connection=self.connection,
         )
 
     def reader(

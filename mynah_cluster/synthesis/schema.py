@@ -5,6 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from mynah_cluster.audio.encoding import CONTENT_TYPES, SAMPLE_RATES
+from mynah_cluster.catalog import MAX_NAME_LENGTH
 from mynah_cluster.synthesis.fields import choices
 from mynah_cluster.synthesis.text_stream import MAX_CHARACTERS
 
@@ -12,16 +13,19 @@ DEFAULT_SEED = 42
 LONGEST_SEGMENT_PAUSE = 2
 SLOWEST, FASTEST = 0.25, 4
 
+Name = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]
+LanguageTag = Annotated[str, Meta(max_length=100)]
+
 
 class VoiceId(Struct):
     """A voice, in the form that OpenAI and Cartesia use."""
 
-    id: str | int
+    id: Name | int
 
 
 Text = Annotated[str, Meta(min_length=1, max_length=MAX_CHARACTERS)]
 Voice = Annotated[
-    str | int | VoiceId | None,
+    Name | int | VoiceId | None,
     Meta(title='a name, an index or {"id": name}', examples=["af_bella(2)+af_sky(1)"]),
 ]
 SampleRate = Annotated[
@@ -29,13 +33,13 @@ SampleRate = Annotated[
     Meta(ge=SAMPLE_RATES[0], le=SAMPLE_RATES[-1]),
     Meta(description="By default 24000, or 8000 for mulaw and alaw"),
 ]
-_Language = Annotated[str, Meta(description="By default the voice's", examples=["en-GB"])]
+_Language = Annotated[LanguageTag, Meta(description="By default the voice's", examples=["en-GB"])]
 _Seed = Annotated[int, Meta(ge=-1, le=2**63 - 1, description="-1 draws one")]
 _Steps = Annotated[int, Meta(ge=1, le=10_000_000, description="The most audio, in units of 80 ms")]
 _Pause = Annotated[
     float, Meta(ge=0, le=LONGEST_SEGMENT_PAUSE, description="Seconds of silence between segments")
 ]
-_Model = Annotated[str, Meta(description="A model or its engine", examples=["kokoro"])]
+_Model = Annotated[Name, Meta(description="A model or its engine", examples=["kokoro"])]
 _Format = Annotated[
     str,
     choices(CONTENT_TYPES),
@@ -69,7 +73,9 @@ class SpeechFields(Options, kw_only=True):
     stream_format: Annotated[str, choices(["audio", "sse"])] = "audio"
     speed: Annotated[float, Meta(ge=SLOWEST, le=FASTEST)] = 1.0
     sample_rate: SampleRate | None = None
-    instructions: Annotated[str, Meta(description="No model uses it")] | None = None
+    instructions: (
+        Annotated[str, Meta(max_length=MAX_CHARACTERS, description="No model uses it")] | None
+    ) = None
 
 
 class TextFields(Struct):

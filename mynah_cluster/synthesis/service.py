@@ -14,6 +14,7 @@ from mynah_cluster import catalog
 from mynah_cluster.catalog import ModelCard
 from mynah_cluster.config.policy import Policy
 from mynah_cluster.errors import RequestError, quoted
+from mynah_cluster.synthesis import reply_limit
 from mynah_cluster.synthesis.cloning import Cloner
 from mynah_cluster.synthesis.encoded_stream import EncodedStream
 from mynah_cluster.synthesis.playback import Playback
@@ -30,6 +31,7 @@ from mynah_cluster.wire.messages import Catalog, Outcome, Speak
 _SHORT_TEXT, _MEDIUM_TEXT = 1000, 8000
 # Few, since each competes with the event loop for the GIL, but two, so none waits for a book.
 _medium_texts, _long_texts = (ThreadPoolExecutor(1, "normalize") for _ in range(2))
+_store_threads = ThreadPoolExecutor(2, "voices")  # their own, so that no upload delays a lookup
 
 
 class SpeechResponse(NamedTuple):
@@ -64,6 +66,13 @@ class SpeechService:
                 error.args = (f"{quoted(request.voice)} is an alias, and leads to an {error}",)
             raise
 
+    async def find_speaker(self, request: SpeechRequest) -> Speaker:
+        """Do as `speaker` does, in a thread if it has to read the voice store."""
+        if not isinstance(request.voice, str):
+            return self.speaker(request)
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(_store_threads, self.speaker, request)
+
     async def voice_state(self, speaker: Speaker) -> StateSource | None:
         """Return the source of a cloned voice's state, for a worker that lacks it."""
         return await self._cloner.source(speaker.stored, speaker.card) if speaker.stored else None
@@ -72,13 +81,15 @@ class SpeechService:
         self, request: SpeechRequest, log_fields: LogFields, cleanup: ExitStack
     ) -> SpeechResponse:
         """Serve a whole text. Closing `cleanup` cancels it if need be, and records its metrics."""
-        asked_at, speaker = time.monotonic(), self.speaker(request)
+        asked_at, speaker = time.monotonic(), await self.find_speaker(request)
         card = speaker.card
         log_fields.update(model=card.name, voice=speaker.name, characters=len(request.text))
         if self.policy.log_text:
             log_fields.update(text=request.text)
         speak = with_voice(await self._normalized(request, speaker), speaker)
         speak = replace(speak, stream=log_fields["request_id"])
+        if not request.stream:
+            reply_limit.check_estimate(speak, request.speed, self.policy.max_reply_seconds)
 
         stream = cleanup.enter_context(self.router.open(speak, await self.voice_state(speaker)))
         encoder = cleanup.enter_context(closing(request.encoder(card)))
@@ -120,3 +131,11 @@ def served_cards(known: Catalog, model: str | None = None) -> Sequence[ModelCard
     if not can_be_routed or any(map(is_wanted, known.starting)):
         raise RequestError("the models are still starting", code="starting", status=503)
     return known.cards
+
+
+def listed_cards(known: Catalog, model: str | None = None) -> Sequence[ModelCard]:
+    """Return the served models without those whose workers have gone, or raise a 503."""
+    cards = catalog.fitting(served_cards(known, model), model, None)
+    if available := [card for card in cards if card.name not in known.gone]:
+        return available
+    raise RequestError(f"no worker serves {cards[0].name} at present", code="busy", status=503)

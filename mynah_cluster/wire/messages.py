@@ -70,6 +70,7 @@ class Catalog(_Message, frozen=True):
     cards: tuple[ModelCard, ...] = ()
     starting: tuple[str, ...] = ()  # models that no worker has offered yet
     has_default: bool = False  # whether the first card is the default model's
+    gone: tuple[str, ...] = ()  # of the cards, the models that have long had no worker
 
 
 class Resume(Struct, frozen=True):
@@ -120,6 +121,8 @@ class Speak(_Message, frozen=True):
     timed: bool = False  # whether chunks should bring the times of the words
     mix: tuple[tuple[_Count, _Share], ...] = ()  # voices that speak together instead of `voice`
     speed: Annotated[float, Meta(ge=0.25, le=4)] = 1.0  # the part that the model makes itself
+    address: str = ""  # the client's, so that the router can share slots fairly
+    connection: str = ""  # names the client's connection, if that can carry several streams
 
 
 class Learn(_Message, frozen=True):

@@ -10,7 +10,7 @@ from tests.support.fake_engine import card
 
 _MODEL = "pocket/stand-in"
 # All but Refused, which a worker obeys by exiting.
-_SAMPLES = [
+SAMPLES = [
     m.Hello(card("impostor"), 4, 1, "host", (0,), ("impostor",), 2.0),
     *(m.Join("host"), m.Ping(), m.Retire(), m.Stranger(), m.Catalog((card(),), ("late",))),
     m.Speak("s", _MODEL, "Hi. Go on now.", 0, 1, 1.0, pauses=((2, 0.5),), max_steps=3),
@@ -31,7 +31,7 @@ def damaged_frames(rng, count):
     """Return frames of which some have broken bytes, and most have one odd value inside."""
     frames = []
     for _ in range(count):
-        frame = codec.encode(rng.choice(_SAMPLES))
+        frame = codec.encode(rng.choice(SAMPLES))
         if rng.random() < 0.2:
             frame = rng.choice([frame[: rng.randrange(len(frame))], rng.randbytes(20)])
         elif rng.random() < 0.8:

@@ -4,14 +4,15 @@ import base64
 import json
 import math
 from collections.abc import AsyncIterator
-from typing import IO, Any
+from typing import Any
 
 from mynah_cluster.catalog import FRAME_SECONDS
 from mynah_cluster.errors import RequestError
 from mynah_cluster.frontdoor import errors
+from mynah_cluster.frontdoor.http.spool import Spool
+from mynah_cluster.synthesis import reply_limit
 from mynah_cluster.synthesis.encoded_stream import EncodedStream
 
-_BLOCK_BYTES = 256 << 10
 _EVENT_BYTES = 24 << 10  # some clients refuse a line of over 64 KiB
 
 
@@ -39,17 +40,15 @@ async def events(
     yield _event("done", usage=usage, finish_reason=audio.finish_reason)
 
 
-async def whole(audio: EncodedStream, spool: IO[bytes]) -> tuple[int, AsyncIterator[bytes]]:
+async def whole(
+    audio: EncodedStream, spool: Spool, max_seconds: float = math.inf
+) -> tuple[int, AsyncIterator[bytes]]:
     """Write all the audio to `spool`, and return the file's size and its bytes."""
-    try:
-        async for piece in audio.pieces():
-            spool.write(piece)
-        spool.flush()
-    except OSError as error:
-        message = f"cannot hold the whole reply ({error.strerror}); ask for a stream instead"
-        raise RequestError(message, code="storage_failed", status=500) from None
-    header = audio.encoder.header(spool.tell())
-    return len(header) + spool.tell(), _prefixed(header, _blocks(spool))
+    async for piece in audio.pieces():
+        reply_limit.check_length(audio.playback.audio, max_seconds)
+        await spool.write(piece)
+    header = audio.encoder.header(spool.size)
+    return len(header) + spool.size, _prefixed(header, spool.blocks())
 
 
 def _event(kind: str, **fields: Any) -> bytes:
@@ -60,9 +59,3 @@ async def _prefixed(first: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[b
     yield first
     async for data in rest:
         yield data
-
-
-async def _blocks(spool: IO[bytes]) -> AsyncIterator[bytes]:
-    spool.seek(0)
-    while block := spool.read(_BLOCK_BYTES):
-        yield block

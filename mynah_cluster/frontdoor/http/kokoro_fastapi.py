@@ -9,6 +9,7 @@ from msgspec import Meta, Struct, field
 from mynah_cluster.catalog import folded
 from mynah_cluster.synthesis import request
 from mynah_cluster.synthesis.fields import Fields
+from mynah_cluster.synthesis.schema import LanguageTag
 
 LANGUAGE_CODES = {"a": "en-US", "b": "en-GB", "e": "es", "f": "fr-FR", "h": "hi"}
 LANGUAGE_CODES |= {"i": "it", "j": "ja", "p": "pt-BR", "z": "zh"}
@@ -27,7 +28,8 @@ class KokoroFields(Struct):
     """The further fields of a request whose model is kokoro."""
 
     lang_code: Annotated[
-        str, Meta(description="With the model kokoro, the language or its letter", examples=["b"])
+        LanguageTag,
+        Meta(description="With the model kokoro, the language or its letter", examples=["b"]),
     ] = ""
     normalization_options: _Normalization = field(default_factory=_Normalization)
     volume_multiplier: Annotated[float, Meta(ge=0, le=1000), _NO_EFFECT] = 1.0

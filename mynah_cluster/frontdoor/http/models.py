@@ -4,9 +4,8 @@ from typing import Any
 
 from falcon.asgi import Request, Response
 
-from mynah_cluster import catalog
 from mynah_cluster.frontdoor.client import RouterClient
-from mynah_cluster.synthesis.service import served_cards
+from mynah_cluster.synthesis.service import listed_cards, served_cards
 from mynah_cluster.voices.resolve import Aliases
 
 
@@ -21,8 +20,7 @@ class Models:
         resp.media = {"object": "list", "data": self._models()}
 
     async def on_get_one(self, req: Request, resp: Response, name: str) -> None:
-        cards = served_cards(self._router.catalog)
-        card, *_ = catalog.named(cards, self._aliases.model(name) or name)
+        card, *_ = listed_cards(self._router.catalog, self._aliases.model(name) or name)
         resp.media = next(model for model in self._models() if model["id"] == card.name)
 
     async def on_get_audio(self, req: Request, resp: Response) -> None:
@@ -48,4 +46,5 @@ class Models:
                 "fingerprint": card.fingerprint,
             }
             for card in served_cards(self._router.catalog)
+            if card.name not in self._router.catalog.gone
         ]

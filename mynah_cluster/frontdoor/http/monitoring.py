@@ -31,7 +31,7 @@ class Health:
             return
         resp.media |= {
             "version": __version__,
-            "models": models,
+            "models": [name for name in models if name not in known.gone],
             "workers": msgspec.to_builtins(workers),
             "queued": status.queued if status else 0,
             "ended": {reason: status.ended.get(reason, 0) for reason in Reason} if status else {},

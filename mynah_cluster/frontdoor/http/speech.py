@@ -1,14 +1,16 @@
 """POST /v1/audio/speech, /v1/tts and /tts/bytes."""
 
-import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
 from falcon.asgi import Request, Response
 
 from mynah_cluster.audio.encoding import CONTENT_TYPES, bits_per_sample
+from mynah_cluster.frontdoor.asgi import client_address
 from mynah_cluster.frontdoor.http import bodies, kokoro_fastapi
+from mynah_cluster.frontdoor.http.spool import Spool, SpoolSpace
 from mynah_cluster.frontdoor.middleware.limits import CLEANUP
 from mynah_cluster.frontdoor.middleware.tracing import LOG_FIELDS
 from mynah_cluster.frontdoor.realtime import cartesia_messages
@@ -16,14 +18,13 @@ from mynah_cluster.synthesis.request import SpeechRequest, parse, parse_json
 from mynah_cluster.synthesis.service import SpeechService
 from mynah_cluster.voices.resolve import Speaker
 
-_MOST_IN_MEMORY = 4 << 20  # a longer whole reply waits in a temporary file
-
 
 class Speech:
     """The routes that take a whole text and return its audio."""
 
     def __init__(self, service: SpeechService) -> None:
         self._service = service
+        self._spool_space = SpoolSpace()
 
     async def on_post(self, req: Request, resp: Response) -> None:
         await self._respond(req, resp, self._parse(await _document(req), stream=True))
@@ -41,14 +42,16 @@ class Speech:
 
     async def _respond(self, req: Request, resp: Response, request: SpeechRequest) -> None:
         cleanup: ExitStack = req.scope[CLEANUP]
+        request = replace(request, address=client_address(req.scope))
         speaker, audio, words = await self._service.speak(request, req.scope[LOG_FIELDS], cleanup)
         if request.stream:
             body = await bodies.streamed(audio)
             resp.stream = bodies.events(body, audio, words) if request.as_events else body
             resp.set_headers({"X-Accel-Buffering": "no", "Cache-Control": "no-store"})
         else:
-            spool = cleanup.enter_context(tempfile.SpooledTemporaryFile(_MOST_IN_MEMORY))  # noqa: SIM115
-            resp.content_length, resp.stream = await bodies.whole(audio, spool)
+            spool = cleanup.enter_context(closing(Spool(self._spool_space)))
+            limit = self._service.policy.max_reply_seconds
+            resp.content_length, resp.stream = await bodies.whole(audio, spool, limit)
             resp.set_header("X-Finish-Reason", audio.finish_reason)
         resp.set_headers(_headers(request, speaker))
 

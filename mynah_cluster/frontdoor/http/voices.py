@@ -6,7 +6,6 @@ from urllib.parse import quote
 
 from falcon.asgi import Request, Response
 
-from mynah_cluster import catalog
 from mynah_cluster.catalog import ModelCard, folded
 from mynah_cluster.config.policy import Policy
 from mynah_cluster.errors import RequestError, quoted
@@ -14,7 +13,7 @@ from mynah_cluster.frontdoor.client import RouterClient
 from mynah_cluster.frontdoor.http import uploads
 from mynah_cluster.frontdoor.middleware.access import TRUSTED
 from mynah_cluster.synthesis.cloning import Cloner
-from mynah_cluster.synthesis.service import served_cards
+from mynah_cluster.synthesis.service import listed_cards
 from mynah_cluster.synthesis.voice_list import cloned_entry, entries_of
 from mynah_cluster.voices import names, resolve, samples
 from mynah_cluster.voices.store import VoiceStore
@@ -45,7 +44,7 @@ class Voices:
         }
 
     async def on_get_one(self, req: Request, resp: Response, name: str) -> None:
-        stored = self._store.find(name)
+        stored = await asyncio.to_thread(self._store.find, name)
         for entry in entries_of(self._cards(None), [stored] if stored else []):
             if folded(entry["id"]) == folded(stored.name if stored else name):
                 resp.media = entry
@@ -55,7 +54,7 @@ class Voices:
     async def on_post(self, req: Request, resp: Response) -> None:
         upload = await uploads.read(req)
         name = names.for_new_voice(upload.name, self._cards(None), self._policy.aliases.voices)
-        self._store.check_room(name)
+        await asyncio.to_thread(self._store.check_room, name)
         seconds = upload.seconds or self._policy.clone_seconds
         sample = await asyncio.to_thread(samples.read, upload.data, seconds)
         card = resolve.model_for_cloning(self._cards(upload.model), sample.kind)
@@ -75,7 +74,7 @@ class Voices:
 
     def _cards(self, model: str | None) -> Sequence[ModelCard]:
         model = self._policy.aliases.model(model or None)
-        return catalog.fitting(served_cards(self._router.catalog, model), model, None)
+        return listed_cards(self._router.catalog, model)
 
 
 def _missing(name: str) -> RequestError:

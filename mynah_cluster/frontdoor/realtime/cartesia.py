@@ -38,6 +38,7 @@ class Cartesia:
             else:
                 await self._add_text(name, document)
         except RequestError as error:
+            connection.charge_request()
             if name:
                 connection.cancel(name, error)
                 if document.get("continue") is True and name not in connection.cut_short:
@@ -77,15 +78,16 @@ class Cartesia:
     async def _open(self, name: str, document: Mapping[str, Any]) -> Context:
         service = self._connection.service
         request = messages.settings(document, service.policy)
+        fixed_fields = messages.fixed_fields(document)
         context = await self._connection.open(
             name,
             request,
-            service.speaker(request),
+            await service.find_speaker(request),
             _Sink(name, self._connection.send),
             self._log_fields | {"context_id": name},
             timed=Fields(document).decode(messages.Control).add_timestamps,
         )
-        self._fixed_fields[context] = messages.fixed_fields(document)
+        self._fixed_fields[context] = fixed_fields
         return context
 
 

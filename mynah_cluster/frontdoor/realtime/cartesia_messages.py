@@ -1,6 +1,7 @@
 """Parse and build the messages of the subset of Cartesia's API that Pipecat and LiveKit use."""
 
 import base64
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from http import HTTPStatus
@@ -12,7 +13,7 @@ from mynah_cluster.catalog import folded
 from mynah_cluster.config.policy import Policy
 from mynah_cluster.errors import RequestError
 from mynah_cluster.synthesis import request, schema
-from mynah_cluster.synthesis.fields import Fields, choices
+from mynah_cluster.synthesis.fields import Fields, choices, too_long
 from mynah_cluster.synthesis.request import SpeechRequest
 from mynah_cluster.text.pieces import STOPS
 from mynah_cluster.wire.messages import Reason, Word
@@ -22,6 +23,7 @@ Reply = dict[str, Any]
 _FORMATS = {"pcm_s16le": "pcm", "pcm_f32le": "pcm", "pcm_mulaw": "mulaw", "pcm_alaw": "alaw"}
 _SPEEDS = {"slowest": 0.7, "slow": 0.85, "normal": 1.0, "fast": 1.2, "fastest": 1.4}
 _FIXED_BY_THE_FIRST_MESSAGE = ("model_id", "voice", "language", "output_format")
+_MAX_FIXED_LENGTH = 10_000  # of each as JSON, since a context keeps them
 
 
 class _Address(Struct):
@@ -57,7 +59,7 @@ class _OutputFormat(Struct):
 class _Settings(schema.Options, kw_only=True):
     """The fields of a context's first message that set its voice and audio."""
 
-    model_id: str | None = None
+    model_id: schema.Name | None = None
     output_format: _OutputFormat = field(default_factory=_OutputFormat)
 
 
@@ -117,7 +119,11 @@ def whole_request(document: Mapping[str, Any], policy: Policy) -> SpeechRequest:
 
 
 def fixed_fields(document: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: document.get(name) for name in _FIXED_BY_THE_FIRST_MESSAGE}
+    fixed = {name: document.get(name) for name in _FIXED_BY_THE_FIRST_MESSAGE}
+    for name, value in fixed.items():
+        if len(text := json.dumps(value, ensure_ascii=False)) > _MAX_FIXED_LENGTH:
+            raise too_long(name, text, _MAX_FIXED_LENGTH)
+    return fixed
 
 
 def check_unchanged(fixed: Mapping[str, Any], document: Mapping[str, Any]) -> None:

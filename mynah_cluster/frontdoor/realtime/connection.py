@@ -6,12 +6,16 @@ back-pressure, the timeouts and the drain at shutdown.
 """
 
 import asyncio
+import secrets
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Generic, Literal, Protocol, TypeVar
 
 from mynah_cluster.errors import RequestError
+from mynah_cluster.frontdoor.network.token_bucket import TokenBucket
 from mynah_cluster.frontdoor.shutdown import ShutdownEvent
 from mynah_cluster.synthesis.context import Context, EventSink
 from mynah_cluster.synthesis.request import SpeechRequest
@@ -23,6 +27,8 @@ from mynah_cluster.wire.messages import Reason
 MAX_CONTEXTS = 64  # at once, on one connection
 _MAX_QUEUED_REPLIES = 256  # beyond that, reading stops until the client reads
 _MAX_CUT_SHORT = 256
+# Input beyond this rate waits. Each KiB counts as one more message, and a request as many.
+_MESSAGES_A_SECOND, _MESSAGE_BURST, _MESSAGES_A_REQUEST = 1000, 10_000, 20
 
 In = TypeVar("In", covariant=True)
 Out = TypeVar("Out", contravariant=True)
@@ -31,6 +37,9 @@ CloseReason = Literal["idle", "the server is stopping"]
 
 class Transport(Protocol[In, Out]):
     """A socket that carries whole messages. Each call raises an OSError once the peer has gone."""
+
+    address: str  # the client's
+    received_bytes: int
 
     async def receive(self) -> In: ...
 
@@ -70,6 +79,8 @@ class Connection(Generic[In, Out]):
         self._idle = asyncio.timeout(None)
         self._tasks = asyncio.TaskGroup()
         self._running: dict[Context, asyncio.Task[None]] = {}  # until its last message is sent
+        self._id = secrets.token_hex(8)
+        self._input = TokenBucket(_MESSAGES_A_SECOND, _MESSAGE_BURST)
         self._send_lock = asyncio.Lock()
         self._reply_queue_room = asyncio.Semaphore(_MAX_QUEUED_REPLIES)
 
@@ -84,7 +95,11 @@ class Connection(Generic[In, Out]):
                 self._tasks.create_task(self._drain_at_shutdown())
                 while True:
                     self._reset_idle_timer()
+                    before = self._transport.received_bytes
                     await handle(await self._transport.receive())
+                    messages = 1 + (self._transport.received_bytes - before) / 1024
+                    # Even with no delay this yields, which reading a buffered message does not.
+                    await asyncio.sleep(self._input.take(messages, time.monotonic()))
         except* RequestError as errors:
             failure = errors.exceptions[0]
         except* OSError:  # which includes TimeoutError
@@ -108,12 +123,18 @@ class Connection(Generic[In, Out]):
         if len(self.contexts) >= MAX_CONTEXTS:
             message = f"a connection may have {MAX_CONTEXTS} contexts at once"
             raise RequestError(message, code="too_many_contexts", status=429)
+        self.charge_request()
+        request = replace(request, address=self._transport.address, connection=self._id)
         context = Context(self.service, request, speaker, sink, log_fields, timed)
         self.contexts[name] = context
         self._running[context] = self._tasks.create_task(self._run(name, context, sink))
         self._reset_idle_timer()
         await asyncio.sleep(0)  # a task that is cancelled before it starts would log no line
         return context
+
+    def charge_request(self) -> None:
+        """Slow the client's input for a message that cost as much as an HTTP request."""
+        self._input.take(_MESSAGES_A_REQUEST, time.monotonic())
 
     def cancel(self, name: str, error: RequestError | None = None) -> bool:
         """Stop a context, because of `error` or at the client's wish. False if there is none."""

@@ -8,7 +8,7 @@ from falcon.asgi import Request, Response
 
 from mynah_cluster.errors import RequestError, quoted
 from mynah_cluster.frontdoor import errors
-from mynah_cluster.frontdoor.asgi import App, Event, Receive, Send
+from mynah_cluster.frontdoor.asgi import App, Event, Receive, Send, client_address
 from mynah_cluster.frontdoor.middleware.tracing import LOG_FIELDS
 from mynah_cluster.frontdoor.realtime import cartesia
 from mynah_cluster.frontdoor.realtime.connection import CloseReason, Connection
@@ -50,7 +50,8 @@ class WebSockets:
             await receive()
             await send({"type": "websocket.accept", "headers": []})
             idle = _IDLE_TIMEOUTS * self._service.policy.client_timeout
-            connection = Connection(self._service, self._shutdown, _Socket(receive, send), idle)
+            socket = _Socket(receive, send, client_address(scope))
+            connection = Connection(self._service, self._shutdown, socket, idle)
             log_fields = {"request_id": scope[LOG_FIELDS]["request_id"], "path": path}
             await connection.serve(DIALECTS[path](connection, log_fields).handle)
 
@@ -67,14 +68,17 @@ class UpgradeRequired:
 class _Socket:
     """An accepted ASGI WebSocket, as a transport that receives bytes and sends JSON."""
 
-    def __init__(self, receive: Receive, send: Send) -> None:
+    def __init__(self, receive: Receive, send: Send, address: str) -> None:
+        self.address, self.received_bytes = address, 0
         self._receive, self._send = receive, send
 
     async def receive(self) -> bytes:
         event = await self._receive()
         if event["type"] == "websocket.disconnect":
             raise ConnectionResetError
-        return bytes(event.get("bytes") or event.get("text", "").encode())
+        message: bytes = event.get("bytes") or event.get("text", "").encode()
+        self.received_bytes += len(message)
+        return message
 
     async def send(self, message: object) -> None:
         await self._emit({"type": "websocket.send", "text": msgspec.json.encode(message).decode()})

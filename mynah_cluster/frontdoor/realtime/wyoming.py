@@ -26,8 +26,8 @@ from mynah_cluster.frontdoor.realtime.connection import Connection
 from mynah_cluster.synthesis.context import Context
 from mynah_cluster.synthesis.fields import Fields, choices
 from mynah_cluster.synthesis.request import from_fields
-from mynah_cluster.synthesis.schema import SpeechFields
-from mynah_cluster.synthesis.service import SpeechService, served_cards
+from mynah_cluster.synthesis.schema import LanguageTag, Name, SpeechFields
+from mynah_cluster.synthesis.service import SpeechService, listed_cards
 from mynah_cluster.synthesis.voice_list import entries_of
 from mynah_cluster.wire.messages import Reason, Word
 
@@ -35,9 +35,9 @@ from mynah_cluster.wire.messages import Reason, Word
 class _Voice(Struct):
     """A voice by its name. With `speaker`, the name is a model's, as Piper's users expect."""
 
-    name: str | None = None
-    speaker: str | None = None
-    language: str | None = None
+    name: Name | None = None
+    speaker: Name | None = None
+    language: LanguageTag | None = None
 
 
 class _Start(Struct):
@@ -61,6 +61,7 @@ class Wyoming:
         """Act on one event. Those of other services are ignored, as the protocol asks."""
         kind, fields = event.type, Fields(event.data)
         if Describe.is_type(kind):
+            self._connection.charge_request()
             await self._connection.send(await _info(self._connection.service))
         elif Ping.is_type(kind):
             await self._connection.send(Pong(fields.string("text")))
@@ -91,7 +92,7 @@ class Wyoming:
         model, name = (voice.name, voice.speaker) if voice.speaker else (None, voice.name)
         given = SpeechFields(model=model, voice=name, language=voice.language, stream=True)
         request = from_fields(given, stream=True, segment_pause=service.policy.segment_pause)
-        speaker = service.speaker(request)
+        speaker = await service.find_speaker(request)
         request = replace(request, sample_rate=speaker.card.sample_rate)
         sink = _Sink(request.sample_rate, is_streamed, connection.send)
         log_fields = {"request_id": secrets.token_hex(8), "path": "wyoming"}
@@ -135,7 +136,7 @@ def _text(fields: Fields) -> str:
 
 
 async def _info(service: SpeechService) -> Info:
-    cards = served_cards(service.router.catalog)
+    cards = listed_cards(service.router.catalog)
     by_name = {card.name: card for card in cards}
     voices = [
         TtsVoice(

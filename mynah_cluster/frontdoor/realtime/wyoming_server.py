@@ -4,17 +4,20 @@ import asyncio
 import os
 import socket
 from contextlib import closing, suppress
+from typing import cast
 
 from wyoming.error import Error
 from wyoming.event import Event, Eventable, async_read_event, async_write_event
 
 from mynah_cluster.errors import RequestError
 from mynah_cluster.frontdoor.middleware.limits import MAX_BODY_BYTES
+from mynah_cluster.frontdoor.network import table
 from mynah_cluster.frontdoor.realtime.connection import CloseReason, Connection
 from mynah_cluster.frontdoor.realtime.wyoming import Wyoming
 from mynah_cluster.frontdoor.shutdown import DRAIN_SECONDS, ShutdownEvent
 from mynah_cluster.synthesis.service import SpeechService
 
+MAX_CONNECTIONS = 256  # apart from HTTP's, since these need no key
 _LINGER_SECONDS = 2.0
 
 
@@ -26,6 +29,7 @@ class WyomingServer:
         self._shutdown = shutdown
         self._listener_fd = listener_fd
         self._connections: set[asyncio.Task[None]] = set()
+        self._table = table.ConnectionTable(MAX_CONNECTIONS)
 
     async def process_startup(self, scope: object, event: object) -> None:
         server = await asyncio.get_running_loop().create_server(
@@ -41,23 +45,35 @@ class WyomingServer:
             await asyncio.wait(self._connections, timeout=DRAIN_SECONDS)
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        task = asyncio.create_task(self._serve(reader, writer))
+        task = asyncio.create_task(self._serve(cast(_BoundedReader, reader), writer))
         self._connections.add(task)
         task.add_done_callback(self._connections.discard)
 
-    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _serve(self, reader: "_BoundedReader", writer: asyncio.StreamWriter) -> None:
         transport, timeout = _Socket(reader, writer), self._service.policy.client_timeout
         connection = Connection(self._service, self._shutdown, transport, idle_seconds=timeout)
+        peer = table.Peer(transport.address, writer.transport.abort)
         with closing(writer), suppress(OSError):  # which includes TimeoutError
+            if not self._table.admit(peer):
+                await connection.send(Error(table.too_many(MAX_CONNECTIONS), "busy"))
+                return
             try:
                 await connection.serve(Wyoming(connection).handle)
             except RequestError as error:
                 await connection.send(Error(str(error), error.code))
                 await transport.linger()
+            finally:
+                self._table.remove(peer)
 
 
 class _BoundedReader(asyncio.StreamReader):
     """A reader that refuses a large read. The `wyoming` package reads any declared length."""
+
+    received_bytes = 0
+
+    def feed_data(self, data: bytes) -> None:  # type: ignore[override]
+        self.received_bytes += len(data)
+        super().feed_data(data)
 
     async def readexactly(self, n: int) -> bytes:
         if n > MAX_BODY_BYTES:
@@ -69,7 +85,8 @@ class _BoundedReader(asyncio.StreamReader):
 class _Socket:
     """A TCP connection, as a transport of Wyoming events."""
 
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def __init__(self, reader: _BoundedReader, writer: asyncio.StreamWriter) -> None:
+        self.address, self.received_bytes = (writer.get_extra_info("peername") or [""])[0], 0
         self._reader, self._writer = reader, writer
 
     async def receive(self) -> Event:
@@ -79,6 +96,7 @@ class _Socket:
             raise ConnectionResetError from None
         except (AttributeError, KeyError, RecursionError, TypeError):
             event = None
+        self.received_bytes = self._reader.received_bytes
         if event and isinstance(event.type, str) and isinstance(event.data, dict):
             return event
         if self._reader.at_eof():

@@ -1,0 +1,1 @@
+"""What happens below ASGI: counting connections, pacing their input, and framing limits."""
