@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from mynah_cluster.engines import cache, cjk, espeak, tables
+from mynah_cluster.engines import cache, cjk, espeak, espeak_input, tables
 from mynah_cluster.engines.kokoro.phonemes import clauses, ipa, japanese, lexicon, mandarin
 from mynah_cluster.engines.kokoro.phonemes.english import English
 from mynah_cluster.engines.kokoro.phonemes.languages import EXTRAS, missing_extras, version
@@ -47,7 +47,7 @@ def write_tables(folder: Path) -> None:
 def identity() -> str:
     """Return a cache key that changes whenever the phonemes of some text could."""
     sources = sorted(Path(__file__).parent.glob("*.py"))
-    return cache.digest(*sources, cjk, espeak, tables, *map(version, _PACKAGES))
+    return cache.digest(*sources, cjk, espeak, espeak_input, tables, *map(version, _PACKAGES))
 
 
 class Phonemizer:
