@@ -4,11 +4,12 @@ Every other character is dropped here, so none reaches espeak, SQLite or Open JT
 """
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
+
+from mynah_cluster.text.clean import unicode_form
 
 Kind = Literal["word", "initials", "number", "symbol", "mark"]
 
@@ -93,7 +94,7 @@ def read_in_runs(tokens: Sequence[Token], read: Callable[[str], str]) -> list[st
 def _parts(word: str) -> Iterator[tuple[str, Kind, int]]:
     if not word.isascii():
         # Before NFKC, which would turn an acute used as an apostrophe into a space.
-        word = unicodedata.normalize("NFKC", word.translate(_SPELLINGS))
+        word = unicode_form("NFKC", word.translate(_SPELLINGS))
         word = _FOREIGN_DIGIT.sub(lambda digit: str(int(digit[0])), word)
     for match in _TOKEN.finditer(word.translate(_SPELLINGS)):
         kind: Kind = match.lastgroup  # type: ignore[assignment]

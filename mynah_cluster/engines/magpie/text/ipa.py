@@ -27,6 +27,7 @@ from mynah_cluster.engines.magpie.text.recipe import (
 )
 from mynah_cluster.engines.magpie.text.tables import Table, TableStore
 from mynah_cluster.errors import quoted
+from mynah_cluster.text.clean import unicode_form
 
 _Locale = Literal["en-US", "es-ES", "de-DE", "pt-BR", "hi-IN"]
 _OWN_PUNCTUATION: dict[_Locale | None, str] = {
@@ -148,9 +149,9 @@ def _lexicon(entries: dict[str, list[str]], g2p: _G2p) -> tuple[dict[str, str], 
 
 
 def _without_accents(text: str) -> str:
-    decomposed = unicodedata.normalize("NFD", text.translate(_STRAIGHT_QUOTES))
+    decomposed = unicode_form("NFD", text.translate(_STRAIGHT_QUOTES))
     bare = "".join(each for each in decomposed if unicodedata.category(each) != "Mn")
-    return unicodedata.normalize("NFC", bare)
+    return unicode_form("NFC", bare)
 
 
 @dataclass(frozen=True)

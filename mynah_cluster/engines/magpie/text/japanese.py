@@ -1,7 +1,6 @@
 """The Japanese tokenizer: Open JTalk's katakana, with a low or high pitch before each mora."""
 
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -22,6 +21,7 @@ from mynah_cluster.engines.magpie.text.recipe import (
     nemo_class,
 )
 from mynah_cluster.engines.magpie.text.tables import TableStore
+from mynah_cluster.text.clean import unicode_form
 
 Word = Mapping[str, Any]  # as Open JTalk describes it
 
@@ -69,7 +69,7 @@ class Japanese(
 def symbols(words: Sequence[Word], letters: str) -> Iterator[str]:
     phrase: list[Word] = []  # the words that share one accent
     for index, word in enumerate(words):
-        written = unicodedata.normalize("NFKC", word["string"])
+        written = unicode_form("NFKC", word["string"])
         is_spelt = word["pos"] == _FILLER and written and set(written) <= set(letters)
         if is_spelt or (word["pos"] in _SYMBOL and word["pos_group1"] != _ALPHABET):
             yield from _accented(phrase)

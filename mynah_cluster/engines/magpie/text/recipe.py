@@ -1,6 +1,5 @@
 """The base class and helpers of the tokenizers that mirror NeMo's."""
 
-import unicodedata
 from collections.abc import Callable, Iterable
 from string import ascii_lowercase, ascii_uppercase
 from typing import ClassVar, Literal
@@ -9,6 +8,7 @@ from msgspec import Struct
 
 from mynah_cluster.engines.magpie.text.extras import Extra
 from mynah_cluster.engines.magpie.text.tables import TableStore
+from mynah_cluster.text.clean import unicode_form
 
 Case = Literal["upper", "lower", "mixed"]
 ReadFile = Callable[[str], str]  # from a reference in the config to that file's text
@@ -77,4 +77,4 @@ def ascii_letters(case: Case) -> str:
 
 
 def composed(text: str) -> str:
-    return unicodedata.normalize("NFC", text).replace("’", "'")
+    return unicode_form("NFC", text).replace("’", "'")
