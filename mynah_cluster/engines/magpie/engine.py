@@ -30,6 +30,7 @@ from mynah_cluster.runtime.onnx.slots import SlotPool, SlottedSession
 
 # The codec's cost grows with every row, and a step must end well within the heartbeat timeout.
 _ROWS_PER_THREAD, _MAX_ROWS = 8, 32
+_SILENT_SEGMENT_SECONDS = 0.2
 
 
 def load(model: PreparedModel, slots: int, threads: int) -> "MagpieEngine":
@@ -48,6 +49,10 @@ class MagpieRow:
     reading: DecoderRow = field(init=False)  # once the text is encoded
 
 
+class SilentRow:
+    """A segment with no sound in its language, at which the model would babble. It has no slot."""
+
+
 class MagpieEngine:
     """Magpie's encoder, decoder, local transformer and codec, batched over slots."""
 
@@ -59,6 +64,8 @@ class MagpieEngine:
         self.embeddings = mapped(graphs / "codes.npy")
         self._vocabulary = self.embeddings.shape[1]
         self._pool = SlotPool(slots)
+        silent_samples = round(_SILENT_SEGMENT_SECONDS * card.sample_rate)
+        self._silence = Output(np.zeros(silent_samples, np.float32), finished=True)
 
         self.encoder = Encoder(graphs, slots, threads)
         self.decoder = Decoder(graphs, settings.decoding, slots, threads)
@@ -77,7 +84,11 @@ class MagpieEngine:
     def split(self, text: str, language: str | None = None) -> Iterator[str]:
         return self._front_end.split(text, language)
 
-    def open(self, segment: Segment) -> MagpieRow:
+    def open(self, segment: Segment) -> MagpieRow | SilentRow:
+        # Not left out by `split`: its words need times, and a search for the next segment with a
+        # sound could take the whole text in one step.
+        if not self._front_end.can_say(segment.text, segment.language):
+            return SilentRow()
         tokens = self.tokens(segment.text, segment.language)
         if len(tokens) > MAX_TOKENS:
             raise ValueError(f"a segment has up to {MAX_TOKENS} tokens, not {len(tokens)}")
@@ -91,10 +102,15 @@ class MagpieEngine:
         row.prefilling = self._prefill(row, tokens, segment.voice)
         return row
 
-    def prefill(self, row: MagpieRow) -> bool:
-        return next(row.prefilling, True) is True
+    def prefill(self, row: MagpieRow | SilentRow) -> bool:
+        return isinstance(row, SilentRow) or next(row.prefilling, True) is True
 
-    def step(self, rows: Sequence[MagpieRow]) -> list[Output]:
+    def step(self, rows: Sequence[MagpieRow | SilentRow]) -> list[Output]:
+        sounding = [row for row in rows if isinstance(row, MagpieRow)]
+        outputs = iter(self._generate(sounding) if sounding else ())
+        return [self._silence if isinstance(row, SilentRow) else next(outputs) for row in rows]
+
+    def _generate(self, rows: Sequence[MagpieRow]) -> list[Output]:
         embedded = self.embed(np.array([row.codes for row in rows]))
         hidden, alignment = self.decoder.step([row.reading for row in rows], embedded)
         may_stop = [row.frames >= self._decoding.fewest_frames for row in rows]
@@ -108,7 +124,9 @@ class MagpieEngine:
         audio = self._decode([row.slot for row in rows], codes)
         return [self._advance(*each) for each in zip(rows, audio, frames, strict=True)]
 
-    def close(self, row: MagpieRow) -> None:
+    def close(self, row: MagpieRow | SilentRow) -> None:
+        if isinstance(row, SilentRow):
+            return
         del row.prefilling  # an unfinished generator forms a reference cycle with the row
         self._pool.give_back(row.slot)
 

@@ -12,10 +12,14 @@ from mynah_cluster.engines import registry
 from mynah_cluster.engines.magpie.text import MAX_TOKENS
 from mynah_cluster.engines.seam import ModelOptions, Segment
 from mynah_cluster.errors import ModelError
+from mynah_cluster.synthesis.captions import Captions
+from mynah_cluster.synthesis.text_stream import with_passages
+from mynah_cluster.text.spoken import normalize
+from mynah_cluster.worker.offline import speak_offline
 from tests.support import magpie_parity as parity
 from tests.support import magpie_stand_in, nemo_file
 from tests.support import magpie_weights as weights
-from tests.support.speech import load, prefilled, run_segment
+from tests.support.speech import load, prefilled, run_segment, speak
 
 SEGMENTS = [
     Segment("Oui.", 0, seed=1, language="fr"),
@@ -156,3 +160,19 @@ def test_a_way_of_decoding_that_we_lack_is_refused(magpie_folder, tmp_path):
     beside_the_codec(magpie_folder, tmp_path, weights.SMALL, eos_detection_method="argmax_all")
     with pytest.raises(ModelError, match=r"not an architecture that we serve.*argmax_all"):
         registry.prepare(str(tmp_path), ModelOptions())
+
+
+def test_a_sentence_with_no_sound_is_a_short_silence_that_holds_its_own_words(magpie_folder):
+    engine, captions = load(magpie_folder), Captions()
+    passages = normalize("Привет, дорогой мир! Hello there.", "en")
+    captions.expect(passages)
+    chunks = list(speak_offline(engine, with_passages(speak("", timed=True), passages)))
+    words = captions.timed([word for chunk in chunks for word in chunk.words])
+    assert [word.text for word in words] == ["Привет,", "дорогой", "мир!", "Hello", "there."]
+    assert words[2].end <= 0.2 <= words[3].start < words[4].start < words[4].end
+    assert not any(chunks[0].pcm)
+
+    rows = [prefilled(engine, each) for each in (Segment("Мир.", 0, seed=1), SEGMENTS[2])]
+    silent, sounding = engine.step(rows)
+    assert silent.finished and not silent.audio.any()
+    assert np.array_equal(sounding.audio, run_segment(engine, SEGMENTS[2])[: len(sounding.audio)])

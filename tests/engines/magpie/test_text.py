@@ -144,8 +144,9 @@ def test_a_long_sentence_is_cut_to_its_languages_limit_and_loses_nothing(front_e
 def test_any_text_gives_segments_of_valid_ids(front_end, language):
     for sentence in corpus(language, 40):
         for segment in front_end.split(sentence, language):
-            *ids, end = front_end.tokens(segment, language)
-            assert end == END and 0 <= min(ids) <= max(ids) < END - 1
+            if front_end.can_say(segment, language):
+                *ids, end = front_end.tokens(segment, language)
+                assert end == END and 0 <= min(ids) <= max(ids) < END - 1
 
 
 @pytest.mark.parametrize("language", ["ja"])
@@ -156,8 +157,10 @@ def test_loading_japanese_leaves_no_threads_behind(front_end, language):
     assert {each.get_session_options().intra_op_num_threads for each in held} == {1}
 
 
-def test_a_segment_with_no_sound_in_the_language_is_left_out(front_end):
-    assert list(front_end.split("Привет, мир!\n\nHello, мир!", "en")) == ["Hello, мир!"]
+def test_a_segment_with_no_sound_in_the_language_is_kept_and_known(front_end):
+    segments = list(front_end.split("Привет, мир!\n\nHello, мир!", "en"))
+    assert segments == ["Привет, мир!", "Hello, мир!"]
+    assert [front_end.can_say(each, "en") for each in segments] == [False, True]
 
 
 def test_japanese_pitch_follows_the_accent_of_each_phrase():

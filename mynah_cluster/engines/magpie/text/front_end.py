@@ -30,7 +30,7 @@ class FrontEnd:
         return self._tokenizers[nearest(language, self._languages)].tokens(text)
 
     def split(self, text: str, language: str | None = None) -> Iterator[str]:
-        """Cut a text into segments, dropping any with no known sound: the model would babble."""
+        """Cut a text into segments. Some may have no sound in the language: see `can_say`."""
         tag = nearest(language, self._languages)
         tokenizer, limit = self._tokenizers[tag], token_limit(tag)
 
@@ -38,7 +38,11 @@ class FrontEnd:
             # A character is nearly always a token or more, and tokenising Japanese is slow.
             return len(part) if len(part) > limit else len(tokenizer.tokens(part))
 
-        return filter(tokenizer.can_say, Segmenter(size, limit).split(text))
+        return Segmenter(size, limit).split(text)
+
+    def can_say(self, text: str, language: str | None = None) -> bool:
+        """Return whether the language's tokenizer knows any letter of the text."""
+        return self._tokenizers[nearest(language, self._languages)].can_say(text)
 
 
 class _Tokenizer:
