@@ -10,6 +10,7 @@ from mynah_cluster.engines.espeak import PiperFrontEnd
 from mynah_cluster.engines.piper.punctuation import with_audible_pauses, with_firm_pauses
 from mynah_cluster.engines.piper.words import phoneme_ranges
 from mynah_cluster.errors import ModelError, first_line
+from mynah_cluster.text.clean import unicode_form
 
 _EXTRAS = {"pinyin": "zh", "japanese": "ja", "thai": "th"}
 _RAW_PHONEMES = re.compile(r"\[(?=\[)")
@@ -20,9 +21,10 @@ class Phonemizer:
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         """Start the phonemiser, or raise ModelError if it cannot run for this voice."""
-        kind = config.get("phoneme_type", "espeak")
+        # Some published configs have the name of Piper's enum member, "PhonemeType.ESPEAK".
+        kind = str(config.get("phoneme_type", "espeak")).removeprefix("PhonemeType.").lower()
         try:
-            self._front_end = PiperFrontEnd(config, cache.root())
+            self._front_end = PiperFrontEnd({**config, "phoneme_type": kind}, cache.root())
             self.ids("a")
         except ImportError:
             raise ModelError(
@@ -38,7 +40,14 @@ class Phonemizer:
         """Phonemise a text as one utterance, even where espeak splits it, as after "Dr."."""
         if self._front_end.kind == "espeak":
             return with_firm_pauses(self._phonemized(with_audible_pauses(text)))
+        if self._front_end.kind == "text":
+            text = "".join(map(self._in_known_case, unicode_form("NFD", text)))
         return self._phonemized(text)
+
+    def _in_known_case(self, letter: str) -> str:
+        """Fold a letter's case unless the voice has an id for it. Older voices have no capitals."""
+        known = (each for each in (letter, letter.lower()) if each in self._front_end.id_map)
+        return next(known, letter.casefold())
 
     def _phonemized(self, text: str) -> list[str]:
         # Piper reads [[this]] as raw phonemes, but a user's text is text.
