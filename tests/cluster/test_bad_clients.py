@@ -10,10 +10,10 @@ import pytest
 from mynah_cluster.voices.records import RECORD
 from mynah_cluster.voices.store import VoiceStore
 from tests.support import raw_clients as raw
+from tests.support.bad_load import MARKS
 from tests.support.cluster import BOOK, eventually, refusal, serve
 from tests.support.dictating import audio_of, websocket, wyoming
 
-MARKS = "\u0301\u0316" * 20_000
 MAX_CONNECTIONS = 12
 
 

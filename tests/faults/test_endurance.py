@@ -8,13 +8,7 @@ import psutil
 from mynah_cluster.audio.encoding import CONTENT_TYPES
 from mynah_cluster.qualify.bank import TEXTS
 from tests.support import sounds
-from tests.support.cluster import BOOK, eventually, refusal, serve
-
-
-def megabytes(processes):
-    """Anonymous memory. USS would also count pages that a fork merely stops sharing."""
-    readings = (process.memory_info() for process in processes)
-    return [round((each.rss - each.shared) / 2**20, 1) for each in readings]
+from tests.support.cluster import BOOK, eventually, megabytes, refusal, serve
 
 
 def test_5000_mixed_requests_a_fifth_of_them_abandoned(pocket_folder, tmp_path):

@@ -58,6 +58,12 @@ def eventually(probe, seconds=60):
     return result
 
 
+def megabytes(processes):
+    """Anonymous memory. USS would also count pages that a fork merely stops sharing."""
+    readings = (process.memory_info() for process in processes)
+    return [round((each.rss - each.shared) / 2**20, 1) for each in readings]
+
+
 def running(processes):
     def alive(process):
         with suppress(psutil.NoSuchProcess):
