@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from mynah_cluster.cluster.supervisor import ProcessSpec, Role, Supervisor
+from mynah_cluster.host.cleanup import temporary_folder
 from mynah_cluster.host.systemd import Notifier
 
 _POLL_SECONDS = 0.05
@@ -66,7 +67,7 @@ def run(
 def private_address() -> Iterator[str]:
     """Make a socket address in a temporary folder that only this user can enter."""
     short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_SOCKET_FOLDER
-    with tempfile.TemporaryDirectory(prefix="mynah-", dir=None if short else "/tmp") as private:
+    with temporary_folder(None if short else "/tmp") as private:
         yield f"ipc://{private}/router"
 
 

@@ -20,6 +20,7 @@ import msgspec
 from mynah_cluster.engines.seam import PreparedModel
 from mynah_cluster.errors import ConfigError, MynahError
 from mynah_cluster.host.children import ONE_THREAD
+from mynah_cluster.host.cleanup import process_group
 from mynah_cluster.host.cpus import pin
 from mynah_cluster.qualify import bank
 
@@ -101,24 +102,20 @@ def run_rounds(
 
 @contextmanager
 def pinned(command: Sequence[str], cpu: int) -> Iterator[subprocess.Popen[str]]:
-    """Run a command on one CPU, and kill it on exit."""
-    try:
-        process = subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            env=os.environ | ONE_THREAD,
-            preexec_fn=partial(pin, 0, [cpu]),
-            process_group=0,
-        )
-    except OSError as error:
-        raise MynahError(f"cannot run {command[0]}: {error.strerror}") from None
-    try:
+    """Run a command on one CPU, and kill it and its children on exit."""
+    starting = process_group(
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=os.environ | ONE_THREAD,
+        preexec_fn=partial(pin, 0, [cpu]),
+    )
+    with ExitStack() as stack:
+        try:
+            process = stack.enter_context(starting)
+        except OSError as error:
+            raise MynahError(f"cannot run {command[0]}: {error.strerror}") from None
         yield process
-    finally:
-        process.kill()
-        process.communicate()
 
 
 def initialize(candidate: Candidate, processes: Sequence[subprocess.Popen[str]]) -> None:

@@ -4,12 +4,10 @@ import gc
 import json
 import math
 import sys
-import tempfile
 import time
 from collections import Counter, defaultdict
 from hashlib import sha256
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -18,7 +16,8 @@ import psutil
 from mynah_cluster.audio.pcm import duration
 from mynah_cluster.engines import registry
 from mynah_cluster.engines.seam import AnyEngine, PreparedModel, RampedSplitter
-from mynah_cluster.errors import ConfigError
+from mynah_cluster.errors import ConfigError, MynahError
+from mynah_cluster.host.cleanup import temporary_folder
 from mynah_cluster.qualify.bench import ERROR_PREFIX, Costs
 from mynah_cluster.runtime.onnx import meter, sessions
 from mynah_cluster.text.spoken import normalize
@@ -141,8 +140,8 @@ def main() -> None:
 
 
 def _matmul_limits(job: _Job) -> tuple[float, float]:
-    with tempfile.TemporaryDirectory() as scratch:
-        with sessions.profiling(Path(scratch)):
+    with temporary_folder() as scratch:
+        with sessions.profiling(scratch):
             loop = _ClosedLoop(job, registry.load(job.model, slots=job.rows, threads=1))
         deadline = time.monotonic() + _MAX_COUNT_SECONDS
         while (audio := loop.audio) < _COUNTED_AUDIO_SECONDS:
@@ -151,7 +150,7 @@ def _matmul_limits(job: _Job) -> tuple[float, float]:
             loop.step()
         del loop
         gc.collect()
-        macs = sum(map(meter.counted_macs, Path(scratch).iterdir()), Counter[str]())
+        macs = sum(map(meter.counted_macs, scratch.iterdir()), Counter[str]())
     limits = meter.matmul_limits()
     mixed_seconds = sum(each / limits[kind] for kind, each in macs.items())
     return audio * limits["f32"] / macs.total(), audio / mixed_seconds
@@ -162,5 +161,7 @@ if __name__ == "__main__":
         main()
     except ConfigError as error:
         print(ERROR_PREFIX + " ".join(error.problems), flush=True)
+    except MynahError as error:
+        sys.exit(str(error))
     except EOFError:
         pass  # the parent has exited

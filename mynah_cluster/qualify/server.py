@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from mynah_cluster.errors import MynahError
+from mynah_cluster.host.cleanup import process_group
 
 _INHERITED = ("MYNAH_CACHE", "MYNAH_TILE")  # these describe the host, not the server
 
@@ -21,9 +22,7 @@ def served(*flags: object) -> Iterator[tuple[str, int]]:
     env = {k: v for k, v in os.environ.items() if not k.startswith("MYNAH_") or k in _INHERITED}
     command += ["--quiet", *map(str, flags)]
     # In a group of its own, so that a shell's SIGHUP does not replace its workers in mid-trial.
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, text=True, env=env, process_group=0
-    ) as process:
+    with process_group(command, stdout=subprocess.PIPE, env=env) as process:
         try:
             lines = process.stdout or ()
             found = next(filter(None, (re.search(r"curl (\S+)/v1/", x) for x in lines)), None)

@@ -3,15 +3,14 @@
 import socket
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import msgspec
 
 from mynah_cluster import shipped
 from mynah_cluster.errors import MynahError
+from mynah_cluster.host.cleanup import process_group, temporary_folder
 from mynah_cluster.profiles.schema import Gates
 from mynah_cluster.qualify.report import SoakReport
 from mynah_cluster.qualify.verdict import Verdict
@@ -42,8 +41,8 @@ class Soak:
 
 def run(soak: Soak) -> SoakReport:
     """Run the soak and return its report. Progress goes to standard error."""
-    with tempfile.TemporaryDirectory(prefix="mynah-") as scratch:
-        result = Path(scratch, "report.json")
+    with temporary_folder() as scratch:
+        result = scratch / "report.json"
         flags = {
             "locustfile": shipped.folder("loadtest") / "locustfile.py",
             "host": soak.url,
@@ -65,7 +64,7 @@ def run(soak: Soak) -> SoakReport:
         command = [sys.executable, "-P", "-m", "locust", "--headless", "--only-summary"]
         command += [f"--{name}={value}" for name, value in flags.items()]
         # In the scratch folder, so that no locust.conf of the caller's applies.
-        with subprocess.Popen(
+        with process_group(
             command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, cwd=scratch
         ) as locust:
             try:
