@@ -20,11 +20,18 @@ class ConfigError(MynahError):
         super().__init__(problems[0] if len(problems) == 1 else f"bad configuration:{listed}")
 
 
+class HostNotReadyError(ConfigError):
+    """The host lacks something that the settings need, such as a driver, but that may pass."""
+
+    exit_code = 1  # so that systemd starts the command again
+
+
 class Problems:
     """Collects the ConfigErrors of several `with` blocks, so that one run reports them all."""
 
     def __init__(self) -> None:
         self._found: list[str] = []
+        self._passing: set[str] = set()
 
     def __enter__(self) -> None:
         pass
@@ -32,6 +39,8 @@ class Problems:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         if isinstance(error, ConfigError):
             self._found += error.problems
+        if isinstance(error, HostNotReadyError):
+            self._passing.update(error.problems)
         return isinstance(error, ConfigError)
 
     def add(self, *problems: str) -> None:
@@ -39,11 +48,18 @@ class Problems:
 
     def raise_all(self) -> None:
         if self._found:
-            raise ConfigError(*dict.fromkeys(self._found))
+            kind = HostNotReadyError if self._passing.issuperset(self._found) else ConfigError
+            raise kind(*dict.fromkeys(self._found))
 
 
 class ModelError(ConfigError):
     """A model's name or files are wrong."""
+
+
+class CacheMissing(MynahError):
+    """A prepared model's converted files have gone. Preparing it again restores them."""
+
+    exit_code = 75
 
 
 class DeviceError(MynahError):
@@ -73,7 +89,10 @@ class RequestError(MynahError):
 
 def quoted(value: object, limit: int = 60) -> str:
     """Format a user's value for a message: escaped, on one line, and short."""
-    shown = repr(value)
+    try:
+        shown = repr(value)
+    except (ValueError, RecursionError):  # a number with thousands of digits, or deep nesting
+        return "a value that is too large to show"
     return shown if len(shown) <= limit else f"{shown[:limit]}..."
 
 

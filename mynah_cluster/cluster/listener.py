@@ -5,9 +5,13 @@ import http.client
 import ipaddress
 import json
 import socket
+import time
 from contextlib import closing
+from typing import Any
 
-from mynah_cluster.errors import ConfigError, first_line
+from mynah_cluster.errors import ConfigError, HostNotReadyError, first_line
+
+_PORT_WAIT_SECONDS = 1.0  # for the processes of a server that was just killed to end
 
 
 def listen(host: str, port: int, client_seconds: float = 60, flag: str = "--port") -> socket.socket:
@@ -19,13 +23,16 @@ def listen(host: str, port: int, client_seconds: float = 60, flag: str = "--port
         raise ConfigError(f"{flag} must be from 0 to 65535, not {port}")
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        listener = socket.create_server(address, family=family, backlog=2048)
+        listener = _bind(address, family)
     except (OSError, UnicodeError) as error:
-        if getattr(error, "errno", None) == errno.EADDRINUSE:
+        if (number := getattr(error, "errno", None)) == errno.EADDRINUSE:
             raise ConfigError(
                 f"port {port} on {host} is already in use; choose another with {flag}"
             ) from None
-        raise ConfigError(f"cannot listen on {host} port {port}: {first_line(error)}") from None
+        # At boot, the address or the resolver may only be late to come up.
+        may_pass = number in (errno.EADDRNOTAVAIL, socket.EAI_AGAIN)
+        kind = HostNotReadyError if may_pass else ConfigError
+        raise kind(f"cannot listen on {host} port {port}: {first_line(error)}") from None
     # Connections inherit these. Without the first, the kernel queues minutes of audio, and a
     # steady reader looks stalled. Without the second, closing on a stalled one never completes.
     options = {"TCP_NOTSENT_LOWAT": 64 << 10, "TCP_USER_TIMEOUT": round(client_seconds * 1200)}
@@ -33,6 +40,17 @@ def listen(host: str, port: int, client_seconds: float = 60, flag: str = "--port
         if hasattr(socket, name):
             listener.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
     return listener
+
+
+def _bind(address: Any, family: socket.AddressFamily) -> socket.socket:
+    deadline = time.monotonic() + _PORT_WAIT_SECONDS
+    while True:
+        try:
+            return socket.create_server(address, family=family, backlog=2048)
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE or time.monotonic() > deadline:
+                raise
+        time.sleep(0.05)
 
 
 def is_loopback(listener: socket.socket) -> bool:

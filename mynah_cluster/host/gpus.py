@@ -8,12 +8,19 @@ from pathlib import Path
 
 import pynvml
 
-from mynah_cluster.errors import ConfigError, quoted
+from mynah_cluster.errors import ConfigError, HostNotReadyError, quoted
 from mynah_cluster.host.cpus import read
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 _MIN_DRIVER = 580  # for CUDA 13
 _MIN_CAPABILITY = (8, 0)  # for the attention operator's half-precision kernels
+# NVML's errors for a driver that is absent, too old or closed to this user. The others may pass.
+_LASTING_ERRORS = (
+    pynvml.NVML_ERROR_LIBRARY_NOT_FOUND,
+    pynvml.NVML_ERROR_FUNCTION_NOT_FOUND,
+    pynvml.NVML_ERROR_NO_PERMISSION,
+    pynvml.NVML_ERROR_NOT_SUPPORTED,
+)
 
 
 @dataclass(frozen=True)
@@ -52,19 +59,37 @@ class Gpu:
 
 
 def detect() -> list[Gpu]:
-    """Return the visible GPUs. If there is none, raise ConfigError with the remedy."""
+    """Return the visible GPUs. If there is none, raise ConfigError with the remedy.
+
+    That is a HostNotReadyError where the driver or a GPU may yet come back.
+    """
     try:
         pynvml.nvmlInit()
-        present = [_describe(index) for index in range(pynvml.nvmlDeviceGetCount())]
+        count = pynvml.nvmlDeviceGetCount()
     except pynvml.NVMLError as error:
-        raise ConfigError(
+        raise _kind_of(error)(
             f"the NVIDIA driver does not answer ({error}); install driver {_MIN_DRIVER} or "
             "newer and check it with nvidia-smi, or use --device cpu"
         ) from None
-    if not present:
-        raise ConfigError("the NVIDIA driver sees no GPU; in a container, pass --gpus all")
-    if not (allowed := visible(present, os.environ.get(VISIBLE))):
-        raise ConfigError(f"{VISIBLE} is {quoted(os.environ[VISIBLE])}, which hides every GPU")
+    if not count:
+        raise HostNotReadyError("the NVIDIA driver sees no GPU; in a container, pass --gpus all")
+    present, failure = [], None
+    for index in range(count):
+        try:
+            present.append(_describe(index))
+        except pynvml.NVMLError as error:
+            failure = _kind_of(error)(
+                f"GPU {index} does not answer ({error}); check it with nvidia-smi, "
+                f"or leave it out of {VISIBLE}"
+            )
+    allowed = visible(present, setting := os.environ.get(VISIBLE))
+    # A broken GPU must not stop the workers of the others, which each name only their own.
+    if failure and (setting is None or len(allowed) <= setting.count(",")):
+        raise failure
+    if not allowed:
+        # A GPU that has dropped off the bus is not listed at all.
+        kind = HostNotReadyError if str(setting).startswith("GPU-") else ConfigError
+        raise kind(f"{VISIBLE} is {quoted(setting)}, which hides every GPU")
     return allowed
 
 
@@ -96,6 +121,10 @@ def visible(present: Sequence[Gpu], setting: str | None) -> list[Gpu]:
 def used_bytes(gpu: Gpu) -> int:
     """Return the GPU memory in use by all processes."""
     return int(pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetHandleByIndex(gpu.index)).used)
+
+
+def _kind_of(error: pynvml.NVMLError) -> type[ConfigError]:
+    return ConfigError if error.value in _LASTING_ERRORS else HostNotReadyError
 
 
 def _describe(index: int) -> Gpu:

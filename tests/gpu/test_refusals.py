@@ -2,9 +2,10 @@
 
 import os
 
+import pynvml
 import pytest
 
-from mynah_cluster.errors import ConfigError
+from mynah_cluster.errors import ConfigError, Problems
 from mynah_cluster.host import gpus
 from mynah_cluster.qualify.doctor import gpu_advice
 from mynah_cluster.runtime.onnx import cuda, memory
@@ -70,6 +71,50 @@ def test_a_gpu_that_is_too_old(card, why):
 )
 def test_cuda_visible_devices(setting, indices):
     assert [each.index for each in gpus.visible([gpu(n) for n in range(3)], setting)] == indices
+
+
+def exit_code_of(*checks):
+    problems = Problems()
+    for check in checks:
+        with problems:
+            check()
+    with pytest.raises(ConfigError) as caught:
+        problems.raise_all()
+    return caught.value.exit_code
+
+
+@pytest.mark.parametrize(
+    ("error", "code"),
+    [("DRIVER_NOT_LOADED", 1), ("TIMEOUT", 1), ("LIBRARY_NOT_FOUND", 78), ("NO_PERMISSION", 78)],
+)
+def test_a_driver_that_may_yet_come_up_is_no_bad_configuration(error, code, monkeypatch):
+    def fail():
+        raise pynvml.NVMLError(getattr(pynvml, f"NVML_ERROR_{error}"))
+
+    def bad_flag():
+        raise ConfigError("--slots must be at least 1")
+
+    monkeypatch.setattr(pynvml, "nvmlInit", fail)
+    assert exit_code_of(gpus.detect) == code
+    assert exit_code_of(gpus.detect, bad_flag) == 78
+
+
+def test_a_lost_gpu_may_come_back_and_stops_no_other(monkeypatch):
+    def describe(index):
+        if index == 1:
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_GPU_IS_LOST)
+        return gpu(index)
+
+    monkeypatch.setattr(pynvml, "nvmlInit", lambda: None)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetCount", lambda: 2)
+    monkeypatch.setattr(gpus, "_describe", describe)
+    monkeypatch.delenv(gpus.VISIBLE, raising=False)
+    assert exit_code_of(gpus.detect) == 1
+    for setting in ("GPU-1abc", "0,1"):
+        monkeypatch.setenv(gpus.VISIBLE, setting)
+        assert exit_code_of(gpus.detect) == 1
+    monkeypatch.setenv(gpus.VISIBLE, "GPU-0abc")
+    assert gpus.detect() == [gpu(0)]
 
 
 def test_the_doctor_mentions_gpus_only_where_one_is_meant():
