@@ -1,17 +1,20 @@
 """The front door's process: gunicorn, on a socket that it inherits."""
 
+import asyncio
 import logging
+import os
 import socket
 from typing import Any, ClassVar
 
 from gunicorn.app.base import BaseApplication
-from gunicorn.arbiter import Arbiter
 from msgspec import Struct
 from uvicorn_worker import UvicornWorker
 
 from mynah_cluster import logs
 from mynah_cluster.config.policy import Policy
+from mynah_cluster.config.settings import TimeoutConfig
 from mynah_cluster.frontdoor.app import create_app
+from mynah_cluster.frontdoor.arbiter import BEAT_SECONDS, Master
 from mynah_cluster.frontdoor.client import RouterClient
 from mynah_cluster.frontdoor.middleware.limits import MAX_BODY_BYTES
 from mynah_cluster.frontdoor.network.protocols import HttpProtocol, WebSocketProtocol
@@ -19,6 +22,8 @@ from mynah_cluster.frontdoor.shutdown import DRAIN_SECONDS
 from mynah_cluster.host import children
 from mynah_cluster.wire.keys import Endpoint
 from mynah_cluster.wire.messages import Join
+
+_MEMORY_FOLDER = "/dev/shm"
 
 
 class FrontDoorSettings(Struct, frozen=True):
@@ -29,10 +34,11 @@ class FrontDoorSettings(Struct, frozen=True):
     processes: int
     policy: Policy = Policy()
     wyoming_fd: int | None = None
+    frozen_seconds: float = TimeoutConfig.heartbeat_timeout
 
 
 class _Worker(UvicornWorker):  # type: ignore[misc]
-    """A gunicorn worker that runs uvicorn with our connection classes."""
+    """A gunicorn worker that runs uvicorn with our connection classes, and sends heartbeats."""
 
     CONFIG_KWARGS: ClassVar[dict[str, Any]] = {
         "loop": "uvloop",
@@ -48,20 +54,38 @@ class _Worker(UvicornWorker):  # type: ignore[misc]
         "timeout_graceful_shutdown": DRAIN_SECONDS,
     }
 
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._before_first_beat = self.tmp.last_update()
+        self._is_beating = False
 
-class _Arbiter(Arbiter):  # type: ignore[misc]
-    """gunicorn's master process, which also sends heartbeats to our supervisor."""
+    @property
+    def last_beat(self) -> float | None:
+        """In the master: when the event loop last ran, or None if it does not serve yet."""
+        found: float = self.tmp.last_update()
+        return None if found == self._before_first_beat else found
 
-    def murder_workers(self) -> None:  # which its main loop calls about once a second
-        self.app.parent.beat()
-        super().murder_workers()
+    def init_process(self) -> None:
+        children.die_with_parent()
+        if os.getppid() != self.ppid:  # the master was already gone
+            raise SystemExit
+        super().init_process()
+
+    async def callback_notify(self) -> None:
+        """Start the heartbeats. uvicorn calls this once it serves, but then too rarely."""
+        if not self._is_beating:
+            self._is_beating = True
+            self._beat()
+
+    def _beat(self) -> None:
+        asyncio.get_running_loop().call_later(BEAT_SECONDS, self._beat)
+        self.notify()
 
 
 class _Gunicorn(BaseApplication):  # type: ignore[misc]
     """gunicorn's configuration, and the app that each of its workers loads."""
 
     def __init__(self, settings: FrontDoorSettings, parent: children.Parent) -> None:
-        self.parent = parent
         self._settings = settings
         self._restarts = parent.restarts
         super().__init__()
@@ -76,7 +100,8 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
             "control_socket_disable": True,  # every instance of a user would share its path
             "loglevel": "warning",
             "on_starting": lambda _: logs.adopt("gunicorn.error"),
-            "when_ready": lambda _: self.parent.beat(),  # its main loop first sleeps for a second
+            # Heartbeats touch a file, which must wait for no disk, and need no folder in /tmp.
+            "worker_tmp_dir": _MEMORY_FOLDER if os.access(_MEMORY_FOLDER, os.W_OK) else None,
             "post_fork": self._count_restarts,
         }
         for name, value in options.items():
@@ -92,12 +117,27 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
 
 def run(settings: FrontDoorSettings, parent: children.Parent) -> None:
     HttpProtocol.header_timeout = settings.policy.client_timeout
-    # RequestLimits aborts a response that way on purpose, and the request's log line says why.
-    logging.getLogger("uvicorn.error").addFilter(
-        lambda record: "without completing response" not in str(record.msg)
-    )
-    _Arbiter(_Gunicorn(settings, parent)).run()
+    logging.getLogger("uvicorn.error").addFilter(_is_worth_logging)
+    ports = [_port(fd) for fd in (settings.listener_fd, settings.wyoming_fd) if fd is not None]
+    Master(_Gunicorn(settings, parent), parent.beat, settings.frozen_seconds, ports).run()
+
+
+def _port(fd: int) -> int:
+    with socket.socket(fileno=os.dup(fd)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """Drop uvicorn's errors for a request that was aborted on purpose, or cut by a drain's end.
+
+    The request's own log line says why.
+    """
+    was_cut = record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError)
+    if "graceful shutdown exceeded" in str(record.msg):
+        record.msg = f"cutting %s connection(s) that are still open after {DRAIN_SECONDS} s"
+        record.levelno, record.levelname = logging.WARNING, "WARNING"
+    return not was_cut and "without completing response" not in str(record.msg)
 
 
 if __name__ == "__main__":
-    children.run_as_child(run, FrontDoorSettings, forks=True)
+    children.run_as_child(run, FrontDoorSettings)

@@ -19,13 +19,14 @@ from typing import Generic, TypeVar
 import msgspec
 
 from mynah_cluster import logs
-from mynah_cluster.errors import MynahError
+from mynah_cluster.errors import ConfigError, MynahError, quoted
 from mynah_cluster.host.cpus import pin
 
 Settings = TypeVar("Settings")
 
 # NumPy and the tokenizer would each start a thread per CPU of the machine, and never need one.
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
+LATE_SECONDS = 1.0  # a front door that is silent for this long gets a spare beside it
 _HEARTBEAT = b"\0"
 _PR_SET_PDEATHSIG = 1
 
@@ -53,6 +54,10 @@ class Child:
         fds: Sequence[int] = (),
         environment: Mapping[str, str] = {},
     ) -> None:
+        try:
+            startup = msgspec.json.encode(_Startup(name, settings, restarts, logs.current_format()))
+        except UnicodeEncodeError as error:
+            raise ConfigError(f"a setting is not valid UTF-8: {quoted(error.object)}") from None
         self._output, write_end = os.pipe()
         os.set_blocking(self._output, False)
         self._message = b""
@@ -70,9 +75,8 @@ class Child:
         if cpus:
             pin(self.pid, cpus)  # it starts no thread before it has its settings
         if self._process.stdin:
-            startup = _Startup(name, settings, restarts, logs.current_format())
             with suppress(BrokenPipeError):
-                self._process.stdin.write(msgspec.json.encode(startup) + b"\n")
+                self._process.stdin.write(startup + b"\n")
                 self._process.stdin.flush()
 
     @property
@@ -112,26 +116,42 @@ class Parent:
         with suppress(BlockingIOError):
             os.write(self._pipe, _HEARTBEAT)
 
+    def reply(self, text: bytes) -> None:
+        """Send a result or an error message, which the parent's `Child.kill` returns."""
+        os.set_blocking(self._pipe, True)
+        with suppress(BrokenPipeError), open(self._pipe, "wb", closefd=False) as pipe:
+            pipe.write(text)
+
+
+def die_with_parent() -> None:
+    """Have Linux kill this process when its parent ends, even if this one is frozen."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
 
 def run_as_child(
     run: Callable[[Settings, Parent], None], kind: type[Settings], *, forks: bool = False
 ) -> None:
-    """Read settings of type `kind` from the parent, and call `run` with them."""
+    """Read settings of type `kind` from the parent, and call `run` with them.
+
+    `forks` is for a child whose own children do not call `die_with_parent`. It must outlive its
+    parent for long enough to kill them.
+    """
     pipe = os.dup(sys.stdout.fileno())
     os.set_blocking(pipe, False)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    if sys.platform == "linux" and not forks:
-        # This also kills a frozen child. A child that forks must kill its own group instead.
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if not forks:
+        die_with_parent()
     if not (line := sys.stdin.buffer.readline()):
         return  # the parent is already gone
     startup = msgspec.json.decode(line, type=_Startup[kind])  # type: ignore[valid-type]
     logs.configure(f"mynah {startup.name}", startup.log_format)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    parent = Parent(startup.restarts, pipe)
     try:
-        run(startup.settings, Parent(startup.restarts, pipe))
+        run(startup.settings, parent)
     except MynahError as error:
-        os.write(pipe, str(error).encode(errors="replace"))
+        parent.reply(str(error).encode(errors="replace"))
         sys.exit(error.exit_code)
 
 
