@@ -1,6 +1,7 @@
 """Run the router, which admits requests from front doors and assigns them to workers."""
 
 import logging
+import socket
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -75,6 +76,10 @@ def _exclusive(path: Path) -> Iterator[None]:
     except OSError as error:
         raise ConfigError(f"cannot listen on {path}: {error.strerror}; see --bind") from None
     try:
+        with socket.socket(socket.AF_UNIX) as probe:  # a router's lock file may have been deleted
+            probe.settimeout(1)
+            if probe.connect_ex(str(path)) == 0:
+                raise ConfigError(f"another router is listening on {path}")
         yield
     finally:
         lock.release()

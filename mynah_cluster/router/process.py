@@ -44,6 +44,7 @@ def run(settings: RouterSettings, parent: children.Parent) -> None:
             deliver(core.receive(peer, message, time.monotonic()))
         if (now := time.monotonic()) >= next_tick:
             deliver(core.tick(now))
+            router_socket.restore_files()
             parent.beat()
             next_tick = now + PING_SECONDS
         else:

@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -92,8 +93,9 @@ class RouterSocket(_Socket):
         self._socket.maxmsgsize = _LARGEST_FRAME  # a connecting socket would not survive this
         # Each bind takes the options as they stand, so ipc goes before the keys are set.
         ipc = [address for address in bind.addresses if address.startswith("ipc://")]
+        self._folder_owners: dict[Path, int] = {}  # by the socket's path
         for address in ipc:
-            self._bind(address)
+            self._bind_ipc(address)
         if bind.secret_key and bind.allowed:
             # Without an authenticator, CURVE accepts any key.
             self._authenticator = ThreadAuthenticator(zmq.Context.instance())
@@ -117,6 +119,31 @@ class RouterSocket(_Socket):
                 self.send(peer, Refused(str(message)))  # which shows it our protocol's number
             else:
                 yield peer, message
+
+    def restore_files(self) -> None:
+        """Listen again where a socket's file has been deleted. Connected peers are not affected."""
+        for path in self._folder_owners:
+            if not os.path.lexists(path):
+                # The options for TCP have served their binds, and must not apply to this one.
+                self._socket.curve_server, self._socket.heartbeat_ivl = False, 0
+                try:
+                    self._bind_ipc(f"ipc://{path}")
+                    log.warning("the socket %s was deleted, and has been made again", path)
+                except MynahError as error:
+                    self._warn(f"no process can join, since the socket was deleted: {error}")
+
+    def _bind_ipc(self, address: str) -> None:
+        path = Path(address.removeprefix("ipc://"))
+        try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            owner = path.parent.stat().st_uid
+        except OSError as error:
+            raise MynahError(f"cannot make {path.parent}: {error.strerror}") from None
+        if owner not in (self._folder_owners.get(path, owner), os.geteuid(), 0):
+            raise MynahError(f"{path.parent} now belongs to another user")
+        self._bind(address)
+        if os.path.lexists(path):  # an abstract address, such as ipc://@name, has no file
+            self._folder_owners.setdefault(path, owner)
 
     def _bind(self, address: str) -> None:
         try:
