@@ -10,6 +10,7 @@ from typing import Any
 from mynah_cluster.config.declaration import Command, Setting, settings_of, shown
 from mynah_cluster.config.file import ConfigFile
 from mynah_cluster.config.settings import Config, Source
+from mynah_cluster.config.toml import is_too_large
 from mynah_cluster.errors import Problems
 
 FILE_VARIABLE = "MYNAH_CONFIG"
@@ -39,7 +40,8 @@ def load(
     for name, setting in settings.items():
         for source, read in _candidates(setting, command, flags, environment, file):
             try:
-                why = setting.check(value := read())
+                value = read()
+                why = "is too large" if is_too_large(value) else setting.check(value)
             except ValueError as error:
                 why = str(error)
             if why:

@@ -1,5 +1,6 @@
 """Find, read and write profiles."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args
@@ -23,7 +24,7 @@ def shipped_paths() -> list[Path]:
 
 def find(name: str) -> Path:
     """Return the path of a file, or of the shipped profile with this name."""
-    if Path(name).is_file():
+    if os.path.isfile(name):  # noqa: PTH113  (Path's raises for a name that is too long)
         return Path(name)
     named = {path.stem: path for path in shipped_paths()}
     if name not in named:
@@ -81,6 +82,8 @@ def _problems(table: dict[str, Any], kind: type[Struct], prefix: str) -> Iterato
             yield from [f"{prefix}{name} is missing"] * field.required
         elif isinstance(table[name], dict) and hasattr(section, "__struct_fields__"):
             yield from _problems(table[name], section, f"{name}.")
+        elif isinstance(table[name], str) and "\0" in table[name]:
+            yield f"{prefix}{name} cannot be {quoted(table[name])}"
         else:
             try:
                 msgspec.convert(table[name], field.type)

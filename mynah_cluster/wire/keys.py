@@ -4,6 +4,7 @@ import ipaddress
 import logging
 import os
 import re
+import struct
 from contextlib import suppress
 from pathlib import Path
 
@@ -72,10 +73,16 @@ def create(folder: Path, name: str) -> tuple[Path, Path]:
 
 def read(path: Path, kind: str) -> str:
     """Return the "public" or the "secret" key in a file."""
+    from zmq.utils import z85
+
     text = files.read_settings(path, advice="copy it again")
     if not (match := re.search(rf'^\s*{kind}-key\s*=\s*"({_Z85_KEY})"', text, re.MULTILINE)):
         wanted = SECRET if kind == "secret" else PUBLIC
         raise ConfigError(f"{path} holds no {kind} key; name a {wanted} file from `mynah keys`")
+    try:
+        z85.decode(match[1])
+    except struct.error:
+        raise ConfigError(f"the {kind} key in {path} is damaged; copy it again") from None
     return match[1]
 
 
