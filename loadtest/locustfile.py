@@ -8,7 +8,6 @@
 
 import logging
 import math
-import re
 import sys
 import time
 from argparse import ArgumentParser
@@ -34,7 +33,6 @@ from mynah_cluster.qualify.verdict import Verdict
 _TICK_SECONDS = 0.05
 _PROGRESS_SECONDS = 10
 _TIMEOUT_SECONDS = 60  # a server that sends nothing for this long has failed the request
-_NOT_PCM = re.compile(r"text/|.*json|audio/(mpeg|mp3|ogg|opus|aac|flac|mp4|webm)", re.IGNORECASE)
 _NUMBER_STRIDE = 1_000_003  # between the request numbers of two generator processes
 
 
@@ -176,7 +174,7 @@ class Listener(HttpUser):
         """Read and record a response. Return the cause if it failed, and else None."""
         if response.status_code != 200:
             return f"HTTP {response.status_code}" if response.status_code else "no response"
-        if _NOT_PCM.match(kind := response.headers.get("Content-Type", "")):
+        if target.NOT_PCM.match(kind := response.headers.get("Content-Type", "")):
             return f"the body is {kind[:40]}, not pcm or wav"
         chunks = []
         try:

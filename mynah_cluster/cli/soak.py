@@ -8,7 +8,10 @@ from mynah_cluster.errors import ConfigError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.epilog = "Exits with 0 for GOOD, 1 MARGINAL, 2 NOT STREAMABLE, 3 INCONCLUSIVE."
+    parser.epilog = (
+        "Exits with 0 for GOOD, 1 MARGINAL, 2 NOT STREAMABLE, 3 INCONCLUSIVE or no server, "
+        "and 78 for a wrong key, model or voice."
+    )
     add = parser.add_argument
     text = "any OpenAI-compatible server (default: %(default)s)"
     add("--url", default="http://127.0.0.1:8080", help=text)
@@ -42,11 +45,16 @@ def run(arguments: Namespace) -> int:
         if path.is_dir() or not path.parent.is_dir():
             raise ConfigError(f"cannot write {path}: it is a folder, or in none")
     profile = arguments.profile and files.read(files.find(arguments.profile))
+    voices = [name for each in arguments.voice for name in map(str.strip, each.split(",")) if name]
+    try:
+        target.check(arguments.url, arguments.model, voices)
+    except target.UnreachableError as error:
+        raise soak.SoakError(f"{error}; start the server, or check --url") from None
     report = soak.run(
         soak.Soak(
             *(arguments.url, arguments.streams, arguments.seconds, arguments.warm_up),
             model=arguments.model,
-            voices=arguments.voice,
+            voices=voices,
             sample_rate=arguments.sample_rate,
             processes=min(arguments.processes, arguments.streams),
             gates=profile.gates if profile else schema.Gates(),

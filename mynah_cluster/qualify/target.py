@@ -1,6 +1,8 @@
 """Describe and call the server under test, which may be any OpenAI-compatible one."""
 
+import json
 import os
+import re
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -10,11 +12,19 @@ from urllib.parse import urlsplit
 import requests
 
 from mynah_cluster.audio.pcm import SAMPLE_BYTES
-from mynah_cluster.errors import ConfigError, quoted
+from mynah_cluster.errors import ConfigError, first_line, quoted
 from mynah_cluster.qualify import bank
 from mynah_cluster.qualify.report import Subject
 
 API_KEY_VARIABLE = "MYNAH_API_KEY"
+NOT_PCM = re.compile(r"text/|.*json|audio/(mpeg|mp3|ogg|opus|aac|flac|mp4|webm)", re.IGNORECASE)
+_CHECK_SEED = 2**31 - 2  # which no request of a soak has
+_CHECK_SECONDS = 10
+_OVERLOADED = (408, 429)
+
+
+class UnreachableError(Exception):
+    """No connection to the server could be made."""
 
 
 class BadAudioError(Exception):
@@ -64,6 +74,60 @@ def describe(url: str, model: str | None, voices: Sequence[str]) -> Subject:
         precision=card["precision"],
         server_hosts=tuple({worker["host"] for worker in _get_all(url, "/health", "workers")}),
     )
+
+
+def check(url: str, model: str | None, voices: Sequence[str]) -> None:
+    """Ask for a word in each voice that was named, to tell a wrong setting from a slow server.
+
+    Raises ConfigError or UnreachableError. A server that is slow or fails is left to the soak.
+    """
+    key = os.environ.get(API_KEY_VARIABLE, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise ConfigError(f"{API_KEY_VARIABLE} must be one line of ASCII")
+    subject = describe(url, model, voices)
+    route = f"{subject.url}/v1/audio/speech"
+    for number in range(len(voices) or 1):
+        body = request_body(subject, number) | {"input": "Hello.", "seed": _CHECK_SEED}
+        with requests.Session() as session:
+            session.trust_env = False
+            try:
+                response = session.post(
+                    route, json=body, headers=headers(), timeout=_CHECK_SECONDS, stream=True
+                )
+            except requests.ConnectionError as error:
+                raise UnreachableError(f"cannot reach {subject.url}: {_cause(error)}") from None
+            except requests.RequestException:
+                return
+            try:
+                text = response.content[:2000].decode(errors="replace")
+            except requests.RequestException:
+                return
+        status, kind = response.status_code, response.headers.get("Content-Type", "")
+        if status in (401, 403):
+            why = "refuses the key in" if key else "needs an API key; put it in"
+            raise ConfigError(f"{subject.url} {why} {API_KEY_VARIABLE} (HTTP {status})")
+        if 400 <= status < 500 and status not in _OVERLOADED:
+            raise ConfigError(
+                f"{route} refuses the model {quoted(body['model'])} with the voice "
+                f"{quoted(body['voice'])} (HTTP {status}): {quoted(_message(text), 300)}; "
+                "check --url, --model and --voice"
+            )
+        if status == 200 and NOT_PCM.match(kind):
+            raise ConfigError(f"{route} answers with {quoted(kind)}, not pcm or wav; check --url")
+
+
+def _cause(error: BaseException) -> str:
+    """Return the innermost error's text, since `requests` wraps it in three others."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return getattr(error, "strerror", None) or first_line(error)
+
+
+def _message(body: str) -> str:
+    """Return the message of OpenAI's error object, or else the body."""
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        return str(json.loads(body)["error"]["message"])
+    return " ".join(body.split())
 
 
 def request_body(subject: Subject, number: int) -> dict[str, Any]:

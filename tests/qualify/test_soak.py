@@ -9,7 +9,8 @@ import pytest
 import requests
 
 from mynah_cluster import shipped
-from mynah_cluster.qualify import bank
+from mynah_cluster.errors import ConfigError
+from mynah_cluster.qualify import bank, target
 from mynah_cluster.qualify.soak import free_port
 from tests.support.cluster import eventually, mynah, one_error, serve
 from tests.support.planted_server import planted_server
@@ -71,9 +72,26 @@ def test_a_failed_request_makes_it_not_streamable(tmp_path, fault, cause):
     assert (code, list(report["failures"])) == (2, [cause])
 
 
-def test_a_report_names_our_model_and_its_weights(tmp_path, pocket_folder):
-    with serve("--model", pocket_folder, "--workers", 1) as cluster:
-        _, report = soak(cluster.url, tmp_path, "--model", "tts-1")
+def test_a_report_names_our_model_and_a_wrong_setting_gets_no_verdict(
+    tmp_path, pocket_folder, monkeypatch
+):
+    key = {"MYNAH_API_KEY": "right"}
+    with serve("--model", pocket_folder, "--workers", 1, env=key) as cluster:
+        _, report = soak(cluster.url, tmp_path, "--model", "tts-1", env=key)
+        keyless = mynah("soak", "--streams", 1, "--url", cluster.url, cwd=tmp_path)
+        assert "needs an API key; put it in MYNAH_API_KEY" in one_error(keyless, 78)
+        for given, path, model, voices, why in [
+            ("wrong", "", None, [], "refuses the key"),
+            ("r\u00efght", "", None, [], "must be one line of ASCII"),
+            ("right", "", "nope", [], "HTTP 404.*nope"),
+            ("right", "", None, [report["subject"]["voices"][0], "nope"], "HTTP 4.*nope"),
+            ("right", "/api", None, [], "no route"),
+        ]:
+            monkeypatch.setenv("MYNAH_API_KEY", given)
+            with pytest.raises(ConfigError, match=why):
+                target.check(cluster.url + path, model, voices)
+    gone = mynah("soak", "--streams", 1, "--url", cluster.url, cwd=tmp_path)
+    assert f"cannot reach {cluster.url}: Connection refused" in one_error(gone, 3)
     assert report["failures"] == {}
     assert report["figures"]["throughput"] > 0
     expected = {"model": "pocket/stand-in", "weights": "stand-in", "precision": "int8"}
