@@ -19,7 +19,7 @@ from mynah_cluster.cli.options import (
 )
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.errors import ConfigError
-from mynah_cluster.host import cpus, gpus
+from mynah_cluster.host import claims, cpus, gpus
 from mynah_cluster.table import print_table
 
 if TYPE_CHECKING:
@@ -93,10 +93,12 @@ def _cores(wanted: int | None, options: ModelOptions) -> Sequence[int]:
     if options.device == "cuda":
         if wanted not in (None, 1):
             raise ConfigError("one core drives a GPU; leave --cores out")
-        return host.usable[:1]
+        wanted = 1
     if wanted is not None and not 1 <= wanted <= len(host.usable):
         raise ConfigError(f"--cores is {wanted}, but this process has {host}")
-    return host.usable[:wanted]
+    with claims.locked() as others:
+        others.take(chosen := others.free_first(host).usable[:wanted])
+    return chosen
 
 
 def _time_rounds(

@@ -32,10 +32,10 @@ def run(arguments: Namespace) -> None:
 
     policies.warn_of_wyoming(wyoming)
     with listener:
-        key = next(iter(policy.access.keys), "")
+        key, timeout = next(iter(policy.access.keys), ""), config.heartbeat_timeout
         launch.run(
-            [roles.front_door(router, listener, policy, config.processes, wyoming=wyoming)],
-            config.heartbeat_timeout,
+            [roles.front_door(router, listener, policy, config.processes, (), wyoming, timeout)],
+            timeout,
             on_ready=lambda: log.info("ready: %s, for %s", url_of(listener), router.address),
             is_serving=lambda: workers_up(listener, key) is not None,
             drains="front door",

@@ -3,19 +3,22 @@
 import logging
 import socket
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain, cycle
 
 from mynah_cluster import logs
 from mynah_cluster.cli import policy as policies
 from mynah_cluster.cluster import listener as listeners
 from mynah_cluster.cluster import shape as shapes
+from mynah_cluster.cluster.conversion import Recipe
 from mynah_cluster.config import sources
 from mynah_cluster.config.declaration import Command, values
 from mynah_cluster.config.flags import add_command_flags
 from mynah_cluster.config.settings import API_KEY_VARIABLE, Config, ModelConfig
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.errors import ConfigError, Problems, quoted
-from mynah_cluster.host import machine
+from mynah_cluster.host import claims, machine
 from mynah_cluster.paths import expanded
 from mynah_cluster.profiles import checks, files
 from mynah_cluster.profiles.schema import Profile
@@ -43,11 +46,23 @@ def shape_request(config: Config) -> shapes.ShapeRequest:
     return shapes.ShapeRequest(len(config.model) or 1, **values(config, shapes.ShapeRequest))
 
 
-def plan(config: Config, profile: Profile | None) -> shapes.Shape:
+def plan(
+    config: Config, profile: Profile | None, host: machine.Machine | None = None
+) -> shapes.Shape:
     """Fit the workers to this host. Raises ConfigError with every problem."""
+    host = host or machine.detect()
     if profile:
-        return checks.plan(profile, machine.detect(), shape_request(config))
-    return shapes.plan_for(config.device, shape_request(config), machine.detect())
+        return checks.plan(profile, host, shape_request(config))
+    return shapes.plan_for(config.device, shape_request(config), host)
+
+
+def plan_and_claim(config: Config, profile: Profile | None) -> shapes.Shape:
+    """Plan on the CPUs that other clusters leave free, where there is a choice, and claim them."""
+    host = machine.detect()
+    with claims.locked() as others:
+        planned = plan(config, profile, replace(host, cpus=others.free_first(host.cpus)))
+        others.take(chain(*planned.cpu_sets, planned.reserved_cpus))
+    return planned
 
 
 def add_worker_arguments(parser: ArgumentParser) -> None:
@@ -77,9 +92,23 @@ def models(config: Config, options: ModelOptions) -> list[PreparedModel]:
             prepared.append(model)
     problems.raise_all()
     if config.cpu_workers:
-        on_cpus = replace(options, device="cpu", precision=None)
-        prepared += [registry.prepare(name, on_cpus) for name in names]
+        prepared += [registry.prepare(name, _on_cpus(options)) for name in names]
     return prepared
+
+
+def recipes(
+    config: Config, options: ModelOptions, prepared: Sequence[PreparedModel]
+) -> list[Recipe]:
+    """Say how to prepare each result of `models` again. The default cannot then fall back."""
+    names = cycle(config.model or [model.card.name for model in prepared])
+    return [
+        Recipe(name, options if model.card.device == options.device else _on_cpus(options))
+        for model, name in zip(prepared, names, strict=False)
+    ]
+
+
+def _on_cpus(options: ModelOptions) -> ModelOptions:
+    return replace(options, device="cpu", precision=None)
 
 
 def listen(config: Config) -> socket.socket:

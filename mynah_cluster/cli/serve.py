@@ -25,7 +25,7 @@ def run(arguments: Namespace) -> None:
     problems = Problems()
     config, profile = hosting.configure("serve", arguments, problems)
     with problems:
-        shape = hosting.plan(config, profile)
+        shape = hosting.plan_and_claim(config, profile)
     with problems:
         options = model_options(config)
     with problems:
@@ -45,9 +45,10 @@ def run(arguments: Namespace) -> None:
         launch.run(
             [
                 roles.router(BindAddress((address,)), shape.limits, cpus=shape.reserved_cpus),
-                *roles.workers(router, models, shape),
+                *roles.workers(router, models, shape, hosting.recipes(config, options, models)),
                 roles.front_door(
-                    router, listener, policy, shape.front_doors, shape.reserved_cpus, wyoming
+                    *(router, listener, policy, shape.front_doors, shape.reserved_cpus, wyoming),
+                    frozen_seconds=config.heartbeat_timeout,
                 ),
             ],
             config.heartbeat_timeout,

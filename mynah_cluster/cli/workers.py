@@ -19,7 +19,7 @@ def run(arguments: Namespace) -> None:
     problems = Problems()
     config, profile = hosting.configure("workers", arguments, problems)
     with problems:
-        shape = hosting.plan(config, profile)
+        shape = hosting.plan_and_claim(config, profile)
     # The default model has a fallback, and the hosts of a cell must not end up with different ones.
     if not (config.model or config.profile or config.invalid & {"model", "profile"}):
         problems.add("name the model, with --model or --profile")
@@ -29,7 +29,8 @@ def run(arguments: Namespace) -> None:
         router = hosting.endpoint(config)
     problems.raise_all()
 
-    workers = roles.workers(router, hosting.models(config, options), shape)
+    models = hosting.models(config, options)
+    workers = roles.workers(router, models, shape, hosting.recipes(config, options, models))
     launch.run(
         workers,
         config.heartbeat_timeout,

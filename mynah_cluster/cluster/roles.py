@@ -1,21 +1,28 @@
 """Describe the child processes of each role, for the supervisor to start."""
 
 import socket
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import cycle, zip_longest
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from mynah_cluster.catalog import DEVICES
+from mynah_cluster.cluster.conversion import Conversion, Recipe
 from mynah_cluster.cluster.shape import Shape
 from mynah_cluster.cluster.supervisor import ProcessSpec
 from mynah_cluster.config.declaration import values
 from mynah_cluster.config.policy import Policy
-from mynah_cluster.config.settings import DEFAULT_MAX_BATCH, WorkerConfig
+from mynah_cluster.config.settings import DEFAULT_MAX_BATCH, TimeoutConfig, WorkerConfig
 from mynah_cluster.engines.seam import PreparedModel
 from mynah_cluster.host import gpus
 from mynah_cluster.host.children import Child
 from mynah_cluster.router.core import Limits
 from mynah_cluster.wire.keys import BindAddress, Endpoint
+
+if TYPE_CHECKING:
+    from mynah_cluster.worker.process import WorkerSettings
 
 
 def front_door(
@@ -25,14 +32,17 @@ def front_door(
     processes: int,
     cpus: Sequence[int] = (),
     wyoming: socket.socket | None = None,
+    frozen_seconds: float = TimeoutConfig.heartbeat_timeout,
 ) -> ProcessSpec:
     from mynah_cluster.frontdoor import process
 
     wyoming_fd = wyoming.fileno() if wyoming else None
-    settings = process.FrontDoorSettings(router, listener.fileno(), processes, policy, wyoming_fd)
+    settings = process.FrontDoorSettings(
+        router, listener.fileno(), processes, policy, wyoming_fd, frozen_seconds
+    )
     fds = [each.fileno() for each in (listener, wyoming) if each]
     start = partial(Child, "front door", process.__name__, settings, cpus=cpus, fds=fds)
-    return ProcessSpec("front door", "front door", start)
+    return ProcessSpec("front door", "front door", start, gets_spare=True)
 
 
 def router(
@@ -46,14 +56,20 @@ def router(
     )
 
 
-def workers(router: Endpoint, models: Sequence[PreparedModel], shape: Shape) -> list[ProcessSpec]:
-    """Assign the models to the workers in turn, and share `max_streams` by their slots."""
+def workers(
+    router: Endpoint, models: Sequence[PreparedModel], shape: Shape, recipes: Sequence[Recipe] = ()
+) -> list[ProcessSpec]:
+    """Assign the models to the workers in turn, and share `max_streams` by their slots.
+
+    With a recipe for each model, one whose converted files are deleted is converted again.
+    """
     from mynah_cluster.worker import process
 
     model_names = tuple(dict.fromkeys(model.card.name for model in models))
     streams = shape.limits.max_streams
     all_slots = sum(map(shape.slots_of, range(len(shape.cpu_sets))))
     turns = {device: cycle([m for m in models if m.card.device == device]) for device in DEVICES}
+    conversions = {id(m): Conversion(m, each) for m, each in zip(models, recipes, strict=False)}
     specs = []
     for number, (cpus, gpu) in enumerate(zip_longest(shape.cpu_sets, shape.gpus)):
         model, slots = next(turns["cuda" if gpu else "cpu"]), shape.slots_of(number)
@@ -64,6 +80,20 @@ def workers(router: Endpoint, models: Sequence[PreparedModel], shape: Shape) -> 
             **values(shape, WorkerConfig),
         )
         name, visible = f"worker {number}", {gpus.VISIBLE: gpu.uuid} if gpu else {}
-        start = partial(Child, name, process.__name__, settings, cpus=cpus, environment=visible)
-        specs.append(ProcessSpec(name, "worker", start, leaves_first=gpu is not None))
+        child = partial(Child, name, process.__name__, cpus=cpus, environment=visible)
+        repair = conversions.get(id(model))
+        start = (
+            partial(_with_latest, child, settings, repair) if repair else partial(child, settings)
+        )
+        specs.append(ProcessSpec(name, "worker", start, gpu is not None, repair=repair))
     return specs
+
+
+def _with_latest(
+    child: Callable[[object, int], Child],
+    settings: "WorkerSettings",
+    conversion: Conversion,
+    restarts: int,
+) -> Child:
+    """Start a worker on its model's latest conversion."""
+    return child(replace(settings, model=conversion.model), restarts)

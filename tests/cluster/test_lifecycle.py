@@ -1,5 +1,6 @@
 import os
 import pty
+import shutil
 import signal
 import socket
 import subprocess
@@ -40,23 +41,39 @@ def test_a_dead_front_door_breaks_its_streams_visibly_and_is_replaced(cluster, w
     assert cluster.metric("restarts_total", process="front door") == restarts + 1
 
 
-def test_a_request_waits_for_its_workers_restart(cluster):
+def socket_folder(cluster):
+    (router,) = cluster.role("router")
+    return Path(next(each.laddr for each in router.net_connections("unix") if each.laddr)).parent
+
+
+def test_a_spare_answers_while_a_front_door_is_frozen(cluster):
+    _, frozen = cluster.role("frontdoor")
+    frozen.suspend()
+    assert cluster.health()["status"] == "ok"
+    assert "starting a spare" in cluster.log
+    frozen.kill()
+    eventually(lambda: len(cluster.role("frontdoor")) == 2)
+
+
+def test_a_request_waits_for_its_workers_restart_even_without_the_socket_folder(cluster):
     expected = cluster.pcm("Hello.")
+    shutil.rmtree(socket_folder(cluster))
     cluster.role("worker")[0].kill()
     assert cluster.pcm("Hello.") == expected
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_no_process_is_left_behind(pocket_folder, number):
+def test_no_process_or_folder_is_left_behind(pocket_folder, number):
     with serve("--model", pocket_folder, "--workers", 1) as cluster:
-        family = cluster.descendants()
+        family, folder = cluster.descendants(), socket_folder(cluster)
         assert len(family) == 4
         with cluster.connect(input=BOOK, stream=True):
             eventually(lambda: cluster.active() == [1])
-            cluster.role("worker")[0].suspend()  # even one that is frozen
+            for each in family:
+                each.suspend()  # even those that are frozen
             os.killpg(cluster.process.pid, number)  # as a terminal does
             code = cluster.process.wait(60)
-        eventually(lambda: not running(family))
+        eventually(lambda: not running(family) and not folder.exists())
         assert code == (-number if number == signal.SIGKILL else 0)
 
 
@@ -125,14 +142,13 @@ def test_a_model_that_cannot_load_is_one_message_not_a_loop(pocket_folder, tmp_p
     assert "cannot load pocket/stand-in" in one_error(result, 78)
 
 
-def test_a_model_that_can_no_longer_load_spares_the_running_and_then_exits(pocket_folder, tmp_path):
+def test_a_deleted_cache_is_converted_again(pocket_folder, tmp_path):
+    cache = tmp_path / "cache"
     with serve(
-        "--model", pocket_folder, "--workers", 1, env={"MYNAH_CACHE": str(tmp_path)}
+        "--model", pocket_folder, "--workers", 1, env={"MYNAH_CACHE": str(cache)}
     ) as cluster:
-        next(tmp_path.rglob("head.onnx")).unlink()
-        cluster.process.send_signal(signal.SIGHUP)
-        eventually(lambda: "worker 0 is not replaced" in cluster.log)
-        assert cluster.pcm("Hello.")
+        expected = cluster.pcm("Hello.")
+        shutil.rmtree(cache)
         cluster.role("worker")[0].kill()
-        assert cluster.process.wait(60) == 78
-        assert "mynah: error: cannot load pocket/stand-in" in cluster.log
+        assert cluster.pcm("Hello.") == expected
+        assert cluster.log.count("converting it again") == 1

@@ -42,7 +42,8 @@ def test_the_default_is_pocket_from_the_open_repository_and_then_needs_no_networ
         ]
         assert cluster.pcm("Hello.")
         assert "100%" in cluster.log
-        assert "warning" not in cluster.log
+        # Another test's cluster may be on the same CPU.
+        assert "warning" not in cluster.log.replace("warning: sharing CPU", "")
     assert weights_from(hub) == OPEN_REPO
 
     hub.requests.clear()

@@ -134,7 +134,8 @@ def test_a_new_profile_can_be_shown_and_served(pocket_folder, tmp_path):
     evidence = TEXT[TEXT.index("[evidence]") :].replace("streams = 12", "streams = 1")
     path.write_text(text.replace("unqualified", "screened") + evidence)
     with serve("--profile", path, "--queue-timeout", 0) as cluster:
-        assert cluster.health()["workers"][0]["cpus"] == (others or [first])[:1]
+        (cpu,) = cluster.health()["workers"][0]["cpus"]
+        assert cpu in (others or [first])  # the first that no other cluster has
         for process in cluster.role("router") + cluster.role("frontdoor"):
             assert process.cpu_affinity() == [first]
         with cluster.connect(input=BOOK, stream=True):
