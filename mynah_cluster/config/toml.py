@@ -16,7 +16,8 @@ def parse(text: str) -> dict[str, Any]:
     try:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise ConfigError(f"not valid TOML: {error}") from None
+        hint = "; remove Markdown's ``` lines" if text.lstrip().startswith("```") else ""
+        raise ConfigError(f"not valid TOML: {error}{hint}") from None
     for key, value in document.items():
         _check_size(key, value)
     return document

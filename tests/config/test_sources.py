@@ -218,3 +218,8 @@ def test_no_source_may_contradict_a_profile(load):
         "MYNAH_THREADS is 3, but the profile says 1",
         "slots (in etc/m.toml) is 4, but the profile says 1",
     ]
+
+
+def test_a_file_that_was_copied_with_its_code_fence(load):
+    (problem,) = problems_of(load, file="```toml\nslots = 2\n```\n")
+    assert problem.endswith("remove Markdown's ``` lines")
