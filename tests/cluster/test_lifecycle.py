@@ -4,8 +4,10 @@ import shutil
 import signal
 import socket
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 import requests
 
@@ -51,7 +53,8 @@ def test_a_spare_answers_while_a_front_door_is_frozen(cluster):
     frozen.suspend()
     assert cluster.health()["status"] == "ok"
     assert "starting a spare" in cluster.log
-    frozen.kill()
+    with suppress(psutil.NoSuchProcess):  # tests/faults waits for the timeout instead
+        frozen.kill()
     eventually(lambda: len(cluster.role("frontdoor")) == 2)
 
 
