@@ -213,7 +213,7 @@ class ListenConfig:
     wyoming_host: str | None = setting(
         None, "the address of the Wyoming port", default_help="--host", metavar="HOST"
     )
-    processes: int = setting(1, "front-door processes", low=1, commands=("frontdoor",))
+    processes: int = setting(1, "front-door processes", low=1, high=256, commands=("frontdoor",))
 
 
 @section("access", "serve", "frontdoor")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mynah_cluster.errors import ConfigError, MynahError
 
+MAX_SETTINGS_BYTES = 16 << 20
 _ADVICE = "save it as UTF-8, or name its encoding, as in --encoding cp1252"
 _HEAD_BYTES = 4  # all that `json.detect_encoding` looks at
 _MAX_EARLY_NULS = 16
@@ -51,7 +52,11 @@ def decoded(
 def read_settings(path: Path, label: str | None = None, advice: str = "save it as UTF-8") -> str:
     """Read a text file that the operator named, and raise ConfigError for any problem with it."""
     try:
-        return decode(path.read_bytes(), str(path), advice=advice)
+        with path.open("rb") as file:
+            data = file.read(MAX_SETTINGS_BYTES + 1)
+        if len(data) > MAX_SETTINGS_BYTES:
+            raise MynahError(f"{path} is larger than the limit of {MAX_SETTINGS_BYTES >> 20} MiB")
+        return decode(data, str(path), advice=advice)
     except OSError as error:
         raise ConfigError(f"cannot read {label or path}: {error.strerror}") from None
     except MynahError as error:

@@ -1,10 +1,11 @@
 import random
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
-from mynah_cluster.errors import MynahError
-from mynah_cluster.text.files import decode, decoded
+from mynah_cluster.errors import ConfigError, MynahError
+from mynah_cluster.text.files import decode, decoded, read_settings
 
 TEXT = "Café — it’s open.\r\nПривет, мир.\r\n"
 RUSSIAN = "Привет, мой добрый старый мир."
@@ -81,3 +82,8 @@ def test_any_bytes_give_text_or_our_error():
         data = rng.choice([b"", b"\xff\xfe", b"\xef\xbb\xbf"]) + rng.randbytes(rng.randint(0, 12))
         with suppress(MynahError):
             decode(data, "a").encode()
+
+
+def test_a_settings_file_that_never_ends_is_refused():
+    with pytest.raises(ConfigError, match="/dev/zero is larger than the limit of 16 MiB"):
+        read_settings(Path("/dev/zero"))

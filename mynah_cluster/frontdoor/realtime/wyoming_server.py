@@ -37,10 +37,16 @@ class WyomingServer:
             sock=socket.socket(fileno=os.dup(self._listener_fd)),
             backlog=2048,
         )
-        self._closing = asyncio.create_task(self._shutdown.wait())
-        self._closing.add_done_callback(lambda _: server.close())
+        self._draining = asyncio.create_task(self._drain_at_shutdown(server))
 
     async def process_shutdown(self, scope: object, event: object) -> None:
+        if self._shutdown.is_set():
+            await self._draining
+
+    async def _drain_at_shutdown(self, server: asyncio.Server) -> None:
+        """Drain while HTTP does, since `process_shutdown` comes only after that."""
+        await self._shutdown.wait()
+        server.close()
         if self._connections:
             await asyncio.wait(self._connections, timeout=DRAIN_SECONDS)
 
