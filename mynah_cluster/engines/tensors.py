@@ -14,6 +14,7 @@ from mynah_cluster.engines.seam import Floats
 from mynah_cluster.errors import ModelError, first_line
 
 _TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "I64": "<i8", "I32": "<i4"}
+_MAX_REASON = 120  # characters of the library's error, which may quote the file
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,8 @@ class Tensors:
         try:
             stored = dict(deserialize(data))  # type: ignore[no-untyped-call]
         except SafetensorError as error:
-            raise ModelError(f"{label} is truncated or damaged ({first_line(error)})") from None
+            why = first_line(error)[:_MAX_REASON]
+            raise ModelError(f"{label} is truncated or damaged ({why})") from None
 
         def get(name: str) -> Any:
             tensor = stored[name]

@@ -1,14 +1,20 @@
 """Read an uploaded file as the sample that a voice is cloned from."""
 
+import asyncio
 import hashlib
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from mynah_cluster.catalog import SampleKind
 from mynah_cluster.errors import RequestError
+from mynah_cluster.voices import exports
 
 MAX_UPLOAD_BYTES = 25 << 20
 DEFAULT_SECONDS = 10.0
 SHORTEST_SECONDS, LONGEST_SECONDS = 1, 30
+
+# Few, to bound the decoders' memory. In the loop's own pool they would hold up every other job.
+_decoding_threads = ThreadPoolExecutor(2, "decode")
 
 
 @dataclass(frozen=True)
@@ -32,11 +38,18 @@ def kind_of(upload: bytes) -> SampleKind:
 
 
 def read(upload: bytes, seconds: float = DEFAULT_SECONDS) -> Sample:
-    from mynah_cluster.audio.clips import read_clip
+    from mynah_cluster.voices import clip_process
 
     if not upload:
         raise RequestError("the file is empty", param="file", code="not_audio")
     if kind_of(upload) == "export":
-        return Sample("export", upload)  # only the model can validate it
-    clip = read_clip(upload, seconds)
-    return Sample("clip", clip.samples.astype("<f4").tobytes(), clip.notes, clip.cut)
+        exports.read_header(upload)  # only the model can check the rest
+        return Sample("export", upload)
+    clip = clip_process.decode(upload, seconds)
+    return Sample("clip", clip.samples, clip.notes, clip.cut)
+
+
+async def read_async(upload: bytes, seconds: float = DEFAULT_SECONDS) -> Sample:
+    """Call `read` in a thread. Recordings wait their turn, and exports do not."""
+    threads = _decoding_threads if kind_of(upload) == "clip" else None
+    return await asyncio.get_running_loop().run_in_executor(threads, read, upload, seconds)
