@@ -1,11 +1,13 @@
-"""Turn an audio clip into the backbone's prompt, or an exported voice file into a voice state."""
+"""Turn an audio clip or an exported voice file into a voice state."""
 
 import math
 from collections.abc import Generator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from mynah_cluster.catalog import ModelCard, SampleKind
 from mynah_cluster.engines.pocket import voices
 from mynah_cluster.engines.pocket.settings import (
     CODEC_STEPS,
@@ -13,15 +15,51 @@ from mynah_cluster.engines.pocket.settings import (
     FRAME_SAMPLES,
     SAMPLE_RATE,
     Attention,
+    Settings,
+    capacity_for,
+    slice_tokens,
 )
-from mynah_cluster.engines.seam import Floats
+from mynah_cluster.engines.seam import Floats, VoiceState
 from mynah_cluster.engines.tensors import Tensors, mapped
 from mynah_cluster.errors import ModelError, RequestError
-from mynah_cluster.runtime.onnx.sessions import open_session
+from mynah_cluster.runtime.onnx.sessions import Session, open_session, open_stage
 from mynah_cluster.runtime.onnx.slots import SlottedSession
+from mynah_cluster.voices import exports
 
 _BLOCK = SAMPLE_RATE // 50
 _SILENT_BELOW_LOUDEST = 10 ** (-35 / 20)
+_MAX_CACHE_VALUE = float(np.finfo(np.float16).max)  # a GPU holds a voice in half precision
+
+
+class Cloner:
+    """Makes voice states on the CPU with the base model, whichever variant of it is served.
+
+    It opens all its files at once, so that no step waits for that and the cache may be deleted.
+    """
+
+    def __init__(
+        self, card: ModelCard, settings: Settings, threads: int, backbone: Session | None = None
+    ) -> None:
+        """`backbone` is the base model's, if the caller has it open already."""
+        graphs = Path(settings.plain.graphs)
+        self._model, self._like = card.name, mapped(Path(settings.voices[0])).shape
+        self._first_position = _table(graphs, "first_position")
+        if "clip" in card.clones_from:
+            self._encoder = _ClipEncoder.open(graphs, settings.config.codec, threads)
+            self._backbone = backbone or open_session(graphs / "backbone.onnx", threads)
+
+    def learn(self, kind: SampleKind, sample: bytes) -> Generator[None, None, VoiceState]:
+        if kind == "export":
+            state = _imported(sample, self._like, self._first_position, self._model)
+            return VoiceState(state.tobytes(), frames=state.shape[3])
+        embedded = yield from self._encoder.prompt(np.frombuffer(sample, "<f4"))
+        capacity, size = capacity_for(len(embedded)), slice_tokens(layers=self._like[0])
+        backbone = SlottedSession(self._backbone, slots=1, capacity=capacity, output="hidden")
+        for start in range(0, len(embedded), size):
+            tokens = embedded[start : start + size]
+            backbone.run([0], len(tokens), {"embedded": tokens})
+            yield
+        return VoiceState(backbone.read(0).tobytes(), len(embedded))
 
 
 def ended_on_a_pause(clip: Floats) -> Floats:
@@ -37,50 +75,91 @@ def ended_on_a_pause(clip: Floats) -> Floats:
     return np.concatenate([sounding[:-1].ravel(), faded, np.zeros(FRAME_SAMPLES, np.float32)])
 
 
+@dataclass(frozen=True)
+class _ClipEncoder:
+    """The codec's encoder, and the tables that turn its output into the backbone's input."""
+
+    session: Session
+    window: int | None
+    downsample: Floats
+    speaker: Floats
+    before_voice: Floats
+
+    @classmethod
+    def open(cls, graphs: Path, shape: Attention, threads: int) -> "_ClipEncoder":
+        # As a stage, so that it holds no memory between voices.
+        session = open_stage(graphs / "encoder.onnx", "encoder", threads)
+        tables = (_table(graphs, name) for name in ("downsample", "speaker", "before_voice"))
+        return cls(session, shape.context, *tables)
+
+    def prompt(self, clip: Floats) -> Generator[None, None, Floats]:
+        clip = ended_on_a_pause(clip)
+        frames, size = math.ceil(len(clip) / FRAME_SAMPLES), ENCODER_FRAMES * FRAME_SAMPLES
+        slices = np.pad(clip, (0, -len(clip) % size)).reshape(-1, 1, size)
+        steps = ENCODER_FRAMES * CODEC_STEPS
+        encoder = SlottedSession(
+            self.session,
+            slots=1,
+            capacity=self.window + 4 * steps if self.window else len(slices) * steps,
+            window=self.window,
+            output="encoded",
+        )
+        encoded = []
+        for audio in slices:
+            yield
+            encoded.append(encoder.run([0], steps, {"audio": audio}))
+
+        # Downsample to the frame rate. A frame also sees the one before; the first is edge-padded.
+        current = np.concatenate(encoded).reshape(len(slices) * ENCODER_FRAMES, -1)[:frames]
+        previous = np.vstack([np.tile(encoded[0][0], CODEC_STEPS), current[:-1]])
+        # einsum avoids BLAS, whose rounding depends on its number of threads.
+        latents = np.einsum("fi,il->fl", np.hstack([previous, current]), self.downsample)
+        yield
+        return np.vstack([self.before_voice, np.einsum("fl,lw->fw", latents, self.speaker)])
+
+
 def prompt(
     clip: Floats, graphs: Path, shape: Attention, threads: int
 ) -> Generator[None, None, Floats]:
     """Encode a clip into the backbone's input embeddings, yielding after each slice of work."""
-    clip = ended_on_a_pause(clip)
-    frames, size = math.ceil(len(clip) / FRAME_SAMPLES), ENCODER_FRAMES * FRAME_SAMPLES
-    slices = np.pad(clip, (0, -len(clip) % size)).reshape(-1, 1, size)
-    steps = ENCODER_FRAMES * CODEC_STEPS
-    # Opened for each voice, so that a worker that clones none holds no memory for it.
-    encoder = SlottedSession(
-        open_session(graphs / "encoder.onnx", threads),
-        slots=1,
-        capacity=shape.context + 4 * steps if shape.context else len(slices) * steps,
-        window=shape.context,
-        output="encoded",
-    )
-    encoded = []
-    for audio in slices:
-        yield
-        encoded.append(encoder.run([0], steps, {"audio": audio}))
-
-    # Downsample to the frame rate. A frame also sees the previous one; the first is edge-padded.
-    current = np.concatenate(encoded).reshape(len(slices) * ENCODER_FRAMES, -1)[:frames]
-    previous = np.vstack([np.tile(encoded[0][0], CODEC_STEPS), current[:-1]])
-    # einsum avoids BLAS, whose rounding depends on its number of threads.
-    latents = np.einsum("fi,il->fl", np.hstack([previous, current]), _table(graphs, "downsample"))
-    yield
-    embedded = np.einsum("fl,lw->fw", latents, _table(graphs, "speaker"))
-    return np.vstack([_table(graphs, "before_voice"), embedded])
+    return _ClipEncoder.open(graphs, shape, threads).prompt(clip)
 
 
 def imported(export: bytes, like: tuple[int, ...], graphs: Path, model: str) -> Floats:
     """Read a file that `pocket-tts export-voice` wrote. `like` is the shape of a preset voice."""
+    return _imported(export, like, _table(graphs, "first_position"), model)
+
+
+def _imported(export: bytes, like: tuple[int, ...], first_position: Floats, model: str) -> Floats:
+    _check_header(export, like, model)
     try:
         state = voices.cache_in(Tensors.in_memory(export, "the file"))
     except ModelError as error:
         raise RequestError(str(error)) from None
-    expected = _table(graphs, "first_position")
-    if state.shape[::2] != like[::2] or not voices.matches_first_position(state, expected):
-        raise RequestError(
-            f"the voice was exported from other weights than those of {model}; "
-            "name its model, or clone it again from the recording"
-        )
+    if (peak := max(state.max(), -state.min())) > _MAX_CACHE_VALUE:
+        raise RequestError(f"the file is damaged: its cache has a value of size {peak:.3g}")
+    if not voices.matches_first_position(state, first_position):
+        raise _other_weights(model)
     return state
+
+
+def _check_header(export: bytes, like: tuple[int, ...], model: str) -> None:
+    """Refuse a file whose layers, heads or head size are not the model's. No tensor is read."""
+    header = exports.read_header(export)
+    caches = {name: each.shape for name, each in header.items() if name.endswith("/cache")}
+    if not caches:
+        raise RequestError("the file is not a Pocket TTS voice: it has no complete attention cache")
+    layers, _, heads, _, head_size = like
+    found = {name: (*shape[:2], *shape[3:]) for name, shape in caches.items()}  # less the positions
+    if found != {f"{voices.layer_prefix(n)}cache": (2, 1, heads, head_size) for n in range(layers)}:
+        raise _other_weights(model)
+
+
+def _other_weights(model: str) -> RequestError:
+    return RequestError(
+        f"the voice was exported from other weights than those of {model}; "
+        "name its model, or clone it again from the recording"
+    )
 
 
 def _table(graphs: Path, name: str) -> Floats:

@@ -1,6 +1,5 @@
 """The Pocket engine for CPUs: one row per segment, and one 80 ms frame per step."""
 
-import math
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,15 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from mynah_cluster.catalog import ModelCard, SampleKind
-from mynah_cluster.engines.pocket import cloning
+from mynah_cluster.engines.pocket.cloning import Cloner
 from mynah_cluster.engines.pocket.prompter import Prompter
 from mynah_cluster.engines.pocket.settings import (
     CODEC_STEPS,
     FADE_IN,
     FIRST_FRAME_THAT_MAY_STOP,
     MAX_FRAMES,
-    MAX_TOKENS,
     Settings,
+    capacity_for,
+    slice_tokens,
 )
 from mynah_cluster.engines.seam import Floats, Output, Segment, VoiceState
 from mynah_cluster.engines.tensors import mapped
@@ -46,8 +46,7 @@ class PocketEngine:
 
     def __init__(self, card: ModelCard, settings: Settings, slots: int, threads: int) -> None:
         graphs = Path(settings.graphs)
-        self.card, self._settings = card, settings
-        self._config, self._graphs, self._threads = settings.config, graphs, threads
+        self.card, self._config = card, settings.config
         self._token_table = mapped(graphs / "tokens.npy")
         self._first_frame = mapped(graphs / "first_frame.npy")
         self._times = mapped(graphs / "times.npy")[settings.flow_steps - 1, : settings.flow_steps]
@@ -57,11 +56,12 @@ class PocketEngine:
         self._prompter = Prompter(settings)
 
         self._pool = SlotPool(slots)
-        self._voice_in_slot: dict[int, int | str | None] = {}
+        self._voice_in_slot: dict[int, int | str] = {}
+        backbone = open_session(graphs / "backbone.onnx", threads)
         self.backbone = SlottedSession(
-            open_session(graphs / "backbone.onnx", threads),
+            backbone,
             slots=slots,
-            capacity=_capacity_for(max(voice.shape[3] for voice in self._prompter.voices)),
+            capacity=capacity_for(max(voice.shape[3] for voice in self._prompter.voices)),
             output="hidden",
             scales=np.load(settings.scales) if settings.scales else None,
         )
@@ -73,8 +73,8 @@ class PocketEngine:
             window=window,
             output="audio",
         )
-        # A slice then costs about as much as a step of a few rows, with 6 layers or with 24.
-        self._slice_tokens = 32 if len(self.backbone.cache) <= 12 else 16
+        self._slice_tokens = slice_tokens(layers=len(self.backbone.cache))
+        self._cloner = Cloner(card, settings, threads, None if settings.plain_graphs else backbone)
 
     def tokens(self, text: str) -> list[int]:
         return self._prompter.tokens(text)
@@ -85,7 +85,7 @@ class PocketEngine:
     def open(self, segment: Segment) -> PocketRow:
         prompt = self._prompter.prompt(segment)
         positions = prompt.voice.shape[3]
-        self.backbone.reserve(_capacity_for(positions))
+        self.backbone.reserve(capacity_for(positions))
         slot = self._pool.take()
         # A row only appends to its voice's cache, so the next row can use the same copy.
         if self._voice_in_slot.get(slot) != prompt.voice_key:
@@ -115,28 +115,7 @@ class PocketEngine:
         self._pool.give_back(row.slot)
 
     def learn(self, kind: SampleKind, sample: bytes) -> Generator[None, None, VoiceState]:
-        if self._settings.plain_graphs:
-            plain = PocketEngine(self.card, self._settings.plain, 1, self._threads)
-            return (yield from plain.learn(kind, sample))
-        if kind == "export":
-            like = self._prompter.voices[0].shape
-            state = cloning.imported(sample, like, self._graphs, self.card.name)
-            return VoiceState(state.tobytes(), frames=state.shape[3])
-        clip = np.frombuffer(sample, "<f4")
-        prompt = yield from cloning.prompt(clip, self._graphs, self._config.codec, self._threads)
-
-        self.backbone.reserve(_capacity_for(len(prompt)))
-        slot = self._pool.take()
-        try:
-            self._voice_in_slot[slot] = None
-            self.backbone.reset(slot)
-            for start in range(0, len(prompt), self._slice_tokens):
-                embedded = prompt[start : start + self._slice_tokens]
-                self.backbone.run([slot], len(embedded), {"embedded": embedded})
-                yield
-            return VoiceState(self.backbone.read(slot).tobytes(), len(prompt))
-        finally:
-            self._pool.give_back(slot)
+        return self._cloner.learn(kind, sample)
 
     def sample(self, hidden: Floats, noise: Floats) -> tuple[Floats, Floats, Floats]:
         """Return each row's next latent, its embedding for the backbone, and the stop logit."""
@@ -160,8 +139,3 @@ class PocketEngine:
         row.frame += 1
         stopped, at_cap = row.frame == row.end, row.frame == len(row.noise)
         return Output(audio, finished=stopped or at_cap, capped=at_cap and not stopped)
-
-
-def _capacity_for(voice_positions: int) -> int:
-    """Return the KV cache length for a voice, rounded up so that the cache is seldom regrown."""
-    return math.ceil((voice_positions + MAX_TOKENS + MAX_FRAMES) / 32) * 32

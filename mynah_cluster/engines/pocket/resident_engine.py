@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from mynah_cluster.audio.pcm import SAMPLE_BYTES
 from mynah_cluster.catalog import FRAME_SECONDS, ModelCard, SampleKind
-from mynah_cluster.engines.pocket.cpu_engine import PocketEngine
+from mynah_cluster.engines.pocket.cloning import Cloner
 from mynah_cluster.engines.pocket.prompter import Prompt, Prompter
 from mynah_cluster.engines.pocket.settings import (
     FIRST_FRAME_THAT_MAY_STOP,
@@ -53,9 +53,11 @@ class ResidentEngine:
     def __init__(self, card: ModelCard, settings: Settings, slots: int) -> None:
         folder = Path(settings.graphs)
         step, prefill = GraphSpec(folder / "step.onnx"), GraphSpec(folder / "prefill.onnx")
-        self.card, self.widest_batch, self._settings = card, slots, settings
+        self.card, self.widest_batch = card, slots
         (latent_size,) = step.states["latent"].shape[1:]
         self._prompter = Prompter(settings)
+        self._cloner = Cloner(card, settings, threads=1)
+        self._cloning_thread = ThreadPoolExecutor(1, "learn")
         self._pool = SlotPool(slots)
         self._awaiting_prefill: dict[int, Prompt] = {}
         self._noise = np.zeros((slots, _NOISE_FRAMES, latent_size), np.float32)
@@ -130,7 +132,7 @@ class ResidentEngine:
 
     def learn(self, kind: SampleKind, sample: bytes) -> Generator[None, None, VoiceState]:
         """Clone on the CPU in a thread, so that no step waits and CPU workers can use the state."""
-        future = self._cloning_thread.submit(self._clone_on_cpu, kind, sample)
+        future = self._cloning_thread.submit(backend.finished, self._cloner.learn(kind, sample))
         try:
             while not wait([future], _CLONING_POLL_SECONDS).done:
                 yield
@@ -193,11 +195,3 @@ class ResidentEngine:
                 f"the voice is {positions * FRAME_SECONDS:.0f} s long, and a GPU worker has room "
                 f"for {self._longest_voice * FRAME_SECONDS:.0f} s; clone it from a shorter clip"
             )
-
-    @cached_property
-    def _cloning_thread(self) -> ThreadPoolExecutor:
-        return ThreadPoolExecutor(1, "learn")
-
-    def _clone_on_cpu(self, kind: SampleKind, sample: bytes) -> VoiceState:
-        engine = PocketEngine(self.card, self._settings.plain, slots=1, threads=1)
-        return backend.finished(engine.learn(kind, sample))

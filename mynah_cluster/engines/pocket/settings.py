@@ -28,6 +28,17 @@ def frame_cap(tokens: int) -> int:
 
 MAX_FRAMES = frame_cap(MAX_TOKENS)
 
+
+def capacity_for(voice_positions: int) -> int:
+    """Return the KV cache length for a voice, rounded up so that the cache is seldom regrown."""
+    return math.ceil((voice_positions + MAX_TOKENS + MAX_FRAMES) / 32) * 32
+
+
+def slice_tokens(layers: int) -> int:
+    """Return the size of a prefill slice that costs about as much as a step of a few rows."""
+    return 32 if layers <= 12 else 16
+
+
 _Positive = Annotated[int, Meta(gt=0)]
 
 

@@ -18,9 +18,13 @@ def read_voice(path: Path) -> Floats:
     return cache_in(Tensors.open(path))
 
 
+def layer_prefix(layer: int) -> str:
+    return f"transformer.layers.{layer}.self_attn/"
+
+
 def cache_in(tensors: Tensors) -> Floats:
     path = tensors.path
-    prefixes = (f"transformer.layers.{layer}.self_attn/" for layer in count())
+    prefixes = map(layer_prefix, count())
     layers = [
         _read_layer(tensors, prefix)
         for prefix in takewhile(lambda prefix: f"{prefix}cache" in tensors, prefixes)

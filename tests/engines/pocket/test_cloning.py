@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save
@@ -5,6 +7,7 @@ from safetensors.numpy import load_file, save
 from mynah_cluster.engines.pocket.cloning import ended_on_a_pause
 from mynah_cluster.engines.seam import Segment
 from mynah_cluster.errors import MynahError
+from mynah_cluster.runtime.onnx import sessions
 from tests.support import speech, stand_in
 from tests.support.parity import recording_of_a_voice
 
@@ -89,3 +92,14 @@ def test_weights_whose_encoder_is_zero_say_how_to_get_others(tmp_path):
     assert engine.card.clones_from == ("export",)
     with pytest.raises(MynahError, match=r"cannot clone voices.*HF_TOKEN"):
         speech.learn(engine, recording_of_a_voice())
+
+
+@pytest.mark.parametrize("options", [{}, {"perf": ["int8_kv"]}, {"precision": "f16"}], ids=str)
+def test_cloning_opens_no_session_and_no_file(engine, pocket_folder, monkeypatch, options):
+    clip, export = recording_of_a_voice(1), (pocket_folder / "embeddings/jean.safetensors")
+    expected = speech.learn(engine, clip), speech.learn(engine, export.read_bytes(), "export")
+    served = speech.load(pocket_folder, slots=1, **options)
+    monkeypatch.setattr(sessions.Session, "__init__", Mock(side_effect=AssertionError("a session")))
+    monkeypatch.setattr(np, "load", Mock(side_effect=AssertionError("a file")))
+    found = speech.learn(served, clip), speech.learn(served, export.read_bytes(), "export")
+    assert found == expected
