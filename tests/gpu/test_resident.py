@@ -179,3 +179,20 @@ def test_a_burst_is_prefilled_within_the_budget_of_each_step(pocket_folder, monk
         replica.add(speak("Hello there.", str(number)))
     assert [step.width for step in replica.step().steps] == [16]
     assert runs == [16, 16]
+
+
+def test_a_failed_upload_of_a_voice_leaves_no_row_with_another_voice(
+    pocket_folder, expected, monkeypatch
+):
+    engine = load(pocket_folder, "f16", slots=1)
+    run_segment(engine, SEGMENTS[0])
+    row = engine.open(SEGMENTS[1])  # in another voice, which needs the bank's only entry
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            engine._voices._writer, "run_with_iobinding", Mock(side_effect=OSError("700"))
+        )
+        with pytest.raises(DeviceError, match="the device failed: 700"):
+            engine.step([row])
+    assert snr(samples(engine.step([row])[0]), expected[1][:1920]) >= 40
+    engine.close(row)
+    assert snr(run_segment(engine, SEGMENTS[0]), expected[0]) >= LEAST_DB[()]

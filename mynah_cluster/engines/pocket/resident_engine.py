@@ -142,8 +142,11 @@ class ResidentEngine:
         return future.result()
 
     def _prefill_next_batch(self) -> None:
-        count = min(len(self._awaiting_prefill), _MAX_PREFILL_BATCH)
-        self._run_prefill([self._awaiting_prefill.popitem() for _ in range(count)])
+        batch = list(islice(reversed(self._awaiting_prefill.items()), _MAX_PREFILL_BATCH))
+        self._run_prefill(batch)
+        # Only now: after a failure, a row would go on from its slot's last voice and text.
+        for slot, _ in batch:
+            del self._awaiting_prefill[slot]
 
     def _run_prefill(self, rows: list[tuple[int, Prompt]]) -> None:
         self._rngs |= {slot: prompt.segment.rng() for slot, prompt in rows}

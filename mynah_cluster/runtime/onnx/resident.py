@@ -199,8 +199,11 @@ class PrefixBank:
         `prefix` is [layers, keys and values, heads, positions, head size].
         """
         if (entry := self._entries.pop(key, None)) is None:
-            entry = self._free.pop() if self._free else self._entries.pop(next(iter(self._entries)))
-            self._write(entry, prefix)
+            if not self._free:
+                self._free.append(self._entries.pop(next(iter(self._entries))))
+            with _as_device_error():
+                self._write(self._free[-1], prefix)
+            entry = self._free.pop()  # after a failed write it stays free
         self._entries[key] = entry
         return entry
 
