@@ -1,5 +1,6 @@
 """The disk cache of converted models. Each entry is a folder that is created atomically."""
 
+import functools
 import hashlib
 import inspect
 import json
@@ -8,7 +9,6 @@ import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from importlib.resources import files
 from pathlib import Path
 from types import ModuleType
 
@@ -22,6 +22,11 @@ from mynah_cluster.paths import expanded
 _MANIFEST = "manifest.json"
 _LARGE_FILE_BYTES = 32 << 20
 _SETTLED_SECONDS = 2
+_PACKAGE = Path(__file__).parents[1]
+# The layers above `engines`, which import-linter keeps every converter from importing.
+_NOT_IN_KEYS = frozenset(
+    {"api", "cli", "cluster", "frontdoor", "profiles", "qualify", "router", "synthesis", "worker"}
+)
 
 
 def root() -> Path:
@@ -31,8 +36,11 @@ def root() -> Path:
 
 
 def digest(*parts: object) -> str:
-    """Hash an entry's dependencies into a key. Paths count by content, and modules by source."""
-    total = hashlib.sha256()
+    """Hash an entry's inputs into a key. Paths count by content, and modules by source.
+
+    Every key also covers all of our code that a converter can reach, so no caller lists any.
+    """
+    total = hashlib.sha256(_code_digest(_PACKAGE))
     for part in parts:
         if isinstance(part, Path):
             part = _content_digest(part)
@@ -40,11 +48,6 @@ def digest(*parts: object) -> str:
             part = inspect.getsource(part)
         total.update(repr(part).encode() + b"\0")
     return total.hexdigest()[:20]
-
-
-def sources(package: str, *modules: str) -> list[Path]:
-    """Return the source files of modules, so that `digest` can cover them without an import."""
-    return [Path(str(files(package) / f"{module}.py")) for module in modules]
 
 
 def entry(name: str, build: Callable[[Path], None]) -> Path:
@@ -74,6 +77,18 @@ def save_array(path: Path, array: np.ndarray) -> None:
         array = np.ascontiguousarray(array)
         np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
         file.write(array.data)
+
+
+@functools.cache
+def _code_digest(package: Path) -> bytes:
+    total = hashlib.sha256()
+    for folder, folders, names in os.walk(package):
+        within = os.path.relpath(folder, package)
+        folders[:] = sorted({*folders} - {"__pycache__", *(_NOT_IN_KEYS if within == "." else ())})
+        for name in sorted(name for name in names if not name.startswith(".")):
+            content = Path(folder, name).read_bytes()
+            total.update(f"{within}/{name} {len(content)}\0".encode() + content)
+    return total.digest()
 
 
 def _content_digest(path: Path) -> str:

@@ -5,8 +5,7 @@ row is a `Stream`, which is fed its frames whole or in pieces. A row's outputs d
 own inputs and on where they were cut: never on the batch, the threads or the clock.
 """
 
-import hashlib
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -66,7 +65,7 @@ class Compiler(Protocol):
     """The interface of a back end's `compiler` module. Workers never import it."""
 
     def identity(self) -> str:
-        """Return a cache key for all that the compiled files depend on, besides the graph."""
+        """Return a cache key for what the compiled files depend on, besides the graph and code."""
 
     def compile_graph(self, graph: Graph, stem: Path) -> None:
         """Compile a graph to files whose names begin with `stem`."""
@@ -120,12 +119,6 @@ def compiler(precision: Precision) -> Compiler:
 def load(precision: Precision, stem: Path, threads: int) -> Program:
     module = import_module(f"{__package__}.{_PACKAGES[precision]}.program")
     return cast(Program, module.load(stem, threads))
-
-
-def source_digest(files: Iterable[Path]) -> str:
-    """Hash a back end's source files, together with those that all back ends share."""
-    sources = sorted([*files, *Path(__file__).parent.glob("*.py")])
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
 
 
 def finished(work: Sliced[Result]) -> Result:

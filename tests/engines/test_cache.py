@@ -1,5 +1,7 @@
 import os
 import resource
+import shutil
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -65,3 +67,31 @@ def test_a_disk_that_fills_while_converting(root, pocket_folder, limit):
 def test_a_cache_that_cannot_be_made(pocket_folder):
     result = mynah("pull", pocket_folder, env={"MYNAH_CACHE": f"{os.devnull}/cache"})
     assert "set MYNAH_CACHE" in one_error(result, 1)
+
+
+@pytest.mark.parametrize(
+    ("file", "counts"),
+    [
+        ("runtime/onnx/layers.py", True),
+        ("engines/tensors.py", True),
+        ("text/segments.py", True),
+        ("engines/piper/worker/new.json", True),
+        ("frontdoor/app.py", False),
+        ("engines/__pycache__/new.pyc", False),
+    ],
+)
+def test_a_key_covers_every_file_that_a_converter_can_reach(tmp_path, monkeypatch, file, counts):
+    before = cache.digest("weights")
+    copy = shutil.copytree(cache._PACKAGE, tmp_path / "copy", ignore=lambda *_: ["__pycache__"])
+    (copy / file).parent.mkdir(exist_ok=True)
+    with (copy / file).open("a") as changed:
+        changed.write("\n")
+    monkeypatch.setattr(cache, "_PACKAGE", copy)
+    assert (cache.digest("weights") != before) == counts
+
+
+def test_keys_leave_out_only_what_the_engines_may_not_import(pytestconfig):
+    project = tomllib.loads((pytestconfig.rootpath / "pyproject.toml").read_text())
+    layers = project["tool"]["importlinter"]["contracts"][0]["layers"]
+    above = {name for layer in layers[: layers.index("engines")] for name in layer.split(" | ")}
+    assert above >= cache._NOT_IN_KEYS

@@ -20,7 +20,7 @@ from mynah_cluster.engines.kokoro import voices as voice_files
 from mynah_cluster.engines.kokoro.settings import SAMPLE_RATE, STYLES, SYMBOLS, Settings
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel, cpu_only_error
 from mynah_cluster.errors import ModelError
-from mynah_cluster.runtime import backend, onnx
+from mynah_cluster.runtime import backend
 from mynah_cluster.runtime.onnx import sessions
 
 OWN_SPEEDS = (0.5, 2.0)
@@ -57,21 +57,20 @@ def convert(
     table = np.stack([voice_files.read(path) for path in voices.values()])
     content = sha256(table.data).digest()
     styles = cached("voices", lambda folder: cache.save_array(folder / STYLES, table), content)
-    common = cache.digest(graph, *cache.sources(__package__, "build", "settings", "surgery"))
-    onnx_code = cache.sources(onnx.__name__, "builder", "sessions", "subgraphs")
-    runtime = *onnx_code, sessions.runtime_identity()
-    encoder = cached("encoder", partial(_write_encoder, graph), common, *runtime)
+    weights = cache.digest(graph)
+    encoder = cached(
+        "encoder", partial(_write_encoder, graph), weights, sessions.runtime_identity()
+    )
     if (largest := max(vocabulary.values())) >= (symbols := int((encoder / SYMBOLS).read_text())):
         raise ModelError(f"{tokenizer} has ids up to {largest}, but {graph} has {symbols} symbols")
-    decoder_code = *cache.sources(__package__, "model"), backend.compiler(precision).identity()
-    decoder = cached(precision, partial(_write_decoder, graph, precision), common, *decoder_code)
+    compiler = backend.compiler(precision).identity()
+    decoder = cached(precision, partial(_write_decoder, graph, precision), weights, compiler)
     tables = cached("phonemes", phonemes.write_tables, phonemes.identity())
 
     described, default = voice_files.described(list(voices)), voice_files.default(list(voices))
     spoken = dict.fromkeys(voice.language for voice in (described[default], *described))
     missing = phonemes.missing_extras()
     folders = encoder, decoder, styles, tables
-    code = sorted(Path(__file__).parent.glob("*.py"))
     card = ModelCard(
         name=f"kokoro/{name}",
         sample_rate=SAMPLE_RATE,
@@ -80,7 +79,7 @@ def convert(
         default_voice=default,
         parameters=(),
         precision=precision,
-        fingerprint=cache.digest(__version__, vocabulary, *code, *(each.name for each in folders)),
+        fingerprint=cache.digest(__version__, vocabulary, *(each.name for each in folders)),
         missing_extras=missing,
         mixes_voices=True,
         own_speeds=OWN_SPEEDS,

@@ -12,17 +12,14 @@ from mynah_cluster import __version__
 from mynah_cluster.catalog import ModelCard, Precision, Voice
 from mynah_cluster.engines import cache
 from mynah_cluster.engines.magpie import codec as nanocodec
-from mynah_cluster.engines.magpie import decoder, settings, text
+from mynah_cluster.engines.magpie import decoder, text
 from mynah_cluster.engines.magpie import model as generator
 from mynah_cluster.engines.magpie.archive import Archive
 from mynah_cluster.engines.magpie.model import Generator
 from mynah_cluster.engines.magpie.settings import SAMPLE_RATE, STEP_FRAMES, Config, Settings
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel, cpu_only_error
 from mynah_cluster.errors import ModelError, first_line
-from mynah_cluster.runtime.onnx import attention, builder, fourier, layers, sampling, sessions
-
-_CODEC_CODE = (builder, layers, sessions, settings, fourier, nanocodec)
-_GENERATOR_CODE = (builder, layers, sessions, settings, attention, sampling, decoder, generator)
+from mynah_cluster.runtime.onnx import builder, layers, sessions
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +36,8 @@ def convert(
     network, front_end = Generator(model.tensors, config, linear), text.prepare(model)
 
     runtime = sessions.runtime_identity()
-    codec_key = cache.digest(codec.path, *_CODEC_CODE, runtime)
-    key = cache.digest(model.path, precision, text.MAX_TOKENS, *_GENERATOR_CODE, runtime)
+    codec_key = cache.digest(codec.path, runtime)
+    key = cache.digest(model.path, precision, runtime)
     codec_folder = cache.entry(f"magpie-codec-{codec_key}", partial(_write_codec, codec))
     graphs = cache.entry(f"magpie-{precision}-{key}", partial(_write_generator, network, model))
     fused_depth = None

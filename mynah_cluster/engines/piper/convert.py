@@ -18,7 +18,7 @@ from mynah_cluster.engines.piper.phonemes import Phonemizer
 from mynah_cluster.engines.piper.settings import LAYOUT, NOT_COVERED, Layout, Scales, Settings
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.errors import ModelError
-from mynah_cluster.runtime import backend, onnx
+from mynah_cluster.runtime import backend
 from mynah_cluster.runtime.onnx import sessions
 
 log = logging.getLogger(__name__)
@@ -60,9 +60,7 @@ def convert(name: str, graph: Path, config_path: Path, options: ModelOptions) ->
     document, config = _read_config(config_path)
     if options.precision == "int8":
         log.warning("piper/%s runs in f32: Piper voices have no int8 form", name)
-    sources = cache.sources(__package__, "build", "planar", "settings", "surgery")
-    sources += cache.sources(onnx.__name__, "builder", "sessions", "subgraphs")
-    key = cache.digest(graph, *sources, sessions.runtime_identity())
+    key = cache.digest(graph, sessions.runtime_identity())
     graphs = cache.entry(f"piper-{key}", partial(_write_graphs, name, graph))
     layout = msgspec.json.decode((graphs / LAYOUT).read_bytes(), type=Layout)
 
@@ -76,7 +74,6 @@ def convert(name: str, graph: Path, config_path: Path, options: ModelOptions) ->
         )
     wants_kernels = options.precision in (None, "mixed")
     kernels = _compiled_decoder(name, graph, graphs, layout) if wants_kernels else None
-    code = cache.sources(__package__, "decoders", "encoder", "punctuation", "windows")
     card = ModelCard(
         name=f"piper/{name}",
         sample_rate=config.audio.sample_rate,
@@ -85,7 +82,7 @@ def convert(name: str, graph: Path, config_path: Path, options: ModelOptions) ->
         default_voice=min(config.default_speaker_id, len(voices) - 1),
         parameters=("temperature",),
         precision="mixed" if kernels else "f32",
-        fingerprint=cache.digest(__version__, key, Path(kernels or "").name, document, *code),
+        fingerprint=cache.digest(__version__, key, Path(kernels or "").name, document),
         sentence_pause=punctuation.SENTENCE_PAUSE,
     )
     prepared = Settings(str(graphs), layout, config.inference, document, kernels)
@@ -107,9 +104,7 @@ def _read_config(path: Path) -> tuple[dict[str, Any], _VoiceConfig]:
 
 def _compiled_decoder(name: str, path: Path, graphs: Path, layout: Layout) -> str | None:
     """Return the folder of the decoder compiled for our kernels, or None if they cannot run it."""
-    sources = cache.sources(__package__, "decoders", "model")
-    sources += cache.sources(onnx.__name__, "importer")
-    key = cache.digest(graphs.name, *sources, backend.compiler("mixed").identity())
+    key = cache.digest(graphs.name, backend.compiler("mixed").identity())
     folder = cache.entry(f"piper-mixed-{key}", partial(_write_kernels, path, graphs, layout))
     if (refusal := folder / NOT_COVERED).exists():
         why = refusal.read_text()

@@ -11,14 +11,14 @@ import numpy as np
 from mynah_cluster import __version__
 from mynah_cluster.catalog import ModelCard, Precision, Voice
 from mynah_cluster.engines import cache
-from mynah_cluster.engines.pocket import model, settings, variants, voices
+from mynah_cluster.engines.pocket import model, variants, voices
 from mynah_cluster.engines.pocket.releases import GATED_REPO, VOICE_LICENCES, Language
 from mynah_cluster.engines.pocket.settings import SAMPLE_RATE, Config, Settings
 from mynah_cluster.engines.pocket.tokenizer import load_tokenizer
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.engines.tensors import Tensors
 from mynah_cluster.errors import ModelError, first_line
-from mynah_cluster.runtime.onnx import attention, builder, layers, sessions
+from mynah_cluster.runtime.onnx import builder, sessions
 
 # Weights that cannot clone leave these unread. Any other unread tensor means another architecture.
 _CLONING_TENSORS = (
@@ -49,8 +49,7 @@ def convert(files: PocketFiles, options: ModelOptions) -> PreparedModel:
     precision: Precision = "f32" if options.precision == "f32" else "int8"
     _check_tokenizer(files.tokenizer, weights)
 
-    code = (attention, builder, layers, sessions, model, settings, voices)
-    portable = cache.digest(files.weights, config.backbone, config.codec, precision, *code)
+    portable = cache.digest(files.weights, config.backbone, config.codec, precision)
     key = cache.digest(portable, sessions.runtime_identity())
     graphs = cache.entry(
         f"pocket-{precision}-{key}", partial(_write_graphs, files, weights, precision)
@@ -118,7 +117,7 @@ def _unsupported(files: PocketFiles, why: str) -> ModelError:
 def _cached_voice(path: Path) -> Path:
     """Convert a voice to the KV cache's layout, as a file that every worker can map."""
     folder = cache.entry(
-        f"pocket-voice-{cache.digest(path, voices)}",
+        f"pocket-voice-{cache.digest(path)}",
         lambda folder: cache.save_array(folder / "state.npy", voices.read_voice(path)),
     )
     return folder / "state.npy"

@@ -15,7 +15,7 @@ from mynah_cluster.engines.pocket.settings import RESIDENT_VOICE_POSITIONS, Sett
 from mynah_cluster.engines.seam import Floats, ModelOptions
 from mynah_cluster.engines.tensors import Tensors
 from mynah_cluster.errors import ModelError
-from mynah_cluster.runtime.onnx import resident_layers, sessions
+from mynah_cluster.runtime.onnx import sessions
 
 log = logging.getLogger(__name__)
 
@@ -34,11 +34,10 @@ def derive(
     scales = np.load(scales_path) if scales_path else None
     precision = options.precision or card.precision
     if is_half:
-        key = cache.digest(card.fingerprint, scales_path, resident_layers, resident_model)
         write = partial(_write_gpu_graphs, plain, weights, scales)
     else:
-        key = cache.digest(card.fingerprint, scales_path)
         write = partial(_write_cpu_graphs, plain, weights, scales, precision)
+    key = cache.digest(card.fingerprint, scales_path, precision)
     graphs = cache.entry(f"pocket-{precision}-{key}", write)
     card = replace(card, precision=precision, device=options.device, perf_options=applied)
     settings = replace(plain, graphs=str(graphs), plain_graphs=plain.graphs)
@@ -81,5 +80,4 @@ def _cached_scales(card: ModelCard, plain: Settings) -> Path:
     def write(folder: Path) -> None:
         cache.save_array(folder / "scales.npy", calibration.cache_scales(card, plain))
 
-    key = cache.digest(card.fingerprint, calibration)
-    return cache.entry(f"pocket-scales-{key}", write) / "scales.npy"
+    return cache.entry(f"pocket-scales-{cache.digest(card.fingerprint)}", write) / "scales.npy"

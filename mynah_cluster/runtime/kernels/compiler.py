@@ -8,7 +8,7 @@ from typing import BinaryIO
 import llvmlite
 import msgspec
 
-from mynah_cluster.runtime.backend import Shape, Signature, source_digest
+from mynah_cluster.runtime.backend import Shape, Signature
 from mynah_cluster.runtime.graph import Constant, Conv, Graph, Tensor
 from mynah_cluster.runtime.kernels import driver, native, tiles
 from mynah_cluster.runtime.kernels.code import Code, Module, Pointer, Value
@@ -30,8 +30,7 @@ _USUAL_PIECE, _USUAL_WHOLE = 48, 100
 
 
 def identity() -> str:
-    own = Path(__file__).parent.glob("*.py")
-    return f"{tiles.chosen()} {llvmlite.__version__} {source_digest(own)}"
+    return f"{tiles.chosen()} {llvmlite.__version__}"
 
 
 def compile_graph(graph: Graph, stem: Path) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from mynah_cluster.runtime.backend import Shape, Signature, source_digest
+from mynah_cluster.runtime.backend import Shape, Signature
 from mynah_cluster.runtime.graph import Constant, Conv, ConvTranspose, Graph, Input, Tensor
 from mynah_cluster.runtime.onnx import builder, sessions
 from mynah_cluster.runtime.onnx.lowering import lower
@@ -18,9 +18,7 @@ _STAGE_MACS_PER_FRAME = 10_000_000
 
 
 def identity() -> str:
-    here = Path(__file__).parent
-    own = (here / f"{name}.py" for name in ("builder", "compiler", "lowering", "program", "stages"))
-    return f"{sessions.runtime_identity()} {source_digest(own)}"
+    return sessions.runtime_identity()
 
 
 def compile_graph(graph: Graph, stem: Path) -> None:
