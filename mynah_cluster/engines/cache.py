@@ -5,9 +5,11 @@ import hashlib
 import inspect
 import json
 import os
+import re
 import shutil
 import time
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
@@ -19,7 +21,8 @@ from mynah_cluster.errors import MynahError
 from mynah_cluster.host.memory import release_freed_memory
 from mynah_cluster.paths import expanded
 
-_MANIFEST = "manifest.json"
+_MANIFEST = "manifest.json"  # each file's size and CRC-32
+_ENTRY_NAME = re.compile(r".+-[0-9a-f]{20}")
 _LARGE_FILE_BYTES = 32 << 20
 _SETTLED_SECONDS = 2
 _PACKAGE = Path(__file__).parents[1]
@@ -53,13 +56,13 @@ def digest(*parts: object) -> str:
 def entry(name: str, build: Callable[[Path], None]) -> Path:
     """Return the cache folder `name`, calling `build` to fill it unless it is already complete."""
     folder = root() / name
-    if _is_complete(folder):
+    if is_complete(folder):
         return folder
     partial = folder.with_name(f"{name}.partial")
     try:
         root().mkdir(parents=True, exist_ok=True)
         with FileLock(root() / ".lock"):
-            if not _is_complete(folder):  # another process may have built it meanwhile
+            if not is_complete(folder):  # another process may have built it meanwhile
                 for leftover in [folder, *root().glob("*.partial")]:
                     shutil.rmtree(leftover, ignore_errors=True)
                 _build_then_rename(build, partial, folder)
@@ -69,6 +72,30 @@ def entry(name: str, build: Callable[[Path], None]) -> Path:
             "make room there, or set MYNAH_CACHE to another folder"
         ) from None
     return folder
+
+
+def entries_in(settings: object) -> Iterator[Path]:
+    """Yield the entry of each path in a prepared model's settings that lies in the cache."""
+    if isinstance(settings, str) and (path := Path(settings)).is_relative_to(root()):
+        names = path.relative_to(root()).parts[:1]
+        yield from (root() / name for name in names if _ENTRY_NAME.fullmatch(name))
+    elif isinstance(settings, dict | list | tuple):
+        for value in settings.values() if isinstance(settings, dict) else settings:
+            yield from entries_in(value)
+
+
+def is_complete(folder: Path) -> bool:
+    """Return whether an entry has all its files, at their sizes."""
+    try:
+        sizes = {name: size for name, (size, _) in _manifest(folder).items()}
+        return sizes == {path.name: path.stat().st_size for path in _files(folder)}
+    except (OSError, ValueError, TypeError):
+        return False
+
+
+def is_damaged(folder: Path) -> bool:
+    """Return whether a complete entry's contents have changed. This reads all of it."""
+    return _manifest(folder) != _describe(folder)
 
 
 def save_array(path: Path, array: np.ndarray) -> None:
@@ -114,7 +141,7 @@ def _build_then_rename(build: Callable[[Path], None], partial: Path, folder: Pat
     partial.mkdir()
     try:
         build(partial)
-        (partial / _MANIFEST).write_text(json.dumps(_sizes(partial)))
+        (partial / _MANIFEST).write_text(json.dumps(_describe(partial)))
         for path in partial.iterdir():
             with path.open("rb") as file:
                 os.fsync(file.fileno())
@@ -124,12 +151,19 @@ def _build_then_rename(build: Callable[[Path], None], partial: Path, folder: Pat
         release_freed_memory()
 
 
-def _is_complete(folder: Path) -> bool:
-    try:
-        return bool(json.loads((folder / _MANIFEST).read_text()) == _sizes(folder))
-    except (OSError, ValueError):
-        return False
+def _manifest(folder: Path) -> dict[str, list[int]]:
+    return dict(json.loads((folder / _MANIFEST).read_text()))
 
 
-def _sizes(folder: Path) -> dict[str, int]:
-    return {path.name: path.stat().st_size for path in folder.iterdir() if path.name != _MANIFEST}
+def _describe(folder: Path) -> dict[str, list[int]]:
+    return {path.name: [path.stat().st_size, _checksum(path)] for path in _files(folder)}
+
+
+def _checksum(path: Path) -> int:
+    with path.open("rb") as file:
+        blocks = iter(functools.partial(file.read, 1 << 20), b"")
+        return functools.reduce(lambda total, block: zlib.crc32(block, total), blocks, 0)
+
+
+def _files(folder: Path) -> list[Path]:
+    return [path for path in folder.iterdir() if path.name != _MANIFEST]

@@ -1,7 +1,11 @@
 """Prepare and load a model by its name or path. This is the only module that lists the engines."""
 
 import dataclasses
+import errno
 import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Protocol, cast
@@ -16,12 +20,27 @@ from mynah_cluster.engines.seam import (
     PreparedModel,
     cpu_only_error,
 )
-from mynah_cluster.errors import ConfigError, HubError, ModelError, MynahError, first_line, quoted
+from mynah_cluster.errors import (
+    CacheMissing,
+    ConfigError,
+    DeviceError,
+    HubError,
+    ModelError,
+    MynahError,
+    first_line,
+    quoted,
+)
 from mynah_cluster.paths import expanded
 
 DEFAULT_MODEL = "pocket/english"
 FALLBACK_MODEL = "piper/en_US-ljspeech-medium"
 _ENGINES = ("pocket", "magpie", "kokoro", "piper")  # Piper last: it takes any .onnx
+# How Python, ONNX Runtime and Rust libraries word a shortage or a fault that may pass.
+_HOST_FAULTS = (
+    *map(os.strerror, (errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO, errno.ESTALE)),
+    "bad_alloc",
+    "Failed to allocate memory",
+)
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +68,8 @@ def prepare(model: str | None, options: ModelOptions) -> PreparedModel:
             log.warning("%s. Using %s instead.", error, FALLBACK_MODEL)
             return prepare(FALLBACK_MODEL, options)
 
-    card = (prepared := _prepare(model, options)).card
+    with _host_faults(f"cannot prepare {model}"):
+        card = (prepared := _prepare(model, options)).card
     if options.precision == "f16" != card.precision:
         raise cpu_only_error(card.name)
     for name in sorted(options.perf.difference(card.perf_options)):
@@ -96,17 +116,53 @@ def _prepare(model: str, options: ModelOptions) -> PreparedModel:
 
 
 def load(model: PreparedModel, *, slots: int, threads: int) -> AnyEngine:
-    """Load a prepared model into this process."""
+    """Load a prepared model into this process.
+
+    Raises CacheMissing if its converted files have gone, and ConfigError only for a failure that
+    another try would repeat.
+    """
+    failed = f"cannot load {model.card.name}"
+    entries = set(cache.entries_in(model.settings))
+    _require_entries(entries, failed)
     module = import_module(f"{__package__}.{model.engine}.engine")
     try:
-        return cast(AnyEngine, module.load(model, slots=slots, threads=threads))
-    except MynahError:
-        raise
+        with _host_faults(failed):
+            return cast(AnyEngine, module.load(model, slots=slots, threads=threads))
     except Exception as error:
-        raise ModelError(
-            f"cannot load {model.card.name}: {first_line(error)}; "
-            f"if its converted files are damaged, delete them from {cache.root()}"
-        ) from None
+        _require_entries(entries, failed)  # they may have gone during the load
+        if isinstance(error, MynahError):
+            raise
+        failed = f"{failed}: {first_line(error)}"
+        if damaged := next(filter(cache.is_damaged, entries), None):
+            raise ModelError(f"{failed}; {damaged} is damaged, so delete it") from None
+        raise (DeviceError if model.card.device == "cuda" else MynahError)(failed) from None
+
+
+def _require_entries(entries: set[Path], failed: str) -> None:
+    for folder in sorted(entries):
+        if not cache.is_complete(folder):
+            raise CacheMissing(
+                f"{failed}: its converted files have gone from {folder}; "
+                "the next start converts it again"
+            ) from None
+
+
+@contextmanager
+def _host_faults(failed: str) -> Iterator[None]:
+    """Report a lack of memory or the like as itself, even if a reader blamed its file for it."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, MynahError) and not isinstance(error, ConfigError):
+            raise
+        cause: BaseException | None = error
+        while cause:
+            if isinstance(cause, MemoryError):
+                raise MynahError(f"{failed}: the host is out of memory") from None
+            if any(fault in str(cause) for fault in _HOST_FAULTS):
+                raise MynahError(f"{failed}: {first_line(cause)}") from None
+            cause = cause.__context__
+        raise
 
 
 def listings(everything: bool) -> list[Listing]:

@@ -11,7 +11,7 @@ import numpy as np
 from safetensors import SafetensorError, deserialize, safe_open
 
 from mynah_cluster.engines.seam import Floats
-from mynah_cluster.errors import ModelError, first_line
+from mynah_cluster.errors import CacheMissing, ModelError, first_line
 
 _TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "I64": "<i8", "I32": "<i4"}
 _MAX_REASON = 120  # characters of the library's error, which may quote the file
@@ -113,4 +113,7 @@ class Tensors:
 
 def mapped(path: Path) -> Floats:
     """Memory-map a .npy file, so that a host's workers share one copy."""
-    return np.asarray(np.load(path, mmap_mode="r"))
+    try:
+        return np.asarray(np.load(path, mmap_mode="r"))
+    except FileNotFoundError:
+        raise CacheMissing(f"the converted file {path} has gone from the cache") from None

@@ -1,14 +1,15 @@
 """On a host that lacks something, a command exits with 78 and names it and the remedy."""
 
 import os
+from unittest.mock import Mock
 
 import pynvml
 import pytest
 
-from mynah_cluster.errors import ConfigError, Problems
+from mynah_cluster.errors import ConfigError, DeviceError, Problems
 from mynah_cluster.host import gpus
 from mynah_cluster.qualify.doctor import gpu_advice
-from mynah_cluster.runtime.onnx import cuda, memory
+from mynah_cluster.runtime.onnx import cuda, memory, sessions
 from tests.support.cluster import mynah, one_error
 from tests.support.devices import gpu
 from tests.support.speech import load
@@ -51,9 +52,37 @@ def test_memory_that_runs_out_while_loading_is_explained(monkeypatch):
     monkeypatch.setattr(gpus, "own", gpu)
     monkeypatch.setattr(cuda, "require_provider", lambda: None)
     monkeypatch.setattr(cuda, "start", lambda: None)
-    refusal = pytest.raises(ConfigError, match="ran out of memory for 8 slots")
+    refusal = pytest.raises(DeviceError, match="ran out of memory for 8 slots")
     with refusal, memory.for_slots(8, memory.MemoryEstimate(0, 0), "cuda"):
         raise RuntimeError("CUDA failure 2: out of memory ; GPU=0")
+
+
+@pytest.mark.parametrize(("slots", "kind"), [(8, DeviceError), (30, ConfigError)])
+def test_only_slots_that_an_empty_gpu_could_not_hold_are_a_bad_setting(monkeypatch, slots, kind):
+    monkeypatch.setattr(gpus, "own", lambda: gpu(free_gib=2))
+    monkeypatch.setattr(cuda, "require_provider", lambda: None)
+    refusal = pytest.raises(kind, match="GiB free")
+    with refusal, memory.for_slots(slots, memory.MemoryEstimate(0, GIB), "cuda"):
+        pass
+
+
+@pytest.mark.parametrize("replays", [False, True])
+@pytest.mark.parametrize(
+    ("message", "kind"),
+    [
+        ("CUDA failure 46: CUDA-capable device(s) is/are busy or unavailable", DeviceError),
+        ("CUDA failure 999: unknown error", DeviceError),
+        ("CUBLAS failure 1: CUBLAS_STATUS_NOT_INITIALIZED", DeviceError),
+        ("CUDA failure 35: CUDA driver version is insufficient for CUDA runtime", ConfigError),
+        ("libcublasLt.so.13: cannot open shared object file", ConfigError),
+    ],
+)
+def test_only_a_wrong_installation_is_a_bad_setting(monkeypatch, replays, message, kind):
+    monkeypatch.setattr(cuda, "_load_libraries", str)
+    monkeypatch.setattr(sessions, "Session", Mock(side_effect=RuntimeError(message)))
+    with pytest.raises(kind) as caught:
+        cuda.open_session(b"", replays)
+    assert message in str(caught.value)
 
 
 @pytest.mark.parametrize(

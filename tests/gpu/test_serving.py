@@ -70,7 +70,7 @@ def test_more_slots_than_fit_are_refused(pocket_folder):
         try:
             assert other.stdout.readline() == b"0\n"
             flags = "--device", "cuda", "--workers", 1, "--slots", 1024, "--port", 0
-            assert "GiB free; " in one_error(mynah("serve", "--model", pocket_folder, *flags), 78)
+            assert "GiB free; " in one_error(mynah("serve", "--model", pocket_folder, *flags), 1)
         finally:
             other.kill()
 

@@ -1,6 +1,7 @@
 """Convert Kyutai's files into cached graphs and voices, which workers memory-map."""
 
 import logging
+import shutil
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -77,8 +78,9 @@ def convert(files: PocketFiles, options: ModelOptions) -> PreparedModel:
         cloning_remedy=f"its weights lack the encoder; accept the terms of {GATED_REPO} on "
         "Hugging Face, set HF_TOKEN, and start again",
     )
+    tokenizer = _cached_copy(files.tokenizer)
     prepared = Settings(
-        config, str(graphs), str(files.tokenizer), list(map(str, states)), options.flow_steps
+        config, str(graphs), str(tokenizer), list(map(str, states)), options.flow_steps
     )
     card, prepared = variants.derive(card, prepared, weights, options)
     return PreparedModel("pocket", card, msgspec.to_builtins(prepared))
@@ -121,6 +123,16 @@ def _cached_voice(path: Path) -> Path:
         lambda folder: cache.save_array(folder / "state.npy", voices.read_voice(path)),
     )
     return folder / "state.npy"
+
+
+def _cached_copy(tokenizer: Path) -> Path:
+    """Copy the tokenizer, so that a worker needs no file from outside the cache."""
+
+    def write(folder: Path) -> None:
+        shutil.copyfile(tokenizer, folder / tokenizer.name)
+
+    key = cache.digest(tokenizer, tokenizer.name)
+    return cache.entry(f"pocket-tokenizer-{key}", write) / tokenizer.name
 
 
 def _check_tokenizer(path: Path, weights: Tensors) -> None:

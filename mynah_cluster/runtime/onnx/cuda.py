@@ -9,7 +9,7 @@ from pathlib import Path
 
 import onnxruntime
 
-from mynah_cluster.errors import ConfigError, first_line
+from mynah_cluster.errors import ConfigError, DeviceError, first_line
 from mynah_cluster.runtime.onnx import sessions
 from mynah_cluster.runtime.onnx.builder import Graph
 
@@ -20,6 +20,15 @@ INSTALL = (
     "pip install 'onnxruntime-gpu[cuda,cudnn]==1.32.*'"
 )
 _OUT_OF_MEMORY_MESSAGES = ("out of memory", "failed to allocate", "alloc_failed")
+# A wrong driver, library or wheel. Any other failure to start may pass.
+_INSTALLATION_MESSAGES = (
+    "driver version is insufficient",
+    "no kernel image",
+    "unsupported toolchain",
+    "cannot open shared object",
+    "failed to load",
+    "could not find an implementation",
+)
 
 
 def installed_wheels() -> set[str]:
@@ -70,7 +79,9 @@ def open_session(graph: bytes, replays: bool) -> sessions.Session:
             raise
         if replays:
             open_session(graph, replays=False)  # its error can name the node that prevents capture
-        raise _cannot_start(first_line(error)) from None
+        if any(message in str(error).lower() for message in _INSTALLATION_MESSAGES):
+            raise _cannot_start(first_line(error)) from None
+        raise DeviceError(f"the CUDA provider failed to start: {first_line(error)}") from None
     if PROVIDER not in session.get_providers():
         raise _cannot_start(load_error or "ONNX Runtime fell back to the CPU")
     if on_cpu := sorted(set(_operators_on_the_cpu(session))):

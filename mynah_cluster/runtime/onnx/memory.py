@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from mynah_cluster.catalog import Device
-from mynah_cluster.errors import ConfigError
+from mynah_cluster.errors import ConfigError, DeviceError
 from mynah_cluster.host import gpus
 from mynah_cluster.runtime.onnx import cuda
 
@@ -20,9 +20,12 @@ class MemoryEstimate:
     fixed: int
     a_slot: int
 
+    def needed(self, slots: int) -> int:
+        return _RUNTIME_BYTES + self.fixed + slots * self.a_slot
+
     def shortfall(self, slots: int, gpu: gpus.Gpu) -> str | None:
         """Return an error message if the slots do not fit, or else None."""
-        needed = _RUNTIME_BYTES + self.fixed + slots * self.a_slot
+        needed = self.needed(slots)
         if needed <= gpu.free_bytes:
             return None
         fitting = (gpu.free_bytes - _RUNTIME_BYTES - self.fixed) // self.a_slot
@@ -35,14 +38,18 @@ class MemoryEstimate:
 
 @contextmanager
 def for_slots(slots: int, estimate: MemoryEstimate, device: Device) -> Iterator[None]:
-    """Check the estimate first, and turn an out-of-memory error in the block into a ConfigError."""
+    """Check the estimate first, and explain an out-of-memory error in the block.
+
+    Only slots that would not fit an empty GPU are a ConfigError: others may free their memory.
+    """
     if device == "cpu":
         yield
         return
     cuda.require_provider()
     gpu = gpus.own()
     if shortfall := estimate.shortfall(slots, gpu):
-        raise ConfigError(shortfall)
+        never_fits = estimate.needed(slots) > gpu.total_bytes
+        raise (ConfigError if never_fits else DeviceError)(shortfall)
     try:
         cuda.start()
         yield
@@ -50,4 +57,4 @@ def for_slots(slots: int, estimate: MemoryEstimate, device: Device) -> Iterator[
         if not cuda.is_out_of_memory(error):
             raise
         message = f"{gpu} ran out of memory for {slots} slots; lower --slots, {_REMEDY}"
-        raise ConfigError(message) from None
+        raise DeviceError(message) from None
