@@ -1,10 +1,9 @@
-"""Download files from the Hugging Face hub, using its cache and failing fast when it is down."""
+"""Download files from the Hugging Face hub. Its client does the caching, retries and time-outs."""
 
 import logging
 import sys
-import threading
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,20 +11,47 @@ from typing import Any
 
 import huggingface_hub
 from huggingface_hub import constants
-from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled, RemoteEntryNotFoundError
+from huggingface_hub.errors import (
+    HfHubHTTPError,
+    LocalEntryNotFoundError,
+    OfflineModeIsEnabled,
+    RemoteEntryNotFoundError,
+)
+from huggingface_hub.utils import httpx
 from tqdm import tqdm
 
 from mynah_cluster.errors import HubError, MynahError, first_line
 
-_PROBE_SECONDS = 5
-_reachable_repos: set[str] = set()  # these have answered a probe, so their downloads may retry
+_REFUSALS = (401, 403, 407, 410, 451)
+_answering_repos: set[str] = set()  # these have delivered a file to this process
+_anonymous_repos: set[str] = set()  # these refused the token, and deliver without it
 
-# The library's advice and retry notices would drown out our own error message.
+log = logging.getLogger(__name__)
+
+
+def _report_retry(record: logging.LogRecord) -> bool:
+    """Log the client's retries as our own, since it may go on for minutes. Drop its advice."""
+    if "[Retry " in (message := record.getMessage()):
+        log.info("waiting for the hub at %s. %s", constants.ENDPOINT, message)
+    return record.levelno >= logging.ERROR
+
+
+# The library's advice would drown out our own error message.
 logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+logging.getLogger("huggingface_hub.utils._http").setLevel(logging.WARNING)
+logging.getLogger("huggingface_hub.utils._http").addFilter(_report_retry)
 warnings.filterwarnings("ignore", "Not enough free disk space", UserWarning)
 
 
-class MissingFileError(HubError):
+class UnavailableError(HubError):
+    """There is no network, or the hub said no. A slow or overloaded hub is a plain HubError."""
+
+
+class RefusedError(UnavailableError):
+    """The hub answered that it will not deliver the file."""
+
+
+class MissingFileError(RefusedError):
     """The repository is reachable, but does not have the file."""
 
 
@@ -73,21 +99,32 @@ def has_token() -> bool:
     return huggingface_hub.get_token() is not None
 
 
-def fetch(file: HubFile, *, refresh: bool = False) -> Path:
-    """Download a file, and return its path. A cached file costs no request, unless `refresh`."""
-    if not refresh and (path := file.cached()):
-        return path
-    try:
-        if file.repo not in _reachable_repos:
-            _probe(file)
-            _reachable_repos.add(file.repo)
-        return Path(
-            huggingface_hub.hf_hub_download(
-                file.repo, file.path, revision=file.revision, tqdm_class=_ProgressBar
-            )
+def fetch(file: HubFile, *, refresh: bool = False, has_substitute: bool = False) -> Path:
+    """Download a file, and return its path. A cached file costs no request, unless `refresh`.
+
+    `has_substitute` says that the caller can do with cached files. The hub then gets one try to
+    answer, as the client gives it for a file that it has in its cache.
+    """
+    cached = file.cached()
+    if cached and not refresh:
+        return cached
+
+    def download(token: bool | None) -> str:
+        if (cached or has_substitute) and file.repo not in _answering_repos:
+            url = huggingface_hub.hf_hub_url(file.repo, file.path, revision=file.revision)
+            # A missing file is left to the download, which records that in the cache.
+            with suppress(RemoteEntryNotFoundError):
+                huggingface_hub.get_hf_file_metadata(url, token, constants.HF_HUB_ETAG_TIMEOUT)
+        return huggingface_hub.hf_hub_download(
+            file.repo, file.path, revision=file.revision, token=token, tqdm_class=_ProgressBar
         )
+
+    try:
+        path = _with_or_without_token(file.repo, download)
     except Exception as error:
         raise _user_error(file, error) from None
+    _answering_repos.add(file.repo)
+    return Path(path)
 
 
 def fetch_available(
@@ -99,51 +136,54 @@ def fetch_available(
     """
     paths: dict[str, Path] = {}
     failure = None
+    has_some = any(file.cached() for file in files.values())
     for name, file in files.items():
         if (optional and file.known_missing()) or (failure and not file.cached()):
             continue
         try:
-            paths[name] = fetch(file)
+            paths[name] = fetch(file, has_substitute=has_some)
         except HubError as error:
             if not (optional and isinstance(error, MissingFileError)):
                 failure = error
     return paths, failure
 
 
-def _probe(file: HubFile) -> None:
-    """Request the file's metadata, to fail in seconds where a download would retry for minutes."""
-    outcome: list[Exception | None] = []
-
-    def ask() -> None:
-        url = huggingface_hub.hf_hub_url(file.repo, file.path, revision=file.revision)
-        try:
-            # A missing file is left to the download, which records that in the cache.
-            with suppress(RemoteEntryNotFoundError):
-                huggingface_hub.get_hf_file_metadata(url, timeout=_PROBE_SECONDS)
-            outcome.append(None)
-        except Exception as error:
-            outcome.append(error)
-
-    # In a thread, because no socket timeout covers a name look-up that hangs.
-    thread = threading.Thread(target=ask, daemon=True)
-    thread.start()
-    thread.join(_PROBE_SECONDS)
-    if not outcome:
-        raise TimeoutError(f"no answer in {_PROBE_SECONDS} s")
-    if outcome[0]:
-        raise outcome[0]
+def _with_or_without_token(repo: str, request: Callable[[bool | None], str]) -> str:
+    """Make a request, and again without the token if that is refused, even for a public file."""
+    if repo in _anonymous_repos:
+        return request(False)
+    try:
+        return request(None)
+    except HfHubHTTPError as error:
+        if error.response.status_code != 401 or not has_token():
+            raise
+    result = request(False)
+    if not _anonymous_repos:
+        log.warning("the hub refuses HF_TOKEN or your stored login; downloading without it")
+    _anonymous_repos.add(repo)
+    return result
 
 
-def _user_error(file: HubFile, error: Exception) -> MynahError:
+def _user_error(file: HubFile, error: BaseException) -> MynahError:
+    if isinstance(error, LocalEntryNotFoundError) and error.__cause__:
+        error = error.__cause__  # why the client could not ask the hub
     if isinstance(error, HfHubHTTPError):
-        if error.response.status_code == 404:
+        if (status := error.response.status_code) == 404:
             return MissingFileError(f"{file.repo} has no file {file.path}")
-        return HubError(f"the hub answered HTTP {error.response.status_code} for {file.repo}")
+        answer = f"the hub answered HTTP {status} for {file.repo}"
+        if status == 401 and has_token():
+            answer += ", with your token and without it"
+        return RefusedError(answer) if status in _REFUSALS else HubError(f"{answer}; try later")
     if isinstance(error, OfflineModeIsEnabled):
-        return HubError("it is not in the cache, and HF_HUB_OFFLINE is set")
+        return UnavailableError("it is not in the cache, and HF_HUB_OFFLINE is set")
     if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError):
         return MynahError(
             f"cannot save {file.path} in {constants.HF_HUB_CACHE}: {error.strerror}; "
             "set HF_HOME to use another folder"
         )
-    return HubError(f"the hub at {constants.ENDPOINT} did not deliver ({first_line(error)})")
+    failed = f"the hub at {constants.ENDPOINT} did not deliver ({first_line(error)})"
+    if isinstance(error, httpx.ConnectError):
+        return UnavailableError(failed)
+    if isinstance(error, httpx.ProxyError) and str(error).startswith(tuple(map(str, _REFUSALS))):
+        return RefusedError(failed)
+    return HubError(f"{failed}; try later, or set HF_HUB_OFFLINE=1 to use only what is downloaded")

@@ -60,9 +60,11 @@ def prepare(model: str | None, options: ModelOptions) -> PreparedModel:
             raise ConfigError(f"a GPU runs in f16, not {options.precision}; leave --precision out")
         options = dataclasses.replace(options, precision="f16")
     if model is None:
+        from mynah_cluster.engines import hub  # here, as workers must not load its client
+
         try:
             return prepare(DEFAULT_MODEL, options)
-        except HubError as error:
+        except hub.UnavailableError as error:
             if options.precision == "f16":
                 raise
             log.warning("%s. Using %s instead.", error, FALLBACK_MODEL)
@@ -99,7 +101,7 @@ def _prepare(model: str, options: ModelOptions) -> PreparedModel:
             prepared = _source(engine).prepare_named(name, options)
             return replace(prepared, card=replace(prepared.card, weights="released"))
         except HubError as error:
-            raise HubError(f"cannot download {model}: {error}") from None
+            raise type(error)(f"cannot download {model}: {error}") from None
     for listing in listings(everything=False):
         if listing.name.endswith(f"/{model}"):
             raise ModelError(f"name the engine too, as in {listing.name}")

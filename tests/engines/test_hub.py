@@ -1,12 +1,15 @@
 """Downloading, through the real hub client and a mock of the hub."""
 
+import os
 import socket
+import subprocess
+import sys
 
 import pytest
 
 from mynah_cluster.engines.pocket.releases import GATED_REPO, OPEN_REPO
 from tests.support.cluster import mynah, one_error, serve
-from tests.support.mock_hub import TOKEN, mock_hub
+from tests.support.mock_hub import STALE_TOKEN, TOKEN, mock_hub
 
 PIPER = "en_US-ljspeech-medium"
 
@@ -24,6 +27,21 @@ def pull(hub, *names, **env):
     result = mynah("pull", *names, env=hub.env | env)
     assert result.returncode == 0, result.stderr.decode()
     return result.stdout.decode(), result.stderr.decode()
+
+
+# The client waits 23 s in all between its retries, and gives each of them a minute.
+_IMPATIENT = """
+import sys, time
+from huggingface_hub import file_download
+from mynah_cluster.cli.main import main
+time.sleep, file_download._ETAG_RETRY_TIMEOUT = lambda seconds: None, float(sys.argv[1])
+sys.exit(main(sys.argv[2:]))
+"""
+
+
+def pull_without_waits(hub, retry_timeout=60, **env):
+    command = [sys.executable, "-c", _IMPATIENT, str(retry_timeout), "pull"]
+    return subprocess.run(command, capture_output=True, env=os.environ | hub.env | env)
 
 
 def weights_from(hub):
@@ -77,7 +95,28 @@ def test_only_the_default_falls_back_to_piper_with_one_warning(hub):
 
     assert "HTTP 403" in one_error(mynah("pull", "pocket/english", env=hub.env), 1)
     hub.go_down()
-    assert f"piper/{PIPER} is ready" in pull(hub)[0]
+    assert f"piper/{PIPER} is ready" in pull_without_waits(hub).stdout.decode()
+
+
+def test_a_stale_token_does_not_block_public_files(hub):
+    out, log = pull(hub, HF_TOKEN=STALE_TOKEN)
+    assert "pocket/english is ready" in out
+    assert weights_from(hub) == OPEN_REPO
+    assert log.count("the hub refuses HF_TOKEN") == 1
+
+
+def test_a_busy_hub_is_asked_again_for_the_same_weights(hub):
+    hub.next_answers = [429, 429, 503]
+    result = pull_without_waits(hub, HF_TOKEN=TOKEN)
+    assert b"pocket/english is ready" in result.stdout
+    assert b"waiting for the hub" in result.stderr
+    assert weights_from(hub) == GATED_REPO
+
+
+def test_a_hub_that_stays_busy_changes_neither_the_model_nor_its_weights(hub):
+    hub.next_answers = [429] * 100
+    assert "HTTP 429" in one_error(pull_without_waits(hub, HF_TOKEN=TOKEN), 1)
+    assert all(path.startswith(f"/{GATED_REPO}/") for _, path in hub.requests)
 
 
 def test_a_voice_stays_cached_when_the_repository_moves_on(hub, piper_graph):
@@ -98,10 +137,12 @@ def test_listing_every_piper_voice(hub, tmp_path):
     assert b"piper/de_DE-thorsten-low" in mynah("models", "--all", env=hub.env).stdout
 
 
-def test_a_hub_that_never_answers(hub):
+def test_a_hub_that_never_answers_does_not_change_the_default(hub):
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        env = hub.env | {"HF_ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}"}
-        assert "did not deliver" in one_error(mynah("pull", "pocket/english", env=env), 1)
+        endpoint = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        result = pull_without_waits(hub, 0.01, HF_ENDPOINT=endpoint, HF_HUB_ETAG_TIMEOUT="1")
+    assert one_error(result, 1).startswith("cannot download pocket/english: the hub at")
+    assert b"piper" not in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from mynah_cluster.engines.pocket.releases import GATED_REPO, RELEASES
 
 TOKEN = "hf_accepted"
+STALE_TOKEN = "hf_revoked"
 _LARGE = (".safetensors", ".nemo")  # these live on another host
 
 
@@ -22,12 +23,14 @@ class MockHub(ThreadingHTTPServer):
         self.requests = []
         self.main = "1" * 40
         self.refused_repos = set()
+        self.next_answers = []  # statuses to answer with, before it serves as usual
         self.env = {
             "HF_ENDPOINT": f"http://127.0.0.1:{self.server_port}",
             "HF_HOME": str(scratch / "hf"),
             "HF_HUB_CACHE": str(scratch / "hf" / "hub"),
             "HF_TOKEN": "",
             "HF_HUB_OFFLINE": "0",
+            "HF_HUB_ETAG_TIMEOUT": "10",
             "HF_HUB_DISABLE_TELEMETRY": "1",
         }
 
@@ -70,6 +73,12 @@ class _Handler(BaseHTTPRequestHandler):
         revision, _, path = rest.partition("/")
         commit = {"X-Repo-Commit": revision if len(revision) == len(hub.main) else hub.main}
         accepted = self.headers.get("Authorization") == f"Bearer {TOKEN}"
+        if hub.next_answers:
+            return self.reply(hub.next_answers.pop(0), {})
+        if self.headers.get("Authorization") == f"Bearer {STALE_TOKEN}":
+            return self.reply(
+                401, {"X-Error-Message": "Invalid credentials in Authorization header"}
+            )
         if repo in hub.refused_repos:
             return self.reply(403, {})
         if repo == GATED_REPO and not (accepted or from_storage):

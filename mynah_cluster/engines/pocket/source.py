@@ -56,9 +56,12 @@ def _weights(release: Release) -> Path:
     """Fetch the gated weights, which can clone, if the token allows. Else fetch the open ones."""
     if not (release.gated_weights.cached() or hub.has_token()):
         return hub.fetch(release.open_weights)
+    has_open = release.open_weights.cached() is not None
     try:
-        return hub.fetch(release.gated_weights)
+        return hub.fetch(release.gated_weights, has_substitute=has_open)
     except HubError as error:
+        if not (has_open or isinstance(error, hub.RefusedError)):
+            raise
         weights = hub.fetch(release.open_weights)
         log.info(
             "using Pocket's open weights, which cannot clone voices: %s. "
