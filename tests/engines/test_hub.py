@@ -1,13 +1,16 @@
 """Downloading, through the real hub client and a mock of the hub."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
 
 import pytest
 
-from mynah_cluster.engines.pocket.releases import GATED_REPO, OPEN_REPO
+from mynah_cluster.engines.kokoro import source as kokoro
+from mynah_cluster.engines.magpie import releases as magpie
+from mynah_cluster.engines.pocket.releases import GATED_REPO, OPEN_REPO, RELEASES
 from tests.support.cluster import mynah, one_error, serve
 from tests.support.mock_hub import STALE_TOKEN, TOKEN, mock_hub
 
@@ -158,3 +161,10 @@ def test_a_hub_that_never_answers_does_not_change_the_default(hub):
 )
 def test_an_unknown_name(hub, name, why):
     assert why in one_error(mynah("pull", name, env=hub.env), 78)
+
+
+def test_every_pin_is_a_commit():
+    files = [magpie.MODEL, magpie.CODEC, kokoro.GRAPH, kokoro.TOKENIZER, kokoro.voice_file("a")]
+    for each in RELEASES.values():
+        files += [each.gated_weights, each.open_weights, each.tokenizer, each.voice("a")]
+    assert [file for file in files if not re.fullmatch("[0-9a-f]{40}", file.revision)] == []

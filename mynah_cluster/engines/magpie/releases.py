@@ -11,7 +11,11 @@ from mynah_cluster.errors import ModelError
 
 NAME = "v2607"
 CODEC_NAME = "nemo-nano-codec-22khz-1.89kbps-21.5fps"
-MODEL = HubFile("nvidia/magpie_tts_multilingual_357m", "magpie_tts_multilingual_357m.nemo", NAME)
+MODEL = HubFile(
+    "nvidia/magpie_tts_multilingual_357m",
+    "magpie_tts_multilingual_357m.nemo",
+    "446bff55e1fe3d3aa29c771574e7d2b0fa322990",
+)
 CODEC = HubFile(
     f"nvidia/{CODEC_NAME}", f"{CODEC_NAME}.nemo", "fc00890b604aa2de298d2641ffc6c5f6caf8c4d7"
 )

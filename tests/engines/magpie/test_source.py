@@ -123,7 +123,7 @@ def test_pull_downloads_the_pinned_revisions_once_and_shows_the_licence(folder, 
             cwd=pytestconfig.rootpath,
             text=True,
         )
-    assert [path.split("/")[-2][:7] for path in hub.downloads()] == ["v2607", "fc00890"]
+    assert [path.split("/")[-2][:7] for path in hub.downloads()] == ["446bff5", "fc00890"]
     assert re.findall(r"magpie/v2607 +multilingual +(\w+)", shown) == ["no", "yes"]
     assert "magpie/v2607 is ready" in shown
     assert "licence: NVIDIA Open Model License, https://www.nvidia.com/" in shown
