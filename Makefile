@@ -81,8 +81,9 @@ clean:
 	rm -rf $(VENV) $(GPU_VENV) $(REFERENCE_VENV) $(NEMO_VENV) $(CLIENTS_VENV) build dist
 
 $(addsuffix /bin/pip,$(VENV) $(GPU_VENV) $(REFERENCE_VENV) $(NEMO_VENV) $(CLIENTS_VENV)):
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
-		"mynah needs Python 3.11 or newer; name one, as in: make serve PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 14) and \
+		"mynah needs Python 3.11 to 3.14, not %d.%d; " % sys.version_info[:2] + \
+		"name one, as in: make serve PYTHON=python3.12")'
 	$(PYTHON) -m venv $(@:/bin/pip=)
 
 $(VENV)/.has-core: pyproject.toml | $(VENV)/bin/pip
