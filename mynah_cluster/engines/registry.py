@@ -161,7 +161,7 @@ def _host_faults(failed: str) -> Iterator[None]:
         while cause:
             if isinstance(cause, MemoryError):
                 raise MynahError(f"{failed}: the host is out of memory") from None
-            if any(fault in str(cause) for fault in _HOST_FAULTS):
+            if not isinstance(cause, MynahError) and any(f in str(cause) for f in _HOST_FAULTS):
                 raise MynahError(f"{failed}: {first_line(cause)}") from None
             cause = cause.__context__
         raise

@@ -44,6 +44,9 @@ def half_peaks(folder, segment, monkeypatch):
         """A session that records the peak of each f16 tensor."""
 
         def __init__(self, graph, *more):
+            if not isinstance(graph, bytes):  # cloning's graphs, which have no f16 tensor
+                super().__init__(graph, *more)
+                return
             model = onnx.load_from_string(graph)
             # Attention leaves its padding unwritten, and its values are watched a node later.
             nodes = [

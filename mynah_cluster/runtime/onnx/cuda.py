@@ -27,6 +27,7 @@ _INSTALLATION_MESSAGES = (
     "unsupported toolchain",
     "cannot open shared object",
     "failed to load",
+    "unknown provider",
     "could not find an implementation",
 )
 
