@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from mynah_cluster.audio.pcm import SAMPLE_BYTES
 from mynah_cluster.engines.seam import AnyEngine, Clone
-from mynah_cluster.errors import DeviceError, first_line
+from mynah_cluster.errors import CacheMissing, DeviceError, first_line
 from mynah_cluster.wire.messages import (
     Cancel,
     Chunk,
@@ -218,7 +218,7 @@ class Replica:
         return sum(output.capped for _, output in others)
 
     def _fail(self, streams: list[ActiveRequest], error: Exception) -> None:
-        if isinstance(error, DeviceError):
+        if isinstance(error, DeviceError | CacheMissing):
             raise error  # so that a new worker takes over, instead of this one failing every stream
         if self._logs_failures:
             names = [stream.speak.stream for stream in streams]

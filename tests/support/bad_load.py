@@ -4,12 +4,11 @@ import time
 from contextlib import suppress
 from functools import partial
 
-from tests.support.hostile_uploads import hostile_uploads
-
 from tests.support import raw_clients as raw
 from tests.support.cluster import BOOK
 from tests.support.dictating import websocket, wyoming
 from tests.support.hostile_texts import HOSTILE_TEXTS
+from tests.support.hostile_uploads import hostile_uploads
 
 MARKS = "\u0301\u0316" * 20_000
 

@@ -56,7 +56,7 @@ class Voices:
         name = names.for_new_voice(upload.name, self._cards(None), self._policy.aliases.voices)
         await asyncio.to_thread(self._store.check_room, name)
         seconds = upload.seconds or self._policy.clone_seconds
-        sample = await asyncio.to_thread(samples.read, upload.data, seconds)
+        sample = await samples.read_async(upload.data, seconds)
         card = resolve.model_for_cloning(self._cards(upload.model), sample.kind)
         voice, warning = await self._cloner.add(name, sample, card, upload.consent)
         warnings = [*sample.notes, warning] if warning else sample.notes
