@@ -1,7 +1,8 @@
 """Cut any text into parts that espeak-ng can read without overrunning its buffers.
 
 espeak-ng 1.52 copies text into arrays on its stack, often with no check of their size. Each limit
-here names the array that it protects. An ordinary sentence is one part, and is not changed.
+here names the array that it protects. Only a long sentence has several parts; in Korean, whose
+syllables espeak spells out, that is one of over 70 syllables.
 """
 
 import re

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from itertools import count
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from mynah_cluster.synthesis.stream import RouterLink, Stream, deliver
 from mynah_cluster.wire.keys import Endpoint
 from mynah_cluster.wire.messages import (
@@ -112,7 +114,9 @@ class RouterClient(RouterLink):
             self._pending_catalog.cancel()
         if {card.name for card in self.catalog.cards} <= {card.name for card in catalog.cards}:
             self.catalog = catalog
-        elif catalog.cards:
+            return
+        self.catalog = replace(self.catalog, gone=catalog.gone)
+        if catalog.cards:
             self._pending_catalog = self._loop.call_later(
                 _REJOIN_SECONDS, setattr, self, "catalog", catalog
             )

@@ -215,7 +215,7 @@ class RouterCore:
             self._end(refused, Reason.BUSY, "every worker is busy and the queue is full")
 
     def _refuse_for_absent_models(self, now: float) -> None:
-        for model in self._registry.note_absences(now):
+        for model in self._registry.note_absences({queue.model for queue in self._queues}, now):
             log.warning("%s has no worker; its requests are refused until one joins", model)
             for queue in [each for each in self._queues if each.is_new and each.model == model]:
                 for stream in list(self._queues[queue].values()):
@@ -314,12 +314,15 @@ class RouterCore:
             self._sends.append((worker.peer, _after_waiting(stream.request, now - stream.arrived)))
 
     def _next_of(self, queue: _QueueKey, free: int) -> _Stream | None:
-        free = min(free, self._registry.free_slots(queue.model, queue.requires))
-        allowed = (
-            each
-            for each in self._queues[queue].values()
-            if each.had_slot or self._holdings.may_take(each.request, free)
-        )
+        streams, holdings = self._queues[queue].values(), self._holdings
+        if (first := next(iter(streams))).had_slot:
+            return first
+        if queue.is_new:
+            free = min(free, self._registry.free_slots(queue.model, queue.requires))
+            allowed = (each for each in streams if holdings.may_start(each.request, free))
+        else:
+            slots = min(self._capacity(), self._registry.capacity_for(queue.model, queue.requires))
+            allowed = (s for s in streams if s.had_slot or holdings.may_continue(s.request, slots))
         return min(islice(allowed, _MAX_COMPARED), key=self._rank, default=None)
 
     def _rank(self, stream: _Stream) -> tuple[bool, bool, tuple[int, int], float]:

@@ -29,9 +29,13 @@ class Holdings:
         by_address, by_connection, *_ = *(self._counts[key] for key in _keys(request)), 0
         return by_address, by_connection
 
-    def may_take(self, request: WorkerRequest, free: int) -> bool:
+    def may_start(self, request: WorkerRequest, free: int) -> bool:
         """Whether the request's connection would leave enough of the free slots to others."""
         return self.of(request)[1] <= _HELD_FOR_EACH_FREE * (free - 1)
+
+    def may_continue(self, request: WorkerRequest, capacity: int) -> bool:
+        """Whether it would stay within its share of an idle server. Others must not stall it."""
+        return self.may_start(request, capacity - self.of(request)[1])
 
 
 def to_refuse(queued: Sequence[WorkerRequest]) -> WorkerRequest:

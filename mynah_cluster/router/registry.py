@@ -99,8 +99,10 @@ class WorkerRegistry:
         self._last_served[worker.hello.card.name] = worker.heard_at
         self.gone.discard(worker.hello.card.name)
 
-    def note_absences(self, now: float) -> set[str]:
+    def note_absences(self, requested: Iterable[str], now: float) -> set[str]:
         """Update `gone`, and return the models that are new to it."""
+        for model in requested:  # a front door may know a model from before this router started
+            self._last_served.setdefault(model, now)
         self._last_served |= {worker.hello.card.name: now for worker in self.workers.values()}
         absent = {model for model, seen in self._last_served.items() if now - seen > GONE_SECONDS}
         new, self.gone = absent - self.gone, absent
@@ -111,6 +113,9 @@ class WorkerRegistry:
         if worker and (others := self._serving(name := worker.hello.card.name)):
             self._cards[name] = others[-1].hello.card
         return worker
+
+    def capacity_for(self, model: str, requires: str | None) -> int:
+        return _capacity_of(self._fitting(model, requires))
 
     def free_slots(self, model: str, requires: str | None) -> int:
         fitting = self._fitting(model, requires)

@@ -52,4 +52,8 @@ def read(upload: bytes, seconds: float = DEFAULT_SECONDS) -> Sample:
 async def read_async(upload: bytes, seconds: float = DEFAULT_SECONDS) -> Sample:
     """Call `read` in a thread. Recordings wait their turn, and exports do not."""
     threads = _decoding_threads if kind_of(upload) == "clip" else None
-    return await asyncio.get_running_loop().run_in_executor(threads, read, upload, seconds)
+    loop, waiting = asyncio.get_running_loop(), [upload]
+    try:
+        return await loop.run_in_executor(threads, lambda: read(waiting.pop(), seconds))
+    finally:
+        waiting.clear()  # a cancelled call stays in the executor's queue until its turn

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
@@ -63,6 +64,21 @@ def test_large_headers_within_the_limit_are_served_again_and_again(cluster):
     with raw.connect(cluster) as connection:
         assert [raw.answer(connection, request)[0] for _ in range(3)] == [200] * 3
         assert raw.answer(connection, b"nonsense\r\n")[1]["error"]["code"] == "invalid_http"
+
+
+@pytest.mark.parametrize("padding", [0, 9000])
+def test_an_offer_of_h2c_is_declined_and_the_body_is_read(cluster, padding):
+    offer = b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHost:"
+    request = raw.post(input="Hi.", padding="a" * padding, voice="bob").replace(b"Host:", offer)
+    with raw.connect(cluster) as connection:
+        assert raw.answer(connection, request)[1]["error"]["code"] == "voice_not_found"
+        assert raw.answer(connection, raw.HEALTH)[0] == 200
+
+
+def test_a_client_that_sends_its_whole_body_first_still_gets_the_refusal(cluster):
+    with pytest.raises(urllib.error.HTTPError, match="413"):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        opener.open(f"{cluster.url}/v1/tts", bytes(20 << 20))
 
 
 def test_pipelined_requests_are_all_answered_in_order(cluster):

@@ -43,6 +43,14 @@ def test_a_full_table_drops_the_longest_idle_and_then_the_largest_addresss_newes
     assert admit("b4") and len(dropped) == 4
 
 
+def test_an_address_with_many_connections_cannot_displace_anothers_new_one():
+    table, dropped = ConnectionTable(3), []
+    peers = [Peer(address, lambda: dropped.append(1)) for address in "aaba"]
+    assert all(map(table.admit, peers[:3]))
+    table.set_idle(peers[2], True)
+    assert (table.admit(peers[3]), dropped) == (False, [])
+
+
 def estimate(text, **fields):
     request = parse({"input": text, "normalize": len(text) < 10_000} | fields, stream=False)
     check_estimate(request.speak(card(), 0), request.speed, max_seconds=10_800)
@@ -73,11 +81,12 @@ def test_spools_share_their_space_and_give_back_what_was_written():
         first, second = Spool(space), Spool(space)
         for piece in pieces:
             await first.write(piece)
+        await second.write(pieces[0])
         with pytest.raises(RequestError, match="too many whole replies"):
-            await second.write(pieces[0])
+            await second.write(bytes(1 << 20))
         assert b"".join([block async for block in first.blocks()]) == b"".join(pieces)
         first.close()
-        await second.write(pieces[0])
-        assert space.free == 2_600_000
+        await second.write(bytes(1_000_000))
+        assert space.free == 1_600_000
 
     asyncio.run(run())

@@ -30,6 +30,14 @@ def test_texts_that_have_begun_are_held_to_that_share_too():
     assert len(flood(router(slots=8), after=Progress())) == 6
 
 
+def test_a_text_that_waited_for_its_writer_may_take_the_last_slot():
+    core = router(slots=8)
+    flood(core, 3)
+    assert all(placed(ask(core, f"other{n}")) for n in range(4))
+    assert names(ask(core, "new", **HOG)) == []
+    assert names(ask(core, "begun", after=Progress(), **HOG)) == ["begun"]
+
+
 def test_a_stream_keeps_its_slot_between_requests_and_after_a_loss():
     core = router(slots=4)
     assert len(flood(core, 3)) == 3
@@ -74,6 +82,15 @@ def test_a_model_with_no_worker_is_refused_until_one_joins():
     sends = core.receive("b", hello(), GONE_SECONDS + 2)
     assert [each.gone for _, each in sends if isinstance(each, Catalog)] == [()]
     assert names(sends) == ["resuming"]
+
+
+def test_so_is_one_that_a_restarted_router_has_never_seen():
+    core = router(workers=())
+    ask(core, "first")
+    core.tick(0)
+    sends = core.tick(GONE_SECONDS + 1)
+    assert [each.gone for _, each in sends if isinstance(each, Catalog)] == [("m",)]
+    assert ended(ask(core, "late", now=GONE_SECONDS + 1)) == [("late", Reason.BUSY)]
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,8 @@ class Spool:
         self._file: IO[bytes] | None = None
 
     async def write(self, data: bytes) -> None:
-        if len(data) > self._space.free:
+        # A short reply always fits, so that long ones cannot keep it out.
+        if len(data) > self._space.free and self.size + len(data) > _IN_MEMORY_BYTES:
             message = "too many whole replies are waiting to be read; ask for a stream instead"
             raise RequestError(message, code="busy", status=503)
         self._space.free -= len(data)

@@ -22,6 +22,7 @@ class PacedTransport(asyncio.Protocol):
 
     def __init__(self, transport: asyncio.Transport, protocol: asyncio.Protocol) -> None:
         self.write = transport.write
+        self.expects_input = False  # so closing must linger
         self._transport, self._protocol = transport, protocol
         self._loop = asyncio.get_running_loop()
         self._cpu = TokenBucket(_CPU_SHARE, _CPU_BURST_SECONDS)
@@ -36,7 +37,10 @@ class PacedTransport(asyncio.Protocol):
 
     def close_after_reply(self) -> None:
         """Discard input for a while. Closing on unread data resets, and loses the last write."""
-        self._is_lingering, self._is_paused = True, False
+        if self.is_closing():
+            return
+        self._is_lingering = True
+        self.resume_reading()
         self._transport.write_eof()
         self._loop.call_later(_LINGER_SECONDS, self._transport.abort)
 
@@ -45,11 +49,20 @@ class PacedTransport(asyncio.Protocol):
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
 
+    def close(self) -> None:
+        if self.expects_input:
+            self.close_after_reply()
+        else:
+            self._transport.close()
+
+    def is_closing(self) -> bool:
+        return self._is_lingering or self._transport.is_closing()
+
     def set_protocol(self, protocol: asyncio.Protocol) -> None:
         self._protocol, self._is_paused = protocol, False
 
     def pause_reading(self) -> None:
-        self._is_paused = True
+        self._is_paused = not self._is_lingering
 
     def resume_reading(self) -> None:
         self._is_paused = False

@@ -1,11 +1,13 @@
 """uvicorn's connection classes, with limits on what a client sends and changes for streaming."""
 
 import asyncio
+import sys
 import time
 from collections.abc import Sized
 from contextlib import suppress
 from typing import Any, ClassVar, cast
 
+import httptools
 from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
@@ -64,6 +66,7 @@ class HttpProtocol(HttpToolsProtocol):
         if self.cycle is None or self.cycle.response_complete:
             self._start_timer()
         self._unparsed_bytes += len(data)
+        self._slice = data
         super().data_received(data)
         if self._unparsed_bytes > MAX_HEADER_BYTES and not self._refusal:
             self._refuse(_headers_too_large())
@@ -84,8 +87,12 @@ class HttpProtocol(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._unparsed_bytes = 0
+        if self._offers_other_protocol():
+            return
         self._stop_timer()
         super().on_headers_complete()
+        self._paced.expects_input = True
+        self._table.set_idle(self._peer, False)
         if self.pipeline:
             self._paced.charge(_PIPELINED_REQUEST_SECONDS)
 
@@ -94,8 +101,9 @@ class HttpProtocol(HttpToolsProtocol):
         super().on_body(body)
 
     def on_message_complete(self) -> None:
-        self._table.set_idle(self._peer, self._is_idle())
-        super().on_message_complete()
+        self._paced.expects_input = False
+        if not self._offers_other_protocol():
+            super().on_message_complete()
 
     def on_response_complete(self) -> None:
         super().on_response_complete()  # type: ignore[no-untyped-call]
@@ -122,6 +130,21 @@ class HttpProtocol(HttpToolsProtocol):
     def _start_asgi_task(self, cycle: Any, app: Any) -> None:
         self._running = cycle
         super()._start_asgi_task(cycle, app)
+
+    def _offers_other_protocol(self) -> bool:
+        """Detect an upgrade that we decline, such as to h2c, which Java's client always offers."""
+        has_header = any(name == b"upgrade" for name, _ in self.headers)
+        return has_header and self.parser.should_upgrade() and not self._should_upgrade()
+
+    def _unsupported_upgrade_warning(self) -> None:
+        """Parse the request again without its offer, after which the parser would skip the body."""
+        if self._offers_other_protocol():
+            (end_of_headers,) = cast(Exception, sys.exception()).args
+            version = self.parser.get_http_version().encode()
+            lines = [b"%s %s HTTP/%s" % (self.parser.get_method(), self.url, version)]
+            lines += [b": ".join(header) for header in self.headers if header[0] != b"upgrade"]
+            self.parser = httptools.HttpRequestParser(self)
+            self.data_received(b"\r\n".join([*lines, b"", self._slice[end_of_headers:]]))
 
     def _is_idle(self) -> bool:
         return self._running is None or self._running.response_complete
@@ -190,7 +213,7 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
             super().shutdown()
 
     def _count_small_frame(self) -> None:
-        if self._small_frames.take(1, time.monotonic()):
+        if self._small_frames.take(1, time.monotonic()) and not self.transport.is_closing():
             self.conn.fail(CloseCode.POLICY_VIOLATION, "too many pings, pongs or tiny fragments")
             self.transport.write(b"".join(self.conn.data_to_send()))
             self.close_sent = True

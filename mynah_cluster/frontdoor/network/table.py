@@ -30,11 +30,10 @@ class ConnectionTable:
     def admit(self, peer: Peer) -> bool:
         """Add a connection. A full table drops another for it, or returns False.
 
-        It drops the longest idle one, or else the newest of an address that has more than its
-        share.
+        It takes none from an address that has fewer than the newcomer's.
         """
         if self._count >= self.limit:
-            if (other := next(iter(self._idle), None) or self._surplus(peer.address)) is None:
+            if (other := self._to_drop_for(peer.address)) is None:
                 return False
             self.remove(other)
             other.drop()
@@ -56,9 +55,13 @@ class ConnectionTable:
             if not peers:
                 del self._by_address[peer.address]
 
-    def _surplus(self, address: str) -> Peer | None:
-        most = max(self._by_address.values(), key=len)
+    def _to_drop_for(self, address: str) -> Peer | None:
+        """Choose the longest idle, or else the newest of the address that has most."""
         own = len(self._by_address.get(address, ()))
+        for peer in self._idle:
+            if len(self._by_address[peer.address]) >= own:
+                return peer
+        most = max(self._by_address.values(), key=len)
         return next(reversed(most)) if len(most) > own + 1 else None
 
 
