@@ -106,7 +106,7 @@ class HttpProtocol(HttpToolsProtocol):
             super().on_message_complete()
 
     def on_response_complete(self) -> None:
-        super().on_response_complete()  # type: ignore[no-untyped-call]
+        super().on_response_complete()
         self.flow.resume_reading()  # the pipeline may be empty now
         self._table.set_idle(self._peer, self._is_idle())
 

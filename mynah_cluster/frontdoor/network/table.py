@@ -1,6 +1,6 @@
 """Limit the connections of one process, so that no address can keep the others out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,7 +24,7 @@ class ConnectionTable:
         self._by_address: dict[str, dict[Peer, None]] = {}  # oldest first
         self._idle: dict[Peer, None] = {}  # longest idle first
 
-    async def process_startup(self, scope: dict[str, Any], event: object) -> None:
+    async def process_startup(self, scope: Mapping[str, Any], event: object) -> None:
         scope["state"][STATE_KEY] = self
 
     def admit(self, peer: Peer) -> bool:
