@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from safetensors import SafetensorError, deserialize, safe_open
 from mynah_cluster.engines.seam import Floats
 from mynah_cluster.errors import CacheMissing, ModelError, first_line
 
-_TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "I64": "<i8", "I32": "<i4"}
+_TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "I64": "<i8", "I32": "<i4"}
 _MAX_REASON = 120  # characters of the library's error, which may quote the file
 
 
@@ -38,17 +39,24 @@ class Tensors:
     @classmethod
     def open(cls, path: Path) -> Tensors:
         """Open a safetensors file."""
-        # This adds bfloat16 to NumPy. It takes most of a second, so workers must not import it.
-        import ml_dtypes  # noqa: F401
-
         try:
-            file: Any = safe_open(path, "numpy")
+            names = safe_open(path, "numpy").keys()  # type: ignore[no-untyped-call]
+            with path.open("rb") as file:
+                header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+                start = file.tell()
         except (SafetensorError, OSError) as error:
             raise ModelError(
                 f"{path} is truncated or not a safetensors file ({first_line(error)}); "
                 "delete it and get it again"
             ) from None
-        return cls(path, file.get_tensor, frozenset(file.keys()))
+
+        # The library only checks the file. Its bfloat16 needs an import of most of a second.
+        def get(name: str) -> Any:
+            first, end = header[name]["data_offsets"]
+            data = np.fromfile(path, np.uint8, end - first, offset=start + first)
+            return _array(header[name] | {"data": data}, name, path)
+
+        return cls(path, get, frozenset(names))
 
     @classmethod
     def in_memory(cls, data: bytes, label: str) -> Tensors:
@@ -58,16 +66,7 @@ class Tensors:
         except SafetensorError as error:
             why = first_line(error)[:_MAX_REASON]
             raise ModelError(f"{label} is truncated or damaged ({why})") from None
-
-        def get(name: str) -> Any:
-            tensor = stored[name]
-            if tensor["dtype"] not in _TYPES:
-                raise ModelError(f"{label} holds {name} as {tensor['dtype']}, which we do not read")
-            values = np.frombuffer(tensor["data"], _TYPES[tensor["dtype"]]).reshape(tensor["shape"])
-            is_bfloat = tensor["dtype"] == "BF16"  # the upper half of a float
-            return (values.astype(np.uint32) << 16).view(np.float32) if is_bfloat else values
-
-        return cls(label, get, frozenset(stored))
+        return cls(label, lambda name: _array(stored[name], name, label), frozenset(stored))
 
     def __truediv__(self, name: str | int) -> Tensors:
         return replace(self, _prefix=f"{self._prefix}{name}.")
@@ -109,6 +108,14 @@ class Tensors:
 
     def _has_prefix(self, name: str) -> bool:
         return name.startswith(self._prefix)
+
+
+def _array(tensor: Mapping[str, Any], name: str, label: Path | str) -> Any:
+    if tensor["dtype"] not in _TYPES:
+        raise ModelError(f"{label} holds {name} as {tensor['dtype']}, which we do not read")
+    values = np.frombuffer(tensor["data"], _TYPES[tensor["dtype"]]).reshape(tensor["shape"])
+    is_bfloat = tensor["dtype"] == "BF16"  # the upper half of a float
+    return (values.astype(np.uint32) << 16).view(np.float32) if is_bfloat else values
 
 
 def mapped(path: Path) -> Floats:

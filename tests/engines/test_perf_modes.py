@@ -121,3 +121,14 @@ print(sorted({"ml_dtypes", "onnx", "onnxruntime", "pynvml"} & set(sys.modules)))
     assert (
         subprocess.check_output([sys.executable, "-c", worker], input=model) == b"['onnxruntime']\n"
     )
+
+
+def test_a_start_from_the_cache_imports_neither_of_the_slow_libraries(pocket_folder):
+    start = """
+import sys
+from mynah_cluster.engines import registry, seam
+registry.prepare(sys.argv[1], seam.ModelOptions())
+print(sorted({"ml_dtypes", "onnx"} & set(sys.modules)))
+"""
+    registry.prepare(str(pocket_folder), ModelOptions())
+    assert subprocess.check_output([sys.executable, "-c", start, pocket_folder]) == b"[]\n"

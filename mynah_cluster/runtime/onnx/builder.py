@@ -7,12 +7,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count, pairwise
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import onnx
 from numpy.typing import DTypeLike, NDArray
-from onnx import helper, numpy_helper
+
+from mynah_cluster.runtime.lazy import LazyModule
+
+if TYPE_CHECKING:
+    import onnx
+else:  # it takes most of a second to import, and a start from the cache builds no graph
+    onnx = LazyModule("onnx")
 
 HALF, FLOAT = np.dtype(np.float16), np.dtype(np.float32)
 _OPSETS = {"": 21, "com.microsoft": 1}
@@ -117,13 +122,15 @@ class Graph:
         self._stored: dict[bytes, str] = {}
 
     def input(self, name: str, shape: Sequence[int | str], dtype: DTypeLike = FLOAT) -> Value:
-        self._graph.input.append(helper.make_tensor_value_info(name, _element(dtype), shape))
+        self._graph.input.append(onnx.helper.make_tensor_value_info(name, _element(dtype), shape))
         return Value(self, name, np.dtype(dtype))
 
     def output(self, name: str, value: Value) -> None:
         """Make `value` an output. It is renamed, not copied, so it must not be used afterwards."""
         rename(self._graph, {value.name: name})
-        self._graph.output.append(helper.make_tensor_value_info(name, _element(value.dtype), None))
+        self._graph.output.append(
+            onnx.helper.make_tensor_value_info(name, _element(value.dtype), None)
+        )
 
     def carry(self, state: Value, following: Value) -> None:
         """Make `following` the output that the input `state` takes in the next run."""
@@ -132,7 +139,7 @@ class Graph:
     def constant(self, array: NDArray[Any]) -> Value:
         """Add a constant. Equal arrays become one value, so a reused weight is stored once."""
         is_inline = array.nbytes <= _MAX_INLINE_BYTES
-        tensor = numpy_helper.from_array(array) if is_inline else self.weights.add(array)
+        tensor = onnx.numpy_helper.from_array(array) if is_inline else self.weights.add(array)
         if (identity := tensor.SerializeToString()) not in self._stored:
             self._stored[identity] = tensor.name = f"constant_{next(self._numbers)}"
             self._graph.initializer.append(tensor)
@@ -148,13 +155,13 @@ class Graph:
         operands = [self._value_of(operand) for operand in inputs]
         names = [operand.name for operand in operands]
         self._graph.node.append(
-            helper.make_node(kind, names, results, name, domain=domain, **attributes)
+            onnx.helper.make_node(kind, names, results, name, domain=domain, **attributes)
         )
         return [Value(self, result, operands[0].dtype) for result in results]
 
     def serialize(self) -> bytes:
-        opsets = [helper.make_opsetid(domain, version) for domain, version in _OPSETS.items()]
-        model = helper.make_model(self._graph, opset_imports=opsets, ir_version=_IR_VERSION)
+        opsets = [onnx.helper.make_opsetid(domain, version) for domain, version in _OPSETS.items()]
+        model = onnx.helper.make_model(self._graph, opset_imports=opsets, ir_version=_IR_VERSION)
         return bytes(model.SerializeToString())
 
     def _value_of(self, operand: Operand) -> Value:
@@ -178,4 +185,4 @@ def rename(graph: onnx.GraphProto, names: Mapping[str, str]) -> None:
 
 
 def _element(dtype: DTypeLike) -> int:
-    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    return onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
