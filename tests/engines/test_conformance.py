@@ -75,7 +75,11 @@ def endless_magpie(tmp_path_factory):
     return magpie_stand_in.write(folder, min_generated_frames=99, max_decoder_steps=6)
 
 
-@pytest.fixture(scope="module", params=CASES, ids=str)
+# `make test-fast` runs the first case alone.
+_PARAMS = [CASES[0], *(pytest.param(case, marks=pytest.mark.slow) for case in CASES[1:])]
+
+
+@pytest.fixture(scope="module", params=_PARAMS, ids=str)
 def case(request):
     return request.param
 

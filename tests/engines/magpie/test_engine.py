@@ -58,6 +58,7 @@ def heard(engine, rows):
 
 
 @pytest.mark.parametrize("precision", ["f32", "int8"])
+@pytest.mark.slow
 def test_the_same_bits_alone_or_among_others_on_more_threads_and_fused(wide_folder, precision):
     alone, expected = load(wide_folder, precision, slots=3), {}
     for segment in SEGMENTS:
