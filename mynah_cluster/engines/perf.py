@@ -1,9 +1,11 @@
 """Performance options. Each is off unless asked for, since it may change audio or memory."""
 
 from collections.abc import Mapping
-from typing import Literal, get_args
+from typing import get_args
 
-Mode = Literal["off", "fast"]
+from mynah_cluster.config.settings import PerfMode
+
+Mode = PerfMode
 MODES = get_args(Mode)
 
 OPTIONS = {

@@ -13,13 +13,12 @@ import numpy as np
 from msgspec import Struct
 
 from mynah_cluster.catalog import DEVICES, PRECISIONS, Device, ModelCard, Precision, SampleKind
+from mynah_cluster.config.settings import MAX_FLOW_STEPS as MAX_FLOW_STEPS
 from mynah_cluster.engines.perf import MODES
 from mynah_cluster.errors import ModelError, quoted
 from mynah_cluster.runtime.arrays import Floats as Floats
 
 Row = TypeVar("Row")
-
-MAX_FLOW_STEPS = 32
 
 
 @dataclass(frozen=True)

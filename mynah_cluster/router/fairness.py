@@ -26,8 +26,8 @@ class Holdings:
 
     def of(self, request: WorkerRequest) -> tuple[int, int]:
         """Return the counts of the request's address and of its connection."""
-        by_address, by_connection, *_ = *(self._counts[key] for key in _keys(request)), 0
-        return by_address, by_connection
+        address, *connection = _keys(request)
+        return self._counts[address], self._counts[connection[0]] if connection else 0
 
     def may_start(self, request: WorkerRequest, free: int) -> bool:
         """Whether the request's connection would leave enough of the free slots to others."""

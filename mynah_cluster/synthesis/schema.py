@@ -6,11 +6,11 @@ from msgspec import Meta, Struct
 
 from mynah_cluster.audio.encoding import CONTENT_TYPES, SAMPLE_RATES
 from mynah_cluster.catalog import MAX_NAME_LENGTH
+from mynah_cluster.config.settings import LONGEST_SEGMENT_PAUSE
 from mynah_cluster.synthesis.fields import choices
 from mynah_cluster.synthesis.text_stream import MAX_CHARACTERS
 
 DEFAULT_SEED = 42
-LONGEST_SEGMENT_PAUSE = 2
 SLOWEST, FASTEST = 0.25, 4
 
 Name = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]

@@ -5,21 +5,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
-import pytest
 
 from tests.support.cluster import BOOK, eventually, serve
-
-
-@pytest.fixture(scope="module")
-def shared_cluster(pocket_folder):
-    with serve("--model", pocket_folder, "--workers", 1) as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def cluster(shared_cluster):
-    eventually(lambda: shared_cluster.active() == [0])
-    return shared_cluster
 
 
 def test_streams_spread_over_the_workers_which_share_their_weights(pocket_folder, two_cpus):

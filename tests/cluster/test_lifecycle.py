@@ -16,18 +16,6 @@ from mynah_cluster.engines.seam import ModelOptions
 from tests.support.cluster import BOOK, MYNAH, eventually, mynah, one_error, running, serve
 
 
-@pytest.fixture(scope="module")
-def shared_cluster(pocket_folder):
-    with serve("--model", pocket_folder, "--workers", 1) as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def cluster(shared_cluster):
-    eventually(lambda: shared_cluster.active() == [0])
-    return shared_cluster
-
-
 @pytest.mark.parametrize("which", [0, 1], ids=["gunicorn", "its worker"])
 def test_a_dead_front_door_breaks_its_streams_visibly_and_is_replaced(cluster, which):
     expected = cluster.pcm("Hello.")
