@@ -77,6 +77,7 @@ MOVED: dict[str, Change] = {
     "engines.graphs.room": Change(
         "runtime.onnx.memory", {"Needs": "MemoryEstimate", "for_slots(needs)": "estimate"}
     ),
+    "engines.kokoro.breaks": Change("text.breaks"),
     "engines.magpie.checkpoint": Change(names={"Window": "MemoryFile"}),
     "engines.magpie.decoder": Change(
         names={"Reading": "DecoderRow", "Decoder.prefill(reading)": "row"}

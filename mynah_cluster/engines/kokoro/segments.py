@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from mynah_cluster.engines.kokoro.breaks import Strength, breaks
+from mynah_cluster.text.breaks import Strength, breaks
 from mynah_cluster.text.clean import paragraphs
 from mynah_cluster.text.segments import Segmenter
 
@@ -27,12 +27,14 @@ COST = {
     Strength.CONJUNCTION: 0.6,
     Strength.PREPOSITION: 0.9,
     Strength.WORD: 2.0,
+    Strength.BOUND: 2.0,
 }
 # The cost of an empty piece. A short piece leaves little time to synthesise the next.
 COST_OF_EMPTY = 0.8
 
 # Only this much of a passage is measured for one cut, which keeps the time linear.
 _WINDOW = 6 * LIMIT  # characters
+_MID_PHRASE = (Strength.WORD, Strength.BOUND)
 _NOT_SPACE = re.compile(r"\S")
 
 
@@ -73,7 +75,7 @@ def _first_piece(
     must_cut = total > LIMIT or not is_complete
     if preferred < LIMIT:
         max_size = total * LARGEST_SHARE
-        good = [cut for cut in cuts if cut.strength != Strength.WORD and cut.size <= max_size]
+        good = [cut for cut in cuts if cut.strength not in _MID_PHRASE and cut.size <= max_size]
         if end := _cheapest(text, good, preferred, measure):
             return end
     if not must_cut:

@@ -135,9 +135,8 @@ def test_a_long_sentence_is_cut_to_its_languages_limit_and_loses_nothing(front_e
     sizes = [len(front_end.tokens(segment, language)) for segment in segments]
     limit = languages.token_limit(language)
     assert gap.join(segments) == sentence
-    assert (
-        len(sizes) > 1 and 0.8 * limit < min(sizes[:-1]) <= max(sizes) <= limit <= text.MAX_TOKENS
-    )
+    assert 1 < len(sizes) < sum(sizes) / (0.8 * limit) + 1
+    assert limit / 3 < min(sizes) <= max(sizes) <= limit <= text.MAX_TOKENS
 
 
 @pytest.mark.parametrize("language", ["en", "de", "ar-SA", "fr", "zh", "ja"])

@@ -23,6 +23,7 @@ class Strength(Enum):
     CONJUNCTION = auto()  # before one, or before a relative pronoun
     PREPOSITION = auto()  # before one
     WORD = auto()
+    BOUND = auto()  # after an article, or another word that belongs with the next
 
 
 class _Words(NamedTuple):
@@ -71,7 +72,34 @@ _WORDS = {
         "o a os as um uma de do da dos das ao à seu sua não é são já assim vinte trinta quarenta "
         "cinquenta sessenta setenta oitenta noventa cento mil",
     ),
-    # Hindi has postpositions, which end a phrase.
+    "de": _words(
+        "und aber oder denn sondern weil dass obwohl während wenn falls als ob damit sobald bevor "
+        "nachdem wo welche welcher welches deren dessen",
+        "für mit ohne seit bis durch gegen zwischen über unter nach vor bei beim aus in im ins an "
+        "am auf um wegen trotz",
+        "der die das den dem des ein eine einen einem einer eines kein keine mein meine meinen "
+        "meinem seine seinen seinem ihre ihren ihrem unsere unseren unserem diese diesen diesem "
+        "dieser von vom zu zum zur nicht sehr so",
+    ),
+    "nl": _words(
+        "en maar of want omdat hoewel terwijl als wanneer zodat zodra voordat nadat totdat toen "
+        "dat die waar waarin waarop waarmee dus",
+        "voor met zonder sinds tot tijdens tussen over onder naar na bij uit in op aan door tegen "
+        "om",
+        "de het een geen mijn jouw uw zijn haar onze ons hun deze dit van te niet zeer heel zo",
+    ),
+    "vi": _words(
+        "và nhưng hoặc vì nếu khi mà nên rằng tuy để",
+        "với trong trên dưới từ tại về bằng giữa sau trước",
+        "một các những mỗi của là không đã đang sẽ rất bởi",
+    ),
+    "ar": _words(
+        "لكن ولكن أو ثم لأن إذا عندما بينما حيث الذي التي الذين حتى لكي",
+        "في إلى على عن مع بعد قبل خلال بين منذ دون",
+        "من أن إن لا لم لن قد هذا هذه كل",
+    ),
+    # Hindi and Korean have postpositions, which end a phrase.
+    "ko": _words("그리고 그러나 하지만 그런데 그래서 또는 및 만약", "", "이 그 저 한 안 못"),
     "hi": _words("और लेकिन या क्योंकि कि जो जब अगर यदि तो परंतु मगर इसलिए ताकि जबकि", "", "एक"),
 }
 _NO_WORDS = _words("", "", "")
@@ -85,14 +113,25 @@ _WORD = re.compile(
     rf"(?:[^\w ]*[—{_WIDE_MARKS}][{_CLOSERS}]*+|(?<=[{_UNSPACED}])[.,;:!?{_CLOSERS}]++)?"
 )
 _ENDINGS = (
-    (Strength.SENTENCE, re.compile(rf"(?:[!?…。！？।]|(?<!\b\w)\.)[{_CLOSERS}]*$")),
-    (Strength.CLAUSE, re.compile(rf"(?:[;:—–；：)）]|^-)[{_CLOSERS}]*$")),
-    (Strength.COMMA, re.compile(rf"[,，、][{_CLOSERS}]*$")),
+    (Strength.SENTENCE, re.compile(rf"(?:[!?…。！？।؟]|(?<!\b\w)\.)[{_CLOSERS}]*$")),
+    (Strength.CLAUSE, re.compile(rf"(?:[;:—–；：؛)）]|^-)[{_CLOSERS}]*$")),
+    (Strength.COMMA, re.compile(rf"[,，、،][{_CLOSERS}]*$")),
 )
 _ABBREVIATION = re.compile(r"[A-Z][a-z]{1,3}\.")  # "Dr." and "Mrs.", in text not normalised
 # Japanese particles end a phrase, where a word in another script follows.
 _PARTICLE = re.compile("[はがをにでともてば][\u30a1-\u30fa\u3400-\u9fff]")
 _BOUND_KANA = re.compile("[\u3041-\u309fァィゥェォッャュョー]")
+
+
+def word_ends(text: str) -> list[int]:
+    """Return the offset after each word and its marks. A mark that stands alone is no word."""
+    return [match.end() for match in _WORD.finditer(text) if is_speakable(match[0])]
+
+
+def likely_language(text: str) -> str:
+    """Return the language of which `text` has the most different function words."""
+    words = set(text.lower().split())
+    return max(_WORDS, key=lambda language: sum(len(words & each) for each in _WORDS[language]))
 
 
 def breaks(text: str, language: str) -> Iterator[tuple[int, Strength]]:
@@ -127,7 +166,7 @@ def _after_punctuation(word: str, following: str) -> Strength | None:
 
 def _between(word: str, following: str, lists: _Words) -> Strength:
     if any(word in each for each in lists):
-        return Strength.WORD
+        return Strength.BOUND
     if following in lists.conjunctions:
         return Strength.CONJUNCTION
     return Strength.PREPOSITION if following in lists.prepositions else Strength.WORD
