@@ -61,6 +61,8 @@ class ModelCard(Struct, frozen=True, kw_only=True):
     mixes_voices: bool = False  # whether it can speak as a weighted mean of its voices
     own_speeds: tuple[float, float] = (1.0, 1.0)  # the speed range that needs no time-stretching
     sentence_pause: float = 0.0  # seconds of silence to add between two sentences
+    # The fewest words that it speaks well as one segment. A shorter sentence joins the next.
+    shortest_segment: Annotated[int, Meta(ge=0)] = 0
 
     @property
     def short_name(self) -> str:

@@ -82,7 +82,12 @@ class SpeechRequest:
     ) -> Reader:
         """Build the text normaliser for the language in which `voice` will speak."""
         language = self.language if voice is None else card.language_for(voice, self.language)
-        return Reader(card.locale(language), pronunciations, normalize=self.normalize)
+        return Reader(
+            card.locale(language),
+            pronunciations,
+            normalize=self.normalize,
+            shortest_segment=card.shortest_segment,
+        )
 
     def encoder(self, card: ModelCard) -> Encoder:
         rates = card.sample_rate, self.sample_rate

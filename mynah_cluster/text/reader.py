@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from unicodedata import east_asian_width
 
+from mynah_cluster.text.breaks import word_ends
 from mynah_cluster.text.characters import standardized
 from mynah_cluster.text.clean import cleaned, is_speakable
 from mynah_cluster.text.layout import Break, LayoutParser, PlainLayoutParser
@@ -29,7 +30,7 @@ _MAX_FRAGMENT_WIDTH = 6
 
 @dataclass(frozen=True)
 class Passage:
-    """One normalised sentence, or a pause."""
+    """One normalised sentence, with any short ones just before it, or a pause."""
 
     text: str  # only words and punctuation; empty for a pause
     pause: float = 0.0  # seconds of silence after it
@@ -41,15 +42,24 @@ class Reader:
     """A streaming normaliser for one text, in a language such as "en" or "de-CH"."""
 
     def __init__(
-        self, language: str, pronunciations: Pronunciations | None = None, *, normalize: bool = True
+        self,
+        language: str,
+        pronunciations: Pronunciations | None = None,
+        *,
+        normalize: bool = True,
+        shortest_segment: int = 0,
     ) -> None:
+        """A sentence of fewer than `shortest_segment` spoken words waits, and joins the next."""
         locale = Locale.parse(language)
         self._normalize = normalize
+        self._shortest_segment = shortest_segment
         self._pieces = PieceSplitter(standardized if normalize else cleaned)
         self._tags = TagRewriter()
         self._layout = LayoutParser(locale) if normalize else PlainLayoutParser()
         self._verbalizer = Verbalizer(locale, pronunciations if normalize else None)
-        self._sentences = SentenceSplitter(BoundaryDetector(self._verbalizer), has_markup=normalize)
+        self._sentences = SentenceSplitter(
+            BoundaryDetector(self._verbalizer), has_markup=normalize, shortest_part=shortest_segment
+        )
         self._pause = PendingPause()
         self._fragment: Passage | None = None
         self._is_closed = False
@@ -120,7 +130,7 @@ class Reader:
         if fragment := self._fragment:
             text, written = f"{fragment.text} {text}", f"{fragment.written} {written}"
         passage = Passage(text, written=written)
-        self._fragment = passage if _is_fragment(text) else None
+        self._fragment = passage if _is_fragment(text, self._shortest_segment) else None
         if not self._fragment:
             yield passage
 
@@ -130,7 +140,9 @@ class Reader:
             yield fragment
 
 
-def _is_fragment(text: str) -> bool:
+def _is_fragment(text: str, fewest_words: int) -> bool:
     """Whether a sentence is so short that it must join the next. Models garble a lone "No."."""
+    if fewest_words and len(word_ends(text)) < fewest_words:
+        return True
     start = text[: _MAX_FRAGMENT_WIDTH + 1]
     return sum(1 + (east_asian_width(each) in "WF") for each in start) <= _MAX_FRAGMENT_WIDTH

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
+from mynah_cluster.text.breaks import Strength, breaks, word_ends
 from mynah_cluster.text.characters import EMOJI
 from mynah_cluster.text.markdown import (
     LINK_TARGET,
@@ -21,20 +22,21 @@ LONGEST_WORD = 2000  # a URL, for example
 
 _CLOSER = rf"""\]{LINK_TARGET}|\[\^?[\w-]{{1,12}}\]|【[^【】]*+】|["'”’»)\]*_`~]|{EMOJI}"""
 _HAS_AN_END = re.compile(rf"[{STOPS};{UNSPACED_STOPS}\]]")
-# Where to cut a sentence that is too long, best first, each with its earliest position: after a
-# clause, after a word, and between two letters of a script that has no spaces.
-_CUTS = (
-    (re.compile(r"[,;:–—] |[，；：、—]"), LONGEST_SENTENCE // 4),
-    (re.compile(" "), 0),
-    (re.compile(r"[^\x00-\u0dff\u200d](?=[^\W\x00-\u0dff])"), 0),
-)
+_EARLIEST_GOOD_CUT = LONGEST_SENTENCE // 4
+_CLAUSE_END = re.compile(r"[,;:–—] |[，；：、—]")
+# After a word, and between two letters of a script that has no spaces.
+_POOR_CUTS = re.compile(" "), re.compile(r"[^\x00-\u0dff\u200d](?=[^\W\x00-\u0dff])")
 _MAX_TRIES_PER_KIND = 4
 
 
 class SentenceSplitter:
     """Buffers text, and yields each sentence as soon as its end is certain."""
 
-    def __init__(self, detector: BoundaryDetector, has_markup: bool) -> None:
+    def __init__(
+        self, detector: BoundaryDetector, has_markup: bool, shortest_part: int = 0
+    ) -> None:
+        """A cut in a very long sentence leaves `shortest_part` words after it, if it can."""
+        self._shortest_part = shortest_part
         self._detector, self._has_markup = detector, has_markup
         marks = STOPS + ";" * (detector.verbalizer.locale.language == "el")  # its question mark
         self._ends = re.compile(
@@ -96,11 +98,30 @@ class SentenceSplitter:
         return tried[0] if tried else LONGEST_WORD if len(text) > LONGEST_WORD else 0
 
     def _cuts(self) -> Iterator[int]:
-        last = min(len(self._text), LONGEST_WORD) - CONTEXT
-        for pattern, first in _CUTS:
-            cuts = [match.end() for match in pattern.finditer(self._text, first, last)]
-            outside = (cut for cut in reversed(cuts) if not self._is_inside_link(cut))
-            yield from islice(outside, _MAX_TRIES_PER_KIND)
+        text = self._text[:LONGEST_WORD]
+        limits = [last := len(text) - CONTEXT]
+        # Finding words is slow, and with nowhere to cut it would be repeated for every piece.
+        places = [each.finditer(text, 0, last) for each in _POOR_CUTS]
+        places.append(_CLAUSE_END.finditer(text, _EARLIEST_GOOD_CUT, last))
+        if all(self._is_inside_link(place.end()) for place in chain(*places)):
+            return
+        # The sentence may end with the next word, so what is here must be enough for its last part.
+        if 0 < self._shortest_part < len(ends := word_ends(text)):
+            limits.insert(0, min(last, ends[-self._shortest_part - 1] + 1))
+        for limit in dict.fromkeys(limits):
+            for cuts in self._cuts_by_kind(text, limit):
+                outside = (cut for cut in reversed(cuts) if not self._is_inside_link(cut))
+                yield from islice(outside, _MAX_TRIES_PER_KIND)
+
+    def _cuts_by_kind(self, text: str, last: int) -> Iterator[list[int]]:
+        """Yield the places to cut up to `last`, in a list for each kind, the best kind first."""
+        yield [match.end() for match in _CLAUSE_END.finditer(text, _EARLIEST_GOOD_CUT, last)]
+        found = list(breaks(text, self._detector.verbalizer.locale.language))
+        for kind in (Strength.CONJUNCTION, Strength.PREPOSITION):
+            ends = (end + (text[end] == " ") for end, strength in found if strength is kind)
+            yield [end for end in ends if _EARLIEST_GOOD_CUT <= end <= last]
+        for pattern in _POOR_CUTS:
+            yield [match.end() for match in pattern.finditer(text, 0, last)]
 
     def _is_inside_link(self, position: int) -> bool:
         # Without the limit, unclosed brackets could hold back the whole text.

@@ -7,8 +7,15 @@ __all__ = ["Passage", "normalize"]
 
 
 def normalize(
-    text: str, language: str, pronunciations: Pronunciations | None = None
+    text: str,
+    language: str,
+    pronunciations: Pronunciations | None = None,
+    *,
+    shortest_segment: int = 0,
 ) -> list[Passage]:
-    """Return the passages of a text in a language such as "en" or "de-CH". There may be none."""
-    reader = Reader(language, pronunciations)
+    """Return the passages of a text in a language such as "en" or "de-CH". There may be none.
+
+    `shortest_segment` is that of a model's card: a sentence of fewer words joins the next.
+    """
+    reader = Reader(language, pronunciations, shortest_segment=shortest_segment)
     return reader.push(text) + reader.close()

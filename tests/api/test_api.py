@@ -20,7 +20,7 @@ from tests.support.cluster import BOOK, serve
 from tests.support.dictating import audio_of, websocket
 
 TEXT = "No. Dr. Oak paid $3. [pause:0.2s]\n\n- Use **nginx**!\n- Café"
-SHORT = "Locker seven is open."
+SHORT = "Locker seven is open for you now."  # just long enough not to join the next sentence
 
 
 @pytest.fixture(scope="module")
@@ -183,7 +183,7 @@ def test_audio_gives_its_samples_and_a_stream_its_seed(model):
 
 
 def test_a_sentence_is_spoken_before_more_text_is_drawn(model):
-    tokens = iter(["Locker seven", " is open. ", "Unread"])
+    tokens = iter(["Locker seven", " is open for you now. ", "Unread"])
     speech, alone, heard = model.stream(tokens), model.synthesize(SHORT).pcm, b""
     while len(heard) < len(alone):
         heard += next(speech).pcm

@@ -31,9 +31,9 @@ def test_an_argument_a_windows_file_and_standard_input_sound_the_same(say, tmp_p
 
 
 def test_standard_input_is_spoken_as_it_arrives(pocket_folder):
-    first, rest = "The gate is open. Caf", "é opens at 6:00."
+    first, rest = "The gate is open for you now. Caf", "é opens at 6:00."
     model = load(pocket_folder)
-    early = model.synthesize("The gate is open.").pcm
+    early = model.synthesize("The gate is open for you now.").pcm
     command = [*MYNAH, "say", "--model", pocket_folder, "-o", "-", "--format", "pcm"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as run:
         run.stdin.write(first.encode() + rest.encode()[:1])

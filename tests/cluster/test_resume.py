@@ -99,7 +99,7 @@ def test_a_segment_that_kills_workers_fails_alone(pocket_folder, tmp_path, word)
     ) as cluster:
         neighbours = [{"input": BOOK[:200], "seed": seed} for seed in range(3)]
         with faults.checked_load(cluster, neighbours, streams=3):
-            poisoned = cluster.post(input=f"Hello there. {word} now.")
+            poisoned = cluster.post(input=f"Hello there to all of you at home. {word} now.")
         assert refusal(poisoned) == (500, "failed")
         assert ("planted" if word == "Raise" else "keeps killing workers") in poisoned.text
         assert cluster.metric("failures_total") == 1

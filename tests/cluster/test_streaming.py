@@ -20,7 +20,7 @@ from tests.support.cluster import BOOK, eventually, mynah, one_error, refusal, s
 from tests.support.dictating import audio_of, payloads, pieces, websocket, words_of, wyoming
 
 KEY = "a-key/for+tests"
-SENTENCE = "The ferry has left."
+SENTENCE = "The ferry has left the old harbour."
 TEXT = "## Fares\n\nDr. Oak paid $18.05. No. See [the list](https://example.org/a).[pause:0.3s] Go!"
 
 
@@ -81,6 +81,19 @@ def test_a_sentence_is_spoken_before_the_next_is_written_and_the_wait_holds_no_r
     assert heard == cluster.pcm(f"{SENTENCE} It will be back.", voice="mine")
 
 
+def test_short_sentences_are_one_segment_however_they_arrive(cluster, ws):
+    short = ["Sure thing! ", "Of course. ", "I can help with that. "]
+    whole = cluster.pcm("".join(short), segment_pause=2)
+    assert whole == cluster.pcm("".join(short)), "a second segment would follow a pause"
+    for text in short:
+        ws.send("c", text, more=True, add_timestamps=True)
+    replies = ws.until("timestamps")  # of one segment, and before the text has ended
+    assert [word for word, *_ in words_of(replies)] == "".join(short).split()
+    assert audio_of(replies + ws.say([])) == whole
+    ws.send("c", short[0], more=True, flush=True)
+    assert audio_of(ws.until("flush_done")) == cluster.pcm(short[0])
+
+
 def test_a_flush_speaks_what_is_held_and_is_answered_after_all_its_audio(cluster, ws):
     output = {"output_format": {"sample_rate": 8000}}
     ws.send("c", "The ferry has", more=True, flush=True, **output)
@@ -128,7 +141,7 @@ def test_a_cancel_stops_its_context_alone_and_frees_its_row(cluster, ws):
     assert ws.until("done", "book")[-1]["finish_reason"] == "cancelled"
     eventually(lambda: cluster.active() == [0])
     assert cluster.health()["ended"]["cancelled"] == cancelled + 1
-    after = ws.say(["has left."], "other")
+    after = ws.say(["has left the old harbour."], "other")
     assert {reply["context_id"] for reply in after} == {"other"}
     assert audio_of(after) == audio_of(ws.say([SENTENCE], "book")) == cluster.pcm(SENTENCE)
     assert re.search(r"context .*context_id=book outcome=cancelled .*audio=", cluster.log)
@@ -175,7 +188,7 @@ def test_a_bad_message_is_answered_and_leaves_the_others_alone(cluster, ws):
         assert named in reply["error"]
         assert reply["title"] == HTTPStatus(reply["status_code"]).phrase
         assert reply["message"] == reply["error"]
-    assert audio_of(ws.say(["has left."], "good")) == cluster.pcm(SENTENCE)
+    assert audio_of(ws.say(["has left the old harbour."], "good")) == cluster.pcm(SENTENCE)
 
 
 @pytest.mark.parametrize("why", ["voice cannot change", "unknown voice"])

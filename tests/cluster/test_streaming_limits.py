@@ -9,7 +9,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from tests.support.cluster import BOOK, eventually, serve
 from tests.support.dictating import audio_of, payloads, websocket, wyoming
 
-SENTENCE = "The ferry has left."
+SENTENCE = "The last ferry has left the harbour."
 
 
 def narrow(folder, *flags):

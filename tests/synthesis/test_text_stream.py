@@ -47,10 +47,11 @@ def test_however_a_text_is_cut_and_whenever_it_is_spoken_it_sounds_like_the_whol
     text = "".join(rng.choices(PARTS, k=rng.choice([1, 3, 12, 120]))) + "."
     fields = {"segment_pause": rng.choice([0, 0.4]), "max_steps": rng.choice([None, None, 30])}
     wanted = parse({"input": text, "normalize": rng.random() < 0.8} | fields, stream=True)
-    whole, end = run(wanted.speak(card(), 0), engine)
+    model = card(shortest_segment=7 * (seed % 2))
+    whole, end = run(wanted.speak(model, 0), engine)
 
     cuts = sorted(rng.choices(range(len(text)), k=rng.choice([0, 5, len(text)])))
-    spoken, audio = TextStream(wanted.template(card(), 0), wanted.reader(card())), b""
+    spoken, audio = TextStream(wanted.template(model, 0), wanted.reader(model)), b""
     for start, stop in pairwise([0, *cuts, len(text)]):
         spoken.push(text[start:stop])
         if rng.random() < 0.5:

@@ -29,6 +29,7 @@ HARD = [
     "Ask St. John for Yahoo! Mail Plus in New York. It is 1,000.50 at 5 p.m. Mon. Jan. 5. Go.",
     "你好。今天天气很好！“真的吗？”他说。Am 3. Mai war es 20. Dann kam z.B. Dr. Ott.",
 ]
+POCKET = {"shortest_segment": 7}
 LONG = "we packed the red box and " * 40 + "https://example.org/" + "a.b/" * 60 + " at last"
 
 
@@ -55,7 +56,7 @@ def test_every_single_cut_gives_the_same_passages(text):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"normalize": False}, {"language": "de"}, {"language": "zh"}], ids=str
+    "options", [{}, {"normalize": False}, {"language": "de"}, {"language": "zh"}, POCKET], ids=str
 )
 def test_any_cuts_give_the_same_passages(options):
     rng = random.Random(0)
@@ -185,6 +186,41 @@ def test_a_passage_keeps_the_words_as_they_were_written():
     ]
 
 
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "Sure thing! Of course. I can help with that.",
+        "Good morning. Your table is ready by the window.|The kitchen closes at ten this evening.",
+        "One two three four five six seven.|One two three four five six. Seven.|It is late.",
+        "I have sent the receipt to your phone.|Anything else?",
+    ],
+    ids=range(4),
+)
+def test_a_sentence_under_the_shortest_segment_joins_what_follows(marked):
+    assert sentences(marked.replace("|", " "), **POCKET) == marked.split("|")
+
+
+def test_the_words_that_count_are_the_spoken_ones():
+    assert read("It is $18.05. Thank you. We will ship it today.", **POCKET) == [
+        ("It is eighteen dollars and five cents.", 0, "It is $18.05."),
+        ("Thank you. We will ship it today.", 0, "Thank you. We will ship it today."),
+    ]
+    assert released("Ah ! Oui ? Non ! Bon ! ", "fr", **POCKET) == []
+
+
+@pytest.mark.parametrize("between", [" [pause:1s] ", " <break/> ", "\n\n", "\n- "])
+def test_a_pause_speaks_a_short_sentence_at_once(between):
+    assert released("Sure thing! Of course. ", **POCKET) == []
+    assert released(f"Sure thing!{between}Of course. ", **POCKET) == ["Sure thing!"]
+
+
+@pytest.mark.parametrize("end", [Reader.flush, Reader.suggest_end, Reader.close])
+def test_a_flush_or_the_end_speaks_a_short_sentence_at_once(end):
+    reader = Reader("en", **POCKET)
+    assert reader.push("Sure thing! Of course.") == []
+    assert end(reader) == [Passage("Sure thing! Of course.")]
+
+
 def test_a_pause_that_is_known_late_comes_alone():
     reader = Reader("en")
     assert reader.push("It is late. ") == [Passage("It is late.")]
@@ -237,6 +273,29 @@ def test_a_sentence_with_no_end_is_cut_at_a_clause_and_else_at_a_word():
     assert len(clauses) > 1
     assert all(each.endswith("box,") and len(each) <= LONGEST_SENTENCE for each in clauses)
     assert len(released("好" * 1000, "zh")) > 1
+
+
+def test_a_sentence_with_no_end_and_no_comma_is_cut_before_a_conjunction():
+    parts = sentences("and then we all packed the very big red box " * 30)
+    assert len(parts) > 2
+    assert all(each.startswith("and then") for each in parts)
+
+
+@pytest.mark.parametrize("comma", ["", ","])
+def test_the_cut_in_a_very_long_sentence_leaves_no_stub(comma):
+    for count in range(28, 36):
+        parts = sentences(f"unremarkable{comma} " * count + "end.", **POCKET)
+        assert min(len(each.split()) for each in parts) >= 7
+    assert len(parts) == 2
+
+
+def test_text_with_nowhere_to_cut_is_not_searched_for_words_at_every_piece(monkeypatch):
+    searched, text = [], "好>" * 2000
+    for name in ("breaks", "word_ends"):
+        target = f"mynah_cluster.text.sentences.{name}"
+        monkeypatch.setattr(target, lambda text, *_: searched.append(len(text)) or [])
+    assert read(text, **POCKET)
+    assert sum(searched) < 5 * len(text)
 
 
 @pytest.mark.parametrize("phrase", ["$2.4 million", "1 000 000", "New York", "[a b](c)", "5 km"])

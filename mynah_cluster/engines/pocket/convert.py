@@ -14,7 +14,7 @@ from mynah_cluster.catalog import ModelCard, Precision, Voice
 from mynah_cluster.engines import cache
 from mynah_cluster.engines.pocket import model, variants, voices
 from mynah_cluster.engines.pocket.releases import GATED_REPO, VOICE_LICENCES, Language
-from mynah_cluster.engines.pocket.settings import SAMPLE_RATE, Config, Settings
+from mynah_cluster.engines.pocket.settings import SAMPLE_RATE, SHORTEST_SEGMENT, Config, Settings
 from mynah_cluster.engines.pocket.tokenizer import load_tokenizer
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.engines.tensors import Tensors
@@ -77,6 +77,7 @@ def convert(files: PocketFiles, options: ModelOptions) -> PreparedModel:
         clones_from=("clip", "export") if (graphs / "encoder.onnx").exists() else ("export",),
         cloning_remedy=f"its weights lack the encoder; accept the terms of {GATED_REPO} on "
         "Hugging Face, set HF_TOKEN, and start again",
+        shortest_segment=SHORTEST_SEGMENT,
     )
     tokenizer = _cached_copy(files.tokenizer)
     prepared = Settings(

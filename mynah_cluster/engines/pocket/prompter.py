@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from msgspec import Struct
 
-from mynah_cluster.engines.pocket.settings import MAX_TOKENS, Settings, frame_cap
+from mynah_cluster.engines.pocket.settings import MAX_TOKENS, SHORTEST_SEGMENT, Settings, frame_cap
 from mynah_cluster.engines.pocket.tokenizer import load_tokenizer
 from mynah_cluster.engines.seam import Floats, Segment
 from mynah_cluster.engines.tensors import mapped
@@ -41,7 +41,9 @@ class Prompter:
         self._tokenizer = load_tokenizer(Path(settings.tokenizer))
         # Cached, because a segment is tokenised when it is cut and again when it is opened.
         self.tokens = lru_cache(_RECENT_SEGMENTS)(self._tokens)
-        self._segmenter = Segmenter(lambda text: len(self.tokens(text)), MAX_TOKENS)
+        self._segmenter = Segmenter(
+            lambda text: len(self.tokens(text)), MAX_TOKENS, SHORTEST_SEGMENT
+        )
 
     def split(self, text: str) -> Iterator[str]:
         return self._segmenter.split(text)

@@ -13,6 +13,7 @@ from mynah_cluster.engines.pocket.prompt import TextRules
 SAMPLE_RATE = 24_000
 FRAME_SAMPLES = 1_920
 MAX_TOKENS = 50  # a segment's limit: on much longer prompts the model skips words or runs away
+SHORTEST_SEGMENT = 7  # in words: on shorter prompts the model makes about ten times the errors
 MAX_VOICE_POSITIONS = 751  # a minute of prompt, plus its BOS position
 RESIDENT_VOICE_POSITIONS = 388  # 31 s: the limit on a GPU, where every slot reserves it
 CODEC_STEPS = 16  # positions of the codec's transformers in one frame

@@ -5,6 +5,7 @@ import pytest
 from mynah_cluster.engines.pocket.releases import RELEASES
 from mynah_cluster.engines.pocket.settings import MAX_TOKENS
 from mynah_cluster.engines.pocket.tokenizer import load_tokenizer
+from mynah_cluster.synthesis.request import parse
 from tests.support.speech import load
 
 PARTS = [*'abc é世👍.,;!?’"()\n', " the ", " table", "<s>", "</s>", "\n\n", "x" * 90, ". "]
@@ -31,6 +32,23 @@ def test_both_tokenizer_formats_agree_even_on_text_that_looks_special(pocket_fol
         first, second = (tokenizer.encode(text) for tokenizer in tokenizers)
         assert first == second
         assert min(first) > 3
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "Sure thing! Of course. I can help with that.",
+        # The second sentence fits alone, but not with the first.
+        "Sure thing, my friend! The old ferry that crosses the northern channel was delayed for "
+        "three hours|because the harbour master refused to open the gates until the fog had gone.",
+    ],
+    ids=["joined", "joined and cut"],
+)
+def test_a_short_sentence_is_never_a_prompt_while_text_follows(pocket_folder, marked):
+    engine, text = load(pocket_folder), marked.replace("|", " ")
+    request = parse({"input": text}, stream=False).speak(engine.card, 0)
+    assert len(engine.tokens(text.partition("! ")[2])) <= MAX_TOKENS
+    assert list(engine.split(request.text)) == marked.split("|")
 
 
 def test_any_text_is_cut_into_prompts_that_the_model_takes(pocket_folder):
