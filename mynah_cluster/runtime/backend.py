@@ -3,25 +3,32 @@
 A back end compiles a graph into files at conversion, and workers load those as a `Program`. Each
 row is a `Stream`, which is fed its frames whole or in pieces. A row's outputs depend only on its
 own inputs and on where they were cut: never on the batch, the threads or the clock.
+
+An autoregressive model is compiled as a `Stepper` instead, which `stepper.py` describes.
 """
 
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Protocol, TypeVar, cast
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from msgspec import Struct
 
 from mynah_cluster.catalog import Precision
 from mynah_cluster.runtime.arrays import Floats
-from mynah_cluster.runtime.graph import Graph, Tensor
+from mynah_cluster.runtime.graph import Attention, CrossAttention, Graph, Tensor
+
+if TYPE_CHECKING:
+    from mynah_cluster.runtime.depth import DepthLoop, DepthModel, DepthTables
+    from mynah_cluster.runtime.stepper import Stepper
 
 Result = TypeVar("Result")
 Sliced = Generator[None, None, Result]  # work that yields after each slice of bounded time
 Arrays = Mapping[str, Floats]
 
-_PACKAGES = {"f32": "onnx", "mixed": "kernels"}
+_PACKAGES = {"f32": "onnx", "mixed": "kernels", "int8": "kernels"}
 
 
 @dataclass(eq=False)
@@ -70,6 +77,12 @@ class Compiler(Protocol):
     def compile_graph(self, graph: Graph, stem: Path) -> None:
         """Compile a graph to files whose names begin with `stem`."""
 
+    def compile_stepper(self, graph: Graph, stem: Path, frames: int = 1) -> None:
+        """Compile a causal graph. If it has a convolution, each run must be of `frames` frames."""
+
+    def compile_fused_depth(self, model: "DepthModel", stem: Path) -> None:
+        """Compile what runs a whole depth loop in one launch."""
+
 
 class Shape(Struct, frozen=True):
     """The size of an input or an output, as in `Tensor`."""
@@ -91,6 +104,8 @@ class Signature(Struct, frozen=True):
 
     @classmethod
     def of(cls, graph: Graph) -> "Signature":
+        if any(isinstance(x.op, Attention | CrossAttention) for x in graph.tensors):
+            raise ValueError("a graph with attention must be compiled as a stepper")
         return cls({name: Shape.of(x) for name, x in graph.inputs.items()}, graph.can_stream)
 
     def advance(self, feed: Feed) -> tuple[int, int]:
@@ -113,12 +128,27 @@ class Signature(Struct, frozen=True):
 
 
 def compiler(precision: Precision) -> Compiler:
-    return cast(Compiler, import_module(f"{__package__}.{_PACKAGES[precision]}.compiler"))
+    return cast(Compiler, _module(precision, "compiler"))
 
 
 def load(precision: Precision, stem: Path, threads: int) -> Program:
-    module = import_module(f"{__package__}.{_PACKAGES[precision]}.program")
-    return cast(Program, module.load(stem, threads))
+    return cast(Program, _module(precision, "program").load(stem, threads))
+
+
+def load_stepper(precision: Precision, stem: Path, slots: int, threads: int) -> "Stepper":
+    return cast("Stepper", _module(precision, "stepper").load(stem, slots, threads))
+
+
+def load_fused_depth(
+    precision: Precision, stem: Path, stepwise: Path, tables: "DepthTables", rows: int, threads: int
+) -> "DepthLoop":
+    """Load a fused depth loop. It may use the stepwise loop's files, which are at `stepwise`."""
+    loop = _module(precision, "depth").load(stem, stepwise, tables, rows, threads)
+    return cast("DepthLoop", loop)
+
+
+def _module(precision: Precision, name: str) -> ModuleType:
+    return import_module(f"{__package__}.{_PACKAGES[precision]}.{name}")
 
 
 def finished(work: Sliced[Result]) -> Result:

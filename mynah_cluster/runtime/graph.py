@@ -16,8 +16,8 @@ import numpy as np
 
 from mynah_cluster.runtime.arrays import Floats
 
-Unary = Literal["exp", "sigmoid", "sin", "sin_squared", "sqrt", "tanh"]
-Binary = Literal["add", "sub", "mul", "div", "leaky_relu"]
+Unary = Literal["elu", "exp", "gelu", "sigmoid", "silu", "sin", "sin_squared", "sqrt", "tanh"]
+Binary = Literal["add", "sub", "mul", "div", "leaky_relu", "max", "min"]
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,7 @@ class Conv:
     dilation: int
     padding: tuple[int, int]
     precise: bool  # whether the products must be in float32
+    int8: bool = False  # whether the weights of a linear layer may be rounded to 8 bits
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,26 +87,83 @@ class ConvTranspose:
     precise: bool
 
 
+@dataclass(frozen=True, eq=False)
+class GroupedUpsample:
+    """A causal transposed convolution in which each output reads its own group of channels."""
+
+    weight: Floats  # [inputs, 1, taps], with two taps for each of the stride's positions
+    bias: Floats
+
+    @property
+    def stride(self) -> int:
+        return int(self.weight.shape[2]) // 2
+
+
 @dataclass(frozen=True)
 class Moments:
     """A vector of each channel's mean over all positions, followed by each one's variance."""
 
 
-@dataclass(frozen=True)
-class ChannelMean:
-    """The mean of each position's channels."""
+@dataclass(frozen=True, eq=False)
+class LayerNorm:
+    """Each position's channels, normalised and then scaled and shifted."""
+
+    scale: Floats
+    shift: Floats
+    epsilon: float
 
 
 @dataclass(frozen=True)
+class Heads:
+    """The shape and options of a transformer's self-attention."""
+
+    count: int
+    size: int
+    positions: int  # the maximum sequence length
+    max_period: float | None = None  # the base of the rotary position embedding, if there is one
+    window: int | None = None
+    # The scales of an int8 cache, as [layers, keys and values, heads, 1, head size].
+    scales: Floats | None = field(default=None, repr=False)
+    group: int = 1  # the query heads that share each head of keys and values
+
+    @property
+    def kv_count(self) -> int:
+        return self.count // self.group
+
+    @property
+    def packed_channels(self) -> int:
+        """The width of a position's queries, keys and values, side by side."""
+        return (self.count + 2 * self.kv_count) * self.size
+
+    def angles(self) -> Floats:
+        """Compute rotary angles in float32, as in training: their rounding matters when late."""
+        assert self.max_period
+        pairs = np.arange(self.size // 2, dtype=np.float32)
+        frequencies: Floats = np.exp(pairs * np.float32(-2 * np.log(self.max_period) / self.size))
+        return np.arange(self.positions, dtype=np.float32)[:, None] * frequencies
+
+
+@dataclass(frozen=True, eq=False)
 class Attention:
-    """Causal multi-head attention over a sliding `window` of positions."""
+    """Causal self-attention of packed queries, keys and values, with layer `layer` of a cache."""
 
-    heads: int
-    window: int
+    heads: Heads
+    layer: int
 
 
-Operator = (Input | Constant | Elementwise | Slice | Flip | Concat | Reflect) | (
-    Conv | ConvTranspose | Moments | ChannelMean | Attention
+@dataclass(frozen=True, eq=False)
+class CrossAttention:
+    """One head's attention to layer `layer` of a row's memory, followed by its probabilities.
+
+    The sources are the queries and, optionally, a bias of the scores.
+    """
+
+    heads: Heads
+    layer: int
+
+
+Operator = (Input | Constant | Elementwise | Slice | Flip | Concat | Reflect | Moments) | (
+    Conv | ConvTranspose | GroupedUpsample | LayerNorm | Attention | CrossAttention
 )
 
 

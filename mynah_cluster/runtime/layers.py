@@ -4,12 +4,13 @@ A shape that does not fit raises ValueError here, so that back ends need not che
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from mynah_cluster.runtime import graph
 from mynah_cluster.runtime.arrays import Floats
-from mynah_cluster.runtime.graph import Operand, Tensor, common_length, elementwise
+from mynah_cluster.runtime.graph import Heads, Operand, Tensor, common_length, elementwise
 
 
 def sequence(name: str, channels: int, rate: int = 1, extra: int = 0) -> Tensor:
@@ -24,8 +25,17 @@ def vector(name: str, channels: int) -> Tensor:
     return Tensor(graph.Input(name), (), channels)
 
 
-def linear(x: Tensor, weight: Floats, bias: Floats | None = None, precise: bool = False) -> Tensor:
-    return conv(x, weight[:, :, None], bias, precise=precise)
+def linear(
+    x: Tensor,
+    weight: Floats,
+    bias: Floats | None = None,
+    precise: bool = False,
+    int8: bool = False,
+) -> Tensor:
+    """Multiply by a matrix. With `int8`, a back end may round the weights to 8 bits."""
+    y = conv(x, weight[:, :, None], bias, precise=precise)
+    assert isinstance(y.op, graph.Conv)
+    return replace(y, op=replace(y.op, int8=int8))
 
 
 def conv(
@@ -76,12 +86,37 @@ def conv_transpose(
     return Tensor(op, (x,), outputs, x.rate * stride, extra)
 
 
-def attention(queries: Tensor, keys: Tensor, values: Tensor, heads: int, window: int) -> Tensor:
-    """Apply causal attention. A stream keeps the keys and values of its last `window` positions."""
-    sources, channels = (queries, keys, values), queries.channels
-    if channels % heads or window < 1 or any(each.channels != channels for each in sources):
-        raise ValueError(f"{heads} heads over {window} positions do not fit {sources}")
-    return Tensor(graph.Attention(heads, window), sources, channels, *common_length(sources))
+def grouped_upsample(x: Tensor, weight: Floats, bias: Floats) -> Tensor:
+    """Apply a causal transposed convolution with a group for each output, at half its kernel."""
+    inputs, per_group, taps = weight.shape
+    if inputs != x.channels or per_group != 1 or inputs % len(bias) or taps % 2 or x.is_vector:
+        raise ValueError(f"a grouped upsampling of {weight.shape} does not fit {x}")
+    op = graph.GroupedUpsample(_floats(weight), _floats(bias))
+    return Tensor(op, (x,), len(bias), x.rate * op.stride, x.extra * op.stride)
+
+
+def attention(qkv: Tensor, heads: Heads, layer: int) -> Tensor:
+    """Apply causal self-attention. Only a `Stepper` runs it, and keeps the keys and values."""
+    is_even = not (heads.count % heads.group or (heads.max_period and heads.size % 2))
+    if qkv.channels != heads.packed_channels or not is_even:
+        raise ValueError(f"{heads} do not fit {qkv.channels} channels")
+    op = graph.Attention(heads, layer)
+    return Tensor(op, (qkv,), heads.count * heads.size, qkv.rate, qkv.extra)
+
+
+def cross_attention(
+    queries: Tensor, positions: int, layer: int, bias: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Attend with one head to a `Stepper`'s memory of up to `positions` keys and values.
+
+    Return the result and the probabilities. `bias` is added to the scores.
+    """
+    size, sources = queries.channels, (queries,) if bias is None else (queries, bias)
+    if positions % 16 or (bias is not None and bias.channels != positions):
+        raise ValueError(f"{positions} positions must be a multiple of 16, and the bias's width")
+    op = graph.CrossAttention(Heads(1, size, positions), layer)
+    both = Tensor(op, sources, size + positions, *common_length(sources))
+    return both[:size], both[size:]
 
 
 def concat(*parts: Tensor) -> Tensor:
@@ -111,10 +146,12 @@ def instance_norm(x: Tensor, scale: Tensor, shift: Operand, epsilon: float = 1e-
     return x * gain + elementwise("sub", shift, mean * gain)
 
 
-def layer_norm(x: Tensor, scale: Operand, shift: Operand, epsilon: float = 1e-5) -> Tensor:
-    centred = x - _channel_mean(x)
-    deviation = elementwise("sqrt", _channel_mean(centred * centred) + epsilon)
-    return centred / deviation * scale + shift
+def layer_norm(
+    x: Tensor, scale: Floats | None = None, shift: Floats | None = None, epsilon: float = 1e-5
+) -> Tensor:
+    scale = np.ones(x.channels, np.float32) if scale is None else scale
+    op = graph.LayerNorm(_bias(scale, x.channels), _bias(shift, x.channels), epsilon)
+    return Tensor(op, (x,), x.channels, x.rate, x.extra)
 
 
 def leaky_relu(x: Tensor, slope: float) -> Tensor:
@@ -125,6 +162,23 @@ def leaky_relu(x: Tensor, slope: float) -> Tensor:
 
 def snake(x: Tensor, alpha: Floats) -> Tensor:
     return x + elementwise("sin_squared", x * alpha) * np.reciprocal(alpha)
+
+
+def clip(x: Tensor, low: float, high: float) -> Tensor:
+    return elementwise("min", elementwise("max", x, low), high)
+
+
+def elu(x: Tensor) -> Tensor:
+    return elementwise("elu", x)
+
+
+def gelu(x: Tensor) -> Tensor:
+    """Apply GELU in its tanh approximation."""
+    return elementwise("gelu", x)
+
+
+def silu(x: Tensor) -> Tensor:
+    return elementwise("silu", x)
 
 
 def exp(x: Tensor) -> Tensor:
@@ -145,10 +199,6 @@ def sin(x: Tensor) -> Tensor:
 
 def cos(x: Tensor) -> Tensor:
     return sin(x + math.pi / 2)
-
-
-def _channel_mean(x: Tensor) -> Tensor:
-    return Tensor(graph.ChannelMean(), (x,), 1, x.rate, x.extra)
 
 
 def _bias(bias: Floats | None, outputs: int) -> Floats:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from mynah_cluster.runtime.graph import Attention, Conv, ConvTranspose, Operator
+from mynah_cluster.runtime.graph import Conv, ConvTranspose, GroupedUpsample, Operator
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,6 @@ def window_of(op: Operator) -> Window:
             before = (op.weight.shape[2] - 1 - op.padding[0]) // op.stride
             after = (op.stride - 1 + op.padding[0]) // op.stride
             return Window(before, before + after + 1, spread=op.stride)
-        case Attention():
-            return Window(op.window - 1, op.window)
+        case GroupedUpsample():
+            return Window(1, 2, spread=op.stride)
     return Window()

@@ -16,19 +16,18 @@ from mynah_cluster.engines.pocket.settings import (
     SAMPLE_RATE,
     Attention,
     Settings,
-    capacity_for,
     slice_tokens,
 )
 from mynah_cluster.engines.seam import Floats, VoiceState
 from mynah_cluster.engines.tensors import Tensors, mapped
 from mynah_cluster.errors import ModelError, RequestError
-from mynah_cluster.runtime.onnx.sessions import Session, open_session, open_stage
-from mynah_cluster.runtime.onnx.slots import SlottedSession
+from mynah_cluster.runtime import backend
+from mynah_cluster.runtime.stepper import Stepper
 from mynah_cluster.voices import exports
 
 _BLOCK = SAMPLE_RATE // 50
 _SILENT_BELOW_LOUDEST = 10 ** (-35 / 20)
-_MAX_CACHE_VALUE = float(np.finfo(np.float16).max)  # a GPU holds a voice in half precision
+_MAX_CACHE_VALUE = float(np.finfo(np.float16).max)  # a voice is held in half precision
 
 
 class Cloner:
@@ -38,28 +37,28 @@ class Cloner:
     """
 
     def __init__(
-        self, card: ModelCard, settings: Settings, threads: int, backbone: Session | None = None
+        self, card: ModelCard, settings: Settings, threads: int, backbone: Stepper | None = None
     ) -> None:
         """`backbone` is the base model's, if the caller has it open already."""
         graphs = Path(settings.plain.graphs)
         self._model, self._like = card.name, mapped(Path(settings.voices[0])).shape
         self._first_position = _table(graphs, "first_position")
         if "clip" in card.clones_from:
-            self._encoder = _ClipEncoder.open(graphs, settings.config.codec, threads)
-            self._backbone = backbone or open_session(graphs / "backbone.onnx", threads)
+            self._encoder = _ClipEncoder.open(graphs, threads)
+            self._backbone = backbone or backend.load_stepper(
+                settings.precision, graphs / "backbone", 1, threads
+            )
 
     def learn(self, kind: SampleKind, sample: bytes) -> Generator[None, None, VoiceState]:
         if kind == "export":
             state = _imported(sample, self._like, self._first_position, self._model)
             return VoiceState(state.tobytes(), frames=state.shape[3])
         embedded = yield from self._encoder.prompt(np.frombuffer(sample, "<f4"))
-        capacity, size = capacity_for(len(embedded)), slice_tokens(layers=self._like[0])
-        backbone = SlottedSession(self._backbone, slots=1, capacity=capacity, output="hidden")
+        backbone, size = self._backbone.with_slots(1), slice_tokens(layers=self._like[0])
         for start in range(0, len(embedded), size):
-            tokens = embedded[start : start + size]
-            backbone.run([0], len(tokens), {"embedded": tokens})
+            backbone.run([0], {"embedded": embedded[start : start + size]})
             yield
-        return VoiceState(backbone.read(0).tobytes(), len(embedded))
+        return VoiceState(backbone.cache(0).tobytes(), len(embedded))
 
 
 def ended_on_a_pause(clip: Floats) -> Floats:
@@ -79,35 +78,24 @@ def ended_on_a_pause(clip: Floats) -> Floats:
 class _ClipEncoder:
     """The codec's encoder, and the tables that turn its output into the backbone's input."""
 
-    session: Session
-    window: int | None
+    stepper: Stepper
     downsample: Floats
     speaker: Floats
     before_voice: Floats
 
     @classmethod
-    def open(cls, graphs: Path, shape: Attention, threads: int) -> "_ClipEncoder":
-        # As a stage, so that it holds no memory between voices.
-        session = open_stage(graphs / "encoder.onnx", "encoder", threads)
+    def open(cls, graphs: Path, threads: int) -> "_ClipEncoder":
         tables = (_table(graphs, name) for name in ("downsample", "speaker", "before_voice"))
-        return cls(session, shape.context, *tables)
+        return cls(backend.load_stepper("f32", graphs / "encoder", 1, threads), *tables)
 
     def prompt(self, clip: Floats) -> Generator[None, None, Floats]:
         clip = ended_on_a_pause(clip)
         frames, size = math.ceil(len(clip) / FRAME_SAMPLES), ENCODER_FRAMES * FRAME_SAMPLES
-        slices = np.pad(clip, (0, -len(clip) % size)).reshape(-1, 1, size)
-        steps = ENCODER_FRAMES * CODEC_STEPS
-        encoder = SlottedSession(
-            self.session,
-            slots=1,
-            capacity=self.window + 4 * steps if self.window else len(slices) * steps,
-            window=self.window,
-            output="encoded",
-        )
-        encoded = []
+        slices = np.pad(clip, (0, -len(clip) % size)).reshape(-1, size, 1)
+        encoder, encoded = self.stepper.with_slots(1), []
         for audio in slices:
             yield
-            encoded.append(encoder.run([0], steps, {"audio": audio}))
+            encoded.append(encoder.run([0], {"audio": audio})["encoded"])
 
         # Downsample to the frame rate. A frame also sees the one before; the first is edge-padded.
         current = np.concatenate(encoded).reshape(len(slices) * ENCODER_FRAMES, -1)[:frames]
@@ -122,7 +110,7 @@ def prompt(
     clip: Floats, graphs: Path, shape: Attention, threads: int
 ) -> Generator[None, None, Floats]:
     """Encode a clip into the backbone's input embeddings, yielding after each slice of work."""
-    return _ClipEncoder.open(graphs, shape, threads).prompt(clip)
+    return _ClipEncoder.open(graphs, threads).prompt(clip)
 
 
 def imported(export: bytes, like: tuple[int, ...], graphs: Path, model: str) -> Floats:

@@ -14,12 +14,12 @@ from mynah_cluster.catalog import ModelCard, Precision, Voice
 from mynah_cluster.engines import cache
 from mynah_cluster.engines.pocket import model, variants, voices
 from mynah_cluster.engines.pocket.releases import GATED_REPO, VOICE_LICENCES, Language
-from mynah_cluster.engines.pocket.settings import SAMPLE_RATE, SHORTEST_SEGMENT, Config, Settings
+from mynah_cluster.engines.pocket.settings import ENCODER_FRAMES, SAMPLE_RATE, SHORTEST_SEGMENT, Config, Settings
 from mynah_cluster.engines.pocket.tokenizer import load_tokenizer
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.engines.tensors import Tensors
 from mynah_cluster.errors import ModelError, first_line
-from mynah_cluster.runtime.onnx import builder, sessions
+from mynah_cluster.runtime import backend
 
 # Weights that cannot clone leave these unread. Any other unread tensor means another architecture.
 _CLONING_TENSORS = (
@@ -47,11 +47,12 @@ class PocketFiles:
 def convert(files: PocketFiles, options: ModelOptions) -> PreparedModel:
     """Convert the base CPU model, and derive from it the variant that `options` ask for."""
     config, weights = files.config, Tensors.open(files.weights)
-    precision: Precision = "f32" if options.precision == "f32" else "int8"
+    precision = _base_precision(options, weights)
+    flow_steps = options.flow_steps if config.flow == "lsd" else 1
     _check_tokenizer(files.tokenizer, weights)
 
-    portable = cache.digest(files.weights, config.backbone, config.codec, precision)
-    key = cache.digest(portable, sessions.runtime_identity())
+    portable = cache.digest(files.weights, config.backbone, config.codec, config.encoder, config.flow, precision)
+    key = cache.digest(portable, *(backend.compiler(each).identity() for each in (precision, "f32")))
     graphs = cache.entry(
         f"pocket-{precision}-{key}", partial(_write_graphs, files, weights, precision)
     )
@@ -71,7 +72,7 @@ def convert(files: PocketFiles, options: ModelOptions) -> PreparedModel:
         precision=precision,
         weights="stand-in" if files.weights.with_name("STAND-IN").exists() else "local",
         fingerprint=cache.digest(
-            __version__, key, files.tokenizer, voice_keys, config, options.flow_steps
+            __version__, key, files.tokenizer, voice_keys, config, flow_steps
         ),
         state_key=cache.digest(__version__, portable),
         clones_from=("clip", "export") if (graphs / "encoder.onnx").exists() else ("export",),
@@ -80,37 +81,48 @@ def convert(files: PocketFiles, options: ModelOptions) -> PreparedModel:
         shortest_segment=SHORTEST_SEGMENT,
     )
     tokenizer = _cached_copy(files.tokenizer)
+    paths = list(map(str, states))
     prepared = Settings(
-        config, str(graphs), str(tokenizer), list(map(str, states)), options.flow_steps
+        *(config, str(graphs), str(tokenizer), paths, flow_steps),
+        precision=precision,
+        prefixes=variants.cached_prefixes(paths, graphs, precision),
     )
     card, prepared = variants.derive(card, prepared, weights, options)
     return PreparedModel("pocket", card, msgspec.to_builtins(prepared))
 
 
-def _write_graphs(files: PocketFiles, weights: Tensors, precision: str, folder: Path) -> None:
+def _base_precision(options: ModelOptions, weights: Tensors) -> Precision:
+    """Return the precision of the CPU model, which also clones the voices of a GPU's."""
+    if options.precision not in (None, "f16"):
+        return options.precision
+    # The small releases, which have this layer, have too few weights for 8 bits to save much time.
+    return "mixed" if "flow_lm.z_proj" in weights else "int8"
+
+
+def _write_graphs(files: PocketFiles, weights: Tensors, precision: Precision, folder: Path) -> None:
     log.info("converting pocket/%s to %s graphs; this happens once", files.name, precision)
     lm, mimi, config = weights / "flow_lm", weights / "mimi", files.config
-    if "flow_net.time_embed.1" not in lm:
-        raise _unsupported(files, "its sampling head is not the two-time flow head")
+    times = len((lm / "flow_net.time_embed").numbered())
+    if times != (2 if config.flow == "lsd" else 0):
+        why = f"its sampling head takes {times} times, so it is not of the type {config.flow}"
+        raise _unsupported(files, f"{why}; set flow_lm.flow.type in its config.yaml")
+    compiler = backend.compiler(precision)
     try:
-        graphs = model.cpu_graphs(folder, weights, config, precision)
         tables = model.tables(lm) | {"first_position": voices.first_position(lm)}
-        if model.has_encoder(mimi):
-            graphs.append(builder.Graph(folder / "encoder.source"))
-            model.encoder(graphs[3], mimi, config.codec)
+        heads = model.backbone_heads(lm, config.backbone)
+        compiler.compile_stepper(model.backbone(lm, heads, precision == "int8"), folder / "backbone")
+        compiler.compile_stepper(model.flow_head(lm, config.flow), folder / "head")
+        compiler.compile_stepper(model.codec(lm, mimi, config.codec), folder / "codec")
+        if model.has_encoder(mimi):  # which runs once for a voice, so in f32
+            encoder = model.encoder(mimi, config.encoder or config.codec)
+            backend.compiler("f32").compile_stepper(encoder, folder / "encoder", ENCODER_FRAMES)
             tables |= model.cloning_tables(lm, mimi)
     except (ValueError, IndexError) as error:
         raise _unsupported(files, first_line(error)) from None
     if unread := [name for name in weights.unread() if not name.startswith(_CLONING_TENSORS)]:
         raise _unsupported(files, f"it has a layer that we do not know, {unread[0]}")
-
     for name, table in tables.items():
         cache.save_array(folder / f"{name}.npy", table)
-    try:
-        for graph in graphs:
-            sessions.compile_built(graph)
-    except ModelError as error:
-        raise _unsupported(files, str(error)) from None
 
 
 def _unsupported(files: PocketFiles, why: str) -> ModelError:
@@ -146,7 +158,7 @@ def _check_tokenizer(path: Path, weights: Tensors) -> None:
 def _check_voices(states: dict[Path, Path], files: PocketFiles) -> None:
     lm = Tensors.open(files.weights) / "flow_lm"
     heads = model.backbone_heads(lm, files.config.backbone)
-    expected = (len((lm / "transformer.layers").numbered()), heads.count, heads.size)
+    expected = (len((lm / "transformer.layers").numbered()), heads.kv_count, heads.size)
     first_position, mismatched = voices.first_position(lm), []
     for path, state_path in states.items():
         state = np.load(state_path, mmap_mode="r")

@@ -1,80 +1,53 @@
 """The Pocket engine for CPUs: one row per segment, and one 80 ms frame per step."""
 
+import math
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from mynah_cluster.catalog import ModelCard, SampleKind
 from mynah_cluster.engines.pocket.cloning import Cloner
-from mynah_cluster.engines.pocket.prompter import Prompter
-from mynah_cluster.engines.pocket.settings import (
-    CODEC_STEPS,
-    FADE_IN,
-    FIRST_FRAME_THAT_MAY_STOP,
-    MAX_FRAMES,
-    Settings,
-    capacity_for,
-    slice_tokens,
-)
-from mynah_cluster.engines.seam import Floats, Output, Segment, VoiceState
+from mynah_cluster.engines.pocket.prompter import Prompt, Prompter
+from mynah_cluster.engines.pocket.rows import Rows
+from mynah_cluster.engines.pocket.settings import FADE_IN, Settings, slice_tokens
+from mynah_cluster.engines.seam import Clone, Floats, Output, Segment, VoiceState
 from mynah_cluster.engines.tensors import mapped
-from mynah_cluster.runtime.onnx.sessions import open_session
-from mynah_cluster.runtime.onnx.slots import SlotPool, SlottedSession
-
-_WINDOW_SLACK = 80  # spare positions in the codec's cache, so that it is compacted less often
-
-
-@dataclass(eq=False)
-class PocketRow:
-    """The decoding state of one segment."""
-
-    slot: int
-    unread: list[int]  # the prompt's tokens that await prefill
-    noise: Floats  # sampled in advance, for every frame up to the length cap
-    embedded: Floats  # the backbone's next input
-    frames_after_stop: int
-    frame: int = 0
-    end: int | None = None  # the frame count, once the model has signalled its stop
+from mynah_cluster.runtime import backend
+from mynah_cluster.runtime.backend import Sliced
+from mynah_cluster.runtime.stepper import Prefix, Slots
 
 
 class PocketEngine:
-    """Pocket as three ONNX graphs (backbone, flow head and codec), batched over slots."""
+    """Pocket as three steppers: backbone, flow head and codec. A row is just its slot's index."""
 
     widest_batch = 1024
 
     def __init__(self, card: ModelCard, settings: Settings, slots: int, threads: int) -> None:
-        graphs = Path(settings.graphs)
-        self.card, self._config = card, settings.config
-        self._token_table = mapped(graphs / "tokens.npy")
-        self._first_frame = mapped(graphs / "first_frame.npy")
-        self._times = mapped(graphs / "times.npy")[settings.flow_steps - 1, : settings.flow_steps]
-
-        self._head = open_session(graphs / "head.onnx", threads)
-        self._latent_size = next(i.shape[1] for i in self._head.get_inputs() if i.name == "start")
+        graphs, plain = Path(settings.graphs), Path(settings.plain.graphs)
+        self.card, self._stop_threshold = card, settings.config.stop_threshold
+        self._token_table = mapped(plain / "tokens.npy")
+        self._first_frame = mapped(plain / "first_frame.npy")
+        self._times = mapped(plain / "times.npy")[settings.flow_steps - 1, : settings.flow_steps]
+        self.backbone, self._head, self._codec = (
+            backend.load_stepper(settings.precision, stem, slots, threads)
+            for stem in (graphs / "backbone", plain / "head", plain / "codec")
+        )
         self._prompter = Prompter(settings)
+        self._slice_tokens = slice_tokens(layers=len(self._prompter.voices[0]))
+        self._presets = [
+            Prefix(mapped(Path(path)), voice.shape[3])
+            for path, voice in zip(settings.prefixes, self._prompter.voices, strict=True)
+        ]
+        self._clones: WeakKeyDictionary[Clone, Prefix] = WeakKeyDictionary()
+        self._cloner = Cloner(card, settings, threads, self.backbone if graphs == plain else None)
 
-        self._pool = SlotPool(slots)
-        self._voice_in_slot: dict[int, int | str] = {}
-        backbone = open_session(graphs / "backbone.onnx", threads)
-        self.backbone = SlottedSession(
-            backbone,
-            slots=slots,
-            capacity=capacity_for(max(voice.shape[3] for voice in self._prompter.voices)),
-            output="hidden",
-            scales=np.load(settings.scales) if settings.scales else None,
-        )
-        window, longest = self._config.codec.context, CODEC_STEPS * MAX_FRAMES
-        self.codec = SlottedSession(
-            open_session(graphs / "codec.onnx", threads),
-            slots=slots,
-            capacity=min(window + _WINDOW_SLACK, longest) if window else longest,
-            window=window,
-            output="audio",
-        )
-        self._slice_tokens = slice_tokens(layers=len(self.backbone.cache))
-        self._cloner = Cloner(card, settings, threads, None if settings.plain_graphs else backbone)
+        shapes = self._head.signature.inputs
+        self._rows = Rows(slots, shapes["start"].channels)
+        self._prefilling: dict[int, Iterator[bool | None]] = {}
+        self.hidden = np.zeros((slots, shapes["hidden"].channels), np.float32)
+        self._embedded = np.zeros((slots, len(self._first_frame)), np.float32)
 
     def tokens(self, text: str) -> list[int]:
         return self._prompter.tokens(text)
@@ -82,60 +55,61 @@ class PocketEngine:
     def split(self, text: str, language: str | None = None) -> Iterator[str]:
         return self._prompter.split(text)
 
-    def open(self, segment: Segment) -> PocketRow:
-        prompt = self._prompter.prompt(segment)
-        positions = prompt.voice.shape[3]
-        self.backbone.reserve(capacity_for(positions))
-        slot = self._pool.take()
-        # A row only appends to its voice's cache, so the next row can use the same copy.
-        if self._voice_in_slot.get(slot) != prompt.voice_key:
-            self.backbone.write(slot, prompt.voice)
-            self._voice_in_slot[slot] = prompt.voice_key
-        self.backbone.reset(slot, positions)
-        self.codec.reset(slot)
-        shape = (prompt.cap, self._latent_size)
-        noise = segment.rng().standard_normal(shape, np.float32) * prompt.deviation
-        return PocketRow(slot, prompt.tokens, noise, self._first_frame, prompt.frames_after_stop)
+    def open(self, segment: Segment) -> int:
+        slot = self._rows.open(prompt := self._prompter.prompt(segment))
+        self._prefilling[slot] = self._prefill(slot, prompt)
+        return slot
 
-    def prefill(self, row: PocketRow) -> bool:
-        tokens, row.unread = row.unread[: self._slice_tokens], row.unread[self._slice_tokens :]
-        self.backbone.run([row.slot], len(tokens), {"embedded": self._token_table[tokens]})
-        return not row.unread
+    def prefill(self, row: int) -> bool:
+        return next(self._prefilling[row], True) is True
 
-    def step(self, rows: Sequence[PocketRow]) -> list[Output]:
-        slots = [row.slot for row in rows]
-        hidden = self.backbone.run(slots, 1, {"embedded": np.array([r.embedded for r in rows])})
-        latents, embedded, stops = self.sample(hidden, np.array([r.noise[r.frame] for r in rows]))
+    def step(self, rows: Sequence[int]) -> list[Output]:
+        slots = np.array(rows)
+        is_first = self._rows.frame[slots] == 0
+        if len(later := slots[~is_first]):
+            inputs = {"embedded": self._embedded[later]}
+            self.hidden[later] = self.backbone.run(later, inputs)["hidden"]
+        latents, embedded, stops = self.sample(self.hidden[slots], self._rows.noise(slots))
+        self._embedded[slots] = embedded
         frames = self.decode(slots, latents)
-        for row, next_input in zip(rows, embedded, strict=True):
-            row.embedded = next_input
-        return [self._advance(*each) for each in zip(rows, frames, stops.tolist(), strict=True)]
+        frames[is_first, : len(FADE_IN)] *= FADE_IN
+        return self._rows.advance(slots, list(frames), stops > self._stop_threshold)
 
-    def close(self, row: PocketRow) -> None:
-        self._pool.give_back(row.slot)
+    def close(self, row: int) -> None:
+        del self._prefilling[row]
+        self._rows.close(row)
 
     def learn(self, kind: SampleKind, sample: bytes) -> Generator[None, None, VoiceState]:
         return self._cloner.learn(kind, sample)
 
     def sample(self, hidden: Floats, noise: Floats) -> tuple[Floats, Floats, Floats]:
         """Return each row's next latent, its embedding for the backbone, and the stop logit."""
-        latents, steps = noise, np.array(len(self._times), np.float32)
+        rows = len(hidden)
+        inputs = {"hidden": hidden, "start": noise}
+        inputs["steps"] = np.full((rows, 1), len(self._times), np.float32)
         for time in self._times:
-            feed = {"hidden": hidden, "start": latents, "time": time, "steps": steps}
-            latents, embedded, stops = self._head.run(["latent", "embedded", "stop"], feed)
-        return latents, embedded, stops[:, 0]
+            inputs["time"] = time[None].repeat(rows, axis=0)
+            outputs = self._head.run(np.arange(rows), inputs)
+            inputs["start"] = outputs["latent"]
+        return outputs["latent"], outputs["embedded"], outputs["stop"][:, 0]
 
-    def decode(self, slots: Sequence[int], latents: Floats) -> Floats:
-        return self.codec.run(slots, CODEC_STEPS, {"latent": latents})
+    def decode(self, slots: Slots, latents: Floats) -> Floats:
+        return self._codec.run(slots, {"latent": latents})["audio"].reshape(len(slots), -1)
 
-    def _advance(self, row: PocketRow, audio: Floats, stop_logit: float) -> Output:
-        may_stop = row.end is None and row.frame >= FIRST_FRAME_THAT_MAY_STOP
-        if may_stop and stop_logit > self._config.stop_threshold:
-            row.end = row.frame + row.frames_after_stop
-        if row.frame == 0:
-            audio[: len(FADE_IN)] *= FADE_IN
-        if row.frame == row.end:  # only when `frames_after_stop` is 0
-            return Output(audio[:0], finished=True)
-        row.frame += 1
-        stopped, at_cap = row.frame == row.end, row.frame == len(row.noise)
-        return Output(audio, finished=stopped or at_cap, capped=at_cap and not stopped)
+    def _prefill(self, slot: int, prompt: Prompt) -> Iterator[bool | None]:
+        """Yield True after the last slice."""
+        self.backbone.start(slot, (yield from self._prefix(prompt)))
+        self._codec.start(slot)
+        # The first frame's input is known, so it shares this pass over the weights with the text.
+        embedded = np.vstack([self._token_table[prompt.tokens], self._first_frame])
+        parts = np.array_split(embedded, math.ceil(len(embedded) / self._slice_tokens))
+        for part in parts:
+            self.hidden[slot] = self.backbone.run([slot], {"embedded": part})["hidden"][-1]
+            yield part is parts[-1]
+
+    def _prefix(self, prompt: Prompt) -> Sliced[Prefix]:
+        """Return a voice's prefix. A clone's is kept for as long as the worker keeps the clone."""
+        if (clone := prompt.segment.clone) is None:
+            return self._presets[prompt.segment.voice]
+        prefix = self._clones.get(clone) or (yield from self.backbone.pack(prompt.voice))
+        return self._clones.setdefault(clone, prefix)

@@ -1,7 +1,7 @@
 """Read a Pocket model from a local folder with the hub's layout. Nothing is written there."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 import yaml
@@ -11,16 +11,18 @@ from mynah_cluster.engines.pocket.convert import PocketFiles
 from mynah_cluster.engines.pocket.detection import WEIGHTS
 from mynah_cluster.engines.pocket.prompt import TextRules
 from mynah_cluster.engines.pocket.releases import LANGUAGES, Language
-from mynah_cluster.engines.pocket.settings import SAMPLE_RATE, Attention, Config
+from mynah_cluster.engines.pocket.settings import SAMPLE_RATE, Attention, Config, Flow
 from mynah_cluster.engines.pocket.voices import read_voice
+from mynah_cluster.engines.tensors import Tensors
 from mynah_cluster.errors import ModelError
 
 # Settings that change the computation but no tensor's name, with the only supported value.
 _REQUIRED = {
-    "flow_lm.flow.type": "lsd",
     "mimi.sample_rate": SAMPLE_RATE,
     "mimi.seanet.pad_mode": "constant",
     "mimi.seanet.n_residual_layers": 1,
+    "mimi.decoder_seanet.pad_mode": "constant",
+    "mimi.decoder_seanet.n_residual_layers": 1,
 }
 
 
@@ -28,6 +30,7 @@ class _Section(Struct):
     """The `flow_lm` or `mimi` section of config.yaml."""
 
     transformer: Attention
+    decoder_transformer: Attention | None = None
 
 
 class _KyutaiConfig(Struct):
@@ -55,7 +58,9 @@ def read_folder(folder: Path) -> PocketFiles:
         config, language = _read_config(folder / "config.yaml", name)
     else:
         language = LANGUAGES["english"]
-        heads = read_voice(min(voices.values())).shape[2]
+        head_size = read_voice(min(voices.values())).shape[4]
+        attention = Tensors.open(folder / WEIGHTS) / "flow_lm.transformer.layers.0.self_attn"
+        heads = attention.shape("out_proj.weight")[-1] // head_size
         config = Config(language.rules, backbone=Attention(num_heads=heads))
     return PocketFiles(name, language, config, folder / WEIGHTS, tokenizer, voices)
 
@@ -70,13 +75,18 @@ def _read_config(path: Path, folder_name: str) -> tuple[Config, Language]:
     for key, served in _REQUIRED.items():
         if (found := _lookup(document, key)) not in (None, served):
             raise ModelError(f"{path} sets {key} to {found!r}, and only {served!r} is served")
+    if (flow := _lookup(document, "flow_lm.flow.type") or "lsd") not in get_args(Flow):
+        served = ", ".join(get_args(Flow))
+        raise ModelError(f"{path} sets flow_lm.flow.type to {flow!r}, and only {served} are served")
 
     config = Config(
         rules,
         backbone=kyutai.flow_lm.transformer,
-        codec=kyutai.mimi.transformer,
+        codec=kyutai.mimi.decoder_transformer or kyutai.mimi.transformer,
         temperature=kyutai.default_temperature,
         stop_threshold=kyutai.default_eos_threshold,
+        flow=flow,
+        encoder=kyutai.mimi.transformer,
     )
     # The file does not state its language, but its hub path does, and so may the folder's name.
     hub_folder = (kyutai.weights_path or "").partition("/languages/")[2]

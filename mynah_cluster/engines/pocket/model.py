@@ -1,81 +1,59 @@
-"""Pocket's layers, its CPU graphs, and its precomputed tables."""
+"""Pocket in layers, for every back end, and its precomputed tables."""
 
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from mynah_cluster.engines.pocket.settings import (
     CODEC_STEPS,
-    ENCODER_FRAMES,
     FRAME_SAMPLES,
     MAX_FRAMES,
     MAX_TOKENS,
     MAX_VOICE_POSITIONS,
     Attention,
-    Config,
+    ENCODER_FRAMES,
+    Flow,
 )
 from mynah_cluster.engines.seam import MAX_FLOW_STEPS, Floats
 from mynah_cluster.engines.tensors import Tensors
-from mynah_cluster.runtime.onnx import layers
-from mynah_cluster.runtime.onnx.attention import Attend, CachedAttention, Heads
-from mynah_cluster.runtime.onnx.builder import Graph, Value
-from mynah_cluster.runtime.onnx.layers import Linear, elu, silu
+from mynah_cluster.runtime import layers
+from mynah_cluster.runtime.graph import Graph, Heads, Operand, Tensor
+from mynah_cluster.runtime.layers import elu, silu
 
 _HEAD_SIZE = 64
 _EPSILON = 1e-5
 _FLOW_EPSILON = 1e-6
+_MAX_CLIP_FRAMES = MAX_VOICE_POSITIONS + ENCODER_FRAMES  # a clip is padded to whole slices
 
 
-def cpu_graphs(
-    folder: Path,
-    weights: Tensors,
-    config: Config,
-    precision: str,
-    scales: Floats | None = None,
-) -> list[Graph]:
-    """Build the backbone, flow head and codec graphs. `scales` are those of an int8 KV cache."""
-    lm, linear = weights / "flow_lm", layers.int8_linear if precision == "int8" else layers.linear
-    graphs = [Graph(folder / f"{name}.source") for name in ("backbone", "head", "codec")]
-    backbone(graphs[0], lm, replace(backbone_heads(lm, config.backbone), scales=scales), linear)
-    flow_head(graphs[1], lm)
-    codec(graphs[2], lm, weights / "mimi", config.codec, linear)
-    return graphs
-
-
-def backbone(graph: Graph, lm: Tensors, heads: Heads, linear: Linear) -> None:
+def backbone(lm: Tensors, heads: Heads, int8: bool = False) -> Graph:
     """Build the graph from embeddings of text, or of the last frame, to hidden states."""
-    x = graph.input("embedded", ["tokens", len(lm["out_norm.weight"])])
-    graph.output("hidden", hidden_states(x, lm, CachedAttention(graph, heads), linear))
+    x = layers.sequence("embedded", len(lm["out_norm.weight"]))
+    return Graph(hidden=hidden_states(x, lm, heads, int8))
 
 
-def flow_head(graph: Graph, lm: Tensors) -> None:
+def flow_head(lm: Tensors, flow: Flow) -> Graph:
     """Build one solver step from noise to a latent, with its embedding and the stop logit."""
-    width, hidden_size = lm["flow_net.cond_embed.weight"].shape
-    hidden = graph.input("hidden", ["rows", hidden_size])
-    start = graph.input("start", ["rows", len(lm["bos_emb"])])
-    time = graph.input("time", [width])
-    latent = start + velocity(hidden, start, time, lm) / graph.input("steps", [])
-    graph.output("embedded", layers.linear(latent, lm["input_linear.weight"]))
-    graph.output("stop", stop_logit(hidden, lm))
-    graph.output("latent", latent)
+    width, hidden_size = lm.shape("flow_net.cond_embed.weight")
+    hidden = layers.sequence("hidden", hidden_size)
+    start = layers.sequence("start", len(lm["bos_emb"]))
+    time, steps = layers.sequence("time", width), layers.sequence("steps", 1)
+    latent = FlowHead(lm, flow).step(hidden, start, time, steps)
+    return Graph(latent=latent, embedded=embedded(latent, lm), stop=stop_logit(hidden, lm))
 
 
-def codec(graph: Graph, lm: Tensors, mimi: Tensors, shape: Attention, linear: Linear) -> None:
-    """Build Mimi's decoder, which turns one latent into one frame of audio for each row."""
-    latent = graph.input("latent", ["rows", len(lm["emb_std"])])
-    x = decoder_input(latent, lm, mimi, CachedAttention(graph, codec_heads(mimi, shape)), linear)
-    graph.output("audio", waveform(x, mimi))
+def codec(lm: Tensors, mimi: Tensors, shape: Attention) -> Graph:
+    """Build Mimi's decoder, which turns each latent into a frame of audio."""
+    latent = layers.sequence("latent", len(lm["emb_std"]))
+    return Graph(audio=waveform(latent, lm, mimi, codec_heads(mimi, shape)))
 
 
-def encoder(graph: Graph, mimi: Tensors, shape: Attention) -> None:
-    """Build Mimi's encoder, without its last downsampling. It runs once per voice, so in f32."""
-    samples, steps = ENCODER_FRAMES * FRAME_SAMPLES, ENCODER_FRAMES * CODEC_STEPS
-    x = graph.input("audio", ["rows", samples]).reshape(-1, 1)
-    x = _seanet(x, mimi / "encoder.model", samples, steps, downsamples=True)
+def encoder(mimi: Tensors, shape: Attention) -> Graph:
+    """Build Mimi's encoder, without its last downsampling."""
+    x = _seanet(layers.sequence("audio", 1, FRAME_SAMPLES), mimi / "encoder.model", CODEC_STEPS)
     net = mimi / "encoder_transformer.transformer"
-    attention = CachedAttention(graph, _heads(net, shape, CODEC_STEPS * MAX_VOICE_POSITIONS))
-    graph.output("encoded", _transformer(x, net, attention, layers.linear))
+    return Graph(encoded=_transformer(x, net, _heads(net, shape, CODEC_STEPS * _MAX_CLIP_FRAMES)))
 
 
 def has_encoder(mimi: Tensors) -> bool:
@@ -94,100 +72,108 @@ def codec_heads(mimi: Tensors, shape: Attention) -> Heads:
     return _heads(mimi / "decoder_transformer.transformer", shape, CODEC_STEPS * MAX_FRAMES)
 
 
-def hidden_states(x: Value, lm: Tensors, attend: Attend, linear: Linear) -> Value:
-    return _norm(_transformer(x, lm / "transformer", attend, linear), lm / "out_norm")
+def embedded(latent: Tensor, lm: Tensors) -> Tensor:
+    return layers.linear(latent, lm["input_linear.weight"], precise=True)
 
 
-def velocity(hidden: Value, start: Value, time: Value | Floats, lm: Tensors) -> Value:
-    """Apply the flow network, which predicts the velocity at the point `start`."""
-    flow = lm / "flow_net"
-    condition = silu(_dense(hidden, flow / "cond_embed") + time)
-    x = _dense(start, flow / "input_proj")
-    for block in (flow / "res_blocks").numbered():
-        shift, scale, gate = _dense(condition, block / "adaLN_modulation.1").split(3)
-        modulated = _norm(x, block / "in_ln", _FLOW_EPSILON) * (scale + 1.0) + shift
-        x = x + gate * _dense(silu(_dense(modulated, block / "mlp.0")), block / "mlp.2")
-    shift, scale = _dense(condition, flow / "final_layer.adaLN_modulation.1").split(2)
-    x = layers.layer_norm(x, np.ones_like(flow["cond_embed.bias"]), None, _FLOW_EPSILON)
-    return _dense(x * (scale + 1.0) + shift, flow / "final_layer.linear")
+def hidden_states(x: Tensor, lm: Tensors, heads: Heads, int8: bool = False) -> Tensor:
+    hidden = _norm(_transformer(x, lm / "transformer", heads, int8), lm / "out_norm")
+    return layers.linear(hidden, lm["z_proj.weight"], precise=True) if "z_proj" in lm else hidden
 
 
-def stop_logit(hidden: Value, lm: Tensors) -> Value:
-    return _dense(hidden, lm / "out_eos")
+def stop_logit(hidden: Tensor, lm: Tensors) -> Tensor:
+    return layers.linear(hidden, lm["out_eos.weight"], lm["out_eos.bias"], precise=True)
 
 
-def decoder_input(
-    latent: Value, lm: Tensors, mimi: Tensors, attend: Attend, linear: Linear
-) -> Value:
-    """Upsample latents, and apply the codec's transformer."""
+@dataclass(frozen=True)
+class FlowHead:
+    """The network that turns noise into a latent, given the backbone's hidden state."""
+
+    lm: Tensors
+    flow: Flow
+    precise: bool = False
+
+    def step(self, hidden: Tensor, start: Tensor, time: Operand, steps: Operand) -> Tensor:
+        """Take one of `steps` steps from the point `start`. Only "lsd" has a time and steps."""
+        condition = self._dense(hidden, "cond_embed")
+        if self.flow == "lsd":
+            return start + self._network(silu(condition + time), start) / steps
+        result = self._network(silu(condition), start)
+        return result if self.flow == "drifting" else start + result
+
+    def _network(self, condition: Tensor, start: Tensor) -> Tensor:
+        net, x = self.lm / "flow_net", self._dense(start, "input_proj")
+        for number, block in enumerate((net / "res_blocks").numbered()):
+            name, width = f"res_blocks.{number}", x.channels
+            adaptive = self._dense(condition, f"{name}.adaLN_modulation.1")
+            shift, scale, gate = (adaptive[n * width : (n + 1) * width] for n in range(3))
+            modulated = _norm(x, block / "in_ln", _FLOW_EPSILON) * (scale + 1.0) + shift
+            x += gate * self._dense(silu(self._dense(modulated, f"{name}.mlp.0")), f"{name}.mlp.2")
+        shift, scale = layers.halves(self._dense(condition, "final_layer.adaLN_modulation.1"))
+        x = layers.layer_norm(x, epsilon=_FLOW_EPSILON)
+        return self._dense(x * (scale + 1.0) + shift, "final_layer.linear")
+
+    def _dense(self, x: Tensor, name: str) -> Tensor:
+        layer = self.lm / "flow_net" / name
+        return layers.linear(x, layer["weight"], layer["bias"], self.precise)
+
+
+def waveform(latent: Tensor, lm: Tensors, mimi: Tensors, heads: Heads) -> Tensor:
     latent = latent * lm["emb_std"] + lm["emb_mean"]
-    x = layers.linear(latent, mimi["quantizer.output_proj.weight"][..., 0])
-
-    # A transposed convolution per channel, from the frame rate to the transformer's.
-    kernel = mimi["upsample.convtr.convtr.weight"][:, 0].T
-    steps, width = len(kernel) // 2, kernel.shape[1]
-    if steps != CODEC_STEPS:
-        raise ValueError(f"its codec takes {steps} positions a frame, not {CODEC_STEPS}")
-    last, this = layers.with_history(x, "upsample", 1, width, kernel=2).split(2)
-    x = this.reshape(-1, 1, width) * kernel[:steps] + last.reshape(-1, 1, width) * kernel[steps:]
-    return _transformer(
-        x.reshape(-1, width), mimi / "decoder_transformer.transformer", attend, linear
-    )
-
-
-def waveform(x: Value, mimi: Tensors) -> Value:
-    audio = _seanet(x, mimi / "decoder.model", CODEC_STEPS, FRAME_SAMPLES)
-    return audio.reshape(-1, FRAME_SAMPLES)
+    x = layers.linear(latent, mimi["quantizer.output_proj.weight"][..., 0], precise=True)
+    kernel = mimi["upsample.convtr.convtr.weight"]
+    x = layers.grouped_upsample(x, kernel, np.zeros(x.channels, np.float32))
+    if x.rate != CODEC_STEPS:
+        raise ValueError(f"its codec takes {x.rate} positions a frame, not {CODEC_STEPS}")
+    x = _transformer(x, mimi / "decoder_transformer.transformer", heads)
+    return _seanet(x, mimi / "decoder.model", FRAME_SAMPLES)
 
 
 def _heads(net: Tensors, shape: Attention, positions: int) -> Heads:
-    width = len(net["layers.0.norm1.weight"])
-    count = shape.num_heads or max(1, width // _HEAD_SIZE)
-    return Heads(count, width // count, positions, shape.max_period, shape.context)
+    attention = net / "layers.0.self_attn"
+    queries, packed = attention.shape("out_proj.weight")[1], attention.shape("in_proj.weight")[0]
+    count = shape.num_heads or max(1, queries // _HEAD_SIZE)
+    group = max(1, 2 * queries // max(1, packed - queries))
+    return Heads(count, queries // count, positions, shape.max_period, shape.context, group=group)
 
 
-def _transformer(x: Value, net: Tensors, attend: Attend, linear: Linear) -> Value:
+def _transformer(x: Tensor, net: Tensors, heads: Heads, int8: bool = False) -> Tensor:
+    linear = partial(layers.linear, int8=int8)
     for number, layer in enumerate((net / "layers").numbered()):
         qkv = linear(_norm(x, layer / "norm1"), layer["self_attn.in_proj.weight"])
-        x = x + linear(attend(qkv, number), _scaled(layer, "self_attn.out_proj", 1))
-        inner = layers.gelu_tanh(linear(_norm(x, layer / "norm2"), layer["linear1.weight"]))
-        x = x + linear(inner, _scaled(layer, "linear2", 2))
+        x += linear(layers.attention(qkv, heads, number), _scaled(layer, "self_attn.out_proj", 1))
+        inner = layers.gelu(linear(_norm(x, layer / "norm2"), layer["linear1.weight"]))
+        x += linear(inner, _scaled(layer, "linear2", 2))
     return x
 
 
-def _seanet(x: Value, net: Tensors, steps: int, wanted: int, downsamples: bool = False) -> Value:
-    """Apply a SEANet stack, which takes `steps` tokens per row and must produce `wanted`."""
+def _seanet(x: Tensor, net: Tensors, rate: int) -> Tensor:
+    """Apply a SEANet stack, which must end with `rate` positions a frame."""
 
-    def conv(x: Value, name: str, weights: Tensors) -> Value:
-        return layers.causal_conv(x, name, steps, weights["conv.weight"], weights["conv.bias"])
+    def conv(x: Tensor, layer: Tensors) -> Tensor:
+        return layers.causal_conv(x, layer["conv.weight"], layer["conv.bias"])
 
     first, *rest = net.numbered()
-    x = conv(x, "seanet", first)
-    for number, layer in enumerate(rest):
-        name = f"seanet.{number}"
-        if "convtr" in layer:
-            weight = layer["convtr.weight"]
-            x = layers.causal_upsample(elu(x), name, steps, weight, layer["convtr.bias"])
-            steps *= weight.shape[2] // 2
-        elif "block" in layer:
-            inner = conv(elu(x), name, layer / "block.1")
-            x = x + conv(elu(inner), f"{name}.out", layer / "block.3")
-        elif downsamples and layer is not rest[-1]:
-            weight = layer["conv.weight"]
-            x = layers.causal_downsample(elu(x), name, steps, weight, layer["conv.bias"])
-            steps //= weight.shape[2] // 2
+    x = conv(x, first)
+    for layer in rest:
+        if "block" in layer:
+            x += conv(elu(conv(elu(x), layer / "block.1")), layer / "block.3")
+        elif "convtr" in layer:
+            weight, bias = layer["convtr.weight"], layer["convtr.bias"]
+            stride = weight.shape[2] // 2
+            x = layers.conv_transpose(elu(x), weight, bias, stride=stride, padding=(0, stride))
+        elif layer is not rest[-1]:
+            weight, bias = layer["conv.weight"], layer["conv.bias"]
+            stride = weight.shape[2] // 2
+            x = layers.conv(elu(x), weight, bias, stride=stride, padding=(stride, 0))
         else:
-            x = conv(elu(x), name, layer)
-    if steps != wanted:
+            x = conv(elu(x), layer)
+    if x.rate != rate:
         raise ValueError(f"its codec does not have {FRAME_SAMPLES} samples a frame")
     return x
 
 
-def _dense(x: Value, layer: Tensors) -> Value:
-    return layers.linear(x, layer["weight"], layer["bias"])
-
-
-def _norm(x: Value, norm: Tensors, epsilon: float = _EPSILON) -> Value:
+def _norm(x: Tensor, norm: Tensors, epsilon: float = _EPSILON) -> Tensor:
     return layers.layer_norm(x, norm["weight"], norm["bias"], epsilon)
 
 
@@ -199,10 +185,16 @@ def _scaled(layer: Tensors, name: str, branch: int) -> Floats:
 
 def tables(lm: Tensors) -> dict[str, Floats]:
     return {
-        "tokens": lm["conditioner.embed.weight"],
+        "tokens": token_embeddings(lm),
         "first_frame": lm["input_linear.weight"] @ lm["bos_emb"],
         "times": solver_times(lm),
     }
+
+
+def token_embeddings(lm: Tensors) -> Floats:
+    """Return the text's embedding table, multiplied out if it is stored in low rank."""
+    table = lm["conditioner.embed.weight"]
+    return table @ lm["conditioner.proj.weight"].T if "conditioner.proj" in lm else table
 
 
 def cloning_tables(lm: Tensors, mimi: Tensors) -> dict[str, Floats]:
@@ -217,6 +209,8 @@ def cloning_tables(lm: Tensors, mimi: Tensors) -> dict[str, Floats]:
 
 def solver_times(lm: Tensors) -> Floats:
     """Return time embeddings. [n - 1, i] is for step i of n: the mean of its start's and end's."""
+    if "flow_net.time_embed" not in lm:  # a head of one step
+        return np.zeros((1, 1, len(lm["flow_net.cond_embed.bias"])), np.float32)
     embedders = lm / "flow_net.time_embed"
     steps = np.arange(1, MAX_FLOW_STEPS + 1, dtype=np.float32)[:, None, None]
     step = np.arange(MAX_FLOW_STEPS, dtype=np.float32)[:, None]

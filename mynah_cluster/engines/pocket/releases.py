@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from mynah_cluster.engines.hub import HubFile
 from mynah_cluster.engines.pocket.prompt import TextRules
+from mynah_cluster.engines.pocket.settings import Attention, Config, Flow
 
 GATED_REPO = "kyutai/pocket-tts"
 OPEN_REPO = "kyutai/pocket-tts-without-voice-cloning"
@@ -37,6 +38,7 @@ def _european(remove_semicolons: bool = False, more: dict[str, str] | None = Non
 _APOSTROPHES = {"’": "'", "‘": "'"}
 _ENGLISH_TOKENIZERS = "00eac05ed3d16bdc3f6b5d598874019c34a89214"
 _FRENCH_TOKENIZERS = "8843db76457a91db32077edf8dfcd1c0e3e755fd"
+_SMALL_TOKENIZERS = "08ffc58775e62aad9409511b9591c9af626270f3"
 _OTHER_TOKENIZERS = "4e1e0a3e611c51c0b4ed8174fc10f32a54644303"
 
 LANGUAGES = {
@@ -61,6 +63,8 @@ class Release:
     open_revision: str
     tokenizer_path: str | None = None  # where it is not beside the weights
     pads_short_prompts: bool = False
+    flow: Flow = "lsd"
+    millions: int | None = None  # its parameters, if it is one of the small releases
 
     @property
     def language(self) -> Language:
@@ -68,9 +72,26 @@ class Release:
 
     @property
     def rules(self) -> TextRules:
+        rules = self.language.rules
+        dashes = dict.fromkeys("–—", ",") if self.millions else {}
         return replace(
-            self.language.rules, pad_with_spaces_for_short_inputs=self.pads_short_prompts
+            rules,
+            replace_characters=rules.replace_characters | dashes,
+            pad_with_spaces_for_short_inputs=self.pads_short_prompts,
         )
+
+    @property
+    def config(self) -> Config:
+        config = Config(self.rules, flow=self.flow)
+        if not self.millions:
+            return config
+        return replace(config, codec=_SMALL_CODEC, encoder=config.codec, stop_threshold=-1.0)
+
+    @property
+    def note(self) -> str:
+        if self.millions:
+            return f"{self.millions}M parameters"
+        return f"{24 if self.name.endswith('_24l') else 6} layers"
 
     @property
     def gated_weights(self) -> HubFile:
@@ -82,6 +103,8 @@ class Release:
 
     @property
     def tokenizer(self) -> HubFile:
+        if self.millions:
+            return HubFile(OPEN_REPO, self._path("tokenizer.model"), _SMALL_TOKENIZERS)
         path = self.tokenizer_path or self._path("tokenizer.json")
         return HubFile(OPEN_REPO, path, self.language.tokenizer_revision)
 
@@ -97,6 +120,8 @@ _OCTOBER = "db04f0e653473e5c7333c69686ac92b7460b0c1d", _VOICES_REVISION
 _SEPTEMBER = "983151f13aaeab1b13c1e5e3c2c383d49a9edf3f", "e7205b6ee50e654a5ea19f0e9df2b0813b05e921"
 _EUROPEAN = "3e82814a68665eec246ff649b14c71331f955c06", "1e08e6a23401048648a9fdcfde2f89348215c2a7"
 _SEPTEMBER_TOKENIZER = "languages/english_2026-09/tokenizer.json"
+_SMALL_FLOWS: dict[int, Flow] = {2: "pointwise", 7: "drifting", 18: "drifting"}
+_SMALL_CODEC = Attention(num_heads=4, context=50)
 
 RELEASES = {
     release.name: release
@@ -128,6 +153,18 @@ RELEASES = {
             "tokenizer.json",
             pads_short_prompts=True,
         ),
+        Release(
+            "english_drifting_26-09",
+            "75cfe24e3142233bb81887fed3482e9652bb4a6e",
+            "a5ce31f3eba7a3b0cb9c24ba2015b098f278eaae",
+            _SEPTEMBER_TOKENIZER,
+            flow="drifting",
+        ),
+        *(
+            Release(f"english_{size}m{tuned}_2026-10", *_OCTOBER, flow=flow, millions=size)
+            for size, flow in _SMALL_FLOWS.items()
+            for tuned in ("", "_refl")
+        ),
         *(Release(name, *_EUROPEAN) for name in LANGUAGES if name != "english"),
         *(Release(f"{name}_24l", *_EUROPEAN) for name in ("french", "italian")),
         *(
@@ -137,11 +174,7 @@ RELEASES = {
     )
 }
 
-# Releases with other sampling heads, most of them with other attention too.
-OTHER_ARCHITECTURES = frozenset(
-    {"english_drifting_26-09"}
-    | {f"english_{size}{tuned}_2026-10" for size in ("2m", "7m", "18m") for tuned in ("", "_refl")}
-)
+OTHER_ARCHITECTURES: frozenset[str] = frozenset()  # the releases that are not served
 
 _VOICES_BY_LICENCE = {
     "CC-BY-4.0": "alba anna azelma charles eponine eve fantine george jane mary michael paul vera",

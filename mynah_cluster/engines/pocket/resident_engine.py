@@ -12,15 +12,15 @@ from mynah_cluster.audio.pcm import SAMPLE_BYTES
 from mynah_cluster.catalog import FRAME_SECONDS, ModelCard, SampleKind
 from mynah_cluster.engines.pocket.cloning import Cloner
 from mynah_cluster.engines.pocket.prompter import Prompt, Prompter
+from mynah_cluster.engines.pocket.rows import Rows
 from mynah_cluster.engines.pocket.settings import (
-    FIRST_FRAME_THAT_MAY_STOP,
     FRAME_SAMPLES,
     MAX_FRAMES,
     MAX_TOKENS,
     Settings,
     Signal,
 )
-from mynah_cluster.engines.seam import Output, Segment, VoiceState
+from mynah_cluster.engines.seam import Floats, Output, Segment, VoiceState
 from mynah_cluster.errors import RequestError
 from mynah_cluster.runtime import backend
 from mynah_cluster.runtime.onnx import memory
@@ -32,13 +32,10 @@ from mynah_cluster.runtime.onnx.resident import (
     RowSpec,
     widths_up_to,
 )
-from mynah_cluster.runtime.onnx.slots import SlotPool
 
 _MAX_PREFILL_BATCH = 16
 _MAX_VOICES = 32  # on the device at once
-_NOISE_FRAMES = 25  # sampled at a time, since sampling is not free and few rows reach their cap
 _WARM_UP_ROUNDS = 3  # ONNX Runtime's memory arena takes a few rounds to settle
-_NO_END = MAX_FRAMES + 1000
 _FRAME = np.dtype((np.void, SAMPLE_BYTES * FRAME_SAMPLES))
 _DOWNLOAD = RowSpec((FRAME_SAMPLES + 1,), np.dtype(np.int16))
 # What ONNX Runtime's arenas grow to, as measured on the released shapes.
@@ -54,17 +51,12 @@ class ResidentEngine:
         folder = Path(settings.graphs)
         step, prefill = GraphSpec(folder / "step.onnx"), GraphSpec(folder / "prefill.onnx")
         self.card, self.widest_batch = card, slots
-        (latent_size,) = step.states["latent"].shape[1:]
+        (self._latent_size,) = step.states["latent"].shape[1:]
         self._prompter = Prompter(settings)
         self._cloner = Cloner(card, settings, threads=1)
         self._cloning_thread = ThreadPoolExecutor(1, "learn")
-        self._pool = SlotPool(slots)
+        self._rows = Rows(slots, self._latent_size)
         self._awaiting_prefill: dict[int, Prompt] = {}
-        self._noise = np.zeros((slots, _NOISE_FRAMES, latent_size), np.float32)
-        self._rngs: dict[int, np.random.Generator] = {}
-        self._deviation = np.zeros((slots, 1), np.float32)
-        self._counters = np.zeros((5, slots), np.int32)
-        self._prompt_length, self._frame, self._end, self._cap, self._after_stop = self._counters
 
         cache, caches = prefill.inputs["prefixes"], 2 * len(self._prompter.voices[0])
         self._longest_voice = cache.shape[1] - MAX_TOKENS - MAX_FRAMES
@@ -94,11 +86,8 @@ class ResidentEngine:
 
     def open(self, segment: Segment) -> int:
         prompt = self._prompter.prompt(segment)
-        self._check_length(positions := prompt.voice.shape[3])
-        self._awaiting_prefill[slot := self._pool.take()] = prompt
-        self._deviation[slot] = prompt.deviation
-        length = positions + len(prompt.tokens)
-        self._counters[:, slot] = length, 0, _NO_END, prompt.cap, prompt.frames_after_stop
+        self._check_length(prompt.voice.shape[3])
+        self._awaiting_prefill[slot := self._rows.open(prompt)] = prompt
         return slot
 
     def prefill(self, row: int) -> bool:
@@ -111,24 +100,17 @@ class ResidentEngine:
         while self._awaiting_prefill:
             self._prefill_next_batch()
         slots = np.array(rows)
-        for slot in slots[self._frame[slots] % _NOISE_FRAMES == 0].tolist():
-            self._rngs[slot].standard_normal(dtype=np.float32, out=self._noise[slot])
-        download = self._step.run(self._upload(slots))
+        download = self._step.run(self._upload(slots, self._rows.noise(slots)))
         signals = download[slots, -1]
-        silent, finished, capped = self._advance(slots, signals == Signal.STOP)
         pcm = download[:, :-1].view(_FRAME)[:, 0].tolist()  # every row's bytes, in one call
-        outputs = list(map(Output, map(pcm.__getitem__, rows)))
-        for n in np.flatnonzero(finished).tolist():
-            audio = b"" if silent[n] else pcm[rows[n]]
-            outputs[n] = Output(audio, finished=True, capped=bool(capped[n]))
+        outputs = self._rows.advance(slots, list(map(pcm.__getitem__, rows)), signals == Signal.STOP)
         for n in np.flatnonzero(signals == Signal.BROKEN).tolist():
             outputs[n] = Output(b"", failure=_OVERFLOW)
         return outputs
 
     def close(self, row: int) -> None:
         self._awaiting_prefill.pop(row, None)
-        self._counters[:, row] = 0  # it is still computed as padding, so it must stay in range
-        self._pool.give_back(row)
+        self._rows.close(row)
 
     def learn(self, kind: SampleKind, sample: bytes) -> Generator[None, None, VoiceState]:
         """Clone on the CPU in a thread, so that no step waits and CPU workers can use the state."""
@@ -149,7 +131,6 @@ class ResidentEngine:
             del self._awaiting_prefill[slot]
 
     def _run_prefill(self, rows: list[tuple[int, Prompt]]) -> None:
-        self._rngs |= {slot: prompt.segment.rng() for slot, prompt in rows}
         upload = np.zeros((self._prefill.width_for(len(rows)), 4 + MAX_TOKENS), np.float32)
         for line, (slot, prompt) in zip(upload, rows, strict=False):
             voice, tokens = self._voices.entry(prompt.voice_key, prompt.voice), prompt.tokens
@@ -157,27 +138,14 @@ class ResidentEngine:
         upload[len(rows) :] = upload[0]  # the padding writes the same slot with the same values
         self._prefill.run(upload)
 
-    def _upload(self, slots: NDArray[np.int64]) -> NDArray[np.float32]:
+    def _upload(self, slots: NDArray[np.int64], noise: Floats | float) -> Floats:
         """Build a step's input. A row is: active flag, sequence length, frame index, noise."""
         width = self._step.width_for(int(slots.max()) + 1)
-        upload = np.zeros((width, 3 + self._noise.shape[2]), np.float32)
-        upload[slots, 0] = 1
-        upload[:, 1] = self._prompt_length[:width] + self._frame[:width]
-        upload[:, 2] = self._frame[:width]
-        upload[slots, 3:] = self._noise[slots, self._frame[slots] % _NOISE_FRAMES]
-        upload[:, 3:] *= self._deviation[:width]
+        upload = np.zeros((width, 3 + self._latent_size), np.float32)
+        upload[slots, 0], upload[slots, 3:] = 1, noise
+        upload[:, 1] = self._rows.prompt_length[:width] + self._rows.frame[:width]
+        upload[:, 2] = self._rows.frame[:width]
         return upload
-
-    def _advance(
-        self, slots: NDArray[np.int64], stops: NDArray[np.bool_]
-    ) -> tuple[NDArray[np.bool_], ...]:
-        """Count a frame, and return which rows must drop it, have finished, and hit their cap."""
-        frame, end = self._frame[slots], self._end[slots]
-        stops = stops & (end == _NO_END) & (frame >= FIRST_FRAME_THAT_MAY_STOP)
-        end = np.where(stops, frame + self._after_stop[slots], end)
-        self._frame[slots], self._end[slots] = frame + 1, end
-        stopped, at_cap = frame + 1 >= end, frame + 1 == self._cap[slots]
-        return frame == end, stopped | at_cap, at_cap & ~stopped
 
     def _warm_up(self) -> None:
         """Run every batch width, widest first, so that all memory is allocated before traffic."""
@@ -190,7 +158,7 @@ class ResidentEngine:
             for width in reversed(self._prefill.widths):
                 self._run_prefill([(0, prompt)] * width)
             for width in reversed(self._step.widths):
-                self._step.run(self._upload(np.arange(width)))
+                self._step.run(self._upload(np.arange(width), noise=0))
 
     def _check_length(self, positions: int) -> None:
         if positions > self._longest_voice:

@@ -19,15 +19,17 @@ from mynah_cluster.engines.pocket.settings import (
     Signal,
 )
 from mynah_cluster.engines.tensors import Tensors
-from mynah_cluster.runtime.onnx import layers
-from mynah_cluster.runtime.onnx.attention import Heads
-from mynah_cluster.runtime.onnx.builder import HALF, Graph, Value, Weights
+from mynah_cluster.runtime import layers
+from mynah_cluster.runtime.graph import Graph as Layers
+from mynah_cluster.runtime.graph import Heads
+from mynah_cluster.runtime.onnx.builder import Graph, Value, Weights
 from mynah_cluster.runtime.onnx.resident_layers import (
     PrefixAttention,
     StepAttention,
     StepGraph,
     begin_rows,
 )
+from mynah_cluster.runtime.onnx.token_lowering import TokenLowering
 
 
 def graphs(
@@ -40,22 +42,31 @@ def graphs(
 
     last = step.input("latent", ["slots", 1, len(lm["bos_emb"])])
     step.states["latent"] = lm["bos_emb"][None]
-    x = layers.linear(last.reshape(-1, len(lm["bos_emb"])), lm["input_linear.weight"])
     attention = StepAttention(step, "backbone", heads, 1, length)
-    hidden = model.hidden_states(x, lm, attention, layers.half_linear)
-    latent = noise
-    for time in model.solver_times(lm)[flow_steps - 1, :flow_steps]:
-        latent = latent + model.velocity(hidden, latent, time, lm) / float(flow_steps)
-    step.carry(last, latent.reshape(-1, 1, len(lm["bos_emb"])))
+    sampled = TokenLowering(attend=attention, is_half=True).apply(
+        _next_latent(lm, config, heads, flow_steps),
+        {"last": last.reshape(-1, len(lm["bos_emb"])), "noise": noise},
+    )
+    step.carry(last, sampled["latent"].reshape(-1, 1, len(lm["bos_emb"])))
 
     codec_heads = model.codec_heads(weights / "mimi", config.codec)
     attention = StepAttention(step, "codec", codec_heads, CODEC_STEPS, frame * float(CODEC_STEPS))
-    x = model.decoder_input(latent, lm, weights / "mimi", attention, layers.half_linear)
-    audio = model.waveform(x.to(HALF), weights / "mimi").to(np.float32)
-    stops = model.stop_logit(hidden, lm).op("Greater", config.stop_threshold, dtype=bool)
+    codec = model.codec(lm, weights / "mimi", config.codec)
+    audio = TokenLowering(attend=attention, is_half=True).apply(codec, sampled)["audio"]
+    audio = audio.reshape(-1, FRAME_SAMPLES).to(np.float32)
+    stops = sampled["stop"].op("Greater", config.stop_threshold, dtype=bool)
     step.output("download", _download(audio, frame, stops))
 
     return [step, _prefill(Graph(folder / "prefill.onnx", shared), step, lm, heads)]
+
+
+def _next_latent(lm: Tensors, config: Config, heads: Heads, flow_steps: int) -> Layers:
+    """Build the backbone and every step of the flow head as one graph of layers."""
+    last, latent = (layers.sequence(name, len(lm["bos_emb"])) for name in ("last", "noise"))
+    hidden = model.hidden_states(model.embedded(last, lm), lm, heads)
+    for time in model.solver_times(lm)[flow_steps - 1, :flow_steps]:
+        latent = model.FlowHead(lm, config.flow, precise=True).step(hidden, latent, time, flow_steps)
+    return Layers(latent=latent, stop=model.stop_logit(hidden, lm))
 
 
 def _download(audio: Value, frame: Value, stops: Value) -> Value:
@@ -75,9 +86,9 @@ def _prefill(graph: Graph, step: StepGraph, lm: Tensors, heads: Heads) -> Graph:
     """Build the prefill. An `upload` row is: slot, voice, voice length, token count, tokens."""
     upload = graph.input("upload", ["rows", 4 + MAX_TOKENS])
     slot, *columns, tokens = upload.split([1, 1, 1, 1, MAX_TOKENS])
-    x = graph.constant(lm["conditioner.embed.weight"]).take(tokens.to(np.int32).reshape(-1))
+    x = graph.constant(model.token_embeddings(lm)).take(tokens.to(np.int32).reshape(-1))
     depth = len((lm / "transformer.layers").numbered())
     attention = PrefixAttention("backbone", heads, depth, MAX_TOKENS, columns)
-    model.hidden_states(x, lm, attention, layers.half_linear)
+    TokenLowering(attend=attention, is_half=True).apply(model.backbone(lm, heads), {"embedded": x})
     begin_rows(slot, step.states, attention.caches)
     return graph

@@ -2,12 +2,13 @@
 
 import math
 from enum import IntEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from mynah_cluster.catalog import Precision
 from mynah_cluster.engines.pocket.prompt import TextRules
 
 SAMPLE_RATE = 24_000
@@ -30,17 +31,15 @@ def frame_cap(tokens: int) -> int:
 MAX_FRAMES = frame_cap(MAX_TOKENS)
 
 
-def capacity_for(voice_positions: int) -> int:
-    """Return the KV cache length for a voice, rounded up so that the cache is seldom regrown."""
-    return math.ceil((voice_positions + MAX_TOKENS + MAX_FRAMES) / 32) * 32
-
-
 def slice_tokens(layers: int) -> int:
     """Return the size of a prefill slice that costs about as much as a step of a few rows."""
     return 32 if layers <= 12 else 16
 
 
 _Positive = Annotated[int, Meta(gt=0)]
+# The sampling heads. "lsd" takes any number of steps. The others take one, whose result is the
+# latent itself or, for "pointwise", what to add to the noise.
+Flow = Literal["lsd", "drifting", "pointwise"]
 
 
 class Signal(IntEnum):
@@ -67,6 +66,8 @@ class Config(Struct, frozen=True):
     codec: Attention = Attention(context=250)
     temperature: float = 0.3
     stop_threshold: float = -4.0
+    flow: Flow = "lsd"
+    encoder: Attention | None = None  # if the codec's encoder differs from its decoder
 
 
 class Settings(Struct, frozen=True):
@@ -79,10 +80,12 @@ class Settings(Struct, frozen=True):
     flow_steps: int
     scales: str | None = None  # the file of scales, if the backbone's KV cache is int8
     plain_graphs: str | None = None  # the base CPU graphs, for cloning, if `graphs` are a variant
+    precision: Precision = "int8"  # of the base CPU graphs
+    prefixes: list[str] = []  # the voices in the backbone's own format, on a CPU
 
     @property
     def plain(self) -> "Settings":
         """The settings of the base CPU model, without performance options."""
-        return replace(
-            self, graphs=self.plain_graphs or self.graphs, scales=None, plain_graphs=None
-        )
+        if self.plain_graphs is None:
+            return self
+        return replace(self, graphs=self.plain_graphs, scales=None, plain_graphs=None, prefixes=[])

@@ -8,13 +8,11 @@ from mynah_cluster.engines.pocket import folder
 from mynah_cluster.engines.pocket.convert import PocketFiles, convert
 from mynah_cluster.engines.pocket.releases import (
     GATED_REPO,
-    OTHER_ARCHITECTURES,
     RELEASES,
     VOICE_LICENCES,
     Release,
 )
-from mynah_cluster.engines.pocket.settings import Config
-from mynah_cluster.engines.seam import Listing, ModelOptions, PreparedModel, refuse_mixed
+from mynah_cluster.engines.seam import Listing, ModelOptions, PreparedModel
 from mynah_cluster.errors import HubError, ModelError, quoted
 
 log = logging.getLogger(__name__)
@@ -25,7 +23,7 @@ def listings(everything: bool) -> list[Listing]:
         Listing(
             f"pocket/{name}",
             release.language.tag,
-            f"{24 if name.endswith('_24l') else 6} layers",
+            release.note,
             downloaded=bool(release.gated_weights.cached() or release.open_weights.cached()),
         )
         for name, release in sorted(RELEASES.items())
@@ -33,21 +31,17 @@ def listings(everything: bool) -> list[Listing]:
 
 
 def prepare_local(path: Path, options: ModelOptions) -> PreparedModel:
-    refuse_mixed(options, "Pocket")
     return convert(folder.read_folder(path), options)
 
 
 def prepare_named(name: str, options: ModelOptions) -> PreparedModel:
-    refuse_mixed(options, "Pocket")
-    if name in OTHER_ARCHITECTURES:
-        raise ModelError(f"pocket/{name} is not served: it has another sampling head")
     if name not in RELEASES:
         raise ModelError(f"Pocket has no model {quoted(name)}; choose from: {', '.join(RELEASES)}")
     release = RELEASES[name]
     weights = _weights(release)
     tokenizer = hub.fetch(release.tokenizer)
     files = PocketFiles(
-        name, release.language, Config(release.rules), weights, tokenizer, _voices(release)
+        name, release.language, release.config, weights, tokenizer, _voices(release)
     )
     return convert(files, options)
 

@@ -2,20 +2,21 @@
 
 import dataclasses
 import logging
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace
 
-from mynah_cluster.catalog import ModelCard
+from mynah_cluster.catalog import ModelCard, Precision
 from mynah_cluster.engines import cache
 from mynah_cluster.engines.pocket import calibration, model, resident_model
 from mynah_cluster.engines.pocket.settings import RESIDENT_VOICE_POSITIONS, Settings
 from mynah_cluster.engines.seam import Floats, ModelOptions
-from mynah_cluster.engines.tensors import Tensors
+from mynah_cluster.engines.tensors import Tensors, mapped
 from mynah_cluster.errors import ModelError
-from mynah_cluster.runtime.onnx import sessions
+from mynah_cluster.runtime import backend
 
 log = logging.getLogger(__name__)
 
@@ -33,28 +34,38 @@ def derive(
     scales_path = _cached_scales(card, plain) if "int8_kv" in applied else None
     scales = np.load(scales_path) if scales_path else None
     precision = options.precision or card.precision
-    if is_half:
-        write = partial(_write_gpu_graphs, plain, weights, scales)
-    else:
-        write = partial(_write_cpu_graphs, plain, weights, scales, precision)
+    write = partial(_write_gpu_graphs if is_half else _write_backbone, plain, weights, scales)
     key = cache.digest(card.fingerprint, scales_path, precision)
     graphs = cache.entry(f"pocket-{precision}-{key}", write)
     card = replace(card, precision=precision, device=options.device, perf_options=applied)
-    settings = replace(plain, graphs=str(graphs), plain_graphs=plain.graphs)
+    prefixes = [] if is_half else cached_prefixes(plain.voices, graphs, plain.precision)
+    settings = replace(plain, graphs=str(graphs), plain_graphs=plain.graphs, prefixes=prefixes)
     return (
         replace(card, fingerprint=cache.digest(key, options.device)),
         replace(settings, scales=str(scales_path) if scales_path else None),
     )
 
 
-def _write_cpu_graphs(
-    plain: Settings, weights: Tensors, scales: Floats | None, precision: str, folder: Path
-) -> None:
+def cached_prefixes(voices: Sequence[str], graphs: Path, precision: Precision) -> list[str]:
+    """Convert voices to the format of the backbone in `graphs`, as files that workers map."""
+
+    def write(folder: Path) -> None:
+        backbone = backend.load_stepper(precision, graphs / "backbone", slots=1, threads=1)
+        for number, voice in enumerate(voices):
+            prefix = backend.finished(backbone.pack(mapped(Path(voice))))
+            cache.save_array(folder / f"{number}.npy", prefix.packed)
+
+    key = cache.digest(graphs.name, [Path(voice).parent.name for voice in voices])
+    folder = cache.entry(f"pocket-prefixes-{key}", write)
+    return [str(folder / f"{number}.npy") for number in range(len(voices))]
+
+
+def _write_backbone(plain: Settings, weights: Tensors, scales: Floats | None, folder: Path) -> None:
     log.info("converting it for an int8 cache; this happens once")
-    for graph in model.cpu_graphs(folder, weights, plain.config, precision, scales):
-        sessions.compile_built(graph)
-    for name, table in model.tables(weights / "flow_lm").items():
-        cache.save_array(folder / f"{name}.npy", table)
+    lm = weights / "flow_lm"
+    heads = dataclasses.replace(model.backbone_heads(lm, plain.config.backbone), scales=scales)
+    graph = model.backbone(lm, heads, int8=plain.precision == "int8")
+    backend.compiler(plain.precision).compile_stepper(graph, folder / "backbone")
 
 
 def _write_gpu_graphs(

@@ -63,7 +63,8 @@ def first_position(lm: Tensors) -> Floats:
         return np.zeros(0, np.float32)
     x, layer = lm["bos_before_voice"].ravel(), lm / "transformer.layers.0"
     x = (x - x.mean()) / np.sqrt(x.var() + 1e-5) * layer["norm1.weight"] + layer["norm1.bias"]
-    return np.asarray(layer["self_attn.in_proj.weight"][len(x) :] @ x, np.float32)
+    queries = layer.shape("self_attn.out_proj.weight")[1]
+    return np.asarray(layer["self_attn.in_proj.weight"][queries:] @ x, np.float32)
 
 
 def matches_first_position(state: Floats, expected: Floats) -> bool:

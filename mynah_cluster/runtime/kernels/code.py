@@ -6,16 +6,18 @@ Python runs once, while a plain `for` is unrolled.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from llvmlite import ir
 
 Type = Any
 FLOAT, BYTE, SHORT, INT, LONG = ir.FloatType(), *map(ir.IntType, (8, 16, 32, 64))
-ADDRESS, VOID = ir.PointerType(), ir.VoidType()
+HALF, ADDRESS, VOID = ir.HalfType(), ir.PointerType(), ir.VoidType()
 
 
 def vector_of(element: Type, lanes: int) -> Type:
@@ -121,6 +123,9 @@ class Value:
         """Divide integers, which must not be negative."""
         return self._binary("udiv", "", other)
 
+    def __mod__(self, other: Number) -> Value:
+        return self._binary("urem", "", other)
+
     def __lshift__(self, other: Number) -> Value:
         return self._binary("shl", "", other)
 
@@ -209,6 +214,13 @@ class Module:
     def __init__(self) -> None:
         self.ir = ir.Module()
         self._names: dict[str, str] = {}
+        self._keyed: dict[Hashable, str] = {}
+
+    def define_once(self, key: Hashable, write: Callable[..., None], *parameters: Type) -> str:
+        """Define a function that `key` determines, without writing it again for an equal key."""
+        if key not in self._keyed:
+            self._keyed[key] = self.define(write.__name__, write, *parameters)
+        return self._keyed[key]
 
     def define(self, label: str, write: Callable[..., None], *parameters: Type) -> str:
         """Call `write(code, *arguments)` for a function's body, and return the function's name."""
@@ -241,6 +253,9 @@ class Code:
 
     def floats(self, number: float, lanes: int) -> Value:
         return self.constant(number, vector_of(FLOAT, lanes))
+
+    def lane_numbers(self, lanes: int) -> Value:
+        return Value(self, ir.Constant(vector_of(INT, lanes), list(range(lanes))))
 
     def index(self, number: Index) -> Value:
         return number if isinstance(number, Value) else self.constant(number, LONG)
@@ -276,6 +291,17 @@ class Code:
         for _ in self.repeat(lambda: counter.value < stop):
             yield counter.value
             counter.value += step
+
+    def runs(self, start: Index, stop: Value, sizes: Sequence[int]) -> Iterator[tuple[Value, int]]:
+        """Cover a range with runs of these falling sizes, and yield each one's start and size.
+
+        The last run is the shortest that reaches the end, which it may pass.
+        """
+        counter = Variable(self.index(start))
+        for size, next_size in pairwise([*sizes, 0]):
+            for _ in self.repeat(partial(lambda rest: counter.value + rest < stop, next_size)):
+                yield counter.value, size
+                counter.value += size
 
     def vectors(self, count: int, lanes: int) -> Iterator[tuple[Index, int]]:
         """Yield the start and lanes of each vector in `count` values. The last may be narrower."""

@@ -1,5 +1,6 @@
-"""Compile a graph to three files: machine code, packed weights, and the layout that joins them."""
+"""Compile a graph to its machine code, its packed weights, and the layout that joins them."""
 
+import hashlib
 from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,20 +10,23 @@ import llvmlite
 import msgspec
 
 from mynah_cluster.runtime.backend import Shape, Signature
+from mynah_cluster.runtime.depth import DepthModel
 from mynah_cluster.runtime.graph import Constant, Conv, Graph, Tensor
-from mynah_cluster.runtime.kernels import driver, native, tiles
+from mynah_cluster.runtime.kernels import driver, native, sampler, tiles
 from mynah_cluster.runtime.kernels.code import Code, Module, Pointer, Value
 from mynah_cluster.runtime.kernels.context import (
     Context,
     External,
     Kernel,
+    OfRow,
     Partials,
     Reference,
     Table,
 )
 from mynah_cluster.runtime.kernels.fusion import fuse
 from mynah_cluster.runtime.kernels.layout import Buffer, Call, Extent, Layout, Operand, aligned
-from mynah_cluster.runtime.kernels.selection import select
+from mynah_cluster.runtime.kernels.selection import Usage, select
+from mynah_cluster.runtime.stepper import StepSignature
 from mynah_cluster.runtime.windows import Window, steps_behind
 
 # The frames of a feed for which the forms of convolution are chosen.
@@ -34,20 +38,37 @@ def identity() -> str:
 
 
 def compile_graph(graph: Graph, stem: Path) -> None:
+    usage = Usage(_USUAL_PIECE if graph.can_stream else _USUAL_WHOLE)
+    _compile(graph, stem, Signature.of(graph), usage)
+
+
+def compile_stepper(graph: Graph, stem: Path, frames: int = 1) -> None:
+    signature = StepSignature.of(graph, frames)
+    _compile(graph, stem, signature, Usage(frames, signature))
+
+
+def compile_fused_depth(model: DepthModel, stem: Path) -> None:
+    """Compile the sampler, which is all that the stepwise loop's code lacks."""
+    module = Module()
+    sampler.define(module, model.vocabulary, model.width)
+    stem.with_suffix(".o").write_bytes(native.object_code(str(module.ir), tiles.chosen()))
+
+
+def _compile(graph: Graph, stem: Path, signature: Signature | StepSignature, usage: Usage) -> None:
     tile, steps, module = tiles.chosen(), fuse(graph), Module()
     stored = {step.result for step in steps}
-    frames = _USUAL_PIECE if graph.can_stream else _USUAL_WHOLE
     driver.define(module)
     kernels: dict[Tensor, Kernel] = {}
     with stem.with_suffix(".weights").open("wb") as weights:
         weights.write(bytes(aligned(1)))  # an empty file cannot be mapped
         linker = _Linker(list(graph.inputs), weights)
         for step in steps:
-            kernel = kernels[step.result] = select(step, tile, stored, kernels, frames)
+            kernel = kernels[step.result] = select(step, tile, stored, kernels, usage)
             linker.add(kernel, _define(module, kernel))
     outputs = {name: (linker.numbers[x], Shape.of(x)) for name, x in graph.outputs.items()}
     scratch = max(kernel.scratch_bytes for kernel in kernels.values())
-    layout = Layout(Signature.of(graph), tile.name, linker.buffers, linker.calls, outputs, scratch)
+    layout = Layout(tile.name, linker.buffers, linker.calls, outputs, scratch)
+    stem.with_suffix(".signature").write_bytes(msgspec.json.encode(signature))
     stem.with_suffix(".layout").write_bytes(msgspec.json.encode(layout))
     stem.with_suffix(".o").write_bytes(native.object_code(str(module.ir), tile))
 
@@ -68,6 +89,7 @@ class _Linker:
     numbers: dict[Reference, int] = field(default_factory=dict)
     buffers: list[Buffer] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
+    offsets: dict[bytes, int] = field(default_factory=dict)
 
     def add(self, kernel: Kernel, function: str) -> None:
         anchor, result, window = kernel.step.anchor, kernel.step.result, kernel.window
@@ -98,7 +120,8 @@ class _Linker:
         operands = list(map(self._operand, kernel.operands))
         kernel.operands.clear()  # the packed weights are in the file now
         limit = Extent(source.rate, source.extra)
-        self.calls.append(Call(function, operands, writes, steps, limit, kernel.block, kernel.cost))
+        traits = kernel.block, kernel.cost, kernel.is_positionwise
+        self.calls.append(Call(function, operands, writes, steps, limit, *traits))
 
     def _new(self, reference: Reference, buffer: Buffer) -> int:
         self.numbers[reference] = len(self.buffers)
@@ -110,10 +133,17 @@ class _Linker:
             case External(name):
                 return Operand("input", self.inputs.index(name))
             case Table(values) | Tensor(op=Constant(values)):
-                offset, data = self.weights.tell(), values.tobytes()
-                self.weights.write(data.ljust(aligned(len(data)), b"\0"))
-                return Operand("weights", offset)
+                return Operand("weights", self._store(values.tobytes()))
+            case OfRow(row_field, offset):
+                return Operand(row_field, offset)
         return Operand("buffer", self.numbers[reference])
+
+    def _store(self, data: bytes) -> int:
+        """Return the offset of these bytes in the weights file, where equal tables are one."""
+        if (digest := hashlib.sha256(data).digest()) not in self.offsets:
+            self.offsets[digest] = self.weights.tell()
+            self.weights.write(data.ljust(aligned(len(data)), b"\0"))
+        return self.offsets[digest]
 
 
 def _loaded(tensor: Tensor, stored: Set[Tensor]) -> Iterator[Tensor]:

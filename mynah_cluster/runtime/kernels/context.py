@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from numpy.typing import NDArray
 
-from mynah_cluster.runtime.graph import Constant, Elementwise, Flip, Reflect, Slice, Tensor
+from mynah_cluster.runtime.graph import Concat, Constant, Elementwise, Flip, Reflect, Slice, Tensor
 from mynah_cluster.runtime.kernels.code import (
     ADDRESS,
     BYTE,
@@ -21,7 +21,7 @@ from mynah_cluster.runtime.kernels.code import (
 )
 from mynah_cluster.runtime.kernels.functions import FUNCTIONS
 from mynah_cluster.runtime.kernels.fusion import Step
-from mynah_cluster.runtime.kernels.layout import Field, aligned
+from mynah_cluster.runtime.kernels.layout import Field, RowField, aligned
 from mynah_cluster.runtime.kernels.tiles import Tile
 from mynah_cluster.runtime.windows import Window
 
@@ -47,7 +47,15 @@ class Table:
     values: NDArray[Any]
 
 
-Reference = Tensor | Partials | External | Table
+@dataclass(frozen=True)
+class OfRow:
+    """A number or an address that belongs to a stepper's row, plus an offset."""
+
+    field: RowField
+    offset: int = 0
+
+
+Reference = Tensor | Partials | External | Table | OfRow
 
 
 @dataclass
@@ -62,6 +70,8 @@ class Kernel:
     cost: int = 0  # of a step, in multiply-adds
     operands: list[Reference] = field(default_factory=list)  # filled as the code is written
     scratch_bytes: int = 0
+    # Whether each result depends on that position's sources alone, so that rows can share a task.
+    is_positionwise: ClassVar[bool] = False
 
     def write(self, context: "Context", scratch: Pointer, share: Value, shares: Value) -> None:
         """Emit the code that computes part `share` of the task's `shares` equal parts."""
@@ -91,11 +101,14 @@ class Context:
         with self.code.builder.goto_entry_block():
             return (self._task + (Field.OPERANDS + operands.index(operand))).follow()
 
-    def call(self, write: Callable[..., None], *arguments: Pointer | Index) -> None:
-        """Write `write(context, *arguments)` as a function of its own, and call it here."""
+    def number(self, operand: OfRow) -> Value:
+        return Value(self.code, self.code.builder.ptrtoint(self.address(operand).ir, LONG))
+
+    def call(self, write: Callable[..., None], *arguments: Pointer | Index, **fixed: int) -> None:
+        """Write `write(context, *arguments, **fixed)` as a function of its own, and call it."""
 
         def body(code: Code, task: Pointer, *given: Pointer | Value) -> None:
-            write(Context(self.kernel, code, task), *given)
+            write(Context(self.kernel, code, task), *given, **fixed)
 
         kinds = (ADDRESS if isinstance(each, Pointer) else LONG for each in arguments)
         name = self.code.module.define(write.__name__, body, ADDRESS, *kinds)
@@ -138,7 +151,7 @@ class Context:
             if tensor.channels == 1:
                 return self.code.floats(tensor.op.values.item(), 1)
             return (self.address(tensor) + channel).load(lanes)
-        if tensor in self.kernel.stored and tensor is not self.kernel.step.result:
+        if self._is_loaded(tensor):
             return (self.row(tensor, position) + channel).load(lanes)
 
         source, channel = tensor.sources[0], self.code.index(channel)
@@ -153,6 +166,17 @@ class Context:
         assert isinstance(tensor.op, Elementwise)
         operands = (self.read(each, position, channel, lanes, known) for each in tensor.sources)
         return FUNCTIONS[tensor.op.function](*operands)
+
+    def compute(self, tensor: Tensor, position: Value, target: Pointer) -> None:
+        """Write all the channels of one position to `target`."""
+        is_joined_here = isinstance(tensor.op, Concat) and not self._is_loaded(tensor)
+        for part in tensor.sources if is_joined_here else [tensor]:
+            for channel, lanes in self.code.vectors(part.channels, self.kernel.tile.lanes):
+                (target + channel).store(self.read(part, position, channel, lanes))
+            target += part.channels
+
+    def _is_loaded(self, tensor: Tensor) -> bool:
+        return tensor in self.kernel.stored and tensor is not self.kernel.step.result
 
     def row(self, tensor: Tensor, position: Value) -> Pointer:
         return self.address(tensor) + (0 if tensor.is_vector else position * tensor.channels)

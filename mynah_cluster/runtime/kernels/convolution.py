@@ -20,6 +20,7 @@ class Convolution:
     window: Window
     dilation: int
     precise: bool
+    int8: bool = False
 
 
 def spread_of(tensor: Tensor) -> int:
@@ -45,7 +46,8 @@ def restated(tensor: Tensor) -> Convolution:
         window = Window(window.before, window.span + spread - 1, spread, spread)
         chosen = np.arange(window.span) - np.arange(spread)[:, None]
     else:
-        return Convolution(op.weight.transpose(0, 2, 1), op.bias, window, op.dilation, op.precise)
+        weight = op.weight.transpose(0, 2, 1)
+        return Convolution(weight, op.bias, window, op.dilation, op.precise, op.int8)
     # `chosen` is the tap by which each position of the window reaches each position of the step.
     exists = (chosen >= 0) & (chosen < weight.shape[1])
     spread_out = (weight[:, chosen * exists] * exists[..., None]).swapaxes(0, 1)

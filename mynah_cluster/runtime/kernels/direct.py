@@ -22,6 +22,7 @@ class ConvKernel(Kernel):
     """The base of convolution kernels, which reads a block's input and writes its output."""
 
     conv: Convolution
+    last_rows: int = 0  # of a run's last matrix product, if they are known
 
     @property
     def depth(self) -> int:
@@ -54,9 +55,10 @@ class ConvKernel(Kernel):
         low = (0 - first).max(0).min(count)
         high = (end.min(context.field(Field.LIMIT)) - first).min(count).max(low)
         for row in code.range(low, high):
-            for channel, lanes in code.vectors(source.channels, widest):
-                values = context.read(source, first + row, channel, lanes)
-                (target + row * self.depth + channel).store(values.shuffled(range(widest)))
+            place = target + row * self.depth
+            for padding in range(source.channels // widest * widest, self.depth, widest):
+                (place + padding).store(code.floats(0, widest))
+            context.compute(source, first + row, place)
         for begin, stop in ((code.index(0), low), (high, count)):
             for place in code.range(begin * self.depth, stop * self.depth, widest):
                 (target + place).store(code.floats(0, widest))
@@ -72,10 +74,10 @@ class ConvKernel(Kernel):
     ) -> None:
         """Add the bias to the sums of panel `at`, apply the fused operators, and store them."""
         code, step = context.code, self.step
-        scale = scale_at.load() if self.tile.is_integer else None
 
         def write(column: Value, width: int) -> None:
             for row in code.range(0, count):
+                scale = self._scale_of(scale_at, row) if self.tile.is_integer else None
                 target = context.address(step.result) + (first + row) * self.columns
                 for start in range(0, width, self.tile.lanes):
                     lanes, channel = min(self.tile.lanes, width - start), column + start
@@ -86,6 +88,13 @@ class ConvKernel(Kernel):
                     (target + channel).store(value)
 
         self._with_width(context, at, write)
+
+    def _scale_of(self, scale_at: Pointer, row: Value) -> Value:
+        return scale_at.load()
+
+    @property
+    def _short_tiles(self) -> tuple[int, ...]:
+        return (rest,) if (rest := self.last_rows % self.tile.rows) else ()
 
     def measure(self, context: Context, first: Value, count: Value, panel: Value) -> None:
         self._with_width(
@@ -129,10 +138,10 @@ class DirectKernel(ConvKernel):
                 tap = (context.address(first_taps).to(INT) + at).load().cast("sext", LONG)
                 panel = context.address(weights).to(BYTE) + at * (self._parts * matmul.panel_bytes)
                 x = operands + tap * matmul.tap_stride
-                context.call(matmul.multiply, x, panel, sums, count)
+                matmul.multiply(x, panel, sums, count)
                 for part in code.range(1, self._parts) if self._parts > 1 else ():
                     own = x + part * matmul.tap_stride, panel + part * matmul.panel_bytes
-                    context.call(replace(matmul, adds=True).multiply, *own, sums, count)
+                    replace(matmul, adds=True).multiply(*own, sums, count)
                 context.call(self.finish, sums, scale_at, first, count, at)
                 context.call(self.measure, first, count, at)
 
@@ -178,9 +187,8 @@ class DirectKernel(ConvKernel):
     @cached_property
     def _matmul(self) -> Matmul:
         strides = self.window.stride * self.depth, self.conv.dilation * self.depth
-        return Matmul(
-            self.tile, self.depth, self._taps[1] // self._parts, *strides, self.tile.width
-        )
+        shape = self.depth, self._taps[1] // self._parts, *strides, self.tile.width
+        return Matmul(self.tile, *shape, short_tiles=self._short_tiles)
 
     def _packed(self) -> tuple[Table, Table]:
         firsts, count = self._taps

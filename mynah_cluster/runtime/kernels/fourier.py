@@ -62,7 +62,7 @@ class FourierKernel(ConvKernel):
                         context.address(weights).to(BYTE) + (at * products + n) * matmul.panel_bytes
                     )
                     x = spectra + n * self._matrix
-                    context.call(matmul.multiply, x, panel, sums + n * width, groups * dilation)
+                    matmul.multiply(x, panel, sums + n * width, groups * dilation)
                 for number in code.range(0, groups):
                     for phase in code.range(0, dilation):
                         tile = number * dilation + phase
@@ -115,7 +115,8 @@ class FourierKernel(ConvKernel):
     @cached_property
     def _matmul(self) -> Matmul:
         stride = hartley.product_count(self.size) * self.tile.width
-        return Matmul(self.tile, self.depth, 1, self.depth, 0, stride, _SPECTRUM_NORM)
+        shape = self.depth, 1, self.depth, 0, stride
+        return Matmul(self.tile, *shape, _SPECTRUM_NORM, short_tiles=self._short_tiles)
 
     def _packed(self) -> np.ndarray:
         of_taps = hartley.of_taps(self.size, self.conv.weight.shape[1]).astype(np.float32)

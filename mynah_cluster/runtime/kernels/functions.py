@@ -58,6 +58,16 @@ def sigmoid(x: Value) -> Value:
     return 1 / (exp(x * -1) + 1)
 
 
+def elu(x: Value) -> Value:
+    return (x > 0).select(x, exp(x) - 1)
+
+
+def gelu(x: Value) -> Value:
+    # (1 + tanh(u)) / 2 is the sigmoid of 2u.
+    factor = -2 * math.sqrt(2 / math.pi)
+    return x / (exp(x * (x * x).fma(0.044715 * factor, factor)) + 1)
+
+
 def tanh(x: Value) -> Value:
     # Near zero the quotient would cancel, and put noise into a vocoder's silence.
     square = x * x
@@ -82,8 +92,13 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "mul": operator.mul,
     "div": operator.truediv,
     "leaky_relu": lambda x, slope: x.max(x * slope),
+    "max": lambda x, low: low.max(x),  # in this order, a NaN stays one
+    "min": lambda x, high: high.min(x),
+    "elu": elu,
     "exp": exp,
+    "gelu": gelu,
     "sigmoid": sigmoid,
+    "silu": lambda x: x / (exp(x * -1) + 1),
     "sin": sin,
     "sin_squared": sin_squared,
     "sqrt": lambda x: x.call("sqrt"),

@@ -10,11 +10,15 @@ from dataclasses import dataclass
 
 from mynah_cluster.runtime.graph import (
     Attention,
+    Concat,
     Constant,
     Conv,
+    ConvTranspose,
+    CrossAttention,
     Elementwise,
     Flip,
     Graph,
+    GroupedUpsample,
     Moments,
     Reflect,
     Slice,
@@ -77,9 +81,12 @@ def _epilogues(graph: Graph, readers: _Readers, outputs: Set[Tensor]) -> dict[Te
 
 
 def _must_store(tensor: Tensor, readers: Sequence[Tensor], users: Set[Tensor]) -> bool:
+    if isinstance(tensor.op, Concat) and len(readers) == 1:
+        return not isinstance(readers[0].op, Conv | ConvTranspose)
     if not isinstance(tensor.op, Elementwise | Slice | Flip | Reflect):
         return True
-    if any(isinstance(reader.op, Moments | Attention) for reader in readers):
+    loaders = Moments | GroupedUpsample | Attention | CrossAttention
+    if any(isinstance(reader.op, loaders) for reader in readers):
         return True
     if tensor.op == Elementwise("leaky_relu") or not isinstance(tensor.op, Elementwise):
         return False  # computing these again costs less than a pass over memory

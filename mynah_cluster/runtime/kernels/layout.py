@@ -1,11 +1,13 @@
 """The description of a compiled program's steps and memory, which workers read."""
 
+from collections.abc import Sequence
 from enum import IntEnum
+from itertools import accumulate
 from typing import Literal
 
 from msgspec import Struct
 
-from mynah_cluster.runtime.backend import Shape, Signature
+from mynah_cluster.runtime.backend import Shape
 
 ALIGNMENT = 64
 DRIVER, COPY = "drive", "copy"
@@ -19,6 +21,18 @@ class Field(IntEnum):
     STOP = 2
     LIMIT = 3  # positions of the source from here on read as zeros
     OPERANDS = 4  # addresses. A tensor's is where its position 0 would be
+
+
+class RowField(IntEnum):
+    """What a stepper knows of each row. A word of a task may grow with one of these."""
+
+    FRAMES = 0  # those of its earlier runs
+    HISTORY = 1  # the address of its convolutions' last inputs
+    CACHE = 2  # the address of its own keys and values
+    PREFIX = 3
+    PREFIX_LENGTH = 4
+    MEMORY = 5
+    MEMORY_LENGTH = 6
 
 
 class Extent(Struct, frozen=True, array_like=True):
@@ -49,11 +63,15 @@ class Buffer(Struct, array_like=True):
     history: int = 0  # earlier positions that a stream keeps
     positions_a_row: int = 1
 
+    @property
+    def history_bytes(self) -> int:
+        return self.history * self.row_bytes
+
 
 class Operand(Struct, frozen=True, array_like=True):
-    """The number of a buffer or an input, or an offset into the weights."""
+    """The number of a buffer or an input, or an offset into the weights or from a row's field."""
 
-    kind: Literal["buffer", "input", "weights"]
+    kind: Literal["buffer", "input", "weights"] | RowField
     place: int
 
 
@@ -67,17 +85,44 @@ class Call(Struct, frozen=True, array_like=True):
     source: Extent  # of the first source, whose length is a task's LIMIT
     block: int  # it may be cut at multiples of this many steps, with the same result
     cost: int  # of a step, in multiply-adds or their equivalent in time
+    is_positionwise: bool
 
 
 class Layout(Struct, frozen=True):
-    """All of a compiled program but its code and its weights."""
+    """All of a compiled program but its signature, its code and its weights."""
 
-    signature: Signature
     tile: str
     buffers: list[Buffer]
     calls: list[Call]
     outputs: dict[str, tuple[int, Shape]]  # their buffers
     scratch_bytes: int  # for each thread
+
+    def history_places(self) -> list[int]:
+        """Return where a row keeps each buffer's history, followed by the size of it all."""
+        return list(accumulate((aligned(each.history_bytes) for each in self.buffers), initial=0))
+
+    def place(self, sizes: Sequence[int]) -> tuple[list[int], int]:
+        """Put buffers of these sizes in an arena, first-fit. Return their offsets, and its size."""
+        last_uses = {
+            operand.place: number
+            for number, call in enumerate(self.calls)
+            for operand in call.operands
+            if operand.kind == "buffer"
+        }
+        last_uses |= {buffer: len(self.calls) for buffer, _ in self.outputs.values()}
+        offsets, arena_bytes = [0] * len(sizes), 0
+        live: list[tuple[int, int, int]] = []
+        for number, call in enumerate(self.calls):
+            for buffer in call.writes:
+                size, offset = aligned(sizes[buffer]), 0
+                for begin, end, _ in sorted(live):
+                    if begin - offset >= size:
+                        break
+                    offset = max(offset, end)
+                live.append((offset, offset + size, last_uses[buffer]))
+                offsets[buffer], arena_bytes = offset, max(arena_bytes, offset + size)
+            live = [each for each in live if each[2] > number]
+        return offsets, arena_bytes
 
 
 def aligned(size: int, to: int = ALIGNMENT) -> int:

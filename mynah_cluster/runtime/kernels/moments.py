@@ -6,7 +6,7 @@ from mynah_cluster.runtime.kernels.code import FLOAT, Index, Pointer, Value, Var
 from mynah_cluster.runtime.kernels.context import Context, Kernel, Partials
 from mynah_cluster.runtime.kernels.layout import Field
 
-_PARALLEL_VECTORS = 4  # enough independent sums to hide an addition's latency
+PARALLEL_VECTORS = 4  # enough independent sums to hide an addition's latency
 
 
 def measure(context: Context, first: Value, count: Value, column: Index, width: int) -> None:
@@ -18,7 +18,7 @@ def measure(context: Context, first: Value, count: Value, column: Index, width: 
     columns = result.channels * kernel.window.spread
     rows = context.address(result) + first * columns + column
     partials = context.address(Partials(result)) + first // kernel.block * (2 * columns) + column
-    for start, lanes in code.vectors(width, _PARALLEL_VECTORS * kernel.tile.lanes):
+    for start, lanes in code.vectors(width, PARALLEL_VECTORS * kernel.tile.lanes):
         # Sums of raw squares would cancel in a channel whose mean is far from zero.
         pivot = (rows + start).load(lanes)
         sums, squares = Variable(code.floats(0, lanes)), Variable(code.floats(0, lanes))

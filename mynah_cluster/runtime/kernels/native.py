@@ -1,5 +1,6 @@
 """Compile LLVM IR to an object file, and load that file's functions."""
 
+import functools
 import platform
 from typing import Any
 
@@ -8,6 +9,7 @@ from llvmlite import binding
 from mynah_cluster.runtime.kernels.tiles import Tile
 
 
+@functools.lru_cache(maxsize=4)  # graphs that differ only in their weights have the same code
 def object_code(source: str, tile: Tile) -> bytes:
     machine, module = _machine(tile), binding.parse_assembly(source)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)

@@ -1,15 +1,15 @@
 """Plan a feed's tasks and its tensors' places in memory, as offsets rather than addresses."""
 
+import operator
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import accumulate
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mynah_cluster.runtime.backend import Signature
+from mynah_cluster.runtime.kernels.executable import Integers
 from mynah_cluster.runtime.kernels.layout import COPY, Buffer, Layout, Operand, aligned
 
-Integers = NDArray[np.int64]
 SLICE_COST = 2_000_000_000  # about 15 ms on a core with VNNI
 
 
@@ -39,28 +39,19 @@ class Plan:
 class Scheduler:
     """Plans the feeds of one program."""
 
-    def __init__(self, layout: Layout, addresses: dict[str, int]) -> None:
-        """Prepare the buffers' lifetimes. `addresses` are those of the program's functions."""
-        self._layout, self._addresses = layout, addresses
-        can_stream = layout.signature.can_stream
-        self._kept = [each.history * each.row_bytes * can_stream for each in layout.buffers]
-        *self._states, self.state_bytes = accumulate(map(aligned, self._kept), initial=0)
-        last_uses = {
-            operand.place: number
-            for number, call in enumerate(layout.calls)
-            for operand in call.operands
-            if operand.kind == "buffer"
-        }
-        self._freed_by: list[list[int]] = [[] for _ in layout.calls]
-        for buffer in last_uses.keys() - {number for number, _ in layout.outputs.values()}:
-            self._freed_by[last_uses[buffer]].append(buffer)
+    def __init__(self, signature: Signature, layout: Layout, addresses: dict[str, int]) -> None:
+        """`addresses` are those of the program's functions."""
+        self._signature, self._layout, self._addresses = signature, layout, addresses
+        self._kept = [each.history_bytes * signature.can_stream for each in layout.buffers]
+        *self._states, size = layout.history_places()
+        self.state_bytes = size * signature.can_stream
 
     def plan(self, before: int, after: int, is_last: bool) -> Plan:
         """Plan the feed that takes a stream from `before` frames to `after`."""
         layout = self._layout
         extents = [_bytes(buffer, before, after, is_last) for buffer in layout.buffers]
         origins, arena_bytes = self._place(extents)
-        inputs = [-4 * x.channels * x.rate * before for x in layout.signature.inputs.values()]
+        inputs = [-4 * x.channels * x.rate * before for x in self._signature.inputs.values()]
         words: list[int] = []
         bases: list[int] = []
         tasks: list[tuple[int, int, int]] = []
@@ -102,25 +93,13 @@ class Scheduler:
         arrays = np.array(words, np.int64), np.array(bases, np.int64)
         return Plan(*arrays, starts, calls, costs, arena_bytes, outputs)
 
-    def _place(self, extents: list[tuple[int, int]]) -> tuple[dict[int, int], int]:
-        """Allocate buffers first-fit. Return each one's position 0, and the arena's size."""
-        origins, arena_bytes = {}, 0
-        live: dict[int, tuple[int, int]] = {}
-        for call, freed in zip(self._layout.calls, self._freed_by, strict=True):
-            for buffer in call.writes:
-                start, stop = extents[buffer]
-                history = aligned(self._kept[buffer])
-                size, offset = history + aligned(stop - start), 0
-                for begin, end in sorted(live.values()):
-                    if begin - offset >= size:
-                        break
-                    offset = max(offset, end)
-                live[buffer] = offset, offset + size
-                origins[buffer] = offset + history - start
-                arena_bytes = max(arena_bytes, offset + size)
-            for buffer in freed:
-                del live[buffer]
-        return origins, arena_bytes
+    def _place(self, extents: list[tuple[int, int]]) -> tuple[list[int], int]:
+        """Return each buffer's position 0 in the arena, and the arena's size."""
+        # Each buffer's new positions follow its history.
+        leads = [aligned(kept) - start for kept, (start, _) in zip(self._kept, extents, strict=True)]
+        sizes = [lead + stop for lead, (_, stop) in zip(leads, extents, strict=True)]
+        offsets, arena_bytes = self._layout.place(sizes)
+        return list(map(operator.add, offsets, leads)), arena_bytes
 
 
 def _bytes(buffer: Buffer, before: int, after: int, is_last: bool) -> tuple[int, int]:

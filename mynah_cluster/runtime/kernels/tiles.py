@@ -13,7 +13,7 @@ from llvmlite import binding
 from mynah_cluster.errors import ConfigError, quoted
 
 _MAX_ROWS = 12
-_AVX2 = ("avx2", "fma")
+_AVX2 = ("avx2", "fma", "f16c")
 _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl")
 
 
@@ -33,6 +33,11 @@ class Tile:
     @property
     def is_integer(self) -> bool:
         return self.pair_product is not None
+
+    @property
+    def converts_halves(self) -> bool:
+        """Whether one instruction converts between 16-bit and 32-bit floats."""
+        return "f16c" in self.features or platform.machine() != "x86_64"
 
     @property
     def width(self) -> int:

@@ -1,29 +1,16 @@
 """Causal self-attention over a key-value cache that is updated in place."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mynah_cluster.runtime.arrays import Floats
+from mynah_cluster.runtime.graph import Heads as Heads
 from mynah_cluster.runtime.onnx.builder import Graph, Operand, Value
 from mynah_cluster.runtime.onnx.slots import KINDS
 
 Attend = Callable[[Value, int], Value]  # takes a layer's packed QKV and the layer's index
-
-
-@dataclass(frozen=True)
-class Heads:
-    """The shape and options of a transformer's self-attention."""
-
-    count: int
-    size: int
-    positions: int  # the maximum sequence length
-    max_period: float | None = None  # the base of the rotary position embedding, if there is one
-    window: int | None = None
-    # The scales of an int8 cache, as [layers, keys and values, heads, 1, head size].
-    scales: Floats | None = field(default=None, repr=False)
 
 
 class Attention:
@@ -38,11 +25,11 @@ class Attention:
         self._lengths, self._new_tokens = (last_index, bound), new_tokens
         self._rotation: Sequence[Operand] = [None, None]
         if heads.max_period:
-            angles, graph = _angles(heads, heads.max_period), last_index.graph
+            angles, graph = heads.angles(), last_index.graph
             self._rotation = [graph.constant(f(angles).astype(dtype)) for f in (np.cos, np.sin)]
 
     def cache_inputs(self, prefix: str, layer: int, capacity: int | str) -> list[Value]:
-        shape: list[int | str] = ["slots", self.heads.count, capacity, self.heads.size]
+        shape: list[int | str] = ["slots", self.heads.kv_count, capacity, self.heads.size]
         graph = self._new_tokens.graph
         return [graph.input(f"{prefix}{kind}.{layer}", shape, self.cache_type) for kind in KINDS]
 
@@ -64,7 +51,7 @@ class Attention:
             ],
             outputs=3,
             num_heads=heads.count,
-            kv_num_heads=heads.count,
+            kv_num_heads=heads.kv_count,
             do_rotary=int(bool(heads.max_period)),
             rotary_interleaved=1,
             local_window_size=heads.window or -1,
@@ -104,8 +91,34 @@ class CachedAttention:
         return attended.take(self._from_slots)
 
 
-def _angles(heads: Heads, max_period: float) -> Floats:
-    """Compute rotary angles in float32, as in training: the rounding matters at late positions."""
-    exponents = np.arange(heads.size // 2, dtype=np.float32)
-    frequencies: Floats = np.exp(exponents * np.float32(-2 * np.log(max_period) / heads.size))
-    return np.arange(heads.positions, dtype=np.float32)[:, None] * frequencies
+class MemoryAttention:
+    """One head's attention to each row's memory, as an `OnnxStepper` feeds it.
+
+    Every memory is padded to the same length, so that no sum depends on the rest of the batch.
+    """
+
+    def __init__(self, graph: Graph, heads: Heads) -> None:
+        self._heads = heads
+        self._slots = graph.input("memory_slots", ["rows"], np.int64)
+        self._padding = graph.input("memory_padding", ["rows", 1, heads.positions])
+
+    def __call__(self, queries: Value, bias: Value | None, layer: int) -> Value:
+        """Return each token's result, followed by its probabilities."""
+        size, positions, graph = self._heads.size, self._heads.positions, queries.graph
+        keys, values = (
+            graph.input(f"memory_{kind}.{layer}", ["memories", positions, size]).take(self._slots)
+            for kind in KINDS
+        )
+        scores = self._by_row(queries, size).op(
+            "com.microsoft.FusedMatMul", keys, transB=1, alpha=size**-0.5
+        )
+        scores = scores if bias is None else scores + self._by_row(bias, positions)
+        weights = (scores + self._padding).op("Softmax")
+        # With `weights @ values`, the summation order would depend on the batch and threads.
+        attended = values.op("com.microsoft.FusedMatMul", weights, transA=1, transB=1)
+        attended = attended.op("Transpose", perm=[0, 2, 1])
+        return attended.op("Concat", weights, axis=2).reshape(-1, size + positions)
+
+    def _by_row(self, x: Value, channels: int) -> Value:
+        shape = self._slots.op("Shape").op("Concat", np.array([-1, channels]), axis=0)
+        return x.op("Reshape", shape)

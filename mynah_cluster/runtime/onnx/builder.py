@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count, pairwise
+from itertools import accumulate, count, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -70,8 +70,11 @@ class Value:
         if isinstance(parts, int):
             return self.graph.node("Split", [self], outputs=parts, axis=-1, num_outputs=parts)
         # CUDA's Split uploads uneven sizes in every run, which a CUDA graph cannot replay safely.
-        edges = np.cumsum([0, *parts])[:, None]
-        return [self.op("Slice", *bounds, np.array([-1])) for bounds in pairwise(edges)]
+        return [self.channels(*bounds) for bounds in pairwise(accumulate(parts, initial=0))]
+
+    def channels(self, start: int, stop: int) -> Value:
+        """Slice the last axis."""
+        return self.op("Slice", *np.array([[start], [stop], [-1]], np.int64))
 
     def where(self, condition: Value, otherwise: Operand) -> Value:
         (chosen,) = self.graph.node("Where", [condition, self, self._cast_like_self(otherwise)])

@@ -1,4 +1,4 @@
-"""Compile a graph of layers to a chain of plain ONNX graphs, each of bounded cost."""
+"""Compile graphs of layers to ONNX. A program is a chain of graphs, each of bounded cost."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,8 +8,12 @@ from pathlib import Path
 import msgspec
 
 from mynah_cluster.runtime.backend import Shape, Signature
-from mynah_cluster.runtime.graph import Constant, Conv, ConvTranspose, Graph, Input, Tensor
-from mynah_cluster.runtime.onnx import builder, sessions
+from mynah_cluster.runtime.depth import DepthModel
+from mynah_cluster.runtime.graph import Attention, Constant, Conv, ConvTranspose, CrossAttention, Graph, Input, Tensor
+from mynah_cluster.runtime.onnx import builder, depth, sessions
+from mynah_cluster.runtime.onnx.attention import CachedAttention, MemoryAttention
+from mynah_cluster.runtime.onnx.token_lowering import TokenLowering
+from mynah_cluster.runtime.stepper import StepSignature, heads_of
 from mynah_cluster.runtime.onnx.lowering import lower
 from mynah_cluster.runtime.onnx.stages import Output, Stage, Stages
 from mynah_cluster.runtime.windows import steps_behind, window_of
@@ -22,6 +26,7 @@ def identity() -> str:
 
 
 def compile_graph(graph: Graph, stem: Path) -> None:
+    signature = Signature.of(graph)
     names = {
         x: x.op.name if isinstance(x.op, Input) else f"t{n}" for n, x in enumerate(graph.tensors)
     }
@@ -38,8 +43,27 @@ def compile_graph(graph: Graph, stem: Path) -> None:
     lags, contexts = _lags_and_contexts(graph)
     outputs = {name: Output(names[x], Shape.of(x), lags[x]) for name, x in graph.outputs.items()}
     context = max(contexts[x] + Fraction(lags[x], x.rate or 1) for x in graph.outputs.values())
-    program = Stages(Signature.of(graph), stages, outputs, math.ceil(context), widest)
+    program = Stages(signature, stages, outputs, math.ceil(context), widest)
     stem.with_suffix(".stages").write_bytes(msgspec.json.encode(program))
+
+
+def compile_stepper(graph: Graph, stem: Path, frames: int = 1) -> None:
+    signature, built = StepSignature.of(graph, frames), builder.Graph(stem.with_suffix(".source"))
+    inputs = {name: built.input(name, [f"{name}_tokens", x.channels]) for name, x in graph.inputs.items()}
+    attend = attend_memory = None
+    if heads := heads_of(graph, Attention):
+        attend = CachedAttention(built, heads)
+    if memory := heads_of(graph, CrossAttention):
+        attend_memory = MemoryAttention(built, memory)
+    for name, value in TokenLowering(frames, attend, attend_memory).apply(graph, inputs).items():
+        built.output(f"{name}.result", value)
+    # Not optimised, so that a layer gives the same bits in a fused depth loop as here.
+    sessions.compile_built(built, optimise=False)
+    stem.with_suffix(".signature").write_bytes(msgspec.json.encode(signature))
+
+
+def compile_fused_depth(model: DepthModel, stem: Path) -> None:
+    sessions.compile_built(depth.unrolled(model, stem.with_suffix(".source")), optimise=False)
 
 
 def _groups(tensors: Sequence[Tensor]) -> Iterator[Sequence[Tensor]]:

@@ -171,15 +171,20 @@ def grouped_upsample(x: Value, name: str, steps: int, weight: Floats, bias: Floa
     outputs, stride = len(bias), kernel // 2
     group = channels // outputs
     taps = weight.reshape(outputs, group, 2, stride)[:, :, ::-1].transpose(2, 1, 3, 0)
-    windows = with_history(x, name, steps, channels, 2).reshape(-1, 2, outputs, group)
-    sources = windows.op("Transpose", perm=[0, 1, 3, 2]).reshape(-1, 1, 2 * channels)
+    windows = with_history(x, name, steps, channels, 2)
+    if group > 1:
+        windows = windows.reshape(-1, 2, outputs, group).op("Transpose", perm=[0, 1, 3, 2])
+    sources = windows.reshape(-1, 1, 2 * channels)
     first, *rest = (
         source * tap
         for source, tap in zip(
             sources.split(2 * group), taps.reshape(-1, stride, outputs), strict=True
         )
     )
-    return per_channel(first.op("Sum", *rest), "Add", bias, steps * stride)
+    total = functools.reduce(Value.__add__, rest, first)
+    if not bias.any():
+        return total.reshape(-1, outputs)
+    return per_channel(total, "Add", bias, steps * stride)
 
 
 def causal_downsample(x: Value, name: str, steps: int, weight: Floats, bias: Floats) -> Value:

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from mynah_cluster.runtime import graph
 from mynah_cluster.runtime.graph import Tensor
-from mynah_cluster.runtime.onnx.builder import FLOAT, Value
+from mynah_cluster.runtime.onnx import layers
+from mynah_cluster.runtime.onnx.builder import Operand, Value
 
 _CHANNELS, _POSITIONS = 1, 2
 
@@ -15,13 +16,8 @@ _CHANNELS, _POSITIONS = 1, 2
 def lower(tensor: Tensor, sources: Sequence[Value]) -> Value:
     x, *others = sources
     match op := tensor.op:
-        case graph.Elementwise("leaky_relu"):
-            return x.op("Max", x * others[0])
-        case graph.Elementwise("sin_squared"):
-            sine = x.op("Sin")
-            return sine * sine
         case graph.Elementwise(function):
-            return x.op(function.capitalize(), *others)
+            return elementwise(function, x, *others)
         case graph.Slice(start):
             return x.op("Slice", _ints(start), _ints(start + tensor.channels), _ints(_CHANNELS))
         case graph.Flip():
@@ -35,27 +31,35 @@ def lower(tensor: Tensor, sources: Sequence[Value]) -> Value:
             return x.op("Conv", op.weight, op.bias, pads=op.padding, **steps)
         case graph.ConvTranspose():
             return x.op("ConvTranspose", op.weight, op.bias, pads=op.padding, strides=[op.stride])
+        case graph.GroupedUpsample():
+            shape = {"group": tensor.channels, "strides": [op.stride], "pads": [0, op.stride]}
+            return x.op("ConvTranspose", op.weight, op.bias, **shape)
         case graph.Moments():
             mean = x.op("ReduceMean", _ints(_POSITIONS))
             deviation = x - mean
             variance = (deviation * deviation).op("ReduceMean", _ints(_POSITIONS))
             return mean.op("Concat", variance, axis=_CHANNELS)
-        case graph.ChannelMean():
-            return x.op("ReduceMean", _ints(_CHANNELS))
-        case graph.Attention():
-            return _attend(sources, op, tensor.channels)
+        case graph.LayerNorm():
+            x = layers.layer_norm(x.op("Transpose", perm=[0, 2, 1]), op.scale, op.shift, op.epsilon)
+            return x.op("Transpose", perm=[0, 2, 1])
     raise ValueError(f"{op} is not computed")
 
 
-def _attend(sources: Sequence[Value], op: graph.Attention, channels: int) -> Value:
-    size = channels // op.heads
-    queries, keys, values = (each.reshape(op.heads, size, -1) for each in sources)
-    products = keys.op("Transpose", perm=[0, 2, 1]) @ queries  # [heads, key, query]
-    scores = products * float(size**-0.5)
-    ones = (scores.op("Shape", dtype=np.int64)).op("ConstantOfShape", dtype=FLOAT) + 1.0
-    is_seen = ones.op("Trilu").op("Trilu", np.array(op.window - 1), upper=0).to(np.bool_)
-    weights = scores.where(is_seen, -np.inf).op("Softmax", axis=1)
-    return (values @ weights).reshape(1, channels, -1)
+def elementwise(function: graph.Unary | graph.Binary, x: Value, *others: Operand) -> Value:
+    """Apply an elementwise function, in any layout."""
+    match function:
+        case "elu":
+            return layers.elu(x)
+        case "gelu":
+            return layers.gelu_tanh(x)
+        case "silu":
+            return layers.silu(x)
+        case "leaky_relu":
+            return x.op("Max", x * others[0])
+        case "sin_squared":
+            sine = x.op("Sin")
+            return sine * sine
+    return x.op(function.capitalize(), *others)
 
 
 def _ints(*values: int) -> NDArray[np.int64]:

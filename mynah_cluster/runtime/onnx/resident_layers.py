@@ -56,7 +56,7 @@ class StepAttention:
             f"{self._name}.", layer, heads.window or heads.positions
         )
         attended, present = self._attention.attend(
-            qkv.reshape(-1, self._steps, 3 * heads.count * heads.size),
+            qkv.reshape(-1, self._steps, heads.packed_channels),
             *(layer, past),
             sliding_window_cache=int(bool(heads.window)),
         )
@@ -75,7 +75,7 @@ class PrefixAttention:
         prefix, length, new_tokens = columns
         self.caches: dict[str, Value] = {}  # by the name of the state that each is for
         self._name, self._steps, self._scales = name, steps, heads.scales
-        shape: list[int | str] = ["caches", heads.count, heads.positions, heads.size]
+        shape: list[int | str] = ["caches", heads.kv_count, heads.positions, heads.size]
         self._prefixes = prefix.graph.input("prefixes", shape, HALF)
         self._first = _counts(prefix * float(layers * len(KINDS)))
         places = np.arange(steps, dtype=np.float32)
@@ -90,7 +90,7 @@ class PrefixAttention:
         heads = self._attention.heads
         places = np.arange(len(KINDS), dtype=np.int32) + len(KINDS) * layer
         past = [self._prefixes.take(self._first + np.array(place)) for place in places]
-        by_row = qkv.reshape(-1, self._steps, 3 * heads.count * heads.size)
+        by_row = qkv.reshape(-1, self._steps, heads.packed_channels)
         attended, present = self._attention.attend(by_row, layer, past)
         for number, (kind, cache) in enumerate(zip(KINDS, present, strict=True)):
             if self._scales is not None:

@@ -1,34 +1,18 @@
 """Per-slot KV caches and convolution histories, so that any set of rows can step as a batch."""
 
-import heapq
-import math
-import mmap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 from onnxruntime import IOBinding, OrtValue
 
-from mynah_cluster.runtime.arrays import Floats
+from mynah_cluster.runtime.arrays import Floats, lazy_zeros
 from mynah_cluster.runtime.onnx.sessions import Session
 
 Inputs = Mapping[str, NDArray[Any]]
 
 KINDS = ("keys", "values")
-
-
-class SlotPool:
-    """Hands out the lowest free slot, so that a light load touches little memory."""
-
-    def __init__(self, slots: int) -> None:
-        self._free = list(range(slots))
-
-    def take(self) -> int:
-        return heapq.heappop(self._free)
-
-    def give_back(self, slot: int) -> None:
-        heapq.heappush(self._free, slot)
 
 
 class SlottedSession:
@@ -164,10 +148,3 @@ class SlottedSession:
                     self._binding.bind_ortvalue_input(f"{kind}.{layer}", shared)
                     self._binding.bind_ortvalue_output(f"{kind}.{layer}.next", shared)
         return self._binding
-
-
-def lazy_zeros(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
-    """Allocate zeros that use no RAM until written. NumPy's use huge pages, which fill early."""
-    if not (size := np.dtype(dtype).itemsize * math.prod(shape)):
-        return np.zeros(shape, dtype)
-    return np.frombuffer(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE), dtype).reshape(shape)

@@ -8,15 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mynah_cluster.runtime.arrays import Floats
-
-if TYPE_CHECKING:  # a worker samples, but builds nothing
-    from mynah_cluster.runtime.onnx.builder import Graph, Value
 
 Tokens = NDArray[np.int64]
 _MIN_TEMPERATURE = 1e-6  # below this sampling is greedy, since logits / T could overflow
@@ -69,23 +65,3 @@ class Draws:
         scores = np.where(logits < kth_best, -np.inf, logits / self.temperature + self.noise[draw])
         tokens: Tokens = scores.argmax(axis=1)
         return tokens
-
-
-class GraphSampler:
-    """`Draws.sample` as ONNX nodes. The graph takes the fields of `Draws` as inputs, by name."""
-
-    def __init__(self, graph: Graph, draws: int, vocabulary: int) -> None:
-        self._noise = graph.input("noise", [draws, "rows", vocabulary])
-        self._banned = graph.input("banned", ["rows", vocabulary])
-        self._temperature = graph.input("temperature", ["rows", 1])
-        top_k = graph.input("top_k", ["rows", 1], np.int64)
-        self._widest_k, self._kth = top_k.op("ReduceMax").reshape(1), top_k - np.array(1)
-        self._minus_infinity = graph.constant(np.array(-np.inf, np.float32))
-
-    def sample(self, logits: Value, draw: int) -> Value:
-        """Return the sampled tokens, as [rows, 1]."""
-        logits = logits + self._banned
-        best, _ = logits.graph.node("TopK", [logits, self._widest_k], outputs=2)
-        is_out = logits.op("Less", best.op("GatherElements", self._kth, axis=1), dtype=bool)
-        scores = logits / self._temperature + self._noise.take(np.array(draw))
-        return self._minus_infinity.where(is_out, scores).op("ArgMax", axis=1, dtype=np.int64)
