@@ -8,6 +8,7 @@ from mynah_cluster.config.declaration import COMMANDS, Setting, settings_of, sho
 from mynah_cluster.config.flags import add_command_flags
 from mynah_cluster.config.settings import API_KEY_VARIABLE, Config
 from mynah_cluster.errors import Problems
+from mynah_cluster.profiles import evidence
 from mynah_cluster.table import print_table
 
 
@@ -25,8 +26,9 @@ def run(arguments: Namespace) -> None:
     for name, setting in settings_of(Config).items():
         if name not in settings and getattr(arguments, name) is not None:
             problems.add(f"`mynah {arguments.role}` does not take {setting.flag}")
-    config, _ = hosting.configure(arguments.role, arguments, problems)
+    config, profile = hosting.configure(arguments.role, arguments, problems)
     problems.raise_all()
+    evidence.warn(profile)
 
     rows = [
         [name, shown(getattr(config, name)) or "-", _source(config, setting)]

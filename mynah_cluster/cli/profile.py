@@ -15,7 +15,7 @@ from mynah_cluster.cluster.shape import ShapeRequest, plan_for
 from mynah_cluster.config.settings import MODEL_HELP
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.host import machine
-from mynah_cluster.profiles import checks, files, schema
+from mynah_cluster.profiles import checks, evidence, files, schema
 from mynah_cluster.table import print_table
 
 
@@ -29,6 +29,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     for name in ("show", "validate", "command"):
         parsers[name].add_argument("profile", help="a file, or a name from `mynah profile list`")
     parsers["validate"].add_argument("--any-host", action="store_true", help="skip the host checks")
+    text = "also compare the model's fingerprint with the evidence; this downloads and converts it"
+    parsers["validate"].add_argument("--fingerprint", action="store_true", help=text)
     add = parsers["new"].add_argument
     add("file", nargs="?", type=Path, help="the file to create (default: standard output)")
     add("--model", required=True, help=MODEL_HELP)
@@ -51,13 +53,18 @@ def _list(arguments: Namespace) -> None:
             fits = "no"
         weights = profile.evidence.weights if profile.evidence else "-"
         streams = str(profile.earned_streams or "-")
-        rows.append([path.stem, profile.model.name, profile.status, streams, weights, fits])
-    print_table(["profile", "model", "status", "streams", "weights", "fits here"], rows)
+        doubts = ", ".join(evidence.doubts(profile)) or "-"
+        rows.append([path.stem, profile.model.name, profile.status, streams, weights, fits, doubts])
+    print_table(["profile", "model", "status", "streams", "weights", "fits here", "warnings"], rows)
+    if any(row[-1] != "-" for row in rows):
+        print("\n`mynah profile validate PROFILE` explains a warning.")
 
 
 def _show(arguments: Namespace) -> None:
     """Print a profile with its defaults filled in."""
-    print(files.render(files.read(files.find(arguments.profile))), end="")
+    profile = files.read(files.find(arguments.profile))
+    evidence.warn(profile)
+    print(files.render(profile), end="")
 
 
 def _validate(arguments: Namespace) -> None:
@@ -67,12 +74,20 @@ def _validate(arguments: Namespace) -> None:
         checks.plan(profile, machine.detect())
     elif problems := list(checks.inconsistencies(profile)):
         raise ConfigError(*problems)
+    card = None
+    if arguments.fingerprint:
+        from mynah_cluster.engines import registry
+
+        options = model_options(Namespace(**checks.flags(profile)))
+        card = registry.prepare(profile.model.name, options).card
+    evidence.warn(profile, card)
     print(f"The profile is valid{'' if arguments.any_host else ' on this host'}.")
 
 
 def _command(arguments: Namespace) -> None:
     """Print the `mynah serve` command that is equivalent to a profile."""
     profile = files.read(files.find(arguments.profile))
+    evidence.warn(profile)
     words = ["mynah", "serve", *checks.serve_arguments(profile)]
     shape = profile.shape
     if shape.cpu_sets or shape.reserved_cpus or shape.numa_node is not None:

@@ -28,6 +28,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     text = "try only workers of N threads (default: 1, 2 and 4)"
     add("--threads", type=int, metavar="N", help=text)
     add("--max-streams", type=int, metavar="N", help="search no higher, to keep some headroom")
+    text = "the number of streams to try first (default: one for each worker)"
+    add("--start-streams", type=int, metavar="N", help=text)
+    text = "streams that a worker runs in one step (default: all that it has in the trial)"
+    add("--max-batch", type=int, metavar="N", help=text)
     add("--no-listen", action="store_true", help="skip the word error rate when verifying")
     text = "the length of each trial of the search (default: %(default)s)"
     add("--screen-seconds", type=int, default=120, metavar="S", help=text)
@@ -44,11 +48,14 @@ def run(arguments: Namespace) -> None:
     from mynah_cluster.qualify import search
     from mynah_cluster.qualify.trials import Trials
 
-    require_at_least(arguments, threads=1, max_streams=1, screen_seconds=1, soak_seconds=1)
+    require_at_least(
+        arguments, threads=1, max_streams=1, start_streams=1, screen_seconds=1, soak_seconds=1
+    )
     host, output, options = machine.detect(), arguments.output, model_options(arguments)
     if output.exists():
         raise ConfigError(f"{output} exists; remove it, or name another with --output")
-    planned = plan_for(options.device, ShapeRequest(threads=arguments.threads), host)
+    request = ShapeRequest(threads=arguments.threads, max_batch=arguments.max_batch)
+    planned = plan_for(options.device, request, host)
     shapes = [(len(planned.cpu_sets), len(planned.cpu_sets[0]))]
     if not (arguments.threads or planned.gpus):
         shapes = search.candidate_shapes(len(host.cpus.usable))
@@ -65,13 +72,14 @@ def run(arguments: Namespace) -> None:
         gpus=tuple(gpu.index for gpu in planned.gpus),
         perf_mode=arguments.perf_mode or "off",
         perf_options=perf_overrides(arguments),
+        **({"max_batch": arguments.max_batch} if arguments.max_batch else {}),
     )
     if problems := verify.show([prepared], None, listen=not arguments.no_listen):
-        log.warning("verify failed, and the profile will say so: %s", "; ".join(problems))
+        log.warning("verify failed, so the status will be only `screened`: %s", "; ".join(problems))
 
     lengths = arguments.screen_seconds, arguments.soak_seconds
     ceiling = arguments.max_streams or search.NO_CEILING
-    best = search.search(shapes, trials.measure, *lengths, ceiling)
+    best = search.search(shapes, trials.measure, *lengths, ceiling, arguments.start_streams)
     if best is None:
         raise MynahError(f"not even one stream of {card.name} was GOOD on this host")
     profile = trials.profile(best, verified=not problems)

@@ -12,6 +12,7 @@ from mynah_cluster.cluster.listener import url_of, workers_up
 from mynah_cluster.config.flags import add_command_flags
 from mynah_cluster.engines.seam import PreparedModel
 from mynah_cluster.errors import Problems
+from mynah_cluster.profiles import evidence
 from mynah_cluster.wire.keys import BindAddress, Endpoint
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,7 @@ def run(arguments: Namespace) -> None:
     policies.warn_of_wyoming(wyoming)
     with listener, launch.private_address() as address:
         models = hosting.models(config, options)
+        evidence.warn(profile, models[0].card)
         policies.check_aliases(policy, [model.card for model in models])
         log.info("starting %d worker(s)", len(shape.cpu_sets))
         router, key = Endpoint(address), next(iter(policy.access.keys), "")

@@ -7,6 +7,7 @@ from mynah_cluster.cli import hosting
 from mynah_cluster.cli.options import model_options
 from mynah_cluster.cluster import launch, roles
 from mynah_cluster.errors import Problems
+from mynah_cluster.profiles import evidence
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ def run(arguments: Namespace) -> None:
     problems.raise_all()
 
     models = hosting.models(config, options)
+    evidence.warn(profile, models[0].card)
     workers = roles.workers(router, models, shape, hosting.recipes(config, options, models))
     launch.run(
         workers,

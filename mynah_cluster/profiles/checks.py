@@ -124,6 +124,9 @@ def _evidence_problems(profile: Profile) -> Iterator[str]:
         yield f"its soak was {evidence.verdict} with {evidence.stalls} stall(s)"
     if profile.status == "qualified" and evidence.seconds < QUALIFYING_SECONDS:
         yield f"its soak lasted {evidence.seconds} s, not {QUALIFYING_SECONDS}"
+    # Format 1 allowed this, and its files must still open. They get a warning.
+    if profile.status == "qualified" and evidence.verify == "failed" and profile.format > 1:
+        yield "its model failed `verify`"
     if evidence.requests < schema.FEWEST_REQUESTS:
         yield f"its soak had only {evidence.requests} requests"
     if evidence.streams > shape.all_slots:

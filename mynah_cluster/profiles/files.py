@@ -51,8 +51,8 @@ def read(path: Path) -> Profile:
 
 def parse(text: str) -> Profile:
     document = toml.parse(text)
-    if isinstance(version := document.get("format", FORMAT), int) and version != FORMAT:
-        raise ConfigError(f"its format is {quoted(version)}, and this version reads {FORMAT}")
+    if isinstance(version := document.get("format", FORMAT), int) and not 1 <= version <= FORMAT:
+        raise ConfigError(f"its format is {quoted(version)}, and this version reads 1 to {FORMAT}")
     if problems := list(_problems(document, Profile, "")):
         raise ConfigError(*problems)
     return msgspec.convert(document, Profile)
@@ -81,7 +81,7 @@ def _problems(table: dict[str, Any], kind: type[Struct], prefix: str) -> Iterato
         if name not in table:
             yield from [f"{prefix}{name} is missing"] * field.required
         elif isinstance(table[name], dict) and hasattr(section, "__struct_fields__"):
-            yield from _problems(table[name], section, f"{name}.")
+            yield from _problems(table[name], section, f"{prefix}{name}.")
         elif isinstance(table[name], str) and "\0" in table[name]:
             yield f"{prefix}{name} cannot be {quoted(table[name])}"
         else:

@@ -1,4 +1,4 @@
-"""A profile's TOML, as types. `format` changes only with a migration for the older files."""
+"""A profile's TOML, as types. Each format only adds optional keys to the one before."""
 
 from typing import Annotated, Literal
 
@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from mynah_cluster.catalog import Precision
 from mynah_cluster.config.settings import PerfMode, ShapeConfig
 
-FORMAT = 1
+FORMAT = 2  # which added the evidence's fingerprint, checksum, model and shape
 QUALIFYING_SECONDS = 1800
 FEWEST_REQUESTS = 20  # below this, a 95th percentile is simply the worst case
 
@@ -83,6 +83,10 @@ class Evidence(Struct, frozen=True, kw_only=True):
     verify: Literal["passed", "failed", "not run"] = "not run"
     bank: str
     commit: str
+    fingerprint: str | None = None  # of the model that was served
+    checksum: str | None = None  # of the values above
+    model: Model | None = None  # the profile's tables, as they were measured
+    shape: Shape | None = None
 
 
 class Profile(Struct, frozen=True, kw_only=True):

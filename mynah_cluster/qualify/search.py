@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
+from mynah_cluster.config.settings import MAX_SLOTS
 from mynah_cluster.qualify.report import SoakReport
 from mynah_cluster.qualify.verdict import Verdict
 
@@ -35,19 +36,24 @@ def search(
     screen_seconds: int,
     soak_seconds: int,
     ceiling: int = NO_CEILING,
+    start: int | None = None,
 ) -> Trial | None:
-    """Screen each shape, soak the best, and return the GOOD soak, or None if there was none."""
+    """Screen each shape, soak the best, and return the GOOD soak, or None if there was none.
+
+    `start` is the first number of streams to try, in place of one for each worker.
+    """
     best = None
     for workers, threads in shapes:
-        if best and best.streams == ceiling:
-            break
+        most = min(ceiling, workers * MAX_SLOTS)
+        if best and best.streams >= most:
+            continue
 
         def screen(streams: int, shape: tuple[int, int] = (workers, threads)) -> SoakReport:
             return measure(Trial(*shape, streams, screen_seconds))
 
         # A later shape is of interest only if it beats the best so far.
-        first = best.streams + 1 if best else workers
-        if streams := _highest_good(screen, first, ceiling, may_go_lower=not best):
+        first = best.streams + 1 if best else start or workers
+        if streams := highest_good(screen, first, most, may_go_lower=not best):
             best = Trial(workers, threads, streams, soak_seconds)
     while best and measure(best).verdict is not Verdict.GOOD:
         fewer = best.streams - max(1, best.streams // 10)
@@ -55,8 +61,11 @@ def search(
     return best
 
 
-def _highest_good(
-    screen: Callable[[int], SoakReport], streams: int, ceiling: int, may_go_lower: bool
+def highest_good(
+    screen: Callable[[int], SoakReport],
+    streams: int,
+    ceiling: int = NO_CEILING,
+    may_go_lower: bool = True,
 ) -> int:
     """Return the most streams that screen as GOOD, to within 5%, or 0 if no level does."""
     good, bad = 0, None
@@ -75,5 +84,7 @@ def _highest_good(
             streams = max(good + max(1, good // 10), int(0.8 * report.figures.throughput))
         elif bad - good <= max(1, good // 20):
             return good
+        elif not good:  # the first guess was too high, but may be close
+            streams = max(1, min(bad - max(1, bad // 10), int(0.9 * report.figures.throughput)))
         else:
             streams = (good + bad) // 2

@@ -49,6 +49,10 @@ def worker_pids(url: str) -> set[int]:
     return {worker["pid"] for worker in _get_all(url, "/health", "workers")}
 
 
+def fingerprints(url: str) -> set[str]:
+    return {card["fingerprint"] for card in _get_all(url, "/v1/models", "data")}
+
+
 def headers() -> dict[str, str]:
     key = os.environ.get(API_KEY_VARIABLE, "").strip()
     return {"Accept-Encoding": "identity"} | ({"Authorization": f"Bearer {key}"} if key else {})

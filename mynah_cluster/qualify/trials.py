@@ -5,13 +5,11 @@ import math
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
 from mynah_cluster.config.settings import DEFAULT_MAX_BATCH, DEFAULT_SLOTS
 from mynah_cluster.engines import cache
 from mynah_cluster.errors import MynahError
 from mynah_cluster.host.machine import Machine
-from mynah_cluster.profiles import checks, schema
+from mynah_cluster.profiles import checks, evidence, schema
 from mynah_cluster.qualify import bank, soak, target
 from mynah_cluster.qualify.journal import Journal
 from mynah_cluster.qualify.report import SoakReport, commit
@@ -24,6 +22,13 @@ _STREAMS_PER_GENERATOR = 200
 log = logging.getLogger(__name__)
 
 
+def widths(streams: int, workers: int, on_gpus: bool = False) -> dict[str, Any]:
+    """Return the slots and batch size with which each worker holds and steps all its streams."""
+    share = math.ceil(streams / workers)
+    slots = max(DEFAULT_SLOTS, share)
+    return {"slots": slots, "max_batch": slots if on_gpus else max(DEFAULT_MAX_BATCH, share)}
+
+
 class Trials:
     """Runs each trial on a fresh server, or loads its report from the journal.
 
@@ -34,6 +39,7 @@ class Trials:
         self, host: Machine, model: schema.Model, fingerprint: str, folder: Path, **fixed: Any
     ) -> None:
         self._host, self._model, self._fixed = host, model, fixed
+        self._fingerprint = fingerprint
         key = cache.digest(fingerprint, str(host), fixed, bank.HASH, commit())
         self._journal = Journal(folder, key[:8])
         self._reports: dict[Trial, SoakReport] = {}
@@ -48,7 +54,7 @@ class Trials:
     def profile(self, trial: Trial, verified: bool) -> schema.Profile:
         report = self._reports[trial]
         figures = report.figures
-        evidence = schema.Evidence(
+        measured = schema.Evidence(
             streams=trial.streams,
             seconds=figures.seconds,
             verdict=report.verdict.value,
@@ -62,14 +68,16 @@ class Trials:
             verify="passed" if verified else "failed",
             bank=report.bank,
             commit=report.commit,
+            fingerprint=self._fingerprint,
         )
-        status = "qualified" if figures.seconds >= schema.QUALIFYING_SECONDS else "screened"
-        return replace(self._unqualified(trial), status=status, evidence=evidence)
+        return evidence.attach(self._unqualified(trial), measured)
 
     def _run(self, trial: Trial) -> SoakReport:
         log.info("holding %d stream(s) for %d s", trial.streams, trial.seconds)
         # No --max-streams, so that admission control cannot hide an overload.
         with served(*checks.serve_arguments(self._unqualified(trial))) as (url, _):
+            if target.fingerprints(url) != {self._fingerprint}:
+                raise MynahError("the model or the code has changed during this run; start again")
             generators = math.ceil(trial.streams / _STREAMS_PER_GENERATOR)
             warm_up = min(soak.DEFAULT_WARM_UP_SECONDS, trial.seconds)
             workers = target.worker_pids(url)
@@ -88,12 +96,6 @@ class Trials:
         return report
 
     def _unqualified(self, trial: Trial) -> schema.Profile:
-        slots = max(DEFAULT_SLOTS, math.ceil(trial.streams / trial.workers))
-        shape = schema.Shape(
-            workers=trial.workers,
-            threads=trial.threads,
-            max_batch=slots if self._fixed.get("gpus") else DEFAULT_MAX_BATCH,
-            slots=slots,
-            **self._fixed,
-        )
+        fields = widths(trial.streams, trial.workers, bool(self._fixed.get("gpus"))) | self._fixed
+        shape = schema.Shape(workers=trial.workers, threads=trial.threads, **fields)
         return checks.for_this_host(self._host, self._model, shape)

@@ -46,7 +46,7 @@ def test_without_cpu_sets_workers_take_the_nodes_unreserved_cpus():
         ("max_batch", "maxbatch", "unknown key 'shape.maxbatch'; did you mean max_batch"),
         ("[gates]", "[gate]", "unknown key 'gate'"),
         ("workers = 3", 'workers = "3"', "shape.workers = '3': Expected `int`"),
-        ("format = 1\n", "format = 2\n", "its format is 2"),
+        ("format = 1\n", "format = 3\n", "its format is 3"),
         ("slots = 16", "slots = ", "not valid TOML.*line"),
         ("threads = 1", "threads = 2", "needs 7 CPUs"),
         ("[[3], [2], [1]]", "[[3], [3], [0]]", r"overlap on \[0, 3\]"),

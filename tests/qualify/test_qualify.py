@@ -13,6 +13,7 @@ from mynah_cluster.qualify import report, soak, verify
 from mynah_cluster.qualify.search import Trial, candidate_shapes, search
 from mynah_cluster.qualify.tally import Tally
 from mynah_cluster.qualify.timeline import response_timing
+from mynah_cluster.qualify.trials import widths
 from mynah_cluster.qualify.verdict import Verdict
 from tests.support.cluster import mynah, one_error
 
@@ -42,6 +43,26 @@ def test_a_ceiling_ends_the_search():
     assert trials == [Trial(8, 1, 8, 120), Trial(8, 1, 20, 120), Trial(8, 1, 20, 1800)]
 
 
+@pytest.mark.parametrize(("holds", "found"), [(100, 100), (1000, 1000), (10**5, 8 * 1024)])
+def test_with_no_ceiling_only_the_most_slots_end_the_search(holds, found):
+    best, _ = searched({1: holds, 2: 0, 4: 0})
+    assert 0.95 * found <= best.streams <= found
+
+
+@pytest.mark.parametrize("start", [27, 30, 33, 300])
+def test_a_first_guess_may_be_too_low_or_too_high(start):
+    best, trials = searched({1: 30, 2: 0, 4: 0}, start=start)
+    screens = [trial.streams for trial in trials if (trial.threads, trial.seconds) == (1, 120)]
+    assert (screens[0], best.streams) == (start, 30)
+    assert len(screens) <= 5
+
+
+def test_slots_and_batches_grow_with_the_load():
+    assert widths(4, workers=2) == {"slots": 16, "max_batch": 8}
+    assert widths(25, workers=2) == {"slots": 16, "max_batch": 13}
+    assert widths(101, workers=2) == {"slots": 51, "max_batch": 51}
+
+
 def test_a_failed_soak_steps_down():
     best, trials = searched({1: 20, 2: 0, 4: 0}, over_time=0.85)
     assert [trial.streams for trial in trials if trial.seconds == 1800] == [20, 18, 17]
@@ -54,7 +75,7 @@ def test_fewer_streams_than_workers_and_none_at_all():
 
 
 def test_an_interrupted_qualification_resumes_and_writes_a_valid_profile(
-    pocket_folder, tmp_path, monkeypatch
+    pocket_folder, tmp_path, monkeypatch, caplog
 ):
     """The servers are real. The soaks are scripted, since a level's verdict depends on the host."""
     soaks = []
@@ -68,7 +89,7 @@ def test_an_interrupted_qualification_resumes_and_writes_a_valid_profile(
             response_timing(n, [(n + 0.1, 0.5), (n + 0.1 + gap, 1)], n + 0.1 + gap)
             for n in range(30)
         ]
-        subject = report.Subject(url=asked.url, model="m", voices=("a",))
+        subject = report.Subject(url=asked.url, model="m", voices=("a",), weights="stand-in")
         return report.build(Tally(timings), asked.seconds, asked.streams, subject, asked.gates)
 
     monkeypatch.setattr(soak, "run", scripted)
@@ -77,15 +98,20 @@ def test_an_interrupted_qualification_resumes_and_writes_a_valid_profile(
     monkeypatch.setattr(verify, "whisper", lambda: None)
     monkeypatch.setattr("mynah_cluster.qualify.search.candidate_shapes", lambda _: [(1, 1)])
     output = tmp_path / "host.toml"
-    command = ["qualify", "--model", str(pocket_folder), "-o", str(output), "--soak-seconds", "200"]
+    command = ["qualify", "--model", str(pocket_folder), "-o", str(output)]
     assert (main(command), output.exists()) == (130, False)
     assert main(command) == 0
-    assert soaks == [(1, 120), (2, 120), (2, 120), (3, 120), (2, 200)]
+    assert soaks == [(1, 120), (2, 120), (2, 120), (3, 120), (2, 1800)]
 
     profile = files.read(output)
     assert (profile.status, profile.earned_streams) == ("screened", 2)
     assert profile.evidence.verify == "failed"
-    assert main(["profile", "validate", str(output)]) == 0
+    caplog.clear()
+    assert main(["profile", "validate", "--fingerprint", str(output)]) == 0
+    assert "may be wrong" not in caplog.text
+    output.write_text(output.read_text().replace("flow_steps = 1", "flow_steps = 2"))
+    assert main(["profile", "validate", "--fingerprint", str(output)]) == 0
+    assert "other weights, code or CPU instructions" in caplog.text
     assert main(command) == 78, "it must not overwrite a profile"
 
 
