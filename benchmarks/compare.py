@@ -15,12 +15,14 @@ from contextlib import ExitStack, suppress
 from itertools import count, pairwise
 from pathlib import Path
 
+import numpy as np
 import psutil
 import requests
 
 from benchmarks import reference
 from mynah_cluster.host import cpus, machine
 from mynah_cluster.qualify import bank, bench, soak
+from mynah_cluster.qualify.report import SoakReport
 from mynah_cluster.qualify.server import served
 from mynah_cluster.qualify.verdict import Verdict
 
@@ -32,15 +34,40 @@ CPUS = cpus.detect().usable
 REFERENCE = [sys.executable, reference.__file__]
 
 
+def cpu_seconds(server: psutil.Process) -> np.ndarray:
+    """Return the CPU time so far of the front door and router, and that of the workers."""
+
+    def of(*roles: str) -> float:
+        children = server.children(recursive=True)
+        chosen = (p for p in children if any(role in p.cmdline()[-1] for role in roles))
+        return sum(sum(process.cpu_times()[:2]) for process in chosen)
+
+    return np.array([of("frontdoor", "router"), of("worker")])
+
+
+def summary(ours: list[float], theirs: list[float], ratios: list[float]) -> str:
+    return (
+        f"{statistics.median(ours):.2f} audio-s/s against {statistics.median(theirs):.2f}: "
+        f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
+    )
+
+
+def screen(url: str, streams: int) -> SoakReport:
+    """Run a short soak and print the gates that it misses. Exit if it tells nothing."""
+    report = soak.run(soak.Soak(url, streams, SECONDS, warm_up=3))
+    missed = [f"{gate.name} {gate.value:.3g}" for gate in report.gates if not gate.holds]
+    print(f"  {report.title}", *missed, sep="; ", flush=True)
+    if not report.figures.requests:
+        sys.exit("that server answered no request")
+    if report.verdict is Verdict.INCONCLUSIVE:
+        sys.exit("raise SECONDS_A_ROUND, or stop other work on this host")
+    return report
+
+
 def throughput(model: str, url: str, server: psutil.Process) -> None:
     """Compare throughput. Each of our rounds runs between two of the peer's, on every core."""
     streams = STREAMS_PER_CORE[reference.engine_of(Path(model))] * len(CPUS)
     peer = bench.peer([*REFERENCE, "peer", model])
-
-    def cpu_seconds(*roles: str) -> float:
-        children = server.children(recursive=True)
-        chosen = (p for p in children if any(role in p.cmdline()[-1] for role in roles))
-        return sum(sum(process.cpu_times()[:2]) for process in chosen)
 
     with ExitStack() as stack:
         processes = [stack.enter_context(bench.pinned(peer.command, cpu)) for cpu in CPUS]
@@ -49,18 +76,16 @@ def throughput(model: str, url: str, server: psutil.Process) -> None:
         def peer_round() -> float:
             return sum(map(float, bench.ask(peer.name, processes, str(SECONDS / 2))))
 
-        serving, working = -cpu_seconds("frontdoor", "router"), -cpu_seconds("worker")
+        before = cpu_seconds(server)
         ours, theirs = [], [peer_round()]
         for _ in range(ROUNDS):
             ours.append(soak.run(soak.Soak(url, streams, SECONDS, warm_up=3)).figures.throughput)
             theirs.append(peer_round())
-    serving, working = serving + cpu_seconds("frontdoor", "router"), working + cpu_seconds("worker")
+    serving, working = cpu_seconds(server) - before
     ratios = [2 * rate / sum(pair) for rate, pair in zip(ours, pairwise(theirs), strict=True)]
     print(
-        f"throughput at {streams} streams: {statistics.median(ours):.2f} audio-s/s against "
-        f"{statistics.median(theirs):.2f}: {statistics.median(ratios):.2f}x "
-        f"({min(ratios):.2f} to {max(ratios):.2f}); front door and router: "
-        f"{serving / (serving + working):.1%} of the CPU"
+        f"throughput at {streams} streams: {summary(ours, theirs, ratios)}; "
+        f"front door and router: {serving / (serving + working):.1%} of the CPU"
     )
 
 
@@ -91,14 +116,7 @@ def capacity(model: str, url: str, server: psutil.Process) -> None:
     """Find the reference's highest GOOD level, and test ours at three and four times that."""
 
     def is_good(at: str, streams: int) -> bool:
-        report = soak.run(soak.Soak(at, streams, SECONDS, warm_up=3))
-        missed = [f"{gate.name} {gate.value:.3g}" for gate in report.gates if not gate.holds]
-        print(f"  {report.title}", *missed, sep="; ")
-        if not report.figures.requests:
-            sys.exit("that server answered no request")
-        if report.verdict is Verdict.INCONCLUSIVE:
-            sys.exit("raise SECONDS_A_ROUND, or stop other work on this host")
-        return report.verdict is Verdict.GOOD
+        return screen(at, streams).verdict is Verdict.GOOD
 
     port = soak.free_port()
     with subprocess.Popen([*REFERENCE, "serve", model, str(port)]) as process:

@@ -6,7 +6,8 @@
     python benchmarks/reference.py serve FOLDER PORT   `pocket-tts serve`, with OpenAI's route
 
 MODEL is a Pocket folder, a Piper .onnx or a Kokoro folder. With PEER=kokoro-onnx in the
-environment, that package runs Kokoro's graph instead.
+environment, that package runs Kokoro's graph instead. With PEER=ptts, that Rust runtime runs
+Pocket, in the weight format that PTTS_QUANT names (default: q8k, its fastest of 8 bits).
 """
 
 import json
@@ -23,6 +24,8 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import yaml
+from safetensors.numpy import load_file, save_file
 
 KOKORO_VOICE = "af_heart"
 
@@ -35,6 +38,61 @@ def pocket(folder: Path) -> Speaker:
     model = TTSModel.load_model(config=folder / "config.yaml", quantize=True)
     voice = model.get_state_for_audio_prompt(folder / "embeddings" / "alba.safetensors")
     return lambda text: (len(c) / 24_000 for c in model.generate_audio_stream(voice, text))
+
+
+def ptts(folder: Path) -> Speaker:
+    """Run the backbone in 8 bits, as `pocket-tts` does. The flow head and codec stay in f32."""
+    model = load_ptts(folder, os.environ.get("PTTS_QUANT", "q8k"))
+    return lambda text: (len(c) / 24_000 for c in model.stream(text, voice="alba"))
+
+
+def load_ptts(folder: Path, quant: str):
+    """Load a Pocket folder through a temporary copy in the layout of `ptts`."""
+    import ml_dtypes  # noqa: F401  (which gives NumPy bfloat16)
+    import ptts
+
+    config = yaml.safe_load((folder / "config.yaml").read_bytes())
+    # It refuses a tensor that it does not use, and these are only for cloning.
+    unused = ("flow_lm.bos_before_voice", "flow_lm.speaker_proj", "mimi.encoder", "mimi.downsample")
+    weights = load_file(folder / "model.safetensors")
+    weights = {name: each for name, each in weights.items() if not name.startswith(unused)}
+    ptts.set_num_threads(1)
+    with tempfile.TemporaryDirectory() as copy:
+        save_file(weights, Path(copy, "model.safetensors"))
+        Path(copy, "config.json").write_text(json.dumps(ptts_config(config)))
+        Path(copy, "tokenizer.json").symlink_to(folder.absolute() / "tokenizer.json")
+        model = ptts.TTS(copy, device="cpu", quant=quant, lang="none")
+    model.add_voice_from_embedding("alba", voice_prompt(folder, config))
+    return model
+
+
+def voice_prompt(folder: Path, config: dict) -> np.ndarray:
+    """Draw a prompt as long as alba's. `ptts` cannot read a stored cache, and makes its own."""
+    state = load_file(folder / "embeddings" / "alba.safetensors")
+    length = int(state["transformer.layers.0.self_attn/offset"][0])
+    shape = length, config["flow_lm"]["transformer"]["d_model"]
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+def ptts_config(config: dict) -> dict:
+    """Restate Kyutai's config.yaml, with the defaults of `pocket-tts`."""
+    lm, mimi = config["flow_lm"], config["mimi"]
+    backbone, table = lm["transformer"], lm["lookup_table"]
+    sections = {
+        f"{section}_{name}": value
+        for section in ("quantizer", "transformer")
+        for name, value in mimi[section].items()
+    }
+    return {
+        "flow_lm": backbone
+        | {"dim_feedforward": backbone["d_model"] * backbone["hidden_scale"]}
+        | {"n_bins": table["n_bins"], "lut_dim": table["dim"]}
+        | {"flow_dim": lm["flow"]["dim"], "flow_depth": lm["flow"]["depth"]}
+        | {"ldim": mimi["quantizer"]["dimension"]},
+        "mimi": {"transformer_max_period": 10_000} | mimi | mimi["seanet"] | sections,
+        "lsd_decode_steps": 1,
+        "eos_threshold": -4.0,
+    }
 
 
 def piper(graph: Path) -> Speaker:
@@ -93,7 +151,8 @@ def engine_of(model: Path) -> str:
 
 
 def warmed(model: Path) -> Speaker:
-    peers = {"pocket": pocket, "piper": piper, "kokoro": kokoro, "kokoro-onnx": kokoro_onnx}
+    peers = {"pocket": pocket, "piper": piper, "kokoro": kokoro}
+    peers |= {"ptts": ptts, "kokoro-onnx": kokoro_onnx}
     speak = peers[os.environ.get("PEER") or engine_of(model)](model)
     sum(speak("Ready."))
     return speak
