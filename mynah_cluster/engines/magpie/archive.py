@@ -20,6 +20,7 @@ import msgspec
 import yaml
 
 from mynah_cluster.engines import cache
+from mynah_cluster.engines.magpie import archive_config
 from mynah_cluster.engines.magpie.checkpoint import MemoryFile, read_checkpoint
 from mynah_cluster.engines.tensors import Tensors
 from mynah_cluster.errors import ModelError, first_line, quoted
@@ -51,9 +52,9 @@ class Archive:
     @cached_property
     def config(self) -> dict[str, Any]:
         try:
-            config = yaml.safe_load(self.text(_CONFIG))
+            config = archive_config.parse(self._decoded(_CONFIG))
         except (yaml.YAMLError, ValueError, RecursionError) as error:
-            raise _damaged(self.path, f"{_CONFIG} is not YAML: {first_line(error)}") from None
+            raise _damaged(self.path, f"{_CONFIG} cannot be read: {first_line(error)}") from None
         if not isinstance(config, dict):
             raise _damaged(self.path, f"{_CONFIG} is not a mapping")
         return config
@@ -79,10 +80,12 @@ class Archive:
 
     def text(self, reference: str) -> str:
         """Read a text file by its name in the config: "nemo:<hash>_<name>", or a former path."""
-        name = PurePosixPath(reference.removeprefix("nemo:")).name
+        path = PurePosixPath(reference.removeprefix("nemo:"))
+        name = str(path) if reference.startswith("nemo:") else path.name
         hashed = [each for each in self._members if each.partition("_")[2] == name]
-        if name not in self._members and len(hashed) == 1:
-            name = hashed[0]
+        return self._decoded(hashed[0] if name not in self._members and len(hashed) == 1 else name)
+
+    def _decoded(self, name: str) -> str:
         try:
             return str(self._member(name), "utf-8")
         except UnicodeDecodeError:
@@ -112,6 +115,7 @@ def _members(tar_path: Path, path: Path) -> dict[str, memoryview]:
         if name.is_absolute() or ".." in name.parts:
             raise ModelError(f"{path} is refused: {quoted(member.name)} leads out of the archive")
         if member.isfile() and not member.issparse():
+            # The last of a name wins, as when NeMo extracts them. Magpie v2607 has five configs.
             files[str(name)] = data[member.offset_data :][: member.size]
         elif not member.isdir():
             raise ModelError(f"{path} is refused: {quoted(member.name)} is not a plain file")

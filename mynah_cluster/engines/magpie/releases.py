@@ -56,7 +56,7 @@ class _Codec(Struct, frozen=True):
 
 
 def is_model(archive: Archive) -> bool:
-    return "text_tokenizers" in archive.config or "text_tokenizer" in archive.config
+    return "text_tokenizers" in archive.config
 
 
 def is_codec(archive: Archive) -> bool:

@@ -9,15 +9,17 @@ import tarfile
 import zipfile
 
 import ml_dtypes
+import msgspec
 import numpy as np
 import pytest
 
 from mynah_cluster.engines import cache
 from mynah_cluster.engines.magpie.archive import Archive
 from mynah_cluster.engines.magpie.checkpoint import read_checkpoint
+from mynah_cluster.engines.magpie.settings import Config
 from mynah_cluster.engines.magpie.unpickler import PickleError, unpickle
 from mynah_cluster.errors import ModelError
-from tests.support import nemo_file
+from tests.support import magpie_stand_in, magpie_weights, nemo_file, nemo_layouts
 
 WEIGHT = np.arange(24, dtype=np.float32).reshape(2, 3, 4) + 0.5
 CONFIG = {"speaker_map": "nemo:0a1b_speakers.json"}
@@ -66,6 +68,47 @@ def test_an_archive_is_read_in_place(path):
     assert not archive.tensors["a.weight"].flags.writeable
     assert archive.text("/where/it/was/speakers.json") == FILES["0a1b_speakers.json"]
     assert list(path.parent.iterdir()) == [path]
+
+
+def config_of(tmp_path, members):
+    return Archive.open(nemo_layouts.append(tmp_path / "b.nemo", members)).config
+
+
+@pytest.mark.parametrize("name", nemo_layouts.LAYOUTS)
+def test_the_config_is_the_one_that_nemo_takes(tmp_path, name):
+    members, expected = nemo_layouts.LAYOUTS[name]
+    if isinstance(expected, dict):
+        assert config_of(tmp_path, members) == expected
+    else:
+        with pytest.raises(ModelError, match=expected):
+            config_of(tmp_path, members)
+
+
+def test_a_patched_archive_has_its_last_config_dictionaries_and_weights(tmp_path):
+    archive = Archive.open(nemo_layouts.write_patched(tmp_path))
+    decoding = msgspec.convert(archive.config, Config).decoding
+    assert (decoding.top_k, decoding.prior_floor, decoding.lookahead) == (33, 0.2, 4)
+    _, files = magpie_stand_in.generator_config(magpie_weights.SMALL)
+    assert {name: archive.text(f"nemo:{name}") for name in files} == files
+    expected = magpie_weights.generator(magpie_weights.SMALL, 0)["final_proj.weight"]
+    assert np.array_equal(archive.tensors["final_proj.weight"], expected)
+
+
+def test_a_file_in_a_folder_is_not_taken_for_its_namesake(path):
+    archive = Archive.open(nemo_layouts.append(path, [("./de/a.dict", "de"), ("./a.dict", "en")]))
+    assert (archive.text("nemo:de/a.dict"), archive.text("/was/de/a.dict")) == ("de", "en")
+
+
+def test_the_older_single_tokenizer_replaces_the_others(tmp_path):
+    members = [(nemo_layouts.CONFIG, "text_tokenizer: old\ntext_tokenizers: {a: new}")]
+    assert config_of(tmp_path, members) == {"text_tokenizers": {"english_phoneme": "old"}}
+
+
+def test_a_config_cannot_read_the_environment_or_fill_the_memory(tmp_path):
+    assert config_of(tmp_path, [(nemo_layouts.CONFIG, "a: ${oc.env:HOME}")])["a"][:2] == "${"
+    doubling = "".join(f"\na{n + 1}: ${{a{n}}}${{a{n}}}" for n in range(60))
+    with pytest.raises(ModelError, match="too large"):
+        config_of(tmp_path, [(nemo_layouts.CONFIG, f"a0: {'x' * 1000}{doubling}")])
 
 
 def test_a_gzipped_archive_is_unpacked_into_the_cache_alone(path):
