@@ -138,15 +138,6 @@ def wrong_choices(given: Mapping[str, object], spell: Callable[[str], str] = str
             yield f"{spell(name)} must be {listed}, not {quoted(given[name])}"
 
 
-def refuse_mixed(options: ModelOptions, engine: str) -> None:
-    """Reject mixed precision for an engine that does not use our kernels, before any download."""
-    if options.precision == "mixed":
-        raise ModelError(
-            f"{engine} has no mixed form, as it does not run on our kernels; "
-            "leave --precision out, or choose int8 or f32"
-        )
-
-
 def cpu_only_error(model: str) -> ModelError:
     """Return the error for requesting f16 or a GPU from a model that supports neither."""
     return ModelError(f"{model} has no f16 form, so it runs on a CPU only; serve Pocket")

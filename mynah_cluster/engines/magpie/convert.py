@@ -1,7 +1,7 @@
 """Convert NVIDIA's two archives into cached graphs and tables, which workers memory-map."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -16,10 +16,10 @@ from mynah_cluster.engines.magpie import decoder, text
 from mynah_cluster.engines.magpie import model as generator
 from mynah_cluster.engines.magpie.archive import Archive
 from mynah_cluster.engines.magpie.model import Generator
-from mynah_cluster.engines.magpie.settings import SAMPLE_RATE, STEP_FRAMES, Config, Settings
+from mynah_cluster.engines.magpie.settings import SAMPLE_RATE, SLICE_TOKENS, STEP_FRAMES, Config, Settings
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel, cpu_only_error
 from mynah_cluster.errors import ModelError, first_line
-from mynah_cluster.runtime.onnx import builder, layers, sessions
+from mynah_cluster.runtime import backend, depth
 
 log = logging.getLogger(__name__)
 
@@ -32,18 +32,18 @@ def convert(
     precision: Precision = options.precision or "int8"
     with _architecture_errors(model):
         config = msgspec.convert(model.config, Config)
-    linear = layers.int8_linear if precision == "int8" else layers.linear
-    network, front_end = Generator(model.tensors, config, linear), text.prepare(model)
+    network, front_end = Generator(model.tensors, config, precision == "int8"), text.prepare(model)
 
-    runtime = sessions.runtime_identity()
+    runtime = backend.compiler(precision).identity()
     codec_key = cache.digest(codec.path, runtime)
     key = cache.digest(model.path, precision, runtime)
-    codec_folder = cache.entry(f"magpie-codec-{codec_key}", partial(_write_codec, codec))
-    graphs = cache.entry(f"magpie-{precision}-{key}", partial(_write_generator, network, model))
+    codec_folder = cache.entry(f"magpie-codec-{codec_key}", partial(_write_codec, codec, precision))
+    write = partial(_write_generator, network, model, precision)
+    graphs = cache.entry(f"magpie-{precision}-{key}", write)
     fused_depth = None
     if "fused_depth" in options.perf:
-        write = partial(_write_fused_depth, network)
-        fused_depth = str(cache.entry(f"magpie-fused-{key}", write) / "depth.onnx")
+        write = partial(_write_fused_depth, network, precision)
+        fused_depth = str(cache.entry(f"magpie-fused-{key}", write) / "depth")
 
     card = ModelCard(
         name=f"magpie/{name}",
@@ -58,43 +58,39 @@ def convert(
         fingerprint=cache.digest(__version__, key, codec_key, front_end.key),
         perf_options=("fused_depth",) if fused_depth else (),
     )
-    paths = str(graphs), str(codec_folder / "codec.onnx"), fused_depth
+    paths = str(graphs), str(codec_folder), fused_depth
     prepared = Settings(config.decoding, front_end, *paths)
     return PreparedModel("magpie", card, msgspec.to_builtins(prepared))
 
 
-def _write_codec(codec: Archive, folder: Path) -> None:
+def _write_codec(codec: Archive, precision: Precision, folder: Path) -> None:
     log.info("converting %s; this happens once", codec.path.name)
     with _architecture_errors(codec):
-        graph = builder.Graph(folder / "codec.source")
-        nanocodec.decoder(graph, codec.tensors, codec.config, STEP_FRAMES)
-        sessions.compile_built(graph)
+        cache.save_array(folder / "codebook.npy", nanocodec.codebook(codec.config))
+        graph = nanocodec.waveform(codec.tensors, codec.config)
+        backend.compiler(precision).compile_stepper(graph, folder / "codec", STEP_FRAMES)
 
 
-def _write_generator(network: Generator, model: Archive, folder: Path) -> None:
+def _write_generator(network: Generator, model: Archive, precision: Precision, folder: Path) -> None:
     """Write one graph at a time, so that only that graph's weights are in memory."""
     log.info("converting %s; this happens once for each precision", model.path.name)
+    compiler = backend.compiler(precision)
     with _architecture_errors(model):
         for name, table in generator.tables(model.tensors).items():
             cache.save_array(folder / f"{name}.npy", table)
-        _compile(network.encoder, folder / "encoder.source")
-        _compile(network.decoder, folder / "decoder.source")
-        _compile(network.parallel_head, folder / "parallel_head.source")
-        _compile(network.depth_step, folder / "depth.source", optimise=False)
+        compiler.compile_stepper(network.encoder(), folder / "encoder", SLICE_TOKENS)
+        compiler.compile_stepper(network.decoder(), folder / "decoder")
+        compiler.compile_stepper(network.parallel_head(), folder / "parallel_head")
+        depth.compile_stepwise(precision, network.depth(), folder / "depth")
         if unread := [name for name in model.tensors.unread() if not name.endswith("causal_mask")]:
             raise ValueError(f"it has a layer that we do not know, {unread[0]}")
-    prefix = decoder.Decoder(folder, network.config.decoding, 1, threads=1).unconditional_prefix()
-    cache.save_array(folder / decoder.UNCONDITIONAL, prefix)
+    prefix = decoder.unconditional_prefix(folder, precision)
+    cache.save_array(folder / decoder.UNCONDITIONAL, prefix.packed)
 
 
-def _write_fused_depth(network: Generator, folder: Path) -> None:
-    log.info("fusing its depth graph; this happens once")
-    _compile(network.fused_depth, folder / "depth.source", optimise=False)
-
-
-def _compile(build: Callable[[builder.Graph], None], path: Path, optimise: bool = True) -> None:
-    build(graph := builder.Graph(path))
-    sessions.compile_built(graph, optimise)
+def _write_fused_depth(network: Generator, precision: Precision, folder: Path) -> None:
+    log.info("fusing its depth loop; this happens once")
+    backend.compiler(precision).compile_fused_depth(network.depth(), folder / "depth")
 
 
 @contextmanager

@@ -10,10 +10,8 @@ import numpy as np
 from mynah_cluster.catalog import ModelCard
 from mynah_cluster.engines.magpie import stopping
 from mynah_cluster.engines.magpie.decoder import Decoder, DecoderRow
-from mynah_cluster.engines.magpie.depth import FusedDepth, StepwiseDepth
 from mynah_cluster.engines.magpie.encoder import Encoder
 from mynah_cluster.engines.magpie.settings import (
-    CODEBOOKS,
     FRAME_SAMPLES,
     SPECIAL_TOKENS,
     START,
@@ -24,9 +22,10 @@ from mynah_cluster.engines.magpie.settings import (
 from mynah_cluster.engines.magpie.text import MAX_TOKENS, FrontEnd
 from mynah_cluster.engines.seam import Floats, Output, PreparedModel, Segment
 from mynah_cluster.engines.tensors import mapped
-from mynah_cluster.runtime.onnx.sampling import Draws, Sampling, Tokens
-from mynah_cluster.runtime.onnx.sessions import open_session
-from mynah_cluster.runtime.onnx.slots import SlotPool, SlottedSession
+from mynah_cluster.runtime import backend
+from mynah_cluster.runtime.depth import DepthLoop, DepthTables, StepwiseDepth
+from mynah_cluster.runtime.sampling import Draws, Sampling, Tokens
+from mynah_cluster.runtime.stepper import SlotPool
 
 # The codec's cost grows with every row, and a step must end well within the heartbeat timeout.
 _ROWS_PER_THREAD, _MAX_ROWS = 8, 32
@@ -67,16 +66,19 @@ class MagpieEngine:
         silent_samples = round(_SILENT_SEGMENT_SECONDS * card.sample_rate)
         self._silence = Output(np.zeros(silent_samples, np.float32), finished=True)
 
-        self.encoder = Encoder(graphs, slots, threads)
-        self.decoder = Decoder(graphs, settings.decoding, slots, threads)
-        self.depth = (
-            FusedDepth(Path(settings.fused_depth), self.embeddings, threads)
+        precision, codec = card.precision, Path(settings.codec)
+        self.encoder = Encoder(graphs, slots, threads, precision)
+        self.decoder = Decoder(graphs, settings.decoding, slots, threads, precision)
+        tables = DepthTables(self.embeddings, mapped(graphs / "depth_positions.npy"))
+        depth = graphs / "depth", tables, slots, threads
+        self.depth: DepthLoop = (
+            backend.load_fused_depth(precision, Path(settings.fused_depth), *depth)
             if settings.fused_depth
-            else StepwiseDepth(graphs, self.embeddings, slots, threads)
+            else StepwiseDepth(precision, *depth)
         )
-        self._parallel_head = open_session(graphs / "parallel_head.onnx", threads)
-        codec = open_session(Path(settings.codec), threads)
-        self._codec = SlottedSession(codec, slots=slots, output="audio")
+        self._parallel_head = backend.load_stepper(precision, graphs / "parallel_head", slots, threads)
+        self._codebook = mapped(codec / "codebook.npy")
+        self._codec = backend.load_stepper(precision, codec / "codec", slots, threads)
 
     def tokens(self, text: str, language: str | None = None) -> list[int]:
         return self._front_end.tokens(text, language)
@@ -136,20 +138,21 @@ class MagpieEngine:
         return embedded
 
     def parallel_logits(self, hidden: Floats) -> Floats:
-        logits: Floats = self._parallel_head.run(None, {"hidden": hidden})[0]
-        return logits
+        rows = len(hidden) // 2
+        logits = self._parallel_head.run(np.arange(rows), {"pair": hidden.reshape(rows, -1)})
+        return logits["logits"].reshape(rows, STEP_CODES, -1)
 
     def _prefill(self, row: MagpieRow, tokens: list[int], voice: int) -> Iterator[None]:
         memory = yield from self.encoder.encode(row.slot, tokens)
         row.reading = self.decoder.begin(row.slot, memory)
         yield from self.decoder.prefill(row.reading, voice)
-        self._codec.reset(row.slot)
+        self._codec.start(row.slot)
 
     def _decode(self, slots: list[int], codes: Tokens) -> Floats:
         # The codec has no entry for the stop token. Any code will do, as that frame is dropped.
         known = np.minimum(codes, self._vocabulary - SPECIAL_TOKENS - 1)
-        frames = known.reshape(len(slots), STEP_FRAMES, CODEBOOKS)
-        return self._codec.run(slots, STEP_FRAMES, {"codes": frames})
+        latents = self._codebook[known].reshape(len(slots) * STEP_FRAMES, -1)
+        return self._codec.run(slots, {"latent": latents})["audio"].reshape(len(slots), -1)
 
     def _advance(self, row: MagpieRow, audio: Floats, frames: int) -> Output:
         row.frames += frames

@@ -76,5 +76,5 @@ class Settings(Struct, frozen=True):
     decoding: Decoding
     text: TextSettings
     graphs: str  # the folder of the generator's graphs and tables
-    codec: str
-    fused_depth: str | None = None  # the graph that runs in place of the stepwise one
+    codec: str  # the folder of the codec's
+    fused_depth: str | None = None  # the files of the fused depth loop, if it is to be used

@@ -12,7 +12,7 @@ from mynah_cluster.engines.magpie.convert import convert
 from mynah_cluster.engines.magpie.detection import ARCHIVES
 from mynah_cluster.engines.magpie.releases import CODEC, MODEL, NAME
 from mynah_cluster.engines.magpie.text import extras
-from mynah_cluster.engines.seam import Listing, ModelOptions, PreparedModel, refuse_mixed
+from mynah_cluster.engines.seam import Listing, ModelOptions, PreparedModel
 from mynah_cluster.errors import ModelError, quoted
 
 
@@ -22,7 +22,6 @@ def listings(everything: bool) -> list[Listing]:
 
 
 def prepare_local(path: Path, options: ModelOptions) -> PreparedModel:
-    refuse_mixed(options, "Magpie")
     if path.is_file():
         raise ModelError(f"{path} is one archive; name the folder that holds Magpie and its codec")
     archives = [Archive.open(each) for each in sorted(path.glob(ARCHIVES))]
@@ -32,7 +31,6 @@ def prepare_local(path: Path, options: ModelOptions) -> PreparedModel:
 
 
 def prepare_named(name: str, options: ModelOptions) -> PreparedModel:
-    refuse_mixed(options, "Magpie")
     if name in releases.RELEASES.values() and name != NAME:
         raise ModelError(f"magpie/{name} is not served: it has another architecture than {NAME}")
     if name != NAME:

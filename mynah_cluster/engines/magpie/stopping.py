@@ -4,7 +4,7 @@ import numpy as np
 
 from mynah_cluster.engines.magpie.settings import SPECIAL_TOKENS, STEP_FRAMES, STOP
 from mynah_cluster.engines.seam import Floats
-from mynah_cluster.runtime.onnx.sampling import Tokens
+from mynah_cluster.runtime.sampling import Tokens
 
 
 def banned(may_stop: list[bool], vocabulary: int) -> Floats:
