@@ -78,10 +78,15 @@ MOVED: dict[str, Change] = {
         "runtime.onnx.memory", {"Needs": "MemoryEstimate", "for_slots(needs)": "estimate"}
     ),
     "engines.kokoro.breaks": Change("text.breaks"),
+    "engines.graphs.sampling": Change(
+        "runtime.sampling", {"GraphSampler": "runtime.onnx.depth:GraphSampler"}
+    ),
+    "engines.graphs.slots": Change("runtime.onnx.slots", {"SlotPool": "runtime.stepper:SlotPool"}),
     "engines.magpie.checkpoint": Change(names={"Window": "MemoryFile"}),
     "engines.magpie.decoder": Change(
         names={"Reading": "DecoderRow", "Decoder.prefill(reading)": "row"}
     ),
+    "engines.magpie.depth": Change("runtime.depth"),
     "engines.magpie.source": Change(names={"recognises": "engines.magpie.detection:recognises"}),
     "engines.magpie.text.chinese": Change(
         names={"Chinese.compile(shelf)": "store", "Chinese.transcriber(shelf)": "store"}

@@ -110,7 +110,11 @@ def main() -> None:
     job = msgspec.json.decode(input(), type=_Job)
     card = job.model.card
     for number, text in enumerate(job.texts):  # as a front door would
-        passages = normalize(text, card.locale(card.language_for(card.default_voice)), shortest_segment=card.shortest_segment)
+        passages = normalize(
+            text,
+            card.locale(card.language_for(card.default_voice)),
+            shortest_segment=card.shortest_segment,
+        )
         job.texts[number] = "\n\n".join(passage.text for passage in passages)
     engine = registry.load(job.model, slots=job.rows, threads=1)
     warm(engine)

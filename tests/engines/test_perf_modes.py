@@ -16,6 +16,7 @@ from mynah_cluster.engines.seam import ModelOptions, Segment
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.profiles import checks, files
 from mynah_cluster.qualify.compare import peak_of
+from mynah_cluster.runtime.backend import finished
 from tests.support.cluster import eventually, mynah, one_error
 from tests.support.parity import SENTENCE, recording_of_a_voice
 from tests.support.speech import learn, load, run_segment, snr
@@ -76,14 +77,16 @@ def test_an_option_that_does_not_apply_says_so_and_changes_nothing(
             assert f"{name} does not apply to {asked.card.name}" in caplog.text
 
 
-def test_the_int8_cache_stays_close_and_depends_on_no_neighbour(pocket_folder):
-    plain, engine = load(pocket_folder, "f32"), load(pocket_folder, "f32", perf=["int8_kv"])
+@pytest.mark.parametrize("precision", ["f32", "int8"])
+def test_the_int8_cache_stays_close_and_depends_on_no_neighbour(pocket_folder, precision):
+    plain, engine = (load(pocket_folder, precision, perf=perf) for perf in ([], ["int8_kv"]))
     segment, clip = Segment(SENTENCE, 0, seed=1), recording_of_a_voice()
     alone = run_segment(engine, segment)
     assert 30 < snr(alone, run_segment(plain, segment)) < 100
     assert engine.card.fingerprint != plain.card.fingerprint
     assert learn(engine, clip) == learn(plain, clip)
-    assert engine.backbone.cache.nbytes * 4 == plain.backbone.cache.nbytes
+    voice = np.zeros(plain.backbone.signature.cache.of_length(16), np.float32)
+    assert precision == "f32" or finished(engine.backbone.pack(voice)).packed.nbytes == voice.size
 
     rows = [engine.open(Segment(SENTENCE, 1, seed=2)), engine.open(segment)]
     for row in rows:

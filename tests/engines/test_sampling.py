@@ -7,7 +7,8 @@ import pytest
 
 from mynah_cluster.runtime.onnx import sessions
 from mynah_cluster.runtime.onnx.builder import Graph
-from mynah_cluster.runtime.onnx.sampling import Draws, GraphSampler, Sampling
+from mynah_cluster.runtime.onnx.depth import GraphSampler
+from mynah_cluster.runtime.sampling import Draws, Sampling
 
 LOGITS = np.array([1.0, 3.0, 9.0, 2.0, 2.0, 0.5, 3.0, -1.0], np.float32)
 BANNED = np.where(np.arange(8) == 2, -np.inf, 0).astype(np.float32)

@@ -1,65 +1,13 @@
 """Every operator on every back end, and on every tile that this CPU runs, against NumPy."""
 
-import json
-import math
 from itertools import pairwise
 
 import numpy as np
 import pytest
 
-from mynah_cluster.runtime import backend, layers
+from mynah_cluster.runtime import layers
 from mynah_cluster.runtime.backend import Feed, Stream, finished
 from mynah_cluster.runtime.graph import Graph
-from mynah_cluster.runtime.kernels import selection, tiles
-from tests.support import twin
-from tests.support.speech import snr
-
-BACKENDS = ["onnx", *(tile.name for tile in tiles.TILES)]
-
-
-class Builder:
-    """Compiles graphs for one back end, with seeded weights and inputs."""
-
-    def __init__(self, name, folder):
-        self.precision = "f32" if name == "onnx" else "mixed"
-        is_integer = any(tile.name == name and tile.is_integer for tile in tiles.TILES)
-        self.least_snr = 55 if is_integer else 95
-        self.rng = np.random.default_rng(BACKENDS.index(name))
-        self._stem = folder / "program"
-
-    def weight(self, *shape):
-        return self.rng.normal(0, math.prod(shape[1:]) ** -0.5, shape).astype(np.float32)
-
-    def program(self, graph):
-        backend.compiler(self.precision).compile_graph(graph, self._stem)
-        return self.again(threads=1)
-
-    def forms(self):
-        layout = json.loads(self._stem.with_suffix(".layout").read_bytes())
-        return {label.split()[0] for label, *_ in layout["calls"]}
-
-    def again(self, threads):
-        return backend.load(self.precision, self._stem, threads)
-
-    def inputs(self, graph, frames):
-        return {
-            name: self.rng.standard_normal((x.rate * frames + x.extra, x.channels), np.float32)
-            for name, x in graph.inputs.items()
-        }
-
-    def check(self, graph, inputs, outputs, least=None):
-        for name, expected in twin.evaluate(graph, inputs).items():
-            assert snr(outputs[name], expected) > (least or self.least_snr), name
-
-
-@pytest.fixture(params=BACKENDS)
-def on(request, tmp_path, monkeypatch):
-    if request.param != "onnx":
-        if request.param not in {tile.name for tile in tiles.runnable()}:
-            pytest.skip(f"this CPU cannot run the {request.param} tile")
-        monkeypatch.setenv("MYNAH_TILE", request.param)
-        monkeypatch.setattr(selection, "LEAST_INTEGER_MACS", 0)
-    return Builder(request.param, tmp_path)
 
 
 def whole(program, inputs):
@@ -121,14 +69,19 @@ def convolutions(on):
     deep = layers.sequence("deep", int(rng.integers(129, 200)))
     outputs["deep"] = layers.conv(deep, on.weight(21, deep.channels, 3), dilation=2)
     outputs["deep up"] = layers.conv_transpose(deep, on.weight(deep.channels, 64, 4), stride=2)
+    large = layers.linear(deep, on.weight(130, deep.channels))
+    outputs["large"] = layers.conv(layers.elu(large), on.weight(136, 130, 2))
+    halves = layers.halves(layers.sequence("grouped", 38, rate=3))
+    grouped = layers.concat(layers.clip(halves[0], -1, 0.5), halves[1])
+    outputs["grouped"] = layers.grouped_upsample(grouped, on.weight(38, 1, 6), on.weight(19))
+    outputs["joined"] = layers.conv(layers.concat(*halves[::-1]), on.weight(5, 38, 3))
     return Graph(**outputs)
 
 
-def vocoder_with_attention(on):
-    """A transformer layer, a gated flow and an upsampling, with branches of different lags."""
+def vocoder(on):
+    """A normalised layer, a gated flow and an upsampling, with branches of different lags."""
     x, speaker = layers.sequence("x", 24), layers.vector("speaker", 5)
-    qkv = layers.linear(layers.layer_norm(x, on.weight(24), on.weight(24)), on.weight(72, 24))
-    x += layers.attention(qkv[:24], qkv[24:48], qkv[48:], heads=2, window=7)
+    x += layers.linear(layers.layer_norm(x, on.weight(24), on.weight(24)), on.weight(24, 24))
     kept, changed = layers.halves(layers.flip(x))
     gates = layers.conv(kept, on.weight(24, 12, 5)) + layers.linear(speaker, on.weight(24, 5))
     value, gate = layers.halves(gates)
@@ -167,6 +120,7 @@ def test_convolutions_of_odd_shapes_whole_and_streamed(on):
 def test_functions_over_their_whole_range(on):
     x = layers.sequence("x", 21)
     functions = layers.exp, layers.sigmoid, layers.tanh, layers.sin, layers.cos
+    functions += layers.gelu, layers.silu
     graph = Graph(**{function.__name__: function(x) for function in functions})
     program = on.program(graph)
     for size in (1e-6, 1e-2, 1, 8):
@@ -179,7 +133,7 @@ def test_functions_over_their_whole_range(on):
 
 
 def test_a_stream_gives_what_its_frames_determine_and_the_rest_at_its_end(on):
-    graph = vocoder_with_attention(on)
+    graph = vocoder(on)
     program, inputs = on.program(graph), on.inputs(graph, 60)
     ends = [1, 2, 3, 20, 21, 59, 60]
     pieces = [finished(program.run([feed]))[0] for feed in feeds(graph, inputs, ends)]
@@ -190,7 +144,7 @@ def test_a_stream_gives_what_its_frames_determine_and_the_rest_at_its_end(on):
 
 
 def test_no_byte_depends_on_the_batch_or_the_threads(on):
-    graph = vocoder_with_attention(on)
+    graph = vocoder(on)
     program = on.program(graph)
     rows = [(on.inputs(graph, ends[-1]), ends) for ends in ([9, 30, 70], [2, 3, 4], [40, 41, 90])]
     alone = [streamed(program, graph, *row) for row in rows]
@@ -256,7 +210,7 @@ def test_a_feed_of_the_wrong_shape_never_reaches_a_kernel(on):
 def test_one_channel_stands_for_all_in_a_last_vector_of_one_lane(on):
     x, gain = layers.sequence("x", 17), layers.sequence("gain", 1)
     graph = Graph(
-        norm=layers.layer_norm(x, 1.0, 0.0),
+        norm=layers.layer_norm(x * gain),
         fused=layers.linear(x * gain, on.weight(33, 17)) * gain,
         picked=(x + gain)[5:6],
     )

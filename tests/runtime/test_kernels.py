@@ -5,11 +5,11 @@ import pytest
 
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.runtime import layers
-from mynah_cluster.runtime.graph import Graph
+from mynah_cluster.runtime.graph import Graph, Heads
 from mynah_cluster.runtime.kernels import hartley, tiles
 from mynah_cluster.runtime.kernels.fourier import FourierKernel
 from mynah_cluster.runtime.kernels.fusion import fuse
-from mynah_cluster.runtime.kernels.selection import select
+from mynah_cluster.runtime.kernels.selection import Usage, select
 
 
 def ones(*shape):
@@ -49,20 +49,20 @@ def test_long_kernels_take_the_fourier_form_unless_their_weights_serve_few_rows(
     channels, taps, rate, is_fourier
 ):
     y = layers.conv(layers.sequence("x", channels, rate), ones(channels, channels, taps))
-    kernel = select(fuse(Graph(y=y))[-1], tiles.TILES[0], set(), {}, frames=100)
+    kernel = select(fuse(Graph(y=y))[-1], tiles.TILES[0], set(), {}, Usage(frames=100))
     assert isinstance(kernel, FourierKernel) == is_fourier
 
 
 def test_the_best_tile_is_chosen_by_instruction_set_unless_one_is_named(monkeypatch):
     monkeypatch.delenv("MYNAH_TILE", raising=False)
     monkeypatch.setattr(tiles.platform, "machine", lambda: "x86_64")
-    avx512 = "avx2 fma avx512f avx512bw avx512dq avx512vl"
+    avx512 = "avx2 fma f16c avx512f avx512bw avx512dq avx512vl"
     for features, name in {
         f"{avx512} avx512vnni avxvnni": "avx512-vnni",
         avx512: "avx512",
-        "avx2 fma avxvnni": "avx2-vnni",
+        "avx2 fma f16c avxvnni": "avx2-vnni",
         "avx sse2": "portable",
-        "avx2 fma": "avx2",
+        "avx2 fma f16c": "avx2",
     }.items():
         present = dict.fromkeys(features.split(), True)
         monkeypatch.setattr(tiles.binding, "get_host_cpu_features", present.copy)
@@ -82,7 +82,9 @@ def test_the_best_tile_is_chosen_by_instruction_set_unless_one_is_named(monkeypa
         lambda x: layers.conv_transpose(x, ones(4, 4, 3), stride=2),
         lambda x: x + layers.sequence("other", 4, rate=2),
         lambda x: x * ones(3),
-        lambda x: layers.attention(x, x, x, heads=3, window=4),
+        lambda x: layers.attention(x, Heads(1, 4, 16), layer=0),
+        lambda x: layers.cross_attention(x, 16, layer=0, bias=x),
+        lambda x: layers.grouped_upsample(x, ones(4, 1, 4), ones(3)),
         lambda x: x[4:],
         lambda x: layers.sequence("short", 4, extra=-1),
         lambda x: Graph(y=x + layers.sequence("x", 1)),

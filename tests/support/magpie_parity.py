@@ -13,7 +13,10 @@ from mynah_cluster.engines import registry
 from mynah_cluster.engines.magpie import decoder, model, prior, stopping
 from mynah_cluster.engines.magpie.settings import START, STEP_CODES
 from mynah_cluster.engines.seam import ModelOptions, Segment
-from mynah_cluster.runtime.onnx import layers, sampling
+from mynah_cluster.runtime import layers as model_layers
+from mynah_cluster.runtime import sampling
+from mynah_cluster.runtime.backend import finished
+from mynah_cluster.runtime.onnx import layers
 from tests.support.speech import prefilled, snr
 
 RECORDING = Path(__file__).with_name("small_magpie_trace.npz")
@@ -53,8 +56,8 @@ def teacher_forced(engine, trace):
     tokens = len(trace["tokens"])
     assert engine.tokens(SEGMENT.text, SEGMENT.language) == trace["tokens"].tolist()
     row = prefilled(engine, SEGMENT)
-    reading, session = row.reading, engine.decoder.session
-    prefixes = [session.read(2 * row.slot + n)[-1, :, :, SOME_POSITIONS].copy() for n in (0, 1)]
+    reading, stepper = row.reading, engine.decoder.stepper
+    prefixes = [stepper.cache(2 * row.slot + n)[-1, :, :, SOME_POSITIONS].copy() for n in (0, 1)]
     steps, local, previous = [], [], np.full(STEP_CODES, VOCABULARY + START)
     for codes, weights, hidden in zip(
         trace["codes"], trace["priors"], trace["hidden"], strict=True
@@ -67,12 +70,14 @@ def teacher_forced(engine, trace):
         ]
         local.append([engine.depth.logits(x, number)[0] for number, x in enumerate(inputs)])
         previous = codes
+    memory = finished(engine.encoder.encode(row.slot, trace["tokens"].tolist()))
+    last_layer = memory.reshape(tokens, -1, trace["memory"].shape[2])[:, -2:].swapaxes(0, 1)
     engine.close(row)
     hidden, alignment = map(np.array, zip(*steps, strict=True))
     parallel = engine.parallel_logits(np.concatenate(trace["hidden"]))
     local = np.array(local)[..., SOME_LOGITS]
     return {
-        "encoder": snr(engine.decoder.texts[-2:, row.slot, :tokens], trace["memory"]),
+        "encoder": snr(last_layer, trace["memory"]),
         "prefix": snr(prefixes[0], trace["prefixes"][0]),
         "unconditional prefix": snr(prefixes[1], trace["prefixes"][1]),
         "decoder": snr(hidden, trace["hidden"]),
@@ -162,24 +167,23 @@ def _changing(owner, name, change):
 
 
 def _with_decoding(**changes):
-    def change(text, graph, decoding):
-        return text, graph, msgspec.structs.replace(decoding, **changes)
+    def change(text, decoding):
+        return text, msgspec.structs.replace(decoding, **changes)
 
     return _changing(model._TextAttention, "__init__", change)
 
 
 def _backward_unconditional_prefix(patch):
-    def prefix(self):
-        return original(self)[..., ::-1, :]
+    def prefix(*arguments):
+        right = original(*arguments)
+        return replace(right, packed=right.packed[..., ::-1, :])
 
-    original = decoder.Decoder.unconditional_prefix
-    patch.setattr(decoder.Decoder, "unconditional_prefix", prefix)
+    original = decoder.unconditional_prefix
+    patch.setattr(decoder, "unconditional_prefix", prefix)
 
 
 def _no_guidance(patch):
-    patch.setattr(
-        model.Generator, "_guided", lambda self, x: x.reshape(-1, 2 * self._width).split(2)[0]
-    )
+    patch.setattr(model.Generator, "_guided", lambda _, pair: model_layers.halves(pair)[0])
 
 
 # Each plants one mistake that a port could make, and names the stage that must notice it.

@@ -31,9 +31,9 @@ def recording_of_a_voice(seconds=2.53, silence=0.5):
 
 def cloned_cache(engine, clip):
     """Return the last layer's keys and values, as [2, heads, positions, head size]."""
-    layers, _, _, heads, _, head_size = engine.backbone.cache.shape
+    shape = engine.backbone.signature.cache
     state = np.frombuffer(learn(engine, clip).state, np.float32)
-    return state.reshape(layers, 2, heads, -1, head_size)[-1]
+    return state.reshape(shape.of_length(-1))[-1]
 
 
 def compare(engine, trace, text=SENTENCE, voice=0):
@@ -41,9 +41,12 @@ def compare(engine, trace, text=SENTENCE, voice=0):
     assert engine.tokens(text) == trace["tokens"].tolist()
     segment = Segment(text, voice, seed=0, temperature=0)
     row = prefilled(engine, segment)
-    slot, end = [row.slot], engine.backbone.lengths[row.slot]
-    cache = engine.backbone.cache[-1, :, row.slot, :, end - len(trace["tokens"]) : end].copy()
-    hidden = [engine.backbone.run(slot, 1, {"embedded": x[None]})[0] for x in trace["embedded"]]
+    slot = [row]
+    # The prefill ends with the first frame's position.
+    cache = engine.backbone.cache(row)[-1, :, :, -len(trace["tokens"]) - 1 : -1].copy()
+    hidden = [engine.hidden[row].copy()]
+    for x in trace["embedded"][1:]:
+        hidden.append(engine.backbone.run(slot, {"embedded": x[None]})["hidden"][0])
     latents, _, stops = engine.sample(trace["hidden"], trace["noise"])
     frames = [engine.decode(slot, latent[None])[0] for latent in trace["latents"]]
     engine.close(row)
@@ -54,6 +57,9 @@ def compare(engine, trace, text=SENTENCE, voice=0):
         "prefill": snr(cache, trace["prefilled"]),
         "step": snr(np.array(hidden), trace["hidden"]),
         "flow head": snr(latents, trace["sampled"]),
+        "step and flow head": snr(
+            engine.sample(np.array(hidden), trace["noise"])[0], trace["sampled"]
+        ),
         "stop": snr(stops, trace["stops"]),
         "codec": snr(np.concatenate(frames)[faded:], trace["audio"][faded:]),
         "utterance": snr(run_segment(engine, segment), trace["audio"]),
@@ -66,12 +72,13 @@ def failing(results):
 
 
 def _narrower_window(patch):
-    original = model.CachedAttention
+    original = model.codec_heads
 
-    def attention(graph, heads):
-        return original(graph, replace(heads, window=heads.window and heads.window - 1))
+    def heads(*arguments):
+        right = original(*arguments)
+        return replace(right, window=right.window - 1)
 
-    patch.setattr(model, "CachedAttention", attention)
+    patch.setattr(model, "codec_heads", heads)
 
 
 def _biased_time_variance(patch):

@@ -10,7 +10,12 @@ FUNCTIONS = {
     "mul": np.multiply,
     "div": np.divide,
     "leaky_relu": lambda x, slope: np.where(x < 0, x * slope, x),
+    "max": np.maximum,
+    "min": np.minimum,
+    "elu": lambda x: np.where(x > 0, x, np.expm1(np.minimum(x, 0))),
     "exp": np.exp,
+    "gelu": lambda x: x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))),
+    "silu": lambda x: x / (1 + np.exp(-x)),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "sin": np.sin,
     "sin_squared": lambda x: np.sin(x) ** 2,
@@ -20,6 +25,7 @@ FUNCTIONS = {
 
 
 def evaluate(model, inputs):
+    """Evaluate a whole row. Its attention's `prefix` and `memory` are among the inputs, if any."""
     values = {}
     for tensor in model.tensors:
         values[tensor] = _apply(tensor, inputs, *(values[source] for source in tensor.sources))
@@ -55,13 +61,41 @@ def _apply(tensor, inputs, x=None, *others):
             return y[op.padding[0] : len(y) - op.padding[1]] + op.bias
         case graph.Moments():
             return np.hstack([x.mean(axis=0), x.var(axis=0)])[None]
-        case graph.ChannelMean():
-            return x.mean(axis=1, keepdims=True)
-        case graph.Attention(heads, window):
-            q, k, v = (each.reshape(len(x), heads, -1).swapaxes(0, 1) for each in (x, *others))
-            age = np.subtract.outer(np.arange(len(x)), np.arange(len(x)))
-            scores = q @ k.swapaxes(1, 2) / np.sqrt(q.shape[2])
-            scores = np.where((age >= 0) & (age < window), scores, -np.inf)
-            weights = np.exp(scores - scores.max(axis=2, keepdims=True))
-            attended = weights / weights.sum(axis=2, keepdims=True) @ v
-            return attended.swapaxes(0, 1).reshape(x.shape)
+        case graph.GroupedUpsample():
+            y = np.zeros(((len(x) + 1) * op.stride, tensor.channels))
+            for n, tap in enumerate(op.weight[:, 0].T):
+                y[n :: op.stride][: len(x)] += (x * tap).reshape(len(x), len(op.bias), -1).sum(2)
+            return y[: -op.stride] + op.bias
+        case graph.LayerNorm():
+            deviation = np.sqrt(x.var(axis=1, keepdims=True) + op.epsilon)
+            return (x - x.mean(axis=1, keepdims=True)) / deviation * op.scale + op.shift
+        case graph.Attention(heads, layer):
+            return _attention(x, heads, inputs["prefix"][layer] if "prefix" in inputs else None)
+        case graph.CrossAttention(heads, layer):
+            keys, values = inputs["memory"][layer, :, 0]
+            bias = others[0][:, : len(keys)] if others else 0
+            weights = _softmax(x @ keys.T / np.sqrt(heads.size) + bias)
+            padding = np.zeros((len(x), heads.positions - len(keys)))
+            return np.hstack([weights @ values, weights, padding])
+
+
+def _attention(x, heads, prefix):
+    by_head = x.reshape(len(x), -1, heads.size).swapaxes(0, 1)
+    q, k, v = np.split(by_head, [heads.count, heads.count + heads.kv_count])
+    positions = np.arange(len(x)) + (0 if prefix is None else prefix.shape[2])
+    if heads.max_period:
+        frequencies = heads.max_period ** -(np.arange(0, heads.size, 2) / heads.size)
+        turns = np.exp(1j * np.outer(positions, frequencies))
+        q, k = ((np.ascontiguousarray(each).view(complex) * turns).view(float) for each in (q, k))
+    if prefix is not None:
+        k, v = (np.concatenate(pair, axis=1) for pair in zip(prefix, (k, v), strict=True))
+    k, v = (each.repeat(heads.group, axis=0) for each in (k, v))
+    age = np.subtract.outer(positions, np.arange(k.shape[1]))
+    scores = q @ k.swapaxes(1, 2) / np.sqrt(heads.size)
+    weights = _softmax(np.where((age >= 0) & (age < (heads.window or np.inf)), scores, -np.inf))
+    return (weights @ v).swapaxes(0, 1).reshape(len(x), -1)
+
+
+def _softmax(scores):
+    weights = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)

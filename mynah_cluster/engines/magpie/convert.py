@@ -16,7 +16,13 @@ from mynah_cluster.engines.magpie import decoder, text
 from mynah_cluster.engines.magpie import model as generator
 from mynah_cluster.engines.magpie.archive import Archive
 from mynah_cluster.engines.magpie.model import Generator
-from mynah_cluster.engines.magpie.settings import SAMPLE_RATE, SLICE_TOKENS, STEP_FRAMES, Config, Settings
+from mynah_cluster.engines.magpie.settings import (
+    SAMPLE_RATE,
+    SLICE_TOKENS,
+    STEP_FRAMES,
+    Config,
+    Settings,
+)
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel, cpu_only_error
 from mynah_cluster.errors import ModelError, first_line
 from mynah_cluster.runtime import backend, depth
@@ -71,7 +77,9 @@ def _write_codec(codec: Archive, precision: Precision, folder: Path) -> None:
         backend.compiler(precision).compile_stepper(graph, folder / "codec", STEP_FRAMES)
 
 
-def _write_generator(network: Generator, model: Archive, precision: Precision, folder: Path) -> None:
+def _write_generator(
+    network: Generator, model: Archive, precision: Precision, folder: Path
+) -> None:
     """Write one graph at a time, so that only that graph's weights are in memory."""
     log.info("converting %s; this happens once for each precision", model.path.name)
     compiler = backend.compiler(precision)

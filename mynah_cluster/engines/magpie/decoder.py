@@ -31,7 +31,12 @@ class Decoder:
     """The decoder's stepper, with two of its slots for each request."""
 
     def __init__(
-        self, graphs: Path, decoding: Decoding, slots: int, threads: int, precision: Precision = "int8"
+        self,
+        graphs: Path,
+        decoding: Decoding,
+        slots: int,
+        threads: int,
+        precision: Precision = "int8",
     ) -> None:
         self._decoding = decoding
         self._prefixes = mapped(graphs / "prefixes.npy")

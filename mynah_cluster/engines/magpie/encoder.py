@@ -15,7 +15,9 @@ from mynah_cluster.runtime import backend
 class Encoder:
     """The text encoder's graph, with a KV cache for each slot."""
 
-    def __init__(self, graphs: Path, slots: int, threads: int, precision: Precision = "int8") -> None:
+    def __init__(
+        self, graphs: Path, slots: int, threads: int, precision: Precision = "int8"
+    ) -> None:
         self._tokens = mapped(graphs / "tokens.npy")
         self._positions = mapped(graphs / "encoder_positions.npy")
         self._stepper = backend.load_stepper(precision, graphs / "encoder", slots, threads)

@@ -75,7 +75,9 @@ class Generator:
 
         def conv(x: Tensor, weight: Floats) -> Tensor:
             """Only the encoder's kernels are wider than one token."""
-            return layers.causal_conv(x, weight) if weight.shape[2] > 1 else linear(x, weight[..., 0])
+            return (
+                layers.causal_conv(x, weight) if weight.shape[2] > 1 else linear(x, weight[..., 0])
+            )
 
         x = layers.sequence("embedded", self._width)
         for number, layer in enumerate((net / "layers").numbered()):

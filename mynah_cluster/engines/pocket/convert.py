@@ -14,7 +14,13 @@ from mynah_cluster.catalog import ModelCard, Precision, Voice
 from mynah_cluster.engines import cache
 from mynah_cluster.engines.pocket import model, variants, voices
 from mynah_cluster.engines.pocket.releases import GATED_REPO, VOICE_LICENCES, Language
-from mynah_cluster.engines.pocket.settings import ENCODER_FRAMES, SAMPLE_RATE, SHORTEST_SEGMENT, Config, Settings
+from mynah_cluster.engines.pocket.settings import (
+    ENCODER_FRAMES,
+    SAMPLE_RATE,
+    SHORTEST_SEGMENT,
+    Config,
+    Settings,
+)
 from mynah_cluster.engines.pocket.tokenizer import load_tokenizer
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.engines.tensors import Tensors
@@ -51,8 +57,12 @@ def convert(files: PocketFiles, options: ModelOptions) -> PreparedModel:
     flow_steps = options.flow_steps if config.flow == "lsd" else 1
     _check_tokenizer(files.tokenizer, weights)
 
-    portable = cache.digest(files.weights, config.backbone, config.codec, config.encoder, config.flow, precision)
-    key = cache.digest(portable, *(backend.compiler(each).identity() for each in (precision, "f32")))
+    portable = cache.digest(
+        files.weights, config.backbone, config.codec, config.encoder, config.flow, precision
+    )
+    key = cache.digest(
+        portable, *(backend.compiler(each).identity() for each in (precision, "f32"))
+    )
     graphs = cache.entry(
         f"pocket-{precision}-{key}", partial(_write_graphs, files, weights, precision)
     )
@@ -71,9 +81,7 @@ def convert(files: PocketFiles, options: ModelOptions) -> PreparedModel:
         parameters=("temperature",),
         precision=precision,
         weights="stand-in" if files.weights.with_name("STAND-IN").exists() else "local",
-        fingerprint=cache.digest(
-            __version__, key, files.tokenizer, voice_keys, config, flow_steps
-        ),
+        fingerprint=cache.digest(__version__, key, files.tokenizer, voice_keys, config, flow_steps),
         state_key=cache.digest(__version__, portable),
         clones_from=("clip", "export") if (graphs / "encoder.onnx").exists() else ("export",),
         cloning_remedy=f"its weights lack the encoder; accept the terms of {GATED_REPO} on "
@@ -110,7 +118,9 @@ def _write_graphs(files: PocketFiles, weights: Tensors, precision: Precision, fo
     try:
         tables = model.tables(lm) | {"first_position": voices.first_position(lm)}
         heads = model.backbone_heads(lm, config.backbone)
-        compiler.compile_stepper(model.backbone(lm, heads, precision == "int8"), folder / "backbone")
+        compiler.compile_stepper(
+            model.backbone(lm, heads, precision == "int8"), folder / "backbone"
+        )
         compiler.compile_stepper(model.flow_head(lm, config.flow), folder / "head")
         compiler.compile_stepper(model.codec(lm, mimi, config.codec), folder / "codec")
         if model.has_encoder(mimi):  # which runs once for a voice, so in f32

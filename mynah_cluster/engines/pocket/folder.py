@@ -75,7 +75,8 @@ def _read_config(path: Path, folder_name: str) -> tuple[Config, Language]:
     for key, served in _REQUIRED.items():
         if (found := _lookup(document, key)) not in (None, served):
             raise ModelError(f"{path} sets {key} to {found!r}, and only {served!r} is served")
-    if (flow := _lookup(document, "flow_lm.flow.type") or "lsd") not in get_args(Flow):
+    flow: Any = _lookup(document, "flow_lm.flow.type") or "lsd"
+    if flow not in get_args(Flow):
         served = ", ".join(get_args(Flow))
         raise ModelError(f"{path} sets flow_lm.flow.type to {flow!r}, and only {served} are served")
 

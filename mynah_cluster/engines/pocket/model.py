@@ -7,12 +7,12 @@ import numpy as np
 
 from mynah_cluster.engines.pocket.settings import (
     CODEC_STEPS,
+    ENCODER_FRAMES,
     FRAME_SAMPLES,
     MAX_FRAMES,
     MAX_TOKENS,
     MAX_VOICE_POSITIONS,
     Attention,
-    ENCODER_FRAMES,
     Flow,
 )
 from mynah_cluster.engines.seam import MAX_FLOW_STEPS, Floats

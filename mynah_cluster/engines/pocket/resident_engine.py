@@ -103,7 +103,9 @@ class ResidentEngine:
         download = self._step.run(self._upload(slots, self._rows.noise(slots)))
         signals = download[slots, -1]
         pcm = download[:, :-1].view(_FRAME)[:, 0].tolist()  # every row's bytes, in one call
-        outputs = self._rows.advance(slots, list(map(pcm.__getitem__, rows)), signals == Signal.STOP)
+        outputs = self._rows.advance(
+            slots, list(map(pcm.__getitem__, rows)), signals == Signal.STOP
+        )
         for n in np.flatnonzero(signals == Signal.BROKEN).tolist():
             outputs[n] = Output(b"", failure=_OVERFLOW)
         return outputs

@@ -65,7 +65,9 @@ def _next_latent(lm: Tensors, config: Config, heads: Heads, flow_steps: int) -> 
     last, latent = (layers.sequence(name, len(lm["bos_emb"])) for name in ("last", "noise"))
     hidden = model.hidden_states(model.embedded(last, lm), lm, heads)
     for time in model.solver_times(lm)[flow_steps - 1, :flow_steps]:
-        latent = model.FlowHead(lm, config.flow, precise=True).step(hidden, latent, time, flow_steps)
+        latent = model.FlowHead(lm, config.flow, precise=True).step(
+            hidden, latent, time, flow_steps
+        )
     return Layers(latent=latent, stop=model.stop_logit(hidden, lm))
 
 

@@ -43,7 +43,7 @@ class Rows:
         places = self.frame[slots] % _NOISE_FRAMES
         for slot in slots[places == 0].tolist():
             self._rngs[slot].standard_normal(dtype=np.float32, out=self._noise[slot])
-        return self._noise[slots, places] * self._deviation[slots]
+        return np.asarray(self._noise[slots, places] * self._deviation[slots])
 
     def advance(
         self, slots: Slots, frames: Sequence[Floats | bytes], stops: NDArray[np.bool_]

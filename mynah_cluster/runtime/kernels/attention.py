@@ -80,7 +80,12 @@ class _AttentionKernel(Kernel):
         for span in spans:
             for block in code.range(span.first_block, span.end_block):
                 stored = block % span.ring if span.ring else block
-                yield span, block * BLOCK, span.chunks + stored * self.cache.block_stride, place.value
+                yield (
+                    span,
+                    block * BLOCK,
+                    span.chunks + stored * self.cache.block_stride,
+                    place.value,
+                )
                 place.value += BLOCK
 
     def _load(self, place: Pointer, lanes: int) -> Value:
@@ -132,7 +137,9 @@ class _AttentionKernel(Kernel):
                 (chunk + self.cache.chunk + channel * (2 * BLOCK)).prefetch()  # the next head's
                 keys = self._load(chunk + channel * BLOCK, BLOCK)
                 for n, own in enumerate(sums):
-                    own[chain].value = keys.fma((queries + n * size + channel).load(), own[chain].value)
+                    own[chain].value = keys.fma(
+                        (queries + n * size + channel).load(), own[chain].value
+                    )
         return [sum((each.value for each in rest), first.value) for first, *rest in sums]
 
     def _average(
@@ -178,7 +185,9 @@ class SelfAttentionKernel(_AttentionKernel):
         for kind, target in enumerate((spare, chunk + (within + BLOCK) * heads.size)):
             packed_head = head + (heads.count + kind * heads.kv_count)
             for channel, lanes in code.vectors(heads.size, self.tile.lanes):
-                values = self._read(context, position, packed_head, channel, lanes, rotates=not kind)
+                values = self._read(
+                    context, position, packed_head, channel, lanes, rotates=not kind
+                )
                 if heads.scales is not None:
                     levels = values / self._scale(context, kind, head, channel, lanes)
                     values = functions.bits(levels.max(-127).min(127) + functions.ROUNDER)

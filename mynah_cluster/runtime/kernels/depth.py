@@ -54,7 +54,10 @@ class KernelDepth:
 
     def _record(self, rows: int) -> _Recording:
         count, vocabulary, _ = self._tables.embeddings.shape
-        noise, banned = np.zeros((count, rows, vocabulary), np.float32), np.zeros((rows, vocabulary), np.float32)
+        noise, banned = (
+            np.zeros((count, rows, vocabulary), np.float32),
+            np.zeros((rows, vocabulary), np.float32),
+        )
         draws = Draws(noise, banned, np.ones((rows, 1), np.float32), np.ones((rows, 1), np.int64))
         recording, slots = _Recording(draws, np.zeros((count, rows), np.int64)), np.arange(2 * rows)
 
@@ -71,7 +74,9 @@ class KernelDepth:
             own, head_tasks = head.record(slots[:rows], 1)
             recording.memory += [body, body_tasks, own, head_tasks]
             recording.inputs, pair = body.inputs["embedded"], own.inputs["pair"]
-            copy = task(self._executable.functions[COPY], 0, pair.nbytes, 0, pair, body.outputs["hidden"])
+            copy = task(
+                self._executable.functions[COPY], 0, pair.nbytes, 0, pair, body.outputs["hidden"]
+            )
             sample = task(
                 self._sampler.address(SAMPLE),
                 *(self._tables.embeddings[number], self._tables.positions[(number + 1) % count]),

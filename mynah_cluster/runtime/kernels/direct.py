@@ -12,7 +12,7 @@ from mynah_cluster.runtime.kernels.code import BYTE, INT, LONG, Pointer, Value, 
 from mynah_cluster.runtime.kernels.context import Context, Kernel, Table
 from mynah_cluster.runtime.kernels.convolution import Convolution
 from mynah_cluster.runtime.kernels.layout import Field, aligned
-from mynah_cluster.runtime.kernels.matmul import Matmul
+from mynah_cluster.runtime.kernels.matmul import Matmul, room_for
 
 _MIN_DEPTH_TO_SPLIT_TAPS = 128  # from here on, a separate integer sum per tap costs little
 
@@ -55,10 +55,10 @@ class ConvKernel(Kernel):
         low = (0 - first).max(0).min(count)
         high = (end.min(context.field(Field.LIMIT)) - first).min(count).max(low)
         for row in code.range(low, high):
-            place = target + row * self.depth
+            own = target + row * self.depth
             for padding in range(source.channels // widest * widest, self.depth, widest):
-                (place + padding).store(code.floats(0, widest))
-            context.compute(source, first + row, place)
+                (own + padding).store(code.floats(0, widest))
+            context.compute(source, first + row, own)
         for begin, stop in ((code.index(0), low), (high, count)):
             for place in code.range(begin * self.depth, stop * self.depth, widest):
                 (target + place).store(code.floats(0, widest))
@@ -121,10 +121,10 @@ class DirectKernel(ConvKernel):
         code, window, matmul = context.code, self.window, self._matmul
         weights, first_taps = self._packed()
         block_rows = aligned(self.block, self.tile.rows)
-        input_size = ((block_rows - 1) * window.stride + window.span) * self.depth
-        inputs = operands = self.reserve(scratch, input_size)
+        input_rows = (block_rows - 1) * window.stride + window.span
+        inputs = operands = self.reserve(scratch, input_rows * self.depth)
         if self.tile.is_integer:
-            operands = self.reserve(scratch, input_size, matmul.element)
+            operands = self.reserve(scratch, input_rows * self._room, matmul.element)
         sums = self.reserve(scratch, block_rows * self.tile.width)
         scale_at = self.reserve(scratch, 1)
 
@@ -161,9 +161,16 @@ class DirectKernel(ConvKernel):
         scale = matmul.scale(peaks.value.total() * matmul.taps, peaks.value.reduced(Value.max))
         scale_at.store(scale)
         inverse_scale = 1 / scale
-        for place in code.range(0, rows * self.depth, lanes):
-            rounded = matmul.operand((inputs + place).load(lanes), inverse_scale)
-            (operands.to(matmul.element) + place).store(rounded)
+        for row in code.range(0, rows):
+            target = operands.to(matmul.element) + row * self._room
+            for channel, _ in code.vectors(self.depth, lanes):
+                values = (inputs + row * self.depth + channel).load(lanes)
+                (target + channel).store(matmul.operand(values, inverse_scale))
+            matmul.seal(target)
+
+    @property
+    def _room(self) -> int:
+        return room_for(self.tile, self.depth)
 
     @cached_property
     def _taps(self) -> tuple[np.ndarray, int]:
@@ -186,7 +193,7 @@ class DirectKernel(ConvKernel):
 
     @cached_property
     def _matmul(self) -> Matmul:
-        strides = self.window.stride * self.depth, self.conv.dilation * self.depth
+        strides = self.window.stride * self._room, self.conv.dilation * self._room
         shape = self.depth, self._taps[1] // self._parts, *strides, self.tile.width
         return Matmul(self.tile, *shape, short_tiles=self._short_tiles)
 

@@ -65,9 +65,11 @@ class Launch:
             self.inputs[name] = own.view(np.float32).reshape(-1, x.channels)
         self.outputs: dict[str, Floats] = {}  # each as [rows, positions, channels]
         for name, (buffer, x) in layout.outputs.items():
-            by_row = memory[arena.buffers[buffer] :][: rows * arena.strides[buffer]].reshape(rows, -1)
-            own = by_row[:, arena.leads[buffer] :].view(np.float32)
-            self.outputs[name] = own.reshape(rows, -1, x.channels)
+            by_row = memory[arena.buffers[buffer] :][: rows * arena.strides[buffer]].reshape(
+                rows, -1
+            )
+            floats = by_row[:, arena.leads[buffer] :].view(np.float32)
+            self.outputs[name] = floats.reshape(rows, -1, x.channels)
 
         self._histories = layout.history_places()
         tasks = [task for call in layout.calls for task in self._tasks(call)]

@@ -9,7 +9,7 @@ from mynah_cluster.runtime.kernels.code import BYTE, Pointer, Value, Variable
 from mynah_cluster.runtime.kernels.context import Context, Table
 from mynah_cluster.runtime.kernels.direct import ConvKernel
 from mynah_cluster.runtime.kernels.layout import aligned
-from mynah_cluster.runtime.kernels.matmul import Matmul
+from mynah_cluster.runtime.kernels.matmul import Matmul, room_for
 
 # A longer sum is cut into parts, each with its own scales for the weights. This many products of
 # 8-bit weights and 16-bit activations cannot overflow, whatever their values.
@@ -31,19 +31,23 @@ class LinearKernel(ConvKernel):
         by_part = self._by_panel().reshape(self.panels, width, self._parts, -1).swapaxes(1, 2)
         weights = Table(matmul.pack(by_part.reshape(-1, width, matmul.depth)))
         inputs, scales = self.reserve(scratch, self.depth), self.reserve(scratch, self.block)
-        operands = self.reserve(scratch, self.block * self.depth, matmul.element)
+        operands = self.reserve(
+            scratch, self._parts * self.block * matmul.row_stride, matmul.element
+        )
         sums = self.reserve(scratch, self.block * width)
 
         for first, count, begin, end in context.blocks(share, shares, self.panels):
             for row in code.range(0, count):
                 context.call(self.gather, inputs, first + row, 1, first + count)
-                context.call(self.quantise, inputs, operands + row * matmul.depth, scales + row)
+                context.call(
+                    self.quantise, inputs, operands + row * matmul.row_stride, scales + row
+                )
             for at in code.range(begin, end):
                 for row in code.range(0, count):
                     (sums + row * width).store(code.floats(0, width))
                 for part in code.range(0, self._parts):
                     offset = (at * self._parts + part) * matmul.panel_bytes
-                    x = operands + part * (self.block * matmul.depth)
+                    x = operands + part * (self.block * matmul.row_stride)
                     matmul.multiply(x, context.address(weights).to(BYTE) + offset, sums, count)
                 context.call(self.finish, sums, scales, first, count, at)
 
@@ -55,10 +59,11 @@ class LinearKernel(ConvKernel):
             scale_at.store(scale := self._scale(context, x))
             inverse_scale = 1 / scale
         for part in code.range(0, self._parts):
-            target = operands.to(matmul.element) + part * (self.block * matmul.depth)
+            target = operands.to(matmul.element) + part * (self.block * matmul.row_stride)
             for channel in code.range(0, matmul.depth, lanes):
                 values = (x + part * matmul.depth + channel).load(lanes)
                 (target + channel).store(matmul.operand(values, inverse_scale))
+            matmul.seal(target)
 
     def _scale(self, context: Context, x: Pointer) -> Value:
         code, size, widest = context.code, self._matmul.depth, 4 * self.tile.lanes
@@ -85,7 +90,7 @@ class LinearKernel(ConvKernel):
         tile, int8 = self.tile, self.conv.int8
         depth = aligned(-(-self.conv.weight.shape[2] // self._parts), tile.lanes)
         return Matmul(
-            *(tile, depth, 1, depth, 0, tile.width),
+            *(tile, depth, 1, room_for(tile, depth), 0, tile.width),
             activation_norm=_INT8_ACTIVATION_NORM if int8 else Matmul.activation_norm,
             adds=True,
             int8=int8,

@@ -2,9 +2,14 @@
 
 With an integer tile, activations and weights are scaled so that the Euclidean norms of a sum's two
 operands multiply to less than 2**31. By the Cauchy-Schwarz inequality no sum can then overflow.
+
+Winograd's inner product trades half of the multiplications for additions:
+`ax + by = (a + y)(b + x) - ab - xy`. The terms `ab` depend on the activations alone, and `xy` on the
+weights alone, so each is summed once beforehand. In wrapping integers the result is exact.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +37,13 @@ _NORM_PRODUCT = 2.1e9  # 2% under 2**31, for what rounding adds to the norms
 _MAX_INTEGER = 32_700
 _TINY = 1e-30  # keeps silence from dividing by zero
 _CACHE_LINE = 64
-_UNROLL = 2
+_SINGLE_PASS_LEAD = 2048  # bytes
+_UNROLL = 2  # words of activations in each turn of the inner loop
+
+
+def room_for(tile: Tile, depth: int) -> int:
+    """Return the size of a stretch of activations, with the word that `Matmul.seal` adds."""
+    return depth + 2 * tile.lanes * tile.is_winograd
 
 
 @dataclass(frozen=True)
@@ -60,7 +71,18 @@ class Matmul:
 
     @property
     def panel_bytes(self) -> int:
-        return self.tile.width * (4 + self.taps * self.depth * self._weight_bytes)
+        return self._header_bytes + self.tile.width * self.taps * self.depth * self._weight_bytes
+
+    @property
+    def _header_bytes(self) -> int:
+        """A panel begins with each column's scale, and then its own term in Winograd's form."""
+        return self.tile.width * (8 if self.tile.is_winograd else 4)
+
+    @property
+    def _peaks(self) -> tuple[int, int]:
+        """The largest activation and the largest weight. Winograd's form adds the two."""
+        weight = 127 if self.int8 else _MAX_INTEGER // (1 + self.tile.is_winograd)
+        return _MAX_INTEGER - weight * self.tile.is_winograd, weight
 
     @property
     def _weight_bytes(self) -> int:
@@ -77,11 +99,15 @@ class Matmul:
         scales, stored = np.ones((count, width), np.float32), np.ascontiguousarray(panels)
         if self.tile.is_integer or self.int8:
             by_norm = np.linalg.norm(panels, axis=2) * (self.activation_norm / _NORM_PRODUCT)
-            by_peak = np.abs(panels).max(axis=2) / (127 if self.int8 else _MAX_INTEGER)
+            by_peak = np.abs(panels).max(axis=2) / self._peaks[1]
             scales = np.maximum(np.maximum(by_norm, by_peak), _TINY)
             stored = np.rint(panels / scales[..., None]).astype(f"i{self._weight_bytes}", order="C")
         by_lane = stored.view(f"u{self._weight_bytes * self._per_word}").swapaxes(1, 2)
-        parts = (np.ascontiguousarray(each).reshape(count, -1) for each in (scales, by_lane))
+        header: list[NDArray[Any]] = [scales]
+        if self.tile.is_winograd:
+            first, second = np.moveaxis(stored.reshape(count, width, -1, 2, 2), 3, 0)
+            header.append(np.einsum("pcwh,pcwh->pc", first, second, dtype=np.int32))
+        parts = (np.ascontiguousarray(each).reshape(count, -1) for each in (*header, by_lane))
         return np.concatenate([part.view(np.uint8) for part in parts], axis=1)
 
     def scale(self, squared_norm: Value, squared_peak: Value) -> Value:
@@ -89,7 +115,7 @@ class Matmul:
 
         It is NaN if the norm is, since the integers themselves cannot carry that.
         """
-        least = (squared_peak / _MAX_INTEGER**2).max(_TINY)
+        least = (squared_peak / self._peaks[0] ** 2).max(_TINY)
         return least.max(squared_norm / self.activation_norm**2).call("sqrt")
 
     def operand(self, values: Value, inverse_scale: Value | None) -> Value:
@@ -98,6 +124,18 @@ class Matmul:
             return values
         rounded = functions.bits(values.fma(inverse_scale, functions.ROUNDER))
         return rounded.cast("trunc", vector_of(SHORT, values.lanes))
+
+    def seal(self, x: Pointer) -> None:
+        """Finish a stretch of activations. In Winograd's form its own term is stored after it."""
+        if not self.tile.is_winograd:
+            return
+        code, lanes = x.code, self.tile.lanes
+        total = Variable(code.constant(0, vector_of(INT, lanes)))
+        for start, count in code.vectors(self.depth // 2, lanes):
+            words = (x.to(INT) + start).load(count).shuffled(range(lanes))
+            seconds = words.shuffled([lanes if n % 2 else n + 1 for n in range(lanes)])
+            total.value += self._pair_product(words, seconds)
+        (x.to(INT) + self.depth // 2).store(total.value.total())
 
     def multiply(self, x: Pointer, panel: Pointer, result: Pointer, rows: Value) -> None:
         """Emit the product of `rows` rows with one panel. Rows are rounded up to whole tiles."""
@@ -115,6 +153,8 @@ class Matmul:
         # The next panel is prefetched gradually, while this one is in use.
         prefetches = -(-_UNROLL * line_bytes // _CACHE_LINE) if self.streams else _UNROLL
         prefetch_at = Variable(code.index(self.panel_bytes))
+        if self.streams:  # a single pass over the panel reads memory fastest a little way ahead
+            prefetch_at.value = (rows > tile.rows).select(prefetch_at.value, _SINGLE_PASS_LEAD)
         count = (rows + (tile.rows - 1)) // tile.rows * (self.taps * depth // _UNROLL * prefetches)
         prefetch_step = ((count + (self.panel_bytes - 1)) // count).min(_CACHE_LINE)
 
@@ -124,14 +164,19 @@ class Matmul:
             sums = [[Variable(zero) for _ in range(tile.vectors)] for _ in range(height)]
             for tap in code.range(0, self.taps):
                 inputs = x.to(kind) + row * row_stride + tap * (self.tap_stride // self._per_word)
-                weights = panel.to(BYTE) + (tap * (depth * line_bytes) + 4 * tile.width)
+                weights = panel.to(BYTE) + (tap * (depth * line_bytes) + self._header_bytes)
                 for word in code.range(0, depth, _UNROLL):
                     for _ in range(prefetches):
                         (panel.to(BYTE) + prefetch_at.value).prefetch()
                         prefetch_at.value += prefetch_step
-                    for offset in range(_UNROLL):
-                        line = self._weights(weights + (word + offset) * line_bytes)
-                        self._accumulate(code, sums, inputs + word + offset, row_stride, line)
+                    lines = [
+                        self._weights(weights + (word + n) * line_bytes) for n in range(_UNROLL)
+                    ]
+                    self._accumulate(sums, inputs + word, row_stride, lines)
+                for number, totals in enumerate(sums) if tile.is_winograd else ():
+                    own_term = (inputs + number * row_stride + depth).load()
+                    for total in totals:
+                        total.value -= own_term
             self._store(sums, panel, result + row * self.result_stride)
 
     def _weights(self, line: Pointer) -> list[Value]:
@@ -150,23 +195,41 @@ class Matmul:
             scale = (scales + column * lanes).load(lanes)
             for row, totals in enumerate(sums):
                 total = totals[column].value
+                if self.tile.is_winograd:
+                    total -= (scales.to(INT) + self.tile.width + column * lanes).load(lanes)
                 total = total.cast("sitofp", scale.type) if self.tile.is_integer else total
                 total = total * scale if self.tile.is_integer or self.int8 else total
                 place = result + (row * self.result_stride + column * lanes)
                 place.store(total + place.load(lanes) if self.adds else total)
 
     def _accumulate(
-        self, code: Code, sums: list[list[Variable]], x: Pointer, stride: int, weights: list[Value]
+        self, sums: list[list[Variable]], x: Pointer, stride: int, lines: list[list[Value]]
     ) -> None:
+        """Add the products of two words of each row's activations with their lines of weights."""
         tile = self.tile
-        for row, totals in enumerate(sums):
-            activation = (x + row * stride).load().broadcast(tile.lanes)
-            for total, vector in zip(totals, weights, strict=True):
-                if not tile.is_integer:
-                    total.value = activation.fma(vector, total.value)
-                    continue
-                name, pairs = f"llvm.{tile.pair_product}", activation.cast("bitcast", vector.type)
-                if tile.accumulates:
-                    total.value = code.call(name, activation.type, total.value, pairs, vector)
-                else:
-                    total.value += code.call(name, activation.type, pairs, vector)
+
+        def activation(row: int, word: int) -> Value:
+            value = (x + row * stride + word).load().broadcast(tile.lanes)
+            return value.cast("bitcast", lines[0][0].type)
+
+        if tile.is_winograd:
+            for row, totals in enumerate(sums):
+                a, b = activation(row, 0), activation(row, 1)
+                for total, first, second in zip(totals, *lines, strict=True):
+                    total.value += self._pair_product(a + second, b + first)
+            return
+        for word, line in enumerate(lines):
+            for row, totals in enumerate(sums):
+                a = activation(row, word)
+                for total, weights in zip(totals, line, strict=True):
+                    if not tile.is_integer:
+                        total.value = a.fma(weights, total.value)
+                    elif tile.accumulates:
+                        total.value = self._pair_product(a, weights, total.value)
+                    else:
+                        total.value += self._pair_product(a, weights)
+
+    def _pair_product(self, a: Value, b: Value, *total: Value) -> Value:
+        shorts = (each.cast("bitcast", vector_of(SHORT, 2 * self.tile.lanes)) for each in (a, b))
+        name, result = f"llvm.{self.tile.pair_product}", vector_of(INT, self.tile.lanes)
+        return a.code.call(name, result, *total, *shorts)

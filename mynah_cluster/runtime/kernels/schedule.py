@@ -96,7 +96,9 @@ class Scheduler:
     def _place(self, extents: list[tuple[int, int]]) -> tuple[list[int], int]:
         """Return each buffer's position 0 in the arena, and the arena's size."""
         # Each buffer's new positions follow its history.
-        leads = [aligned(kept) - start for kept, (start, _) in zip(self._kept, extents, strict=True)]
+        leads = [
+            aligned(kept) - start for kept, (start, _) in zip(self._kept, extents, strict=True)
+        ]
         sizes = [lead + stop for lead, (_, stop) in zip(leads, extents, strict=True)]
         offsets, arena_bytes = self._layout.place(sizes)
         return list(map(operator.add, offsets, leads)), arena_bytes

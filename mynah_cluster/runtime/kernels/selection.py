@@ -34,7 +34,8 @@ _MAX_REUSES = 120  # of a weight, before it has left the cache
 _FOURIER_SIZES = (8, 12, 16, 24, 32)
 _TILES_PER_BLOCK = 30
 _STEPS_PER_BLOCK = 96
-_POSITIONS_PER_LINEAR_BLOCK = 66
+_POSITIONS_PER_LINEAR_BLOCK = 64
+_LARGE_MATRIX = 128  # on each side. For a smaller one, the terms of Winograd's form cost too much
 
 
 @dataclass(frozen=True)
@@ -76,9 +77,10 @@ def _convolution(step: Step, tile: Tile, stored: Set[Tensor], usage: Usage) -> K
     is_cheap = conv.weight.size * max(1, step.anchor.rate) < LEAST_INTEGER_MACS * window.spread
     fitted = tile.fitted(columns, conv.precise or is_cheap)
     steps = max(1, usage.frames * step.anchor.rate // window.spread)
+    direct = fitted.for_large_matrix() if min(columns, channels) >= _LARGE_MATRIX else fitted
     if usage.stepper and window == Window() and steps <= _POSITIONS_PER_LINEAR_BLOCK:
-        fitted, block = replace(fitted, rows=tile.rows), _POSITIONS_PER_LINEAR_BLOCK
-        return LinearKernel(step, fitted, stored, window, block, conv=conv)
+        direct = replace(direct, rows=min(direct.rows, tile.rows))
+        return LinearKernel(step, direct, stored, window, _POSITIONS_PER_LINEAR_BLOCK, conv=conv)
 
     is_exact = bool(usage.stepper and usage.stepper.frames)
     passes = _PASS * (channels * window.stride + columns)
@@ -89,7 +91,7 @@ def _convolution(step: Step, tile: Tile, stored: Set[Tensor], usage: Usage) -> K
     if not size or costs[size] >= cost:
         shape, last_rows = (window, _STEPS_PER_BLOCK, round(cost + passes)), steps * is_exact
         last_rows %= _STEPS_PER_BLOCK
-        return DirectKernel(step, fitted, stored, *shape, conv=conv, last_rows=last_rows)
+        return DirectKernel(step, direct, stored, *shape, conv=conv, last_rows=last_rows)
     length, tiles = size - taps + 1, -(-_TILES_PER_BLOCK // conv.dilation) * conv.dilation
     shape = window, tiles * length, round(costs[size] + passes)
     last_rows = _tile_count(conv, length, steps) % tiles * is_exact

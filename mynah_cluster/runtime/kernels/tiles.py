@@ -29,6 +29,9 @@ class Tile:
     # The LLVM intrinsic that multiplies pairs of 16-bit integers. Without one, products are floats.
     pair_product: str | None = None
     accumulates: bool = False  # whether that intrinsic also adds to the sum
+    # The rows of the tile in Winograd's form, on CPUs that add faster than they multiply.
+    winograd_rows: int | None = None
+    is_winograd: bool = False
 
     @property
     def is_integer(self) -> bool:
@@ -56,13 +59,19 @@ class Tile:
         product = None if precise else self.pair_product
         return replace(self, rows=rows, vectors=vectors, pair_product=product)
 
+    def for_large_matrix(self) -> "Tile":
+        """Return the tile in Winograd's form, if it has one."""
+        if not (self.winograd_rows and self.is_integer):
+            return self
+        return replace(self, rows=self.winograd_rows, is_winograd=True)
+
 
 # The best first. The choice never rests on a timing, so that a host's audio stays the same.
 TILES = (
     Tile("avx512-vnni", (*_AVX512, "avx512vnni"), 16, 6, 4, "x86.avx512.vpdpwssd.512", True),
     Tile("avx512", _AVX512, 16, 6, 4, "x86.avx512.pmaddw.d.512"),
     Tile("avx2-vnni", (*_AVX2, "avxvnni"), 8, 6, 2, "x86.avx512.vpdpwssd.256", True),
-    Tile("avx2", _AVX2, 8, 6, 2, "x86.avx2.pmadd.wd"),
+    Tile("avx2", _AVX2, 8, 6, 2, "x86.avx2.pmadd.wd", winograd_rows=4),
     # Arm has 32 vector registers, and x86 without AVX has 16.
     Tile("portable", (), 4, 6, 2 if platform.machine() == "x86_64" else 4),
 )

@@ -9,13 +9,22 @@ import msgspec
 
 from mynah_cluster.runtime.backend import Shape, Signature
 from mynah_cluster.runtime.depth import DepthModel
-from mynah_cluster.runtime.graph import Attention, Constant, Conv, ConvTranspose, CrossAttention, Graph, Input, Tensor
+from mynah_cluster.runtime.graph import (
+    Attention,
+    Constant,
+    Conv,
+    ConvTranspose,
+    CrossAttention,
+    Graph,
+    Input,
+    Tensor,
+)
 from mynah_cluster.runtime.onnx import builder, depth, sessions
 from mynah_cluster.runtime.onnx.attention import CachedAttention, MemoryAttention
-from mynah_cluster.runtime.onnx.token_lowering import TokenLowering
-from mynah_cluster.runtime.stepper import StepSignature, heads_of
 from mynah_cluster.runtime.onnx.lowering import lower
 from mynah_cluster.runtime.onnx.stages import Output, Stage, Stages
+from mynah_cluster.runtime.onnx.token_lowering import TokenLowering
+from mynah_cluster.runtime.stepper import StepSignature, heads_of
 from mynah_cluster.runtime.windows import steps_behind, window_of
 
 _STAGE_MACS_PER_FRAME = 10_000_000
@@ -49,7 +58,9 @@ def compile_graph(graph: Graph, stem: Path) -> None:
 
 def compile_stepper(graph: Graph, stem: Path, frames: int = 1) -> None:
     signature, built = StepSignature.of(graph, frames), builder.Graph(stem.with_suffix(".source"))
-    inputs = {name: built.input(name, [f"{name}_tokens", x.channels]) for name, x in graph.inputs.items()}
+    inputs = {
+        name: built.input(name, [f"{name}_tokens", x.channels]) for name, x in graph.inputs.items()
+    }
     attend = attend_memory = None
     if heads := heads_of(graph, Attention):
         attend = CachedAttention(built, heads)

@@ -28,7 +28,9 @@ class OnnxDepth:
         self._session = Session(stem.with_suffix(".onnx"), options)
 
     def sample(self, hidden: Floats, draws: Draws) -> Tokens:
-        codes: Tokens = self._session.run(None, {"hidden": hidden, **self._tables, **vars(draws)})[0]
+        codes: Tokens = self._session.run(None, {"hidden": hidden, **self._tables, **vars(draws)})[
+            0
+        ]
         return codes
 
 

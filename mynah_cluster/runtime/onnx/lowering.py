@@ -32,8 +32,8 @@ def lower(tensor: Tensor, sources: Sequence[Value]) -> Value:
         case graph.ConvTranspose():
             return x.op("ConvTranspose", op.weight, op.bias, pads=op.padding, strides=[op.stride])
         case graph.GroupedUpsample():
-            shape = {"group": tensor.channels, "strides": [op.stride], "pads": [0, op.stride]}
-            return x.op("ConvTranspose", op.weight, op.bias, **shape)
+            steps = {"strides": [op.stride], "pads": [0, op.stride]}
+            return x.op("ConvTranspose", op.weight, op.bias, group=tensor.channels, **steps)
         case graph.Moments():
             mean = x.op("ReduceMean", _ints(_POSITIONS))
             deviation = x - mean

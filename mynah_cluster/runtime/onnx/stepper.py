@@ -28,6 +28,7 @@ class OnnxStepper(Stepper):
         if cache and cache.window and signature.frames:
             self._window = cache.window
             capacity = cache.window + _RUNS_BETWEEN_EVICTIONS * signature.frames * cache.rate
+            capacity = min(capacity, cache.positions)
         self._state = SlottedSession(
             session,
             slots=slots,
@@ -82,7 +83,8 @@ class OnnxStepper(Stepper):
         return cache
 
     def _reserve(self, positions: int) -> None:
-        self._state.reserve(-(-positions // _GROWTH) * _GROWTH)
+        if cache := self.signature.cache:
+            self._state.reserve(min(cache.positions, -(-positions // _GROWTH) * _GROWTH))
 
 
 def load(stem: Path, slots: int, threads: int) -> OnnxStepper:

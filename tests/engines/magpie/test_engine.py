@@ -50,7 +50,7 @@ def beside_the_codec(magpie_folder, folder, size, **inference_parameters):
 
 def heard(engine, rows):
     """Step, and return the audio and the decoder's cache, which shows bits that change no code."""
-    outputs, read = engine.step(rows), engine.decoder.session.read
+    outputs, read = engine.step(rows), engine.decoder.stepper.cache
     return [
         [each.tobytes() for each in (output.audio, read(2 * row.slot), read(2 * row.slot + 1))]
         for row, output in zip(rows, outputs, strict=True)
@@ -98,10 +98,13 @@ def test_the_fused_graph_is_reported_and_keeps_the_fingerprint_and_one_copy_of_e
     assert (plain.card.precision, plain.card.perf_options) == ("int8", ())
     assert fused.card.perf_options == ("fused_depth",)
     assert fused.card.fingerprint == plain.card.fingerprint
-    stepwise = Path(plain.settings["graphs"], "depth.packed").stat().st_size
-    assert (
-        Path(fused.settings["fused_depth"]).with_suffix(".packed").stat().st_size < 1.01 * stepwise
+    stepwise = sum(
+        each.stat().st_size for each in Path(plain.settings["graphs"]).glob("depth*.weights")
     )
+    added = sum(
+        each.stat().st_size for each in Path(fused.settings["fused_depth"]).parent.iterdir()
+    )
+    assert added < 0.01 * stepwise
 
 
 def test_each_field_of_a_segment_changes_the_audio(magpie_folder):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mynah_cluster.engines.magpie import stopping
-from mynah_cluster.runtime.onnx.sampling import Draws, Sampling
+from mynah_cluster.runtime.sampling import Draws, Sampling
 from tests.reference.magpie import oracle, tracing
 from tests.reference.magpie.oracle import torch
 from tests.support import magpie_parity as parity

@@ -13,7 +13,7 @@ from unittest import mock
 
 import numpy as np
 
-from mynah_cluster.runtime.onnx.sampling import Sampling
+from mynah_cluster.runtime.sampling import Sampling
 from tests.reference.magpie import oracle
 from tests.reference.magpie.oracle import torch
 from tests.support import magpie_parity as parity

@@ -1,0 +1,66 @@
+"""A fixture for every back end, and for every tile that this CPU runs."""
+
+import json
+import math
+
+import numpy as np
+import pytest
+
+from mynah_cluster.runtime import backend
+from mynah_cluster.runtime.kernels import selection, tiles
+from tests.support import twin
+from tests.support.speech import snr
+
+BACKENDS = ["onnx", *(tile.name for tile in tiles.TILES)]
+
+
+class Builder:
+    """Compiles graphs for one back end, with seeded weights and inputs."""
+
+    def __init__(self, name, folder):
+        self.precision = "f32" if name == "onnx" else "mixed"
+        is_integer = any(tile.name == name and tile.is_integer for tile in tiles.TILES)
+        self.least_snr = 55 if is_integer else 95
+        self.rng = np.random.default_rng(BACKENDS.index(name))
+        self._stem = folder / "program"
+
+    def weight(self, *shape):
+        return self.rng.normal(0, math.prod(shape[1:]) ** -0.5, shape).astype(np.float32)
+
+    def program(self, graph):
+        backend.compiler(self.precision).compile_graph(graph, self._stem)
+        return self.again(threads=1)
+
+    def stepper(self, graph, frames=1):
+        backend.compiler(self.precision).compile_stepper(graph, self._stem, frames)
+        return self.stepper_again(threads=1)
+
+    def stepper_again(self, threads):
+        return backend.load_stepper(self.precision, self._stem, slots=9, threads=threads)
+
+    def forms(self):
+        layout = json.loads(self._stem.with_suffix(".layout").read_bytes())
+        return {label.partition(".")[0] for label, *_ in layout["calls"]}
+
+    def again(self, threads):
+        return backend.load(self.precision, self._stem, threads)
+
+    def inputs(self, graph, frames):
+        return {
+            name: self.rng.standard_normal((x.rate * frames + x.extra, x.channels), np.float32)
+            for name, x in graph.inputs.items()
+        }
+
+    def check(self, graph, inputs, outputs, least=None):
+        for name, expected in twin.evaluate(graph, inputs).items():
+            assert snr(outputs[name], expected) > (least or self.least_snr), name
+
+
+@pytest.fixture(params=BACKENDS)
+def on(request, tmp_path, monkeypatch):
+    if request.param != "onnx":
+        if request.param not in {tile.name for tile in tiles.runnable()}:
+            pytest.skip(f"this CPU cannot run the {request.param} tile")
+        monkeypatch.setenv("MYNAH_TILE", request.param)
+        monkeypatch.setattr(selection, "LEAST_INTEGER_MACS", 0)
+    return Builder(request.param, tmp_path)
