@@ -157,9 +157,8 @@ def _timing_column(result: "Result", peer: "Result | None") -> dict[str, str]:
     column = _speed(result.rates, "the peer", peer.rates if peer else None)
     rate = statistics.median(result.rates)
     if costs := result.costs:
-        if costs.matmul_limit and costs.mixed_matmul_limit:
+        if costs.matmul_limit:
             column["  share of the matmul limit"] = f"{rate / costs.matmul_limit:.0%}"
-            column["  with int8 at its own limit"] = f"{rate / costs.mixed_matmul_limit:.0%}"
         for stage, ms in costs.ms_an_audio_second.items():
             column[f"{stage}, ms an audio second"] = f"{ms:.1f}" if ms >= 1 else f"{ms:.3f}"
         column["memory, MB: private / PSS"] = f"{costs.private_mb:.0f} / {costs.pss_mb:.0f}"

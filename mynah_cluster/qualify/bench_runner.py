@@ -137,7 +137,7 @@ def main() -> None:
     memory = psutil.Process().memory_full_info()
     megabytes = memory.uss / 2**20, getattr(memory, "pss", memory.rss) / 2**20
     # The count comes from ONNX Runtime's profile of a CPU.
-    is_counted = job.model.card.precision in ("f32", "int8")
+    is_counted = job.model.card.precision == "f32"
     plain, mixed = _matmul_limits(job) if is_counted else (None, None)
     costs = Costs(stages, plain, mixed, *megabytes)
     print(msgspec.json.encode(costs).decode(), flush=True)

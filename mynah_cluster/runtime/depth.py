@@ -62,8 +62,8 @@ class StepwiseDepth:
     ) -> None:
         self._tables = tables
         self.body = backend.load_stepper(precision, stem, 2 * rows, threads)
-        self.heads = [
-            backend.load_stepper(precision, _head_stem(stem, number), rows, threads)
+        self.heads = [  # these keep no state, so one slot takes every request as a position
+            backend.load_stepper(precision, _head_stem(stem, number), 1, threads)
             for number in range(len(tables.embeddings))
         ]
 
@@ -81,7 +81,7 @@ class StepwiseDepth:
             for slot in range(len(x)):
                 self.body.start(slot)
         hidden = self.body.run(slots, {"embedded": x + self._tables.positions[number]})["hidden"]
-        return self.heads[number].run(slots[:rows], {"pair": hidden.reshape(rows, -1)})["logits"]
+        return self.heads[number].run([0], {"pair": hidden.reshape(rows, -1)})["logits"]
 
 
 def _head_stem(stem: Path, number: int) -> Path:

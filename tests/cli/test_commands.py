@@ -90,6 +90,7 @@ def test_models_needs_no_network():
 def test_bench_times_a_peer_in_the_same_rounds(pocket_folder):
     peer = "import sys\nfor n, _ in enumerate(sys.stdin): print(n, flush=True)"
     flags = "--rows", 2, "--rounds", 2, "--seconds", 0.2, "--cores", 1, "--json"
+    flags += "--precision", "f32"  # the matmul limit is ONNX Runtime's
     command = shlex.join([sys.executable, "-c", peer])
     result = mynah("bench", "--model", pocket_folder, *flags, "--peer", command, check=True)
     ours, theirs = json.loads(result.stdout)["results"].values()

@@ -19,7 +19,7 @@ def test_streams_spread_over_the_workers_which_share_their_weights(pocket_folder
 
         for worker in cluster.health()["workers"]:
             maps = psutil.Process(worker["pid"]).memory_maps()
-            weights = [each for each in maps if each.path.endswith(".packed")]
+            weights = [each for each in maps if each.path.endswith((".packed", ".weights"))]
             assert len(weights) == 4  # with the encoder that cloning uses
             assert all(each.rss > 0 and each.anonymous == 0 for each in weights)
 

@@ -125,9 +125,7 @@ def test_two_models_with_one_name(pocket_folder, two_cpus):
 
 def test_a_model_that_cannot_load_is_one_message_not_a_loop(pocket_folder, tmp_path, monkeypatch):
     monkeypatch.setenv("MYNAH_CACHE", str(tmp_path))
-    graph = Path(
-        registry.prepare(str(pocket_folder), ModelOptions()).settings["graphs"], "head.onnx"
-    )
+    graph = Path(registry.prepare(str(pocket_folder), ModelOptions()).settings["graphs"], "head.o")
     graph.write_bytes(bytes(graph.stat().st_size))
     result = mynah("serve", "--port", 0, "--model", pocket_folder)
     assert "cannot load pocket/stand-in" in one_error(result, 78)

@@ -54,6 +54,7 @@ class Case:
 CASES = [
     Case("pocket", "int8", "pocket_folder", endless="endless_pocket"),
     Case("pocket", "f32", "pocket_folder", endless="endless_pocket"),
+    Case("pocket", "mixed", "slim_pocket", SHORT_TEXTS),
     # The GPU's step code, on the CPU provider. A GPU need not be batch-invariant.
     Case("pocket", "f16", "pocket_folder", endless="endless_pocket", least_db=50),
     Case("piper", "mixed", "piper_graph"),
@@ -67,6 +68,11 @@ CASES = [
 def endless_pocket(tmp_path_factory):
     folder = stand_in.write(tmp_path_factory.mktemp("endless"))
     return stand_in.configure(folder, default_eos_threshold=99)
+
+
+@pytest.fixture(scope="module")
+def slim_pocket(tmp_path_factory):
+    return stand_in.write(tmp_path_factory.mktemp("slim"), stand_in.SMALL_SLIM)
 
 
 @pytest.fixture(scope="module")

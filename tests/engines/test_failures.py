@@ -63,7 +63,7 @@ def test_a_shortage_is_not_blamed_on_the_file_being_read(pocket_folder, monkeypa
     assert caught.value.exit_code == 1
 
 
-@pytest.mark.parametrize("pattern", ["*/head.onnx", "*/state.npy", "*/tokenizer.json", "*/*"])
+@pytest.mark.parametrize("pattern", ["*/head.o", "*/state.npy", "*/tokenizer.json", "*/*"])
 def test_files_that_have_gone_are_reported_and_converted_again(
     in_own_cache, pocket_folder, pattern
 ):
@@ -89,7 +89,7 @@ def test_files_that_go_during_the_load(in_own_cache, monkeypatch):
 
 
 def test_a_damaged_entry_is_named(in_own_cache):
-    graph = Path(in_own_cache.settings["graphs"], "head.onnx")
+    graph = Path(in_own_cache.settings["graphs"], "head.o")
     graph.write_bytes(bytes(graph.stat().st_size))
     with pytest.raises(ModelError, match=f"{graph.parent} is damaged"):
         load(in_own_cache)

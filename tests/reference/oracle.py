@@ -10,10 +10,10 @@ from functools import partial
 import numpy as np
 import torch
 from pocket_tts import TTSModel
-from pocket_tts.models.flow_lm import lsd_decode
+from pocket_tts.models import flow_lm
 
 from tests.support import stand_in
-from tests.support.parity import RECORDING, SENTENCE, recording_of_a_voice
+from tests.support.parity import RECORDINGS, SENTENCE, recording_of_a_voice
 
 
 def load(folder, flow_steps=1):
@@ -48,10 +48,11 @@ def trace(folder, text=SENTENCE, voice="alba", flow_steps=1):
     def steps(name, which):  # the first call is the prefill
         return torch.cat([call[which].reshape(1, -1) for call in calls[name][1:]])
 
+    decode = getattr(flow_lm, f"{lm.flow_type}_decode")
     tokens = calls["conditioner"][0][0][0]
     hidden = steps("out_eos", 0)
     noise = torch.from_numpy(np.random.RandomState(0).standard_normal((len(hidden), 32))).float()
-    silent = lsd_decode(partial(lm.flow_net, hidden), torch.zeros_like(noise), flow_steps)
+    silent = decode(partial(lm.flow_net, hidden), torch.zeros_like(noise), flow_steps)
     # The latents that were fed back, and the last, which a run that hits the cap never feeds.
     latents = torch.cat([steps("input_linear", 0)[1:], silent[-1:]])[: len(audio) // 1920]
     result = {
@@ -62,7 +63,7 @@ def trace(folder, text=SENTENCE, voice="alba", flow_steps=1):
         "hidden": hidden,
         "stops": steps("out_eos", 1)[:, 0],
         "noise": noise,
-        "sampled": lsd_decode(partial(lm.flow_net, hidden), noise, flow_steps),
+        "sampled": decode(partial(lm.flow_net, hidden), noise, flow_steps),
         "latents": latents,
         "audio": audio,
     }
@@ -77,11 +78,12 @@ def make_it_stop(folder):
     return threshold
 
 
-def recording(scratch):
-    folder = stand_in.write(scratch)
+def recording(scratch, size=stand_in.SMALL):
+    folder = stand_in.write(scratch, size)
     return {"threshold": np.array(make_it_stop(folder)), **trace(folder)}
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        np.savez_compressed(RECORDING, **recording(scratch))
+    for size, path in RECORDINGS.items():
+        with tempfile.TemporaryDirectory() as scratch:
+            np.savez_compressed(path, **recording(scratch, size))

@@ -3,14 +3,24 @@
 import io
 import shutil
 import wave
+from dataclasses import replace
+from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 import torch
+import yaml
 from pocket_tts import export_model_state
+from pocket_tts.utils.config import CONFIGS_DIR
 from safetensors.numpy import load_file, save_file
 
 from mynah_cluster.audio.pcm import from_pcm
+from mynah_cluster.engines import registry
+from mynah_cluster.engines.pocket.convert import convert
+from mynah_cluster.engines.pocket.folder import read_folder
+from mynah_cluster.engines.pocket.releases import RELEASES
+from mynah_cluster.engines.seam import ModelOptions
 from tests.reference import oracle
 from tests.support import parity, sounds, speech, stand_in
 from tests.support.cluster import serve
@@ -68,6 +78,35 @@ def test_24_layers(tmp_path):
         assert_parity(folder, oracle.trace(folder), "24 layers")
     finally:
         shutil.rmtree(folder)
+
+
+@pytest.mark.parametrize("size", ["drifting", "18m", "7m", "2m"])
+def test_the_other_releases_as_their_own_configs_build_them(size, tmp_path):
+    """The reference gets the release's config, and we get only our table of releases."""
+    name = "english_drifting_26-09" if size == "drifting" else f"english_{size}_2026-10"
+    folder = stand_in.write(tmp_path / size, stand_in.SIZES[size])
+    config = yaml.safe_load((CONFIGS_DIR / f"{name}.yaml").read_text())
+    config["weights_path"] = str(folder / "model.safetensors")
+    tokenizer = folder / Path(RELEASES[name].tokenizer.path).name
+    config["flow_lm"]["lookup_table"]["tokenizer_path"] = str(tokenizer)
+    (folder / "config.yaml").write_text(yaml.safe_dump(config))
+    threshold, trace = oracle.make_it_stop(folder), oracle.trace(folder)
+    assert_parity(folder, trace, size)
+
+    ours = msgspec.structs.replace(RELEASES[name].config, stop_threshold=threshold)
+    files = replace(read_folder(folder), config=ours, tokenizer=tokenizer)
+    for precision in ("f32", None):
+        engine = registry.load(convert(files, ModelOptions(precision)), slots=1, threads=1)
+        results = parity.compare(engine, trace)
+        print(engine.card.precision, {k: round(v, 1) for k, v in results.items()})
+        assert not parity.failing(results, engine.card.precision), results
+
+
+@pytest.mark.parametrize("precision", ["int8", "mixed"])
+def test_our_kernels_at_full_size(full, full_trace, precision):
+    results = parity.compare(speech.load(full, precision), full_trace)
+    print(f"\n{precision}, stand-in weights, dB:", {k: round(v, 1) for k, v in results.items()})
+    assert not parity.failing(results, precision), results
 
 
 def test_a_voice_that_the_reference_exported(full, caplog):
@@ -164,7 +203,8 @@ def test_a_planted_bug_is_caught(bug, full, full_trace, monkeypatch, tmp_path):
     assert stage in parity.failing(results)
 
 
-def test_the_committed_recording_is_the_references(tmp_path):
-    recorded = np.load(parity.RECORDING)
-    for name, live in oracle.recording(tmp_path).items():
+@pytest.mark.parametrize("size", parity.RECORDINGS, ids=["small", "small and slim"])
+def test_the_committed_recording_is_the_references(size, tmp_path):
+    recorded = np.load(parity.RECORDINGS[size])
+    for name, live in oracle.recording(tmp_path, size).items():
         assert speech.snr(recorded[name], live) > parity.STAGE_DB, name

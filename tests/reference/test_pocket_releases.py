@@ -9,8 +9,7 @@ from pocket_tts.utils.config import CONFIGS_DIR, load_config
 from pocket_tts.utils.utils import _ORIGINS_OF_PREDEFINED_VOICES, get_predefined_voice
 
 from mynah_cluster.engines.pocket import folder, settings
-from mynah_cluster.engines.pocket.releases import OTHER_ARCHITECTURES, RELEASES, VOICE_LICENCES
-from mynah_cluster.errors import ModelError
+from mynah_cluster.engines.pocket.releases import RELEASES, VOICE_LICENCES
 from tests.reference import oracle
 
 CONFIGS = {path.stem: load_config(path) for path in CONFIGS_DIR.glob("*.yaml")}
@@ -20,10 +19,8 @@ def url(file):
     return f"hf://{file.repo}/{file.path}@{file.revision}"
 
 
-def test_every_release_with_the_flow_head_is_served_and_the_rest_refused():
-    with_flow_head = {name for name, c in CONFIGS.items() if c.flow_lm.flow.type == "lsd"}
-    assert set(RELEASES) == with_flow_head
-    assert set(CONFIGS) - with_flow_head == OTHER_ARCHITECTURES
+def test_every_release_is_served():
+    assert set(RELEASES) == set(CONFIGS)
 
 
 def test_the_preset_voices():
@@ -44,22 +41,21 @@ def test_hub_paths_and_revisions(name):
 @pytest.mark.parametrize("name", RELEASES)
 def test_a_releases_settings_are_those_of_its_config(name):
     config, language = folder._read_config(CONFIGS_DIR / f"{name}.yaml", "elsewhere")
-    ours, theirs = settings.Config(RELEASES[name].rules), CONFIGS[name]
+    ours, theirs = RELEASES[name].config, CONFIGS[name]
     assert language == RELEASES[name].language
     assert config.rules == ours.rules
     assert ours.temperature == theirs.default_temperature
     assert ours.stop_threshold == theirs.default_eos_threshold
-    assert ours.codec.context == theirs.mimi.transformer.context
-    assert ours.backbone.num_heads is ours.codec.num_heads is None
-    for transformer in (theirs.flow_lm.transformer, theirs.mimi.transformer):
-        assert transformer.d_model == 64 * transformer.num_heads
-        assert transformer.max_period == ours.backbone.max_period == ours.codec.max_period
-
-
-@pytest.mark.parametrize("name", sorted(OTHER_ARCHITECTURES))
-def test_another_architectures_config_is_refused(name):
-    with pytest.raises(ModelError, match=r"flow_lm\.flow\.type"):
-        folder._read_config(CONFIGS_DIR / f"{name}.yaml", name)
+    assert ours.flow == theirs.flow_lm.flow.type
+    for shape, transformer in (
+        (ours.backbone, theirs.flow_lm.transformer),
+        (ours.codec, theirs.mimi.decoder_transformer or theirs.mimi.transformer),
+        (ours.encoder or ours.codec, theirs.mimi.transformer),
+    ):
+        width = getattr(transformer, "attn_dim", None) or transformer.d_model
+        assert (shape.num_heads or width / 64) == transformer.num_heads
+        assert shape.context == getattr(transformer, "context", None)
+        assert shape.max_period == transformer.max_period
 
 
 @pytest.mark.parametrize("name", RELEASES)

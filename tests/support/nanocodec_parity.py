@@ -11,6 +11,7 @@ from mynah_cluster.runtime.onnx import layers as onnx_layers
 RECORDING = Path(__file__).with_name("small_nanocodec_audio.npy")
 RECORDED_FRAMES = 10  # enough to fill the longest history, of 50 tokens at 8 a frame
 LEAST_DB = 100
+LEAST_KERNELS_DB = 50
 
 
 def codes(frames, seed=0):

@@ -8,9 +8,13 @@ import numpy as np
 from mynah_cluster.engines.pocket import cloning, cpu_engine, model
 from mynah_cluster.engines.seam import Segment
 from mynah_cluster.runtime.onnx import layers
+from tests.support import stand_in
 from tests.support.speech import learn, prefilled, run_segment, snr
 
-RECORDING = Path(__file__).with_name("small_stand_in_trace.npz")
+RECORDINGS = {
+    stand_in.SMALL: Path(__file__).with_name("small_stand_in_trace.npz"),
+    stand_in.SMALL_SLIM: Path(__file__).with_name("small_slim_stand_in_trace.npz"),
+}
 # Long enough for two slices of prefill.
 SENTENCE = (
     "the quiet ferry was late, so we’ll wait by the mossy harbour wall "
@@ -66,8 +70,13 @@ def compare(engine, trace, text=SENTENCE, voice=0):
     }
 
 
-def failing(results):
-    least = dict.fromkeys(results, STAGE_DB) | {"utterance": UTTERANCE_DB}
+def failing(results, precision="f32"):
+    least = {
+        "f32": dict.fromkeys(results, STAGE_DB) | {"utterance": UTTERANCE_DB},
+        # A free run is left out: its stop may come a frame apart.
+        "mixed": dict.fromkeys(results, 50) | {"utterance": -np.inf},
+        "int8": dict.fromkeys(results, 30) | {"flow head": 55, "codec": 55, "utterance": -np.inf},
+    }[precision]
     return {stage for stage, decibels in results.items() if not decibels >= least[stage]}
 
 

@@ -3,13 +3,13 @@
 It costs the same to run as the real model, and its audio is noise. Default initialisation would
 hide bugs, so norms, biases and layer scales have real values, and attention is sharp.
 
-    python -m tests.support.stand_in FOLDER [small|full|deep]
+    python -m tests.support.stand_in FOLDER [small|full|deep|drifting|18m|7m|2m]
 """
 
 import json
 import string
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import product
 from pathlib import Path
@@ -28,6 +28,21 @@ RATIOS = (6, 5, 4)
 
 
 @dataclass(frozen=True)
+class Slim:
+    """What differs in the small releases, besides the sizes of the backbone and the flow head."""
+
+    heads: int
+    kv_heads: int
+    feedforward: int
+    rank: int | None  # of the text's embedding table
+    decoder_layers: int
+    decoder_filters: int
+    decoder_width: int = 128
+    decoder_heads: int = 4
+    bottleneck: int = 64
+
+
+@dataclass(frozen=True)
 class Size:
     """The dimensions of a stand-in."""
 
@@ -41,11 +56,24 @@ class Size:
     # Chosen from the stop logits of the text bank's sentences, so that they last 45 frames on
     # average, as spoken ones do.
     stop_bias: float
+    flow: str = "lsd"
+    slim: Slim | None = None
 
 
 SMALL = Size(2, 128, 64, 2, 64, 2, 8, stop_bias=-5.875)
 FULL = Size(6, 1024, 512, 6, 512, 8, 64, stop_bias=-7.25)
 DEEP = Size(24, 1024, 512, 6, 512, 8, 64, stop_bias=-5.625)
+SIZES = {
+    "small": SMALL,
+    "full": FULL,
+    "deep": DEEP,
+    "drifting": replace(FULL, flow="drifting"),
+    "18m": Size(8, 512, 192, 4, 512, 8, 64, -3.0, "drifting", Slim(8, 8, 512, None, 12, 32)),
+    "7m": Size(8, 224, 192, 4, 512, 8, 64, -3.0, "drifting", Slim(8, 2, 224, 64, 12, 32)),
+    "2m": Size(8, 112, 64, 4, 512, 8, 64, -3.0, "pointwise", Slim(3, 1, 96, 32, 4, 24)),
+}
+# Every trait of the small releases, at a size for `make test`.
+SMALL_SLIM = Size(2, 48, 32, 2, 64, 2, 8, -3.0, "drifting", Slim(4, 2, 40, 8, 2, 8, 32, 2, 16))
 
 
 class _Weights(dict):
@@ -70,13 +98,15 @@ class _Weights(dict):
         self.draw(f"{name}.weight", width, 0.1, mean=1)
         self.draw(f"{name}.bias", width, 0.1)
 
-    def transformer(self, name, layers, width, layer_scale=False):
+    def transformer(self, name, layers, width, layer_scale=False, shape=None):
+        """`shape` is the width of the queries, of the keys and of the feed-forward layer."""
+        queries, keys, inner = shape or (width, width, 4 * width)
         for layer in (f"{name}.layers.{n}" for n in range(layers)):
-            self.layer(f"{layer}.self_attn.in_proj", 3 * width, width)
-            self[f"{layer}.self_attn.in_proj.weight"][: 2 * width] *= 1.6
-            self.layer(f"{layer}.self_attn.out_proj", width, width)
-            self.layer(f"{layer}.linear1", 4 * width, width)
-            self.layer(f"{layer}.linear2", width, 4 * width)
+            self.layer(f"{layer}.self_attn.in_proj", queries + 2 * keys, width)
+            self[f"{layer}.self_attn.in_proj.weight"][: queries + keys] *= 1.6
+            self.layer(f"{layer}.self_attn.out_proj", width, queries)
+            self.layer(f"{layer}.linear1", inner, width)
+            self.layer(f"{layer}.linear2", width, inner)
             for branch in (1, 2):
                 self.norm(f"{layer}.norm{branch}", width)
                 if layer_scale:
@@ -88,25 +118,31 @@ class _Weights(dict):
 
 
 def _flow_lm(w, size):
-    width, flow = size.width, size.flow_width
+    width, flow, slim = size.width, size.flow_width, size.slim
+    rank, hidden = slim and slim.rank, slim.bottleneck if slim else width
     w.draw("flow_lm.bos_before_voice", (1, 1, width))
     w.draw("flow_lm.bos_emb", LATENT)
-    w.draw("flow_lm.conditioner.embed.weight", (PIECES + 1, width))
+    w.draw("flow_lm.conditioner.embed.weight", (PIECES + 1, rank or width))
+    if rank:
+        w.layer("flow_lm.conditioner.proj", width, rank)
     w.draw("flow_lm.emb_mean", LATENT, 0.1)
     w.draw("flow_lm.emb_std", LATENT, 0.1, mean=1)
     w.draw("flow_lm.speaker_proj_weight", (width, LATENT), LATENT**-0.5)
     w.layer("flow_lm.input_linear", width, LATENT)
-    w.transformer("flow_lm.transformer", size.layers, width)
+    shape = slim and (64 * slim.heads, 64 * slim.kv_heads, slim.feedforward)
+    w.transformer("flow_lm.transformer", size.layers, width, shape=shape)
     w.norm("flow_lm.out_norm", width)
-    w.layer("flow_lm.out_eos", 1, width)
+    if slim:
+        w.layer("flow_lm.z_proj", hidden, width)
+    w.layer("flow_lm.out_eos", 1, hidden)
     w["flow_lm.out_eos.bias"] = np.array([size.stop_bias], np.float32)
 
     net = "flow_lm.flow_net"
     # At unit gain the loop from latent to latent is chaotic: even the reference then parts from
     # itself within two seconds of a 1e-6 change to its weights.
-    w.dense(f"{net}.cond_embed", flow, width, gain=0.3)
+    w.dense(f"{net}.cond_embed", flow, hidden, gain=0.3)
     w.dense(f"{net}.input_proj", flow, LATENT)
-    for embedder in (f"{net}.time_embed.{n}" for n in range(2)):
+    for embedder in (f"{net}.time_embed.{n}" for n in range(2 * (size.flow == "lsd"))):
         w[f"{embedder}.freqs"] = (10_000.0 ** -(np.arange(128) / 128)).astype(np.float32)
         w.dense(f"{embedder}.mlp.0", flow, 256)
         w.dense(f"{embedder}.mlp.2", flow, flow)
@@ -121,17 +157,24 @@ def _flow_lm(w, size):
 
 
 def _mimi(w, size):
-    width, channels = size.codec_width, 8 * size.filters
+    slim = size.slim
+    width, layers, filters = size.codec_width, 2, size.filters
+    if slim:
+        width, layers, filters = slim.decoder_width, slim.decoder_layers, slim.decoder_filters
+    channels, shape = 8 * filters, slim and (width, width, 3 * width)
     w.layer("mimi.quantizer.output_proj", width, LATENT, 1)
     w.layer("mimi.upsample.convtr.convtr", width, 1, 32, fan_in=2)
-    w.transformer("mimi.decoder_transformer.transformer", 2, width, layer_scale=True)
-    w.dense("mimi.decoder.model.0.conv", channels, width, 7)
+    w.transformer("mimi.decoder_transformer.transformer", layers, width, True, shape)
+    # Twelve layers have more than doubled the residual stream.
+    gain = (2 / max(2, layers)) ** 0.5
+    w.dense("mimi.decoder.model.0.conv", channels, width, 3 if slim else 7, gain=gain)
     for index, ratio in zip((2, 5, 8), RATIOS, strict=True):
         name, half = f"mimi.decoder.model.{index}.convtr", channels // 2
         w.layer(name, channels, half, 2 * ratio, bias=half, fan_in=2 * channels)
         w.residual(f"mimi.decoder.model.{index + 1}", channels := half)
     w.dense("mimi.decoder.model.11.conv", 1, channels, 3, gain=0.1)  # leaves room below clipping
 
+    width, channels = size.codec_width, size.filters
     w.dense("mimi.encoder.model.0.conv", channels, 1, 7)
     for index, ratio in zip((1, 4, 7), reversed(RATIOS), strict=True):
         w.residual(f"mimi.encoder.model.{index}", channels)
@@ -144,11 +187,11 @@ def _mimi(w, size):
 
 def _voice(w, size, length, old_format=False):
     """Draw a voice's cache, whose first position fits these weights, with NaN past its end."""
-    shape = (2, 1, length + 3, size.width // 64, 64)
+    shape = (2, 1, length + 3, size.slim.kv_heads if size.slim else size.width // 64, 64)
     layer = "flow_lm.transformer.layers.0"
     bos = w["flow_lm.bos_before_voice"].ravel()
     bos = (bos - bos.mean()) / bos.std() * w[f"{layer}.norm1.weight"] + w[f"{layer}.norm1.bias"]
-    opening = w[f"{layer}.self_attn.in_proj.weight"][size.width :] @ bos
+    opening = w[f"{layer}.self_attn.in_proj.weight"][-2 * 64 * shape[3] :] @ bos
     tensors = {}
     for number in range(size.layers):
         cache = w.random.standard_normal(shape).astype(np.float32)
@@ -221,13 +264,13 @@ def _config(folder, size):
     blocks = {"n_residual_layers": 1, "dilation_base": 2, "pad_mode": "constant", "compress": 2}
     codec = {"d_model": width, "num_heads": size.codec_heads, "num_layers": 2, "context": 250}
     codec_widths = {"input_dimension": width, "output_dimensions": [width]}
-    return {
+    config = {
         "weights_path": str(folder / "model.safetensors"),
         "replace_characters": {"’": "'", "‘": "'"},
         "flow_lm": {
             "dtype": "float32",
             "insert_bos_before_voice": True,
-            "flow": {"depth": size.flow_depth, "dim": size.flow_width},
+            "flow": {"depth": size.flow_depth, "dim": size.flow_width, "type": size.flow},
             "transformer": backbone | {"hidden_scale": 4, "max_period": 10_000},
             "lookup_table": table | {"dim": size.width, "n_bins": PIECES},
         },
@@ -240,6 +283,25 @@ def _config(folder, size):
             | {"layer_scale": 0.01, "dim_feedforward": 4 * width},
             "quantizer": {"dimension": LATENT, "output_dimension": width},
         },
+    }
+    if size.slim:
+        _make_slim(config, size.slim)
+    return config
+
+
+def _make_slim(config, slim):
+    lm, mimi, width = config["flow_lm"], config["mimi"], slim.decoder_width
+    config["default_eos_threshold"] = -1.0
+    lm["z_dim"], lm["lookup_table"]["rank"] = slim.bottleneck, slim.rank
+    lm["transformer"] |= {"num_heads": slim.heads, "num_kv_heads": slim.kv_heads}
+    lm["transformer"] |= {"attn_dim": 64 * slim.heads, "dim_feedforward": slim.feedforward}
+    mimi["outer_dim"] = mimi["quantizer"]["output_dimension"] = width
+    seanet = {"dimension": width, "n_filters": slim.decoder_filters, "kernel_size": 3}
+    mimi["decoder_seanet"] = mimi["seanet"] | seanet
+    mimi["decoder_transformer"] = mimi["transformer"] | {
+        **{"d_model": width, "input_dimension": width, "output_dimensions": [width]},
+        **{"num_heads": slim.decoder_heads, "num_layers": slim.decoder_layers},
+        **{"context": 50, "dim_feedforward": 3 * width},
     }
 
 
@@ -287,4 +349,4 @@ def configure(folder, **settings):
 
 
 if __name__ == "__main__":
-    write(sys.argv[1], {"small": SMALL, "full": FULL, "deep": DEEP}[[*sys.argv, "full"][2]])
+    write(sys.argv[1], SIZES[[*sys.argv, "full"][2]])

@@ -141,7 +141,7 @@ class MagpieEngine:
 
     def parallel_logits(self, hidden: Floats) -> Floats:
         rows = len(hidden) // 2
-        logits = self._parallel_head.run(np.arange(rows), {"pair": hidden.reshape(rows, -1)})
+        logits = self._parallel_head.run([0], {"pair": hidden.reshape(rows, -1)})
         return logits["logits"].reshape(rows, STEP_CODES, -1)
 
     def _prefill(self, row: MagpieRow, tokens: list[int], voice: int) -> Iterator[None]:

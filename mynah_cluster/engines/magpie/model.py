@@ -28,7 +28,7 @@ class Generator:
 
     weights: Tensors
     config: Config
-    int8: bool = False  # for the matrices that every step reads, except the cross-attention's
+    int8: bool = False  # for the decoder and the local transformer, but not the cross-attention
 
     def encoder(self) -> Graph:
         """Build the graph from a slice of text to each decoder layer's keys and values for it."""
@@ -50,15 +50,16 @@ class Generator:
 
     def parallel_head(self) -> Graph:
         """Build the head that predicts all of a step's codes at once. It only decides the stop."""
-        return self._head(self.weights / "final_proj")
+        return self._head(self.weights / "final_proj", int8=False)
 
     def depth(self) -> DepthModel:
         """Build the local transformer, which samples a step's codes one after another."""
         heads = self._heads(self.config.local_heads, STEP_CODES)
         body = self._transformer(self.weights / "local_transformer", heads, self.int8)
+        projections = self.weights / "local_transformer_out_projections"
         return DepthModel(
             Graph(hidden=body),
-            lambda number: self._head(self.weights / "local_transformer_out_projections" / number),
+            lambda number: self._head(projections / number, self.int8),
             codes=STEP_CODES,
             vocabulary=self.weights.shape("audio_embeddings.0.weight")[0],
         )
@@ -89,9 +90,9 @@ class Generator:
             x += conv(layers.gelu(inner), layer["pos_ff.o_net.conv.weight"])
         return x
 
-    def _head(self, head: Tensors) -> Graph:
+    def _head(self, head: Tensors, int8: bool) -> Graph:
         x = self._guided(layers.sequence("pair", 2 * self._width))
-        return Graph(logits=layers.linear(x, head["weight"], head["bias"], int8=self.int8))
+        return Graph(logits=layers.linear(x, head["weight"], head["bias"], int8=int8))
 
     def _guided(self, pair: Tensor) -> Tensor:
         """Apply guidance before a linear head. That equals NeMo's mix of logits, and is cheaper."""

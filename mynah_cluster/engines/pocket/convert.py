@@ -56,6 +56,10 @@ def convert(files: PocketFiles, options: ModelOptions) -> PreparedModel:
     precision = _base_precision(options, weights)
     flow_steps = options.flow_steps if config.flow == "lsd" else 1
     _check_tokenizer(files.tokenizer, weights)
+    # The default voice is voice 0.
+    names = sorted(files.voices, key=lambda name: (name != files.language.default_voice, name))
+    states = [_cached_voice(files.voices[name]) for name in names]
+    _check_voices(dict(zip(map(files.voices.__getitem__, names), states, strict=True)), files)
 
     portable = cache.digest(
         files.weights, config.backbone, config.codec, config.encoder, config.flow, precision
@@ -66,10 +70,6 @@ def convert(files: PocketFiles, options: ModelOptions) -> PreparedModel:
     graphs = cache.entry(
         f"pocket-{precision}-{key}", partial(_write_graphs, files, weights, precision)
     )
-    # The default voice is voice 0.
-    names = sorted(files.voices, key=lambda name: (name != files.language.default_voice, name))
-    states = [_cached_voice(files.voices[name]) for name in names]
-    _check_voices(dict(zip(map(files.voices.__getitem__, names), states, strict=True)), files)
 
     voice_keys = [state.parent.name for state in states]
     card = ModelCard(
@@ -114,23 +114,24 @@ def _write_graphs(files: PocketFiles, weights: Tensors, precision: Precision, fo
     if times != (2 if config.flow == "lsd" else 0):
         why = f"its sampling head takes {times} times, so it is not of the type {config.flow}"
         raise _unsupported(files, f"{why}; set flow_lm.flow.type in its config.yaml")
-    compiler = backend.compiler(precision)
     try:
         tables = model.tables(lm) | {"first_position": voices.first_position(lm)}
         heads = model.backbone_heads(lm, config.backbone)
-        compiler.compile_stepper(
-            model.backbone(lm, heads, precision == "int8"), folder / "backbone"
-        )
-        compiler.compile_stepper(model.flow_head(lm, config.flow), folder / "head")
-        compiler.compile_stepper(model.codec(lm, mimi, config.codec), folder / "codec")
+        graphs = {
+            "backbone": (model.backbone(lm, heads, int8=precision == "int8"), precision, 1),
+            "head": (model.flow_head(lm, config.flow), precision, 1),
+            "codec": (model.codec(lm, mimi, config.codec), precision, 1),
+        }
         if model.has_encoder(mimi):  # which runs once for a voice, so in f32
             encoder = model.encoder(mimi, config.encoder or config.codec)
-            backend.compiler("f32").compile_stepper(encoder, folder / "encoder", ENCODER_FRAMES)
+            graphs["encoder"] = encoder, "f32", ENCODER_FRAMES
             tables |= model.cloning_tables(lm, mimi)
+        if unread := [name for name in weights.unread() if not name.startswith(_CLONING_TENSORS)]:
+            raise ValueError(f"it has a layer that we do not know, {unread[0]}")
+        for name, (graph, own_precision, frames) in graphs.items():
+            backend.compiler(own_precision).compile_stepper(graph, folder / name, frames)
     except (ValueError, IndexError) as error:
         raise _unsupported(files, first_line(error)) from None
-    if unread := [name for name in weights.unread() if not name.startswith(_CLONING_TENSORS)]:
-        raise _unsupported(files, f"it has a layer that we do not know, {unread[0]}")
     for name, table in tables.items():
         cache.save_array(folder / f"{name}.npy", table)
 

@@ -89,7 +89,7 @@ class PocketEngine:
         inputs["steps"] = np.full((rows, 1), len(self._times), np.float32)
         for time in self._times:
             inputs["time"] = time[None].repeat(rows, axis=0)
-            outputs = self._head.run(np.arange(rows), inputs)
+            outputs = self._head.run([0], inputs)  # it keeps no state, so rows can be positions
             inputs["start"] = outputs["latent"]
         return outputs["latent"], outputs["embedded"], outputs["stop"][:, 0]
 

@@ -71,7 +71,7 @@ class KernelDepth:
         tasks: list[Any] = []
         for number, head in enumerate(self._heads):
             body, body_tasks = self._body.record(slots, 1)
-            own, head_tasks = head.record(slots[:rows], 1)
+            own, head_tasks = head.record(slots[:1], frames=rows)
             recording.memory += [body, body_tasks, own, head_tasks]
             recording.inputs, pair = body.inputs["embedded"], own.inputs["pair"]
             copy = task(

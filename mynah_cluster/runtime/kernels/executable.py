@@ -1,4 +1,4 @@
-"""Load a compiled graph's code, and run its tasks. Its weights are mapped, so a host has one copy."""
+"""Load a compiled graph, and run its tasks. Its weights are mapped, so a host holds them once."""
 
 import ctypes
 import functools
@@ -44,7 +44,7 @@ class Executable:
             self._scratches = [allocate(scratch_bytes) for _ in self._scratches]
 
     def run(self, tasks: Integers, memory: object) -> None:
-        """Run tasks, given by address. Each thread keeps `memory` alive, in case of an interrupt."""
+        """Run tasks, given by address. Each thread keeps `memory` alive, even if interrupted."""
         counters, (own, *others) = np.zeros(2, np.int64), self._scratches
 
         def drive(scratch: Bytes, _: object) -> None:

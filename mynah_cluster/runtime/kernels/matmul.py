@@ -4,8 +4,8 @@ With an integer tile, activations and weights are scaled so that the Euclidean n
 operands multiply to less than 2**31. By the Cauchy-Schwarz inequality no sum can then overflow.
 
 Winograd's inner product trades half of the multiplications for additions:
-`ax + by = (a + y)(b + x) - ab - xy`. The terms `ab` depend on the activations alone, and `xy` on the
-weights alone, so each is summed once beforehand. In wrapping integers the result is exact.
+`ax + by = (a + y)(b + x) - ab - xy`. The terms `ab` depend on the activations alone, and `xy` on
+the weights alone, so each is summed once beforehand. In wrapping integers the result is exact.
 """
 
 from dataclasses import dataclass

@@ -2,6 +2,7 @@
 
 import functools
 import platform
+import zlib
 from typing import Any
 
 from llvmlite import binding
@@ -9,7 +10,7 @@ from llvmlite import binding
 from mynah_cluster.runtime.kernels.tiles import Tile
 
 
-@functools.lru_cache(maxsize=4)  # graphs that differ only in their weights have the same code
+@functools.lru_cache(maxsize=8)  # graphs that differ only in their weights have the same code
 def object_code(source: str, tile: Tile) -> bytes:
     machine, module = _machine(tile), binding.parse_assembly(source)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
@@ -20,13 +21,16 @@ def object_code(source: str, tile: Tile) -> bytes:
     options.loop_unrolling = options.loop_interleaving = False
     passes = binding.create_pass_builder(machine, options)
     passes.getModulePassManager().run(module, passes)
-    return bytes(machine.emit_object(module))
+    code = bytes(machine.emit_object(module))
+    return code + _checksum(code)
 
 
 class Library:
     """An object file, linked into this process for as long as this object lives."""
 
     def __init__(self, code: bytes, tile: Tile) -> None:
+        if code[-4:] != _checksum(code[:-4]):  # LLVM would crash on it
+            raise ValueError("the compiled code fails its checksum")
         machine = _machine(tile)
         self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
         self._engine.add_object_file(binding.ObjectFileRef.from_data(code))
@@ -36,6 +40,10 @@ class Library:
         if not (address := int(self._engine.get_function_address(function))):
             raise ValueError(f"the compiled code has no function {function}")
         return address
+
+
+def _checksum(code: bytes) -> bytes:
+    return zlib.crc32(code).to_bytes(4, "little")
 
 
 def _machine(tile: Tile) -> Any:

@@ -74,7 +74,7 @@ class OnnxStepper(Stepper):
                 feed |= {f"memory_{kind}.{layer}": x for kind, x in zip(KINDS, pair, strict=True)}
         if not self._window:
             self._reserve(int(self.lengths[slots].max()))
-        steps = frames * (signature.cache.rate if signature.cache else 0)
+        steps = frames * (signature.cache.rate if signature.cache else 1)
         results = self._state.run_all(slots.tolist(), steps, feed)
         return dict(zip(signature.outputs, results, strict=True))
 

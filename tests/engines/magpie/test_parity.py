@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from mynah_cluster.engines.magpie import stopping
+from mynah_cluster.engines.magpie.settings import STEP_CODES
 from tests.support import magpie_parity as parity
-from tests.support.speech import load
+from tests.support import nanocodec_parity
+from tests.support.speech import load, prefilled, snr
 
 TRACE, ENDINGS, PRIORS = parity.recorded()
 
@@ -18,6 +20,19 @@ def engine(magpie_folder):
 def test_every_stage_and_whole_runs(engine):
     results = parity.compare(engine, TRACE, ENDINGS)
     assert not parity.failing(results), results
+
+
+@pytest.mark.slow
+def test_int8_on_our_kernels_keeps_more_than_the_releases_did(magpie_folder):
+    """Release 19d79ec kept from 25 to 33 dB of the stages that it ran in int8."""
+    engine = load(magpie_folder)
+    results = parity.teacher_forced(engine, TRACE)
+    assert engine.card.precision == "int8"
+    assert min(results.values()) > 33, results
+    codes = nanocodec_parity.codes(nanocodec_parity.RECORDED_FRAMES).reshape(-1, 1, STEP_CODES)
+    row = prefilled(engine, parity.SEGMENT)
+    audio = np.concatenate([engine._decode([row.slot], each)[0] for each in codes])
+    assert snr(audio, np.load(nanocodec_parity.RECORDING)) > nanocodec_parity.LEAST_KERNELS_DB
 
 
 @pytest.mark.parametrize("bug", parity.HOST_BUGS)

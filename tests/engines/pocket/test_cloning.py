@@ -1,3 +1,5 @@
+import gc
+import weakref
 from unittest.mock import Mock
 
 import numpy as np
@@ -46,15 +48,16 @@ def test_voices_that_take_turns_in_a_slot_stay_themselves(engine):
         assert speech.say(engine, TEXT, clone) == expected
 
 
-def test_a_long_voice_enlarges_the_cache_under_a_row_without_changing_it(engine, pocket_folder):
-    long = speech.learn(engine, recording_of_a_voice(30))
-    fresh, segment = speech.load(pocket_folder), Segment(TEXT.text, 0, seed=1)
-    expected, capacity = speech.run_segment(fresh, segment), fresh.backbone.cache.shape[4]
+@pytest.mark.parametrize("precision", ["int8", "f32"])
+def test_a_long_voice_beside_a_row_does_not_change_it(pocket_folder, precision):
+    """In f32 the voice makes every slot's cache grow."""
+    engine, fresh = (speech.load(pocket_folder, precision) for _ in range(2))
+    long, segment = speech.learn(engine, recording_of_a_voice(30)), Segment(TEXT.text, 0, seed=1)
+    expected = speech.run_segment(fresh, segment)
     row = fresh.open(segment)
     fresh.prefill(row)
     outputs = fresh.step([row])
     assert speech.say(fresh, TEXT, long) == speech.say(engine, TEXT, long)
-    assert fresh.backbone.cache.shape[4] > capacity
     while not outputs[-1].finished:
         outputs += fresh.step([row])
     assert np.array_equal(np.concatenate([output.audio for output in outputs]), expected)
@@ -67,6 +70,26 @@ def test_an_imported_preset_speaks_as_the_preset(engine, pocket_folder, name, in
     assert speech.say(engine, TEXT, clone) == speech.say(
         engine, speech.speak(TEXT.text, voice=index)
     )
+
+
+def test_rows_share_one_copy_of_a_clone_which_goes_when_the_clone_does(pocket_folder, monkeypatch):
+    engine, packed = speech.load(pocket_folder), []
+    clone, pack = speech.learn(engine, recording_of_a_voice(1)), engine.backbone.pack
+
+    def watched(cache):
+        prefix = yield from pack(cache)
+        packed.append(weakref.ref(prefix))
+        return prefix
+
+    monkeypatch.setattr(engine.backbone, "pack", watched)
+    rows = [speech.prefilled(engine, Segment("No.", 0, seed, clone=clone)) for seed in range(2)]
+    assert len(packed) == 1
+    del clone
+    for row in rows:
+        engine.close(row)
+        engine.backbone.start(row)
+    gc.collect()
+    assert packed[0]() is None
 
 
 def test_exports_that_are_refused(engine, pocket_folder, tmp_path):

@@ -47,9 +47,11 @@ DAMAGE = {
     "not a safetensors file": replace_with(WEIGHTS, b"version https://git-lfs.github.com/spec/v1"),
     "it has no flow_lm.conditioner": edit(WEIGHTS, lambda _: {"bert": np.zeros(3)}),
     "it has no mimi.decoder.model.3.block.3": without(WEIGHTS, "decoder.model.3.block.3"),
-    "not the two-time flow head": without(WEIGHTS, "time_embed"),
-    "do not know, flow_lm.z_proj": with_tensor("flow_lm.z_proj.weight", [1]),
-    "architecture that we serve: ONNX": with_tensor("flow_lm.out_eos.weight", np.ones((1, 7))),
+    "takes 0 times, so it is not of the type lsd": without(WEIGHTS, "time_embed"),
+    "do not know, flow_lm.y_proj": with_tensor("flow_lm.y_proj.weight", [1]),
+    "architecture that we serve: .* does not fit": with_tensor(
+        "flow_lm.out_eos.weight", np.ones((1, 7))
+    ),
     "emb_std is not finite": with_tensor("flow_lm.emb_std", [np.nan] * 32),
     "has 4000 pieces": with_tensor("flow_lm.conditioner.embed.weight", np.ones((9, 128))),
     "tokenizer.json is truncated": truncate("tokenizer.json"),
@@ -60,7 +62,8 @@ DAMAGE = {
     "a voice of another model": without(ALBA, "layers.1"),
     "not a Pocket config": replace_with("config.yaml", b"a: [1"),
     "Expected `bool`": lambda folder: stand_in.configure(folder, remove_semicolons=3),
-    "flow.type to 'drifting'": lambda f: stand_in.configure(f, flow_lm__flow__type="drifting"),
+    "flow.type to 'other'": lambda f: stand_in.configure(f, flow_lm__flow__type="other"),
+    "not of the type drifting": lambda f: stand_in.configure(f, flow_lm__flow__type="drifting"),
     "num_heads": lambda folder: stand_in.configure(folder, mimi__transformer__num_heads=-3),
 }
 

@@ -20,9 +20,9 @@ from tests.support.speech import snr
 CODES = parity.codes(40)  # longer than the decoder's look-back, of about 25 frames
 
 
-def compiled(folder, model_folder, frames=2):
+def compiled(folder, model_folder, frames=2, precision="f32"):
     archive = Archive.open(model_folder / magpie_stand_in.CODEC)
-    return parity.compiled(folder, archive.tensors, archive.config, frames)
+    return parity.compiled(folder, archive.tensors, archive.config, frames, precision)
 
 
 @pytest.fixture(scope="module", params=["small", "full"])
@@ -40,11 +40,14 @@ def small_audio(small_folder):
     return oracle.decode(oracle.load_codec(small_folder), CODES)
 
 
-def test_audio_matches(folder, graph):
+def test_audio_matches(folder, graph, tmp_path):
     expected = oracle.decode(oracle.load_codec(folder), CODES)
     decibels = snr(parity.stream(parity.opened(graph), CODES), expected)
     print(f"\n{folder.name} codec: {decibels:.1f} dB")
     assert decibels > parity.LEAST_DB
+    on_kernels = parity.stream(parity.opened(compiled(tmp_path, folder, precision="mixed")), CODES)
+    print(f"on our kernels: {snr(on_kernels, expected):.1f} dB")
+    assert snr(on_kernels, expected) > parity.LEAST_KERNELS_DB
     # The comparison means little if the stand-in is silent, clipped or mostly an offset.
     assert 0.03 < expected.std() < 0.3
     assert np.mean(np.abs(expected) == 1) < 0.001
@@ -67,7 +70,7 @@ def test_a_call_may_take_any_number_of_frames(tmp_path, small_folder, small_audi
 
 
 def test_extreme_alphas_and_clipping_match(tmp_path, small_folder):
-    """We fold Snake's alphas into the weights, which must hold for any that training may leave."""
+    """Snake divides by its alphas, which must work for any that training may leave."""
     codec = oracle.load_codec(small_folder)
     state = {name: tensor.numpy() for name, tensor in codec.state_dict().items()}  # views
     for name, tensor in state.items():

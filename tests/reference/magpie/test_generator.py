@@ -43,9 +43,11 @@ def test_at_full_size(full_folder):
         "fused sampled run": parity.whole_run(fused, parity.ENDINGS[1], sampled),
     }
     assert not parity.failing(shown("full size, f32", results))
-    results = shown("full size, int8", parity.teacher_forced(load(full_folder), trace))
-    assert results.pop("parallel head") > parity.STAGE_DB
-    assert min(results.values()) > 20
+    del exact, fused
+    for precision, least in (("mixed", 45), ("int8", 30)):
+        results = parity.teacher_forced(load(full_folder, precision), trace)
+        assert min(shown(f"full size, {precision}", results).values()) > least
+        assert results["parallel head"] > 60
 
 
 @pytest.mark.parametrize("precision", ["f32", "int8"])
