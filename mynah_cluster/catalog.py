@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from mynah_cluster.errors import RequestError, quoted
 
 # "mixed" runs on our own kernels: 16-bit integer products where they are faster, else floats.
+# "int8" is the same, with 8-bit weights where reading them from memory sets the pace.
 Precision = Literal["f32", "int8", "f16", "mixed"]
 PRECISIONS = get_args(Precision)
 Device = Literal["cpu", "cuda"]

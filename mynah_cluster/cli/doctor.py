@@ -20,12 +20,11 @@ def run(arguments: Namespace) -> None:
     from mynah_cluster.host import cpus, gpus, machine
     from mynah_cluster.qualify.doctor import advice, gpu_advice
     from mynah_cluster.runtime.kernels import tiles
-    from mynah_cluster.runtime.onnx import cuda, layers, meter, sessions
+    from mynah_cluster.runtime.onnx import cuda, meter, sessions
 
     host, load, limits = machine.detect(), os.getloadavg()[0], meter.matmul_limits()
     existing = next(filter(Path.exists, [cache.root(), *cache.root().parents]))
     free_gib = shutil.disk_usage(existing).free / 2**30
-    signs = "bounded in pairs, as sums saturate" if layers.int8_pairs_saturate() else "full range"
     try:
         cards, no_gpu = gpus.detect(), ""
     except ConfigError as error:
@@ -49,7 +48,6 @@ def run(arguments: Namespace) -> None:
             ["ONNX Runtime", sessions.describe_runtime()],
             *([[f"GPU {gpu.index}", gpu.summary] for gpu in cards] or [["GPUs", "none"]]),
             ["f32 kernel", f"{limits['f32'] / 1e9:.0f} GMAC/s a core"],
-            ["int8 kernel", f"{limits['int8'] / 1e9:.0f} GMAC/s a core; weights are {signs}"],
             ["cache", f"{cache.root()}, {free_gib:.0f} GiB free"],
         ],
     )

@@ -86,8 +86,8 @@ class ModelConfig(PerfOptions):
     device: Device = setting("cpu", "where the model runs; cuda is an NVIDIA GPU")
     precision: Precision | None = setting(
         None,
-        "the model's arithmetic; f32 is the reference, and mixed runs on mynah's own kernels",
-        default_help="mixed for Piper and Kokoro, int8 for Pocket and Magpie, f16 on a GPU",
+        "the model's arithmetic; f32 is the reference, and mixed and int8 run on mynah's kernels",
+        default_help="int8 for Magpie and the large Pockets, else mixed; f16 on a GPU",
     )
     flow_steps: int = setting(
         1, "steps of Pocket's flow solver for each frame", low=1, high=MAX_FLOW_STEPS

@@ -51,7 +51,10 @@ def compile_stepwise(precision: Precision, model: DepthModel, stem: Path) -> Non
     compiler = backend.compiler(precision)
     compiler.compile_stepper(model.body, stem)
     for number in range(model.codes):
-        compiler.compile_stepper(model.head(number), _head_stem(stem, number))
+        head = model.head(number)
+        if head.outputs["logits"].channels != model.vocabulary:
+            raise ValueError(f"the head of code {number} does not have {model.vocabulary} logits")
+        compiler.compile_stepper(head, _head_stem(stem, number))
 
 
 class StepwiseDepth:

@@ -1,9 +1,9 @@
 """The back end interface for autoregressive models, whose rows advance a few frames at a time.
 
 Each row lives in a slot, which holds its attention cache and its convolutions' last inputs. A run
-takes any of the slots, and multiplies all their positions by each weight matrix at once. Its arrays
-are [positions, channels], with one row's positions after another's. A row's outputs depend only on
-its own inputs and on where they were cut.
+takes any of the slots, and reads each weight from memory once for all of them. Its arrays are
+[positions, channels], with one row's positions after another's. A row's outputs depend only on its
+own inputs and on where they were cut.
 """
 
 import heapq
@@ -149,6 +149,10 @@ class Stepper(ABC):
             raise ValueError("a graph without attention takes no prefix")
         _check(cache, self.signature.cache)
         return Prefix((yield from self._pack(cache)), cache.shape[3])
+
+    @abstractmethod
+    def reserve(self, positions: int) -> None:
+        """Make room for rows of this length now, so that no later run has to."""
 
     @abstractmethod
     def cache(self, slot: int) -> Floats:

@@ -5,7 +5,7 @@ from collections.abc import Container
 
 from mynah_cluster.engines.seam import Clone
 
-_MAX_BYTES = 128 << 20  # twenty voices of ten seconds, on six layers
+_MAX_BYTES = 128 << 20  # twenty voices of ten seconds, on six layers; an engine adds half as much
 
 
 class CloneCache:

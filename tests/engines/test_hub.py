@@ -152,7 +152,6 @@ def test_a_hub_that_never_answers_does_not_change_the_default(hub):
     ("name", "why"),
     [
         ("pocket/klingon", "choose from: english"),
-        ("pocket/english_7m_2026-10", "another sampling head"),
         ("piper/en_US-nobody-low", "has no voice en_US-nobody-low"),
         ("piper/../x", "names look like"),
         ("english", "name the engine too"),

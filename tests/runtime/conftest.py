@@ -2,12 +2,16 @@
 
 import json
 import math
+import os
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from mynah_cluster.runtime import backend
 from mynah_cluster.runtime.kernels import selection, tiles
+from mynah_cluster.runtime.kernels.code import INT, SHORT, vector_of
+from mynah_cluster.runtime.kernels.matmul import Matmul
 from tests.support import twin
 from tests.support.speech import snr
 
@@ -56,11 +60,28 @@ class Builder:
             assert snr(outputs[name], expected) > (least or self.least_snr), name
 
 
+def emulate(name, monkeypatch):
+    """Give a tile's shape and number formats to this CPU, with its product in plain arithmetic."""
+
+    def pair_product(self, a, b, *total):
+        count = 2 * self.tile.lanes
+        a, b = (x.cast("bitcast", vector_of(SHORT, count)) for x in (a, b))
+        products = a.cast("sext", vector_of(INT, count)) * b.cast("sext", vector_of(INT, count))
+        return sum((*total, *(products.shuffled(range(n, count, 2)) for n in range(2))))
+
+    features = tiles.runnable()[0].features
+    known = [replace(x, features=features) if x.name == name else x for x in tiles.TILES]
+    monkeypatch.setattr(tiles, "TILES", known)
+    monkeypatch.setattr(Matmul, "_pair_product", pair_product)
+
+
 @pytest.fixture(params=BACKENDS)
 def on(request, tmp_path, monkeypatch):
     if request.param != "onnx":
         if request.param not in {tile.name for tile in tiles.runnable()}:
-            pytest.skip(f"this CPU cannot run the {request.param} tile")
+            if not os.environ.get("EMULATE_TILES"):
+                pytest.skip(f"this CPU cannot run the {request.param} tile")
+            emulate(request.param, monkeypatch)
         monkeypatch.setenv("MYNAH_TILE", request.param)
         monkeypatch.setattr(selection, "LEAST_INTEGER_MACS", 0)
     return Builder(request.param, tmp_path)

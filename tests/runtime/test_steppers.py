@@ -165,6 +165,8 @@ def test_a_fused_depth_loop_samples_the_same_codes(on, tmp_path):
         assert fused.sample(hidden, draws).tolist() == expected.tolist()
         seen |= set(expected.ravel())
     assert len(seen) > 40
+    with pytest.raises(ValueError, match="does not have 46 logits"):
+        depth.compile_stepwise(on.precision, replace(model, vocabulary=46), tmp_path / "wrong")
 
 
 def test_what_does_not_fit_never_reaches_a_kernel(on):

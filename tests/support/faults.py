@@ -28,7 +28,7 @@ if "mynah_cluster.worker.process" in sys.orig_argv:
 
     def step(self, rows):
         time.sleep({step_seconds})
-        late = [row.text for row in rows if row.frame == 3]
+        late = [row.text for row in rows if self.rows.frame[row.slot] == 3]
         if any("Crash" in text for text in late):
             os._exit(11)
         if any("Hang" in text for text in late):

@@ -45,10 +45,10 @@ def compare(engine, trace, text=SENTENCE, voice=0):
     assert engine.tokens(text) == trace["tokens"].tolist()
     segment = Segment(text, voice, seed=0, temperature=0)
     row = prefilled(engine, segment)
-    slot = [row]
+    slot = [row.slot]
     # The prefill ends with the first frame's position.
-    cache = engine.backbone.cache(row)[-1, :, :, -len(trace["tokens"]) - 1 : -1].copy()
-    hidden = [engine.hidden[row].copy()]
+    cache = engine.backbone.cache(row.slot)[-1, :, :, -len(trace["tokens"]) - 1 : -1].copy()
+    hidden = [engine.hidden[row.slot].copy()]
     for x in trace["embedded"][1:]:
         hidden.append(engine.backbone.run(slot, {"embedded": x[None]})["hidden"][0])
     latents, _, stops = engine.sample(trace["hidden"], trace["noise"])

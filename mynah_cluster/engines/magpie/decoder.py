@@ -43,6 +43,7 @@ class Decoder:
         self._positions = mapped(graphs / "decoder_positions.npy")
         self._unconditional = Prefix(mapped(graphs / UNCONDITIONAL), self._prefixes.shape[1])
         self.stepper = backend.load_stepper(precision, graphs / "decoder", 2 * slots, threads)
+        self.stepper.reserve(self._prefixes.shape[1] + decoding.most_steps)
 
     def begin(self, slot: int, memory: Floats) -> DecoderRow:
         """Start a request in a slot, given the encoder's output for its text."""

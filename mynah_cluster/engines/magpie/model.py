@@ -44,7 +44,8 @@ class Generator:
     def decoder(self) -> Graph:
         """Build the graph from a slice of a voice's prefix, or a step's codes, to hidden states."""
         net, text = self.weights / "decoder", _TextAttention(self.config.decoding)
-        heads = self._heads(self.config.decoder.heads, net.shape("position_embeddings.weight")[0])
+        longest = int(self.weights["_baked_embedding_T"]) + self.config.decoding.most_steps
+        heads = self._heads(self.config.decoder.heads, longest)
         hidden = _norm(self._transformer(net, heads, self.int8, text), net / "norm_out")
         return Graph(hidden=hidden, alignment=text.alignment())
 

@@ -25,7 +25,7 @@ def cache_scales(card: ModelCard, settings: Settings) -> Floats:
             pass
         while not engine.step([row])[0].finished:
             pass
-        peaks.append(_magnitudes(engine.backbone.cache(row)).max(axis=3, keepdims=True))
+        peaks.append(_magnitudes(engine.backbone.cache(row.slot)).max(axis=3, keepdims=True))
         engine.close(row)
     return np.asarray(np.maximum(np.max(peaks, axis=0) * (_MARGIN / 127), 1e-6), np.float32)
 

@@ -55,6 +55,7 @@ class Cloner:
             return VoiceState(state.tobytes(), frames=state.shape[3])
         embedded = yield from self._encoder.prompt(np.frombuffer(sample, "<f4"))
         backbone, size = self._backbone.with_slots(1), slice_tokens(layers=self._like[0])
+        backbone.reserve(len(embedded))
         for start in range(0, len(embedded), size):
             backbone.run([0], {"embedded": embedded[start : start + size]})
             yield

@@ -55,11 +55,9 @@ def convert(files: PocketFiles, options: ModelOptions) -> PreparedModel:
     config, weights = files.config, Tensors.open(files.weights)
     precision = _base_precision(options, weights)
     flow_steps = options.flow_steps if config.flow == "lsd" else 1
+    if flow_steps != options.flow_steps:
+        log.warning("pocket/%s samples a frame in one step, whatever --flow-steps is", files.name)
     _check_tokenizer(files.tokenizer, weights)
-    # The default voice is voice 0.
-    names = sorted(files.voices, key=lambda name: (name != files.language.default_voice, name))
-    states = [_cached_voice(files.voices[name]) for name in names]
-    _check_voices(dict(zip(map(files.voices.__getitem__, names), states, strict=True)), files)
 
     portable = cache.digest(
         files.weights, config.backbone, config.codec, config.encoder, config.flow, precision
@@ -70,6 +68,10 @@ def convert(files: PocketFiles, options: ModelOptions) -> PreparedModel:
     graphs = cache.entry(
         f"pocket-{precision}-{key}", partial(_write_graphs, files, weights, precision)
     )
+    # The default voice is voice 0.
+    names = sorted(files.voices, key=lambda name: (name != files.language.default_voice, name))
+    states = [_cached_voice(files.voices[name]) for name in names]
+    _check_voices(dict(zip(map(files.voices.__getitem__, names), states, strict=True)), files)
 
     voice_keys = [state.parent.name for state in states]
     card = ModelCard(
@@ -83,7 +85,7 @@ def convert(files: PocketFiles, options: ModelOptions) -> PreparedModel:
         weights="stand-in" if files.weights.with_name("STAND-IN").exists() else "local",
         fingerprint=cache.digest(__version__, key, files.tokenizer, voice_keys, config, flow_steps),
         state_key=cache.digest(__version__, portable),
-        clones_from=("clip", "export") if (graphs / "encoder.onnx").exists() else ("export",),
+        clones_from=("clip", "export") if (graphs / "speaker.npy").exists() else ("export",),
         cloning_remedy=f"its weights lack the encoder; accept the terms of {GATED_REPO} on "
         "Hugging Face, set HF_TOKEN, and start again",
         shortest_segment=SHORTEST_SEGMENT,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -11,7 +12,13 @@ from mynah_cluster.catalog import ModelCard, SampleKind
 from mynah_cluster.engines.pocket.cloning import Cloner
 from mynah_cluster.engines.pocket.prompter import Prompt, Prompter
 from mynah_cluster.engines.pocket.rows import Rows
-from mynah_cluster.engines.pocket.settings import FADE_IN, Settings, slice_tokens
+from mynah_cluster.engines.pocket.settings import (
+    FADE_IN,
+    MAX_FRAMES,
+    MAX_TOKENS,
+    Settings,
+    slice_tokens,
+)
 from mynah_cluster.engines.seam import Clone, Floats, Output, Segment, VoiceState
 from mynah_cluster.engines.tensors import mapped
 from mynah_cluster.runtime import backend
@@ -19,8 +26,16 @@ from mynah_cluster.runtime.backend import Sliced
 from mynah_cluster.runtime.stepper import Prefix, Slots
 
 
+@dataclass(eq=False)
+class PocketRow:
+    """A segment's slot, and the rest of its prefill."""
+
+    slot: int
+    prefilling: Iterator[bool | None]
+
+
 class PocketEngine:
-    """Pocket as three steppers: backbone, flow head and codec. A row is just its slot's index."""
+    """Pocket as three steppers: the backbone, the flow head and the codec."""
 
     widest_batch = 1024
 
@@ -40,12 +55,12 @@ class PocketEngine:
             Prefix(mapped(Path(path)), voice.shape[3])
             for path, voice in zip(settings.prefixes, self._prompter.voices, strict=True)
         ]
+        self._reserve_for(max(each.positions for each in self._presets))
         self._clones: WeakKeyDictionary[Clone, Prefix] = WeakKeyDictionary()
         self._cloner = Cloner(card, settings, threads, self.backbone if graphs == plain else None)
 
         shapes = self._head.signature.inputs
-        self._rows = Rows(slots, shapes["start"].channels)
-        self._prefilling: dict[int, Iterator[bool | None]] = {}
+        self.rows = Rows(slots, shapes["start"].channels)
         self.hidden = np.zeros((slots, shapes["hidden"].channels), np.float32)
         self._embedded = np.zeros((slots, len(self._first_frame)), np.float32)
 
@@ -55,29 +70,27 @@ class PocketEngine:
     def split(self, text: str, language: str | None = None) -> Iterator[str]:
         return self._prompter.split(text)
 
-    def open(self, segment: Segment) -> int:
-        slot = self._rows.open(prompt := self._prompter.prompt(segment))
-        self._prefilling[slot] = self._prefill(slot, prompt)
-        return slot
+    def open(self, segment: Segment) -> PocketRow:
+        slot = self.rows.open(prompt := self._prompter.prompt(segment))
+        return PocketRow(slot, self._prefill(slot, prompt))
 
-    def prefill(self, row: int) -> bool:
-        return next(self._prefilling[row], True) is True
+    def prefill(self, row: PocketRow) -> bool:
+        return next(row.prefilling, True) is True
 
-    def step(self, rows: Sequence[int]) -> list[Output]:
-        slots = np.array(rows)
-        is_first = self._rows.frame[slots] == 0
+    def step(self, rows: Sequence[PocketRow]) -> list[Output]:
+        slots = np.array([row.slot for row in rows])
+        is_first = self.rows.frame[slots] == 0
         if len(later := slots[~is_first]):
             inputs = {"embedded": self._embedded[later]}
             self.hidden[later] = self.backbone.run(later, inputs)["hidden"]
-        latents, embedded, stops = self.sample(self.hidden[slots], self._rows.noise(slots))
+        latents, embedded, stops = self.sample(self.hidden[slots], self.rows.noise(slots))
         self._embedded[slots] = embedded
         frames = self.decode(slots, latents)
         frames[is_first, : len(FADE_IN)] *= FADE_IN
-        return self._rows.advance(slots, list(frames), stops > self._stop_threshold)
+        return self.rows.advance(slots, list(frames), stops > self._stop_threshold)
 
-    def close(self, row: int) -> None:
-        del self._prefilling[row]
-        self._rows.close(row)
+    def close(self, row: PocketRow) -> None:
+        self.rows.close(row.slot)
 
     def learn(self, kind: SampleKind, sample: bytes) -> Generator[None, None, VoiceState]:
         return self._cloner.learn(kind, sample)
@@ -112,4 +125,8 @@ class PocketEngine:
         if (clone := prompt.segment.clone) is None:
             return self._presets[prompt.segment.voice]
         prefix = self._clones.get(clone) or (yield from self.backbone.pack(prompt.voice))
+        self._reserve_for(prefix.positions)
         return self._clones.setdefault(clone, prefix)
+
+    def _reserve_for(self, voice_positions: int) -> None:
+        self.backbone.reserve(voice_positions + MAX_TOKENS + MAX_FRAMES)

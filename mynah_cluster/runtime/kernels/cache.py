@@ -1,4 +1,4 @@
-"""How the kernels store keys and values: in 16 bits, in blocks of positions.
+"""How the kernels store keys and values: in blocks of positions, and usually in 16 bits.
 
 A cache is [blocks, layers, heads, chunk], so a row touches memory in proportion to its length. A
 chunk is a block's keys as [head size, positions], which makes a vector of scores a sum of vectors,

@@ -7,6 +7,7 @@ row, and a kernel that touches it gets a task for each row.
 
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,14 +17,13 @@ from mynah_cluster.runtime.kernels.layout import COPY, Call, Operand, RowField, 
 from mynah_cluster.runtime.stepper import StepSignature
 
 
-@dataclass(frozen=True)
-class _Word:
-    """A word of a task: `constant`, plus `factor` times a field of one of the rows."""
+class _Word(NamedTuple):
+    """A word of row r's task: `constant + r * stride`, plus `factor` times a field of that row."""
 
     constant: int
+    stride: int = 0
     factor: int = 0
-    row: int = 0
-    field: RowField = RowField.FRAMES
+    field: int = RowField.FRAMES
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Launch:
         self, signature: StepSignature, executable: Executable, arena: Arena, memory: Bytes
     ) -> None:
         self._executable, self._arena, self._base = executable, arena, address(memory)
-        layout, rows = executable.layout, arena.rows
+        layout, rows, self._weights = executable.layout, arena.rows, address(executable.weights)
         self.inputs: dict[str, Floats] = {}
         for number, (name, x) in enumerate(signature.inputs.items()):
             own = memory[arena.inputs[number] :][: rows * arena.input_strides[number]]
@@ -72,16 +72,15 @@ class Launch:
             self.outputs[name] = floats.reshape(rows, -1, x.channels)
 
         self._histories = layout.history_places()
-        tasks = [task for call in layout.calls for task in self._tasks(call)]
-        self._starts = 8 * np.cumsum([0, *map(len, tasks[:-1])])
-        words = [word for task in tasks for word in task]
-        self._constants = np.array([word.constant for word in words], np.int64)
-        varying = [
-            (number, word.factor, word.row * len(RowField) + word.field)
-            for number, word in enumerate(words)
-            if word.factor
-        ]
-        self._varying, self._factors, self._fields = np.array(varying, np.int64).reshape(-1, 3).T
+        sizes, tables = [], []
+        for call in layout.calls:
+            tasks, count = self._tasks(call)
+            sizes += list(map(len, tasks)) * count
+            tables.append(_for_rows([word for task in tasks for word in task], count))
+        self._starts = 8 * np.cumsum([0, *sizes[:-1]])
+        self._constants, factors, fields = np.concatenate(tables, axis=1)
+        self._varying = np.flatnonzero(factors)
+        self._factors, self._fields = factors[self._varying], fields[self._varying]
 
     def tasks(self, fields: Integers) -> Tasks:
         """Return the tasks for rows with these fields, as [rows, `RowField`]."""
@@ -89,41 +88,48 @@ class Launch:
         words[self._varying] += self._factors * fields.ravel()[self._fields]
         return Tasks(self._starts + address(words), words)
 
-    def _tasks(self, call: Call) -> list[list[_Word]]:
+    def _tasks(self, call: Call) -> tuple[list[list[_Word]], int]:
+        """Return a call's tasks for one row, and for how many rows they are repeated."""
         arena, result = self._arena, call.writes[0]
         function = _Word(self._executable.functions[call.function])
+        operands = list(map(self._locate, call.operands))
         buffers = [operand.place for operand in call.operands if operand.kind == "buffer"]
         if call.is_positionwise and not any(arena.leads[buffer] for buffer in buffers):
             stop = _Word(arena.rows * arena.frames * call.steps.rate)
-            operands = (_Word(self._locate(each, 0).constant) for each in call.operands)
-            return [[function, _Word(0), stop, stop, *operands]]
+            addresses = (_Word(each.constant) for each in operands)
+            return [[function, _Word(0), stop, stop, *addresses]], 1
 
-        tasks = []
-        for row in range(arena.rows):
-            rates = call.steps.rate, call.source.rate
-            ends = (_Word(arena.frames * rate, rate, row) for rate in rates)
-            operands = (self._locate(operand, row) for operand in call.operands)
-            tasks.append([function, _Word(0, call.steps.rate, row), *ends, *operands])
-            if size := self._executable.layout.buffers[result].history_bytes:
-                copy = list(map(_Word, (self._executable.functions[COPY], 0, size, 0)))
-                state = _Word(self._histories[result], 1, row, RowField.HISTORY)
-                old = self._locate(Operand("buffer", result), row).constant - size
-                new = old + arena.lengths[result]
-                tasks += [[*copy, _Word(old), state], [*copy, state, _Word(new)]]
-        return tasks
+        rates = call.steps.rate, call.source.rate
+        ends = (_Word(arena.frames * rate, factor=rate) for rate in rates)
+        tasks = [[function, _Word(0, factor=call.steps.rate), *ends, *operands]]
+        if size := self._executable.layout.buffers[result].history_bytes:
+            copy = list(map(_Word, (self._executable.functions[COPY], 0, size, 0)))
+            state = _Word(self._histories[result], factor=1, field=RowField.HISTORY)
+            start, stride, *_ = self._locate(Operand("buffer", result))
+            old, new = (_Word(start + edge - size, stride) for edge in (0, arena.lengths[result]))
+            tasks += [[*copy, old, state], [*copy, state, new]]
+        return tasks, arena.rows
 
-    def _locate(self, operand: Operand, row: int) -> _Word:
-        """Return an operand's word. For a tensor, that is where the row's position 0 would be."""
+    def _locate(self, operand: Operand) -> _Word:
+        """Return an operand's word. For a tensor, that is where a row's position 0 would be."""
         arena, place = self._arena, operand.place
         match operand.kind:
             case "weights":
-                return _Word(address(self._executable.weights) + place)
+                return _Word(self._weights + place)
             case "input":
-                start, length = arena.inputs[place], arena.input_strides[place]
-                start += row * length
+                start = arena.inputs[place]
+                length = stride = arena.input_strides[place]
             case "buffer":
-                start, length = arena.buffers[place] + arena.leads[place], arena.lengths[place]
-                start += row * arena.strides[place]
+                start = arena.buffers[place] + arena.leads[place]
+                length, stride = arena.lengths[place], arena.strides[place]
             case field:
-                return _Word(place, 1, row, field)
-        return _Word(self._base + start, -length // arena.frames, row)
+                return _Word(place, factor=1, field=field)
+        return _Word(self._base + start, stride, factor=-length // arena.frames)
+
+
+def _for_rows(words: list[_Word], rows: int) -> Integers:
+    """Repeat words for each row, as their constants, factors and indices among all rows' fields."""
+    constants, strides, factors, fields = np.array(words, np.int64).T
+    row = np.arange(rows)[:, None]
+    columns = constants + row * strides, factors + row * 0, fields + row * len(RowField)
+    return np.reshape(columns, (3, -1))

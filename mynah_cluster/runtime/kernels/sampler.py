@@ -1,4 +1,4 @@
-"""The kernel that samples a code as `Draws.sample` does, bit for bit, and embeds it."""
+"""The kernel that samples the code that `Draws.sample` would from finite logits, and embeds it."""
 
 from enum import IntEnum
 

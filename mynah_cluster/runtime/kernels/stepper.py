@@ -14,6 +14,8 @@ from mynah_cluster.runtime.kernels.launch import Arena, Launch, Tasks
 from mynah_cluster.runtime.kernels.layout import RowField
 from mynah_cluster.runtime.stepper import Prefix, Stepper, StepSignature
 
+_CACHED_LAUNCHES = 64
+
 
 class KernelStepper(Stepper):
     """A `Stepper` whose rows refer to their prefix, and do not copy it."""
@@ -37,6 +39,9 @@ class KernelStepper(Stepper):
         """Advance the slots as `run` does, but return the tasks for the caller to run."""
         self._lengthen(slots, frames)
         return self._plan(slots, frames)
+
+    def reserve(self, positions: int) -> None:
+        """Do nothing: each slot has address space for its longest row."""
 
     def cache(self, slot: int) -> Floats:
         prefix = self._prefixes[slot]
@@ -82,15 +87,21 @@ class KernelStepper(Stepper):
         return self._format.pack(cache)
 
     def _plan(self, slots: NDArray[np.int64], frames: int) -> tuple[Launch, Tasks]:
-        if (launch := self._launches.get((len(slots), frames))) is None:
-            arena = Arena(self.signature, self.executable, len(slots), frames)
-            if arena.size > len(self._arena):
-                self._arena, self._launches = allocate(arena.size), {}
-            launch = Launch(self.signature, self.executable, arena, self._arena)
-            self._launches[len(slots), frames] = launch
+        key = len(slots), frames
+        launch = self._launches.pop(key, None) or self._launch(*key)
+        self._launches[key] = launch  # the last used comes last
         tasks = launch.tasks(self._fields[slots])
         self._fields[slots, RowField.FRAMES] += frames
         return launch, tasks
+
+    def _launch(self, rows: int, frames: int) -> Launch:
+        arena = Arena(self.signature, self.executable, rows, frames)
+        if arena.size > len(self._arena):
+            # With room to spare, since every launch must be planned again in a new arena.
+            self._arena, self._launches = allocate(2 * arena.size), {}
+        if len(self._launches) == _CACHED_LAUNCHES:
+            del self._launches[next(iter(self._launches))]
+        return Launch(self.signature, self.executable, arena, self._arena)
 
     def _per_slot(self, field: RowField, shape: Any, dtype: Any = np.uint8) -> NDArray[Any]:
         """Allocate an array for each slot, and record its address."""

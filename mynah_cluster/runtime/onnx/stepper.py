@@ -12,7 +12,7 @@ from mynah_cluster.runtime.onnx.sessions import Session, open_session
 from mynah_cluster.runtime.onnx.slots import KINDS, SlottedSession
 from mynah_cluster.runtime.stepper import Prefix, Stepper, StepSignature
 
-_GROWTH = 128  # a cache grows by this many positions, since the operator is slower on a long one
+_GROWTH = 32  # a cache grows by this many positions, since the operator is slower on a long one
 _RUNS_BETWEEN_EVICTIONS = 5
 
 
@@ -43,6 +43,10 @@ class OnnxStepper(Stepper):
             self._memories = lazy_zeros(shape, np.float32)
             self._padding = np.zeros((slots, 1, memory.positions), np.float32)
 
+    def reserve(self, positions: int) -> None:
+        if (cache := self.signature.cache) and not self._window:
+            self._state.reserve(min(cache.positions, -(-positions // _GROWTH) * _GROWTH))
+
     def cache(self, slot: int) -> Floats:
         stored = self._state.read(slot)
         return stored if self._scales is None else stored * self._scales
@@ -53,7 +57,7 @@ class OnnxStepper(Stepper):
     def _start(self, slot: int, prefix: Prefix | None, memory: Floats | None) -> None:
         # A row only appends to its prefix, so the slot's next row can use the same copy.
         if prefix and (self._window or prefix is not self._prefixes[slot]):
-            self._reserve(prefix.positions)
+            self._state.reserve(prefix.positions)
             self._state.write(slot, prefix.packed)
         self._prefixes[slot] = prefix
         self._state.reset(slot, prefix.positions if prefix else 0)
@@ -72,8 +76,7 @@ class OnnxStepper(Stepper):
             feed |= {"memory_slots": slots, "memory_padding": self._padding[slots]}
             for layer, pair in enumerate(self._memories):
                 feed |= {f"memory_{kind}.{layer}": x for kind, x in zip(KINDS, pair, strict=True)}
-        if not self._window:
-            self._reserve(int(self.lengths[slots].max()))
+        self.reserve(int(self.lengths[slots].max()))
         steps = frames * (signature.cache.rate if signature.cache else 1)
         results = self._state.run_all(slots.tolist(), steps, feed)
         return dict(zip(signature.outputs, results, strict=True))
@@ -81,10 +84,6 @@ class OnnxStepper(Stepper):
     def _pack(self, cache: Floats) -> Sliced[Floats]:
         yield
         return cache
-
-    def _reserve(self, positions: int) -> None:
-        if cache := self.signature.cache:
-            self._state.reserve(min(cache.positions, -(-positions // _GROWTH) * _GROWTH))
 
 
 def load(stem: Path, slots: int, threads: int) -> OnnxStepper:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from mynah_cluster.runtime import graph
+from mynah_cluster.runtime.arrays import Floats
 from mynah_cluster.runtime.graph import Graph, Tensor
 from mynah_cluster.runtime.onnx import fourier, layers
 from mynah_cluster.runtime.onnx.attention import Attend
@@ -50,12 +51,17 @@ class TokenLowering:
                 return x.op("Concat", *others, axis=1)
             case graph.LayerNorm():
                 return layers.layer_norm(x.to(FLOAT), op.scale, op.shift, op.epsilon)
+            case graph.Conv() if window_of(op) == Window():
+                linear = layers.half_linear if self.is_half and not op.precise else _float_linear
+                product = linear(x, op.weight[:, :, 0])
+                return product + op.bias if op.bias.any() else product
             case graph.Conv():
                 return _convolve(self._operand(x, op.precise), op, name, steps)
-            case graph.ConvTranspose(stride=stride) if window_of(op) == Window(1, 2, spread=stride):
-                if op.padding == (0, stride):
-                    x = self._operand(x, op.precise)
-                    return layers.causal_upsample(x, name, steps, op.weight, op.bias)
+            case graph.ConvTranspose(weight, bias, stride, (0, cut)) if (
+                weight.shape[2] == 2 * stride == 2 * cut
+            ):
+                x = self._operand(x, op.precise)
+                return layers.causal_upsample(x, name, steps, weight, bias)
             case graph.GroupedUpsample():
                 return layers.grouped_upsample(x, name, steps, op.weight, op.bias)
             case graph.Attention() if self.attend:
@@ -68,15 +74,16 @@ class TokenLowering:
         return x.to(HALF if self.is_half and not precise else FLOAT)
 
 
+def _float_linear(x: Value, weight: Floats) -> Value:
+    return layers.linear(x.to(FLOAT), weight)
+
+
 def _convolve(x: Value, op: graph.Conv, name: str, steps: int) -> Value:
     outputs, _, taps = op.weight.shape
     if op.stride > 1:
         if (taps, op.dilation, op.padding) != (2 * op.stride, 1, (op.stride, 0)):
             raise ValueError("a strided convolution that steps needs a kernel of twice its stride")
         return layers.causal_downsample(x, name, steps, op.weight, op.bias)
-    if taps == 1:
-        product = (layers.int8_linear if op.int8 else layers.linear)(x, op.weight[:, :, 0])
-        return product + op.bias if op.bias.any() else product
     if op.dilation > 1 or (taps > 3 and outputs > 1 and x.dtype == FLOAT):
         return fourier.causal_conv(x, name, steps, op.weight, op.bias, op.dilation)
     return layers.causal_conv(x, name, steps, op.weight, op.bias)

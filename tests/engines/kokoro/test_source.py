@@ -100,24 +100,16 @@ def test_a_piper_voice_is_left_to_piper_wherever_it_is(folder):
 
 
 @pytest.mark.parametrize(
-    ("model", "precision", "why"),
+    ("model", "why"),
     [
-        ("kokoro/v2", None, "choose from: v1.0"),
-        ("v1.0", None, "as in kokoro/v1.0"),
-        ("pocket", None, "as in pocket/english"),
-        ("pocket/english", "mixed", "Pocket has no mixed form"),
-        ("magpie", "mixed", "Magpie has no mixed form"),
+        ("kokoro/v2", "choose from: v1.0"),
+        ("v1.0", "as in kokoro/v1.0"),
+        ("pocket", "as in pocket/english"),
     ],
 )
-def test_a_wrong_name_or_precision_says_what_to_type(model, precision, why):
+def test_a_wrong_name_says_what_to_type(model, why):
     with pytest.raises(ModelError, match=why):
-        prepare(model, precision)
-
-
-def test_a_local_model_refuses_mixed_precision_too(pocket_folder, magpie_folder):
-    for folder in (pocket_folder, magpie_folder):
-        with pytest.raises(ModelError, match="has no mixed form"):
-            prepare(folder, "mixed")
+        prepare(model)
 
 
 def test_the_front_door_knows_the_same_letters():

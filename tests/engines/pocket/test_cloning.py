@@ -84,10 +84,10 @@ def test_rows_share_one_copy_of_a_clone_which_goes_when_the_clone_does(pocket_fo
     monkeypatch.setattr(engine.backbone, "pack", watched)
     rows = [speech.prefilled(engine, Segment("No.", 0, seed, clone=clone)) for seed in range(2)]
     assert len(packed) == 1
-    del clone
-    for row in rows:
-        engine.close(row)
-        engine.backbone.start(row)
+    for slot in range(len(rows)):
+        engine.close(rows[slot])
+        engine.backbone.start(slot)
+    del clone, rows
     gc.collect()
     assert packed[0]() is None
 

@@ -46,7 +46,7 @@ def test_the_small_releases_architecture_whose_default_is_mixed(tmp_path):
     for engine in (exact, default):
         results = parity.compare(engine, SLIM_TRACE)
         assert not parity.failing(results, engine.card.precision), results
-    assert min(half.teacher_forced(exact, speech.load(folder, "f16")).values()) > 45
+    assert min(half.teacher_forced(exact, speech.load(folder, "f16", slots=1)).values()) > 45
 
 
 @pytest.mark.parametrize("bug", parity.BUGS)
