@@ -54,10 +54,8 @@ class KernelDepth:
 
     def _record(self, rows: int) -> _Recording:
         count, vocabulary, _ = self._tables.embeddings.shape
-        noise, banned = (
-            np.zeros((count, rows, vocabulary), np.float32),
-            np.zeros((rows, vocabulary), np.float32),
-        )
+        noise = np.zeros((count, rows, vocabulary), np.float32)
+        banned = np.zeros((rows, vocabulary), np.float32)
         draws = Draws(noise, banned, np.ones((rows, 1), np.float32), np.ones((rows, 1), np.int64))
         recording, slots = _Recording(draws, np.zeros((count, rows), np.int64)), np.arange(2 * rows)
 

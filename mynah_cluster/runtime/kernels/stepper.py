@@ -55,25 +55,18 @@ class KernelStepper(Stepper):
     def _start(self, slot: int, prefix: Prefix | None, memory: Floats | None) -> None:
         fields = self._fields[slot]
         if prefix:
-            packed, wanted = prefix.packed, self._format.packed_shape(prefix.positions)
-            if (packed.shape, packed.dtype, packed.flags.c_contiguous) != (
-                wanted,
-                self._format.dtype,
-                True,
-            ):
+            packed = prefix.packed
+            wanted = self._format.packed_shape(prefix.positions), self._format.dtype
+            if (packed.shape, packed.dtype) != wanted or not packed.flags.c_contiguous:
                 raise ValueError("the prefix was packed for another graph or another CPU")
             fields[RowField.PREFIX] = address(packed)
-        fields[RowField.FRAMES], fields[RowField.PREFIX_LENGTH] = (
-            0,
-            prefix.positions if prefix else 0,
-        )
+        fields[RowField.FRAMES] = 0
+        fields[RowField.PREFIX_LENGTH] = prefix.positions if prefix else 0
         self._prefixes[slot] = prefix
         if memory is not None and (shape := self.signature.memory):
             packed = finished(CacheFormat.of(shape, self.executable.tile).pack(memory))
-            fields[RowField.MEMORY], fields[RowField.MEMORY_LENGTH] = (
-                address(packed),
-                memory.shape[3],
-            )
+            fields[RowField.MEMORY] = address(packed)
+            fields[RowField.MEMORY_LENGTH] = memory.shape[3]
             self._memories[slot] = packed
 
     def _run(self, slots: NDArray[np.int64], frames: int, inputs: Arrays) -> Arrays:
