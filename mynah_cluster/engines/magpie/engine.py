@@ -76,9 +76,7 @@ class MagpieEngine:
             if settings.fused_depth
             else StepwiseDepth(precision, *depth)
         )
-        self._parallel_head = backend.load_stepper(
-            precision, graphs / "parallel_head", slots, threads
-        )
+        self._parallel_head = backend.load_stepper(precision, graphs / "parallel_head", 1, threads)
         self._codebook = mapped(codec / "codebook.npy")
         self._codec = backend.load_stepper(precision, codec / "codec", slots, threads)
 

@@ -23,7 +23,6 @@ class TokenLowering:
     # Products that need not be precise are then in half precision, and so is their result until
     # it is added to a float32 value.
     is_half: bool = False
-    name: str = "history"  # the prefix of the convolutions' states
 
     def apply(self, model: Graph, inputs: Mapping[str, Value]) -> dict[str, Value]:
         """Return the model's outputs for these inputs."""
@@ -37,7 +36,7 @@ class TokenLowering:
                     values[tensor] = built.constant(constant)
                 case _:
                     sources = (values[source] for source in tensor.sources)
-                    values[tensor] = self._lower(tensor, f"{self.name}.{number}", *sources)
+                    values[tensor] = self._lower(tensor, f"history.{number}", *sources)
         return {name: values[tensor] for name, tensor in model.outputs.items()}
 
     def _lower(self, tensor: Tensor, name: str, x: Value, *others: Value) -> Value:
