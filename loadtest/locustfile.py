@@ -28,7 +28,7 @@ from mynah_cluster.qualify import page, report, tally, target
 from mynah_cluster.qualify.soak import DEFAULT_WARM_UP_SECONDS
 from mynah_cluster.qualify.tally import Tally
 from mynah_cluster.qualify.timeline import response_timing
-from mynah_cluster.qualify.verdict import Verdict
+from mynah_cluster.qualify.verdict import Verdict, cannot_be_good
 
 _TICK_SECONDS = 0.05
 _PROGRESS_SECONDS = 10
@@ -100,7 +100,7 @@ class Collector:
         self._tally = Tally()
         self._latest: dict[str, Batch] = {}
         self._shown = 0
-        self._quitting = False
+        self._quitting = self._has_given_up = False
 
     def receive(self, msg: Any) -> None:
         runner = self._environment.runner
@@ -108,10 +108,12 @@ class Collector:
         self._tally.add(batch.tally)
         if batch.seconds >= self._shown + _PROGRESS_SECONDS:
             self._shown = batch.seconds
-            self._show_progress()
+            self._show_progress(so_far := tally.figures(self._tally, self._shown))
+            if self._environment.parsed_options.fail_fast and cannot_be_good(so_far):
+                self._has_given_up = True
         generators = runner.worker_count if isinstance(runner, MasterRunner) else 1
         finished = sum(each.finished for each in self._latest.values()) >= generators
-        if finished and not self._quitting:
+        if (finished or self._has_given_up) and not self._quitting:
             self._quitting = True
             gevent.spawn(runner.stop if self._environment.web_ui else runner.quit)
 
@@ -126,11 +128,10 @@ class Collector:
             sum(batch.streams for batch in self._latest.values()),
             earliest.subject,
             msgspec.json.decode(options.gates, type=Gates),
-            planned_seconds=options.measure_seconds,
+            planned_seconds=0 if self._has_given_up else options.measure_seconds,
         )
 
-    def _show_progress(self) -> None:
-        so_far = tally.figures(self._tally, self._shown)
+    def _show_progress(self, so_far: tally.Figures) -> None:
         print(
             f"{self._shown:5} s  {so_far.requests} requests, {so_far.failures} failed, "
             f"{so_far.throughput:.1f} audio-s/s, RTF p95 {report.shown(so_far.rtf_p95)}, "
@@ -211,6 +212,7 @@ def add_options(parser: ArgumentParser) -> None:
     add("--voices", default="", help="comma-separated voices; the model's English ones if empty")
     add("--sample-rate", type=int, default=24_000, help="Hz, if a response does not state it")
     add("--gates", default="{}", help="a profile's [gates], as JSON")
+    add("--fail-fast", action="store_true", help="end once a request has stalled or failed")
     add("--report-json", default="", help="a file to write the report to")
 
 

@@ -37,6 +37,7 @@ class Soak:
     sample_rate: int = 24_000
     processes: int = 1
     gates: Gates = field(default_factory=Gates)
+    fail_fast: bool = False  # whether it ends once it can no longer be GOOD
 
 
 def run(soak: Soak) -> SoakReport:
@@ -63,6 +64,7 @@ def run(soak: Soak) -> SoakReport:
             flags |= dict.fromkeys(["master-bind-port", "master-port"], free_port())
         command = [sys.executable, "-P", "-m", "locust", "--headless", "--only-summary"]
         command += [f"--{name}={value}" for name, value in flags.items()]
+        command += ["--fail-fast"] * soak.fail_fast
         # In the scratch folder, so that no locust.conf of the caller's applies.
         with process_group(
             command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, cwd=scratch

@@ -81,9 +81,8 @@ class Trials:
             generators = math.ceil(trial.streams / _STREAMS_PER_GENERATOR)
             warm_up = min(soak.DEFAULT_WARM_UP_SECONDS, trial.seconds)
             workers = target.worker_pids(url)
-            report = soak.run(
-                soak.Soak(url, trial.streams, trial.seconds, warm_up, processes=generators)
-            )
+            load = url, trial.streams, trial.seconds, warm_up
+            report = soak.run(soak.Soak(*load, processes=generators, fail_fast=True))
             if target.worker_pids(url) != workers:  # streams resume, so the gates may miss this
                 raise MynahError("a worker died during that trial; see the log above")
         if report.verdict is Verdict.INCONCLUSIVE:

@@ -62,5 +62,11 @@ def check(figures: Figures, gates: Gates, planned_seconds: int = 0) -> list[Gate
     ]
 
 
+def cannot_be_good(figures: Figures) -> bool:
+    """Return whether a soak has enough requests, and misses a gate that no later one can mend."""
+    has_missed = figures.failures or figures.stalls_at_250 or figures.stalls_at_500
+    return bool(has_missed) and figures.requests >= FEWEST_REQUESTS
+
+
 def decide(gates: list[Gate]) -> Verdict:
     return next((gate.otherwise for gate in gates if not gate.holds), Verdict.GOOD)

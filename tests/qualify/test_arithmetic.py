@@ -10,7 +10,7 @@ from mynah_cluster.profiles.schema import Gates
 from mynah_cluster.qualify import page, report, target
 from mynah_cluster.qualify.tally import Tally, figures, percentile
 from mynah_cluster.qualify.timeline import response_timing
-from mynah_cluster.qualify.verdict import Verdict, check, decide
+from mynah_cluster.qualify.verdict import Verdict, cannot_be_good, check, decide
 
 STEADY = response_timing(0, [(0.125, 0.5), (0.375, 0.5), (0.625, 0.5)], ended=0.625)
 
@@ -52,6 +52,13 @@ def test_warm_up_and_drain_count_in_nothing_but_failures():
     result = figures(Tally([STEADY, *outside], {"HTTP 503": 1}, {-1: 9, 0: 3, 1: 5, 2: 9}), 2)
     assert (result.requests, result.stalls_at_500, result.throughput) == (1, 0, 4)
     assert result.failures == 1
+
+
+def test_only_a_stall_or_a_failure_among_enough_requests_rules_out_good():
+    assert cannot_be_good(figures(soak_of(20, stalls_at_250=True), 20))
+    assert cannot_be_good(figures(Tally(soak_of(20).heard, {"HTTP 503": 1}), 20))
+    assert not cannot_be_good(figures(soak_of(19, stalls_at_250=True), 19))
+    assert not cannot_be_good(figures(soak_of(20, rtf=2.0), 20))  # later requests may mend a p95
 
 
 def test_drift_is_the_last_window_against_the_best_and_needs_three():

@@ -11,7 +11,8 @@ import requests
 from mynah_cluster import shipped
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.qualify import bank, target
-from mynah_cluster.qualify.soak import free_port
+from mynah_cluster.qualify.soak import Soak, free_port, run
+from mynah_cluster.qualify.verdict import Verdict
 from tests.support.cluster import eventually, mynah, one_error, serve
 from tests.support.planted_server import planted_server
 
@@ -56,6 +57,15 @@ def test_planted_stalls_are_counted(tmp_path):
     assert report["figures"]["longest_gap_ms"] > 1000
     # The wait is 1.2 s or more, and 3 s of audio follow the first chunk, all of which is 0.55 s.
     assert report["figures"]["rtf_p95"] >= 0.38
+
+
+def test_a_trial_that_can_no_longer_be_good_ends_early():
+    with planted_server("stall") as server:
+        report = run(Soak(server.url, streams=4, seconds=600, warm_up=0, fail_fast=True))
+    assert report.figures.seconds < 600
+    assert report.figures.stalls_at_500 > 0
+    assert report.verdict is not Verdict.GOOD
+    assert all(gate.holds for gate in report.gates if "cut from" in gate.name)
 
 
 @pytest.mark.parametrize(
