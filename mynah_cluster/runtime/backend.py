@@ -18,7 +18,13 @@ from msgspec import Struct
 
 from mynah_cluster.catalog import Precision
 from mynah_cluster.runtime.arrays import Floats
-from mynah_cluster.runtime.graph import Attention, CrossAttention, Graph, Tensor
+from mynah_cluster.runtime.graph import (
+    Attention,
+    BidirectionalAttention,
+    CrossAttention,
+    Graph,
+    Tensor,
+)
 
 if TYPE_CHECKING:
     from mynah_cluster.runtime.depth import DepthLoop, DepthModel, DepthTables
@@ -74,6 +80,9 @@ class Compiler(Protocol):
     def identity(self) -> str:
         """Return a cache key for what the compiled files depend on, besides the graph and code."""
 
+    def bytes_per_weight(self) -> int:
+        """Return the size of a compiled weight, unless its layer has `int8`."""
+
     def compile_graph(self, graph: Graph, stem: Path) -> None:
         """Compile a graph to files whose names begin with `stem`."""
 
@@ -101,12 +110,16 @@ class Signature(Struct, frozen=True):
 
     inputs: dict[str, Shape]
     can_stream: bool
+    most_frames: int | None = None  # that its attention has room for
 
     @classmethod
     def of(cls, graph: Graph) -> "Signature":
         if any(isinstance(x.op, Attention | CrossAttention) for x in graph.tensors):
-            raise ValueError("a graph with attention must be compiled as a stepper")
-        return cls({name: Shape.of(x) for name, x in graph.inputs.items()}, graph.can_stream)
+            raise ValueError("a graph with causal attention must be compiled as a stepper")
+        ops = (x.op for x in graph.tensors)
+        limits = [op.heads.positions for op in ops if isinstance(op, BidirectionalAttention)]
+        inputs = {name: Shape.of(x) for name, x in graph.inputs.items()}
+        return cls(inputs, graph.can_stream, min(limits, default=None))
 
     def advance(self, feed: Feed) -> tuple[int, int]:
         """Validate a feed and advance its stream. Return the frame count before and after."""
@@ -122,6 +135,8 @@ class Signature(Struct, frozen=True):
                 raise ValueError(f"{name} must have the shape {wanted}, not {given}")
         if not stream.frames + frames:
             raise ValueError("a stream's first feed needs a frame")
+        if frames > (self.most_frames or frames):
+            raise ValueError(f"a feed has room for {self.most_frames} frames, not {frames}")
         before, stream.takes_more = stream.frames, False
         stream.frames += frames
         return before, stream.frames
@@ -156,5 +171,16 @@ def finished(work: Sliced[Result]) -> Result:
     try:
         while True:
             next(work)
+    except StopIteration as stop:
+        return cast(Result, stop.value)
+
+
+def coarser(work: Sliced[Result], slices: int) -> Sliced[Result]:
+    """Do sliced work in longer slices, each of which is this many of its own."""
+    try:
+        while True:
+            for _ in range(slices):
+                next(work)
+            yield
     except StopIteration as stop:
         return cast(Result, stop.value)

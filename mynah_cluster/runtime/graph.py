@@ -7,7 +7,7 @@ one position is broadcast to all. A tensor of one channel is likewise broadcast 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Literal
@@ -16,8 +16,18 @@ import numpy as np
 
 from mynah_cluster.runtime.arrays import Floats
 
-Unary = Literal["elu", "exp", "gelu", "sigmoid", "silu", "sin", "sin_squared", "sqrt", "tanh"]
+Unary = Literal[
+    "elu", "exact_gelu", "exp", "gelu", "sigmoid", "silu", "sin", "sin_squared", "sqrt", "tanh"
+]
 Binary = Literal["add", "sub", "mul", "div", "leaky_relu", "max", "min"]
+
+
+@dataclass(frozen=True, eq=False)
+class Deferred:
+    """Weights that are read only as their layer is compiled, so that a large graph holds none."""
+
+    shape: tuple[int, ...]
+    read: Callable[[], Floats]
 
 
 @dataclass(frozen=True)
@@ -67,13 +77,32 @@ class Reflect:
 class Conv:
     """A convolution over positions, with zeros beyond both ends."""
 
-    weight: Floats  # [outputs, inputs, taps]
+    stored: Floats | Deferred  # [outputs, inputs, taps]
     bias: Floats
     stride: int
     dilation: int
     padding: tuple[int, int]
     precise: bool  # whether the products must be in float32
     int8: bool = False  # whether the weights of a linear layer may be rounded to 8 bits
+
+    @property
+    def taps(self) -> int:
+        return int(self.stored.shape[2])
+
+    @property
+    def weight(self) -> Floats:
+        """The weights. Deferred ones are read again each time."""
+        if isinstance(self.stored, Deferred):
+            return np.asarray(self.stored.read(), np.float32).reshape(self.stored.shape)
+        return self.stored
+
+
+@dataclass(frozen=True, eq=False)
+class DepthwiseConv:
+    """A causal convolution of each channel by itself."""
+
+    weight: Floats  # [channels, 1, taps]
+    bias: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +142,15 @@ class LayerNorm:
     epsilon: float
 
 
+@dataclass(frozen=True, eq=False)
+class RmsNorm:
+    """Each run of `size` channels of a position, divided by its root mean square and scaled."""
+
+    scale: Floats  # of every channel
+    size: int
+    epsilon: float
+
+
 @dataclass(frozen=True)
 class Heads:
     """The shape and options of a transformer's self-attention."""
@@ -125,6 +163,12 @@ class Heads:
     # The scales of an int8 cache, as [layers, keys and values, heads, 1, head size].
     scales: Floats | None = field(default=None, repr=False)
     group: int = 1  # the query heads that share each head of keys and values
+    # Of each pair of channels, in radians a position. They take the place of `max_period`.
+    frequencies: tuple[float, ...] = field(default=(), repr=False)
+
+    @property
+    def is_rotary(self) -> bool:
+        return bool(self.max_period or self.frequencies)
 
     @property
     def kv_count(self) -> int:
@@ -137,9 +181,10 @@ class Heads:
 
     def angles(self) -> Floats:
         """Compute rotary angles in float32, as in training: their rounding matters when late."""
-        assert self.max_period
-        pairs = np.arange(self.size // 2, dtype=np.float32)
-        frequencies: Floats = np.exp(pairs * np.float32(-2 * np.log(self.max_period) / self.size))
+        frequencies = np.array(self.frequencies, np.float32)
+        if self.max_period:
+            pairs = np.arange(self.size // 2, dtype=np.float32)
+            frequencies = np.exp(pairs * np.float32(-2 * np.log(self.max_period) / self.size))
         return np.arange(self.positions, dtype=np.float32)[:, None] * frequencies
 
 
@@ -149,6 +194,14 @@ class Attention:
 
     heads: Heads
     layer: int
+
+
+@dataclass(frozen=True, eq=False)
+class BidirectionalAttention:
+    """Self-attention of packed queries, keys and values, which also sees later positions."""
+
+    heads: Heads
+    reach: tuple[int, int]  # how many positions before its own, and after it, a query sees
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,8 +215,10 @@ class CrossAttention:
     layer: int
 
 
-Operator = (Input | Constant | Elementwise | Slice | Flip | Concat | Reflect | Moments) | (
-    Conv | ConvTranspose | GroupedUpsample | LayerNorm | Attention | CrossAttention
+Operator = (
+    (Input | Constant | Elementwise | Slice | Flip | Concat | Reflect)
+    | (Conv | ConvTranspose | DepthwiseConv | GroupedUpsample)
+    | (Moments | LayerNorm | RmsNorm | Attention | BidirectionalAttention | CrossAttention)
 )
 
 
@@ -249,4 +304,5 @@ class Graph:
     @property
     def can_stream(self) -> bool:
         """Whether its frames may come in pieces."""
-        return not any(isinstance(tensor.op, Moments | Reflect) for tensor in self.tensors)
+        needs_all = Moments | Reflect | BidirectionalAttention
+        return not any(isinstance(tensor.op, needs_all) for tensor in self.tensors)

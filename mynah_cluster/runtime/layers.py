@@ -10,7 +10,7 @@ import numpy as np
 
 from mynah_cluster.runtime import graph
 from mynah_cluster.runtime.arrays import Floats
-from mynah_cluster.runtime.graph import Heads, Operand, Tensor, common_length, elementwise
+from mynah_cluster.runtime.graph import Deferred, Heads, Operand, Tensor, common_length, elementwise
 
 
 def sequence(name: str, channels: int, rate: int = 1, extra: int = 0) -> Tensor:
@@ -27,20 +27,22 @@ def vector(name: str, channels: int) -> Tensor:
 
 def linear(
     x: Tensor,
-    weight: Floats,
+    weight: Floats | Deferred,
     bias: Floats | None = None,
     precise: bool = False,
     int8: bool = False,
 ) -> Tensor:
     """Multiply by a matrix. With `int8`, a back end may round the weights to 8 bits."""
-    y = conv(x, weight[:, :, None], bias, precise=precise)
+    shape = *weight.shape, 1
+    one_tap = Deferred(shape, weight.read) if isinstance(weight, Deferred) else weight[:, :, None]
+    y = conv(x, one_tap, bias, precise=precise)
     assert isinstance(y.op, graph.Conv)
     return replace(y, op=replace(y.op, int8=int8))
 
 
 def conv(
     x: Tensor,
-    weight: Floats,
+    weight: Floats | Deferred,
     bias: Floats | None = None,
     *,
     stride: int = 1,
@@ -56,9 +58,8 @@ def conv(
         raise ValueError(f"a convolution of {weight.shape} does not fit {x}")
     if x.is_vector and taps * stride > 1:
         raise ValueError("a vector has no positions to convolve")
-    op = graph.Conv(
-        _floats(weight), _bias(bias, outputs), stride, dilation, (before, after), precise
-    )
+    stored = weight if isinstance(weight, Deferred) else _floats(weight)
+    op = graph.Conv(stored, _bias(bias, outputs), stride, dilation, (before, after), precise)
     extra = (x.extra + before + after - reach - 1) // stride + 1
     return Tensor(op, (x,), outputs, x.rate // stride, extra)
 
@@ -66,6 +67,14 @@ def conv(
 def causal_conv(x: Tensor, weight: Floats, bias: Floats | None = None, dilation: int = 1) -> Tensor:
     padding = (weight.shape[2] - 1) * dilation, 0
     return conv(x, weight, bias, dilation=dilation, padding=padding)
+
+
+def depthwise_conv(x: Tensor, weight: Floats, bias: Floats | None = None) -> Tensor:
+    """Apply a causal convolution with a group for each channel."""
+    if weight.shape[:-1] != (x.channels, 1) or x.is_vector:
+        raise ValueError(f"a depthwise convolution of {weight.shape} does not fit {x}")
+    op = graph.DepthwiseConv(_floats(weight), _bias(bias, x.channels))
+    return Tensor(op, (x,), x.channels, x.rate, x.extra)
 
 
 def conv_transpose(
@@ -97,10 +106,24 @@ def grouped_upsample(x: Tensor, weight: Floats, bias: Floats) -> Tensor:
 
 def attention(qkv: Tensor, heads: Heads, layer: int) -> Tensor:
     """Apply causal self-attention. Only a `Stepper` runs it, and keeps the keys and values."""
-    is_even = not (heads.count % heads.group or (heads.max_period and heads.size % 2))
-    if qkv.channels != heads.packed_channels or not is_even:
+    return _attended(qkv, graph.Attention(heads, layer))
+
+
+def bidirectional_attention(
+    qkv: Tensor, heads: Heads, reach: tuple[int, int] | None = None
+) -> Tensor:
+    """Attend to all positions, or to `reach` of them before and after. This cannot stream."""
+    if heads.window or heads.scales is not None or (qkv.rate, qkv.extra) != (1, 0):
+        raise ValueError("bidirectional attention has no cache, and takes one position a frame")
+    reach = reach or (heads.positions, heads.positions)
+    return _attended(qkv, graph.BidirectionalAttention(heads, reach))
+
+
+def _attended(qkv: Tensor, op: graph.Attention | graph.BidirectionalAttention) -> Tensor:
+    heads = op.heads
+    has_pairs = not heads.is_rotary or 2 * heads.angles().shape[1] == heads.size
+    if qkv.channels != heads.packed_channels or heads.count % heads.group or not has_pairs:
         raise ValueError(f"{heads} do not fit {qkv.channels} channels")
-    op = graph.Attention(heads, layer)
     return Tensor(op, (qkv,), heads.count * heads.size, qkv.rate, qkv.extra)
 
 
@@ -154,14 +177,24 @@ def layer_norm(
     return Tensor(op, (x,), x.channels, x.rate, x.extra)
 
 
+def rms_norm(x: Tensor, scale: Floats, epsilon: float, size: int | None = None) -> Tensor:
+    """Normalise all of a position's channels, or each run of `size` of them, such as a head."""
+    if x.channels % (size := size or x.channels):
+        raise ValueError(f"{x.channels} channels are not runs of {size}")
+    op = graph.RmsNorm(_bias(scale, x.channels), size, epsilon)
+    return Tensor(op, (x,), x.channels, x.rate, x.extra)
+
+
 def leaky_relu(x: Tensor, slope: float) -> Tensor:
     if not 0 <= slope <= 1:
         raise ValueError(f"a leaky ReLU's slope is from 0 to 1, not {slope}")
     return elementwise("leaky_relu", x, slope)
 
 
-def snake(x: Tensor, alpha: Floats) -> Tensor:
-    return x + elementwise("sin_squared", x * alpha) * np.reciprocal(alpha)
+def snake(x: Tensor, alpha: Floats, beta: Floats | None = None) -> Tensor:
+    """Add sin²(alpha * x) / beta, where `beta` is by default `alpha`."""
+    gain = np.reciprocal(alpha if beta is None else beta)
+    return x + elementwise("sin_squared", x * alpha) * gain
 
 
 def clip(x: Tensor, low: float, high: float) -> Tensor:
@@ -175,6 +208,10 @@ def elu(x: Tensor) -> Tensor:
 def gelu(x: Tensor) -> Tensor:
     """Apply GELU in its tanh approximation."""
     return elementwise("gelu", x)
+
+
+def exact_gelu(x: Tensor) -> Tensor:
+    return elementwise("exact_gelu", x)
 
 
 def silu(x: Tensor) -> Tensor:

@@ -89,7 +89,8 @@ class StepSignature(Struct, frozen=True):
     @classmethod
     def of(cls, graph: Graph, frames: int) -> Self:
         computed = [x for x in graph.tensors if not isinstance(x.op, Constant)]
-        if any(x.is_vector or x.extra or window_of(x.op).lag(0) > 0 for x in computed):
+        misfits = (x.is_vector or x.extra or window_of(x.op).lag(0) > 0 for x in computed)
+        if any(misfits) or not graph.can_stream:
             raise ValueError("a stepper's graph must be causal, with whole frames and no vectors")
         return cls(
             {name: Shape.of(x) for name, x in graph.inputs.items()},

@@ -3,7 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from mynah_cluster.runtime.graph import Conv, ConvTranspose, GroupedUpsample, Operator
+from mynah_cluster.runtime.graph import (
+    Conv,
+    ConvTranspose,
+    DepthwiseConv,
+    GroupedUpsample,
+    Operator,
+)
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,9 @@ def frames_behind(lag: int, rate: int) -> int:
 def window_of(op: Operator) -> Window:
     match op:
         case Conv():
-            return Window(op.padding[0], (op.weight.shape[2] - 1) * op.dilation + 1, op.stride)
+            return Window(op.padding[0], (op.taps - 1) * op.dilation + 1, op.stride)
+        case DepthwiseConv():
+            return Window(op.weight.shape[2] - 1, op.weight.shape[2])
         case ConvTranspose():
             before = (op.weight.shape[2] - 1 - op.padding[0]) // op.stride
             after = (op.stride - 1 + op.padding[0]) // op.stride

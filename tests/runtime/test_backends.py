@@ -7,7 +7,7 @@ import pytest
 
 from mynah_cluster.runtime import layers
 from mynah_cluster.runtime.backend import Feed, Stream, finished
-from mynah_cluster.runtime.graph import Graph
+from mynah_cluster.runtime.graph import Graph, Heads
 
 
 def whole(program, inputs):
@@ -120,7 +120,7 @@ def test_convolutions_of_odd_shapes_whole_and_streamed(on):
 def test_functions_over_their_whole_range(on):
     x = layers.sequence("x", 21)
     functions = layers.exp, layers.sigmoid, layers.tanh, layers.sin, layers.cos
-    functions += layers.gelu, layers.silu
+    functions += layers.gelu, layers.exact_gelu, layers.silu
     graph = Graph(**{function.__name__: function(x) for function in functions})
     program = on.program(graph)
     for size in (1e-6, 1e-2, 1, 8):
@@ -130,6 +130,22 @@ def test_functions_over_their_whole_range(on):
     extremes = whole(program, {"x": np.float32([[-1e4] * 21, [1e4] * 21])})
     assert extremes["tanh"][:, 0].tolist() == [-1, 1]
     assert extremes["sigmoid"][:, 0] == pytest.approx([0, 1], abs=1e-6)
+
+
+@pytest.mark.parametrize("reach", [None, (2, 3)])
+def test_an_encoder_with_bidirectional_attention(on, reach):
+    heads = Heads(6, 20, positions=70, max_period=50, group=3)
+    x = layers.depthwise_conv(layers.sequence("x", 21), on.weight(21, 1, 3), on.weight(21))
+    qkv = layers.linear(layers.rms_norm(x, on.weight(21), 0.1), 9 * on.weight(200, 21))
+    y = layers.bidirectional_attention(layers.rms_norm(qkv, on.weight(200), 0.1, 20), heads, reach)
+    graph = Graph(y=y)
+    program = on.program(graph)
+    for frames in (1, 9, 70):
+        inputs = on.inputs(graph, frames)
+        on.check(graph, inputs, outputs := whole(program, inputs))
+        assert same_bytes(whole(on.again(threads=3), inputs), outputs)
+    with pytest.raises(ValueError, match="room for 70 frames"):
+        whole(program, on.inputs(graph, 71))
 
 
 def test_a_stream_gives_what_its_frames_determine_and_the_rest_at_its_end(on):

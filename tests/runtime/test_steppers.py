@@ -7,7 +7,7 @@ import pytest
 
 from mynah_cluster.runtime import backend, depth, layers
 from mynah_cluster.runtime.backend import finished
-from mynah_cluster.runtime.graph import Graph, Heads
+from mynah_cluster.runtime.graph import Deferred, Graph, Heads
 from mynah_cluster.runtime.sampling import Draws, Sampling
 from mynah_cluster.runtime.stepper import Prefix, StepSignature
 from tests.support import twin
@@ -138,16 +138,31 @@ def test_a_linear_layer_at_any_width_of_batch_and_at_its_extremes(on, int8):
         assert own.tobytes() == together[7 : 7 + rows].tobytes()
 
 
-def test_a_fused_depth_loop_samples_the_same_codes(on, tmp_path):
-    codes, vocabulary, width = 3, 45, 32
-    weights = on.weight(codes, vocabulary, 2 * width) * 8
+def test_rms_norms_frequencies_of_ones_own_and_a_convnext_block(on):
+    heads = Heads(4, 16, positions=30, group=2, frequencies=(2, 0.9, 0.5, 0.3, 0.1, 0.1, 0.01, 0))
+    x, weight = layers.sequence("x", 21), on.weight(heads.packed_channels, 21)
+    qkv = layers.linear(layers.rms_norm(x, on.weight(21), 0.1), Deferred(weight.shape, weight.copy))
+    qkv = layers.concat(layers.rms_norm(qkv[:96], on.weight(96), 0.1, size=16), qkv[96:])
+    x = layers.conv_transpose(layers.attention(qkv, heads, 0), on.weight(64, 19, 2), stride=2)
+    x = layers.depthwise_conv(x + 1, on.weight(19, 1, 7), on.weight(19))
+    graph = Graph(y=layers.exact_gelu(x))
+    inputs = on.inputs(graph, 9)
+    outputs = run_whole(on.stepper(graph), graph, inputs, [1] * 9)
+    on.check(graph, inputs, outputs, least_with_halves(on))
+
+
+@pytest.mark.parametrize("prompt", [1, 2])
+def test_a_fused_depth_loop_samples_the_same_codes(on, tmp_path, prompt):
+    codes, vocabulary, width = 3, 45, 24
+    weights = on.weight(codes, vocabulary, 32) * 4
     weights[:, 7] = weights[:, 9] = weights[:, 8]  # ties, at the k-th best and at the best
-    body = transformer(on, layers.sequence("embedded", width), Heads(2, 16, codes), count=1)
+    x = layers.linear(layers.sequence("embedded", width), on.weight(32, width))
+    body = transformer(on, x, Heads(2, 16, prompt + codes - 1, max_period=9), count=1)
 
     def head(number):
-        return Graph(logits=layers.linear(layers.sequence("pair", 2 * width), weights[number]))
+        return Graph(logits=layers.linear(depth.guided(32), weights[number]))
 
-    model = depth.DepthModel(Graph(hidden=body), head, codes, vocabulary)
+    model = depth.DepthModel(Graph(hidden=body), head, codes, vocabulary, prompt)
     tables = depth.DepthTables(normal(on, (codes, vocabulary, width)), normal(on, (codes, width)))
     depth.compile_stepwise(on.precision, model, tmp_path / "parts")
     backend.compiler(on.precision).compile_fused_depth(model, tmp_path / "fused")
@@ -156,13 +171,15 @@ def test_a_fused_depth_loop_samples_the_same_codes(on, tmp_path):
         on.precision, tmp_path / "fused", tmp_path / "parts", tables, 5, 2
     )
     seen = set()
-    for rows in on.rng.integers(1, 6, 60):
-        choices = (on.rng.choice(each, rows) for each in ([0, 0.5, 50], [1, 2, 5, 44, 45, 99]))
-        samplings = [Sampling(*each, on.rng) for each in zip(*choices, strict=True)]
-        banned = np.where(on.rng.random((rows, vocabulary)) < 0.2, -np.inf, 0).astype(np.float32)
-        draws, hidden = Draws.of(samplings, banned, codes), normal(on, (2 * rows, width))
-        expected = stepwise.sample(hidden, draws)
-        assert fused.sample(hidden, draws).tolist() == expected.tolist()
+    settings = [0, 0.5, 50], [1, 2, 5, 44, 45, 99], [0, 0.3, 0.9, 1], [None, None, 0.5, 4]
+    for count in on.rng.integers(1, 6, 90):
+        *chosen, scales = (on.rng.choice(each, count).tolist() for each in settings)
+        samplings = [Sampling(t, k, on.rng, p) for t, k, p in zip(*chosen, strict=True)]
+        banned = np.where(on.rng.random((count, vocabulary)) < 0.2, -np.inf, 0).astype(np.float32)
+        draws, guidance = Draws.of(samplings, banned, codes), depth.Guidance.of(scales)
+        hidden = normal(on, (guidance.rows * prompt, width))
+        expected = stepwise.sample(hidden, draws, guidance)
+        assert fused.sample(hidden, draws, guidance).tolist() == expected.tolist()
         seen |= set(expected.ravel())
     assert len(seen) > 40
     with pytest.raises(ValueError, match="does not have 46 logits"):
@@ -188,6 +205,7 @@ def test_what_does_not_fit_never_reaches_a_kernel(on):
     ("misfit", "why"),
     [
         (lambda x: layers.conv(x, np.ones((4, 48, 3), np.float32)), "must be causal"),
+        (lambda x: layers.bidirectional_attention(x, Heads(1, 16, 9)), "must be causal"),
         (lambda x: x + layers.vector("style", 48), "no vectors"),
         (lambda x: layers.attention(x, Heads(1, 16, 9), layer=1), "numbered from 0"),
     ],

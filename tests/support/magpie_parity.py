@@ -13,8 +13,7 @@ from mynah_cluster.engines import registry
 from mynah_cluster.engines.magpie import decoder, model, prior, stopping
 from mynah_cluster.engines.magpie.settings import START, STEP_CODES
 from mynah_cluster.engines.seam import ModelOptions, Segment
-from mynah_cluster.runtime import layers as model_layers
-from mynah_cluster.runtime import sampling
+from mynah_cluster.runtime import depth, sampling
 from mynah_cluster.runtime.backend import finished
 from mynah_cluster.runtime.onnx import layers
 from tests.support.speech import prefilled, snr
@@ -183,7 +182,7 @@ def _backward_unconditional_prefix(patch):
 
 
 def _no_guidance(patch):
-    patch.setattr(model.Generator, "_guided", lambda _, pair: model_layers.halves(pair)[0])
+    patch.setattr(depth.DepthTables, "all_guided", lambda _, n: depth.Guidance.of([1] * (n // 2)))
 
 
 # Each plants one mistake that a port could make, and names the stage that must notice it.

@@ -1,5 +1,7 @@
 """Every operator of the layers in NumPy and float64: the reference for each back end."""
 
+import math
+
 import numpy as np
 
 from mynah_cluster.runtime import graph
@@ -13,6 +15,7 @@ FUNCTIONS = {
     "max": np.maximum,
     "min": np.minimum,
     "elu": lambda x: np.where(x > 0, x, np.expm1(np.minimum(x, 0))),
+    "exact_gelu": lambda x: x / 2 * np.vectorize(math.erfc)(-x / np.sqrt(2)),
     "exp": np.exp,
     "gelu": lambda x: x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))),
     "silu": lambda x: x / (1 + np.exp(-x)),
@@ -59,6 +62,15 @@ def _apply(tensor, inputs, x=None, *others):
             for n in range(taps):
                 y[n :: op.stride][: len(x)] += x @ op.weight[:, :, n]
             return y[op.padding[0] : len(y) - op.padding[1]] + op.bias
+        case graph.DepthwiseConv(weight, bias):
+            padded = np.pad(x, [(weight.shape[2] - 1, 0), (0, 0)])
+            return sum(padded[n:][: len(x)] * tap for n, tap in enumerate(weight[:, 0].T)) + bias
+        case graph.RmsNorm(scale, size, epsilon):
+            runs = x.reshape(len(x), -1, size)
+            runs = runs / np.sqrt(np.mean(runs**2, axis=2, keepdims=True) + epsilon)
+            return runs.reshape(x.shape) * scale
+        case graph.BidirectionalAttention(heads, reach):
+            return _attention(x, heads, None, reach)
         case graph.Moments():
             return np.hstack([x.mean(axis=0), x.var(axis=0)])[None]
         case graph.GroupedUpsample():
@@ -79,12 +91,14 @@ def _apply(tensor, inputs, x=None, *others):
             return np.hstack([weights @ values, weights, padding])
 
 
-def _attention(x, heads, prefix):
+def _attention(x, heads, prefix, reach=None):
+    before, after = reach or ((heads.window or np.inf) - 1, 0)
     by_head = x.reshape(len(x), -1, heads.size).swapaxes(0, 1)
     q, k, v = np.split(by_head, [heads.count, heads.count + heads.kv_count])
     positions = np.arange(len(x)) + (0 if prefix is None else prefix.shape[2])
-    if heads.max_period:
-        frequencies = heads.max_period ** -(np.arange(0, heads.size, 2) / heads.size)
+    if heads.is_rotary:
+        exponents = np.arange(0, heads.size, 2) / heads.size
+        frequencies = heads.frequencies or heads.max_period**-exponents
         turns = np.exp(1j * np.outer(positions, frequencies))
         q, k = ((np.ascontiguousarray(each).view(complex) * turns).view(float) for each in (q, k))
     if prefix is not None:
@@ -92,7 +106,7 @@ def _attention(x, heads, prefix):
     k, v = (each.repeat(heads.group, axis=0) for each in (k, v))
     age = np.subtract.outer(positions, np.arange(k.shape[1]))
     scores = q @ k.swapaxes(1, 2) / np.sqrt(heads.size)
-    weights = _softmax(np.where((age >= 0) & (age < (heads.window or np.inf)), scores, -np.inf))
+    weights = _softmax(np.where((age >= -after) & (age <= before), scores, -np.inf))
     return (weights @ v).swapaxes(0, 1).reshape(len(x), -1)
 
 

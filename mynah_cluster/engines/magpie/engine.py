@@ -22,8 +22,8 @@ from mynah_cluster.engines.magpie.settings import (
 from mynah_cluster.engines.magpie.text import MAX_TOKENS, FrontEnd
 from mynah_cluster.engines.seam import Floats, Output, PreparedModel, Segment
 from mynah_cluster.engines.tensors import mapped
-from mynah_cluster.runtime import backend
-from mynah_cluster.runtime.depth import DepthLoop, DepthTables, StepwiseDepth
+from mynah_cluster.runtime import backend, depth
+from mynah_cluster.runtime.depth import DepthTables
 from mynah_cluster.runtime.sampling import Draws, Sampling, Tokens
 from mynah_cluster.runtime.stepper import SlotPool
 
@@ -69,13 +69,10 @@ class MagpieEngine:
         precision, codec = card.precision, Path(settings.codec)
         self.encoder = Encoder(graphs, slots, threads, precision)
         self.decoder = Decoder(graphs, settings.decoding, slots, threads, precision)
-        tables = DepthTables(self.embeddings, mapped(graphs / "depth_positions.npy"))
-        depth = graphs / "depth", tables, slots, threads
-        self.depth: DepthLoop = (
-            backend.load_fused_depth(precision, Path(settings.fused_depth), *depth)
-            if settings.fused_depth
-            else StepwiseDepth(precision, *depth)
-        )
+        positions = mapped(graphs / "depth_positions.npy")
+        self._tables = DepthTables(self.embeddings, positions, settings.decoding.guidance)
+        stems = graphs / "depth", settings.fused_depth
+        self.depth = depth.load(precision, *stems, self._tables, slots, threads)
         self._parallel_head = backend.load_stepper(precision, graphs / "parallel_head", 1, threads)
         self._codebook = mapped(codec / "codebook.npy")
         self._codec = backend.load_stepper(precision, codec / "codec", slots, threads)
@@ -138,9 +135,8 @@ class MagpieEngine:
         return embedded
 
     def parallel_logits(self, hidden: Floats) -> Floats:
-        rows = len(hidden) // 2
-        logits = self._parallel_head.run([0], {"pair": hidden.reshape(rows, -1)})
-        return logits["logits"].reshape(rows, STEP_CODES, -1)
+        logits = self._tables.all_guided(len(hidden)).logits(self._parallel_head, hidden)
+        return logits.reshape(len(logits), STEP_CODES, -1)
 
     def _prefill(self, row: MagpieRow, tokens: list[int], voice: int) -> Iterator[None]:
         memory = yield from self.encoder.encode(row.slot, tokens)

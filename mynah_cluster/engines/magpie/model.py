@@ -16,7 +16,7 @@ from mynah_cluster.engines.magpie.text import MAX_TOKENS
 from mynah_cluster.engines.seam import Floats
 from mynah_cluster.engines.tensors import Tensors
 from mynah_cluster.runtime import layers
-from mynah_cluster.runtime.depth import DepthModel
+from mynah_cluster.runtime.depth import DepthModel, guided
 from mynah_cluster.runtime.graph import Graph, Heads, Tensor
 
 _EPSILON = 1e-5
@@ -92,14 +92,8 @@ class Generator:
         return x
 
     def _head(self, head: Tensors, int8: bool) -> Graph:
-        x = self._guided(layers.sequence("pair", 2 * self._width))
+        x = guided(self._width)
         return Graph(logits=layers.linear(x, head["weight"], head["bias"], int8=int8))
-
-    def _guided(self, pair: Tensor) -> Tensor:
-        """Apply guidance before a linear head. That equals NeMo's mix of logits, and is cheaper."""
-        conditional, unconditional = layers.halves(pair)
-        scale = self.config.decoding.guidance
-        return conditional * scale + unconditional * (1 - scale)
 
     def _heads(self, count: int, positions: int) -> Heads:
         return Heads(count, self._width // count, positions)

@@ -23,6 +23,7 @@ from mynah_cluster.runtime.kernels.code import (
 )
 from mynah_cluster.runtime.kernels.context import Context, Kernel, OfRow, Table
 from mynah_cluster.runtime.kernels.layout import RowField, aligned
+from mynah_cluster.runtime.kernels.rotary import Rotation
 
 _SUM_VECTORS = 8  # the sums that a loop keeps in registers
 _MINUS_INFINITY = float("-inf")
@@ -243,12 +244,10 @@ class SelfAttentionKernel(_AttentionKernel):
         """Read channels of one of the packed heads, with the rotary embedding of a query or key."""
         heads, (source,) = self.op.heads, self.step.result.sources
         values = context.read(source, position, head * heads.size + channel, lanes)
-        if not (rotates and heads.max_period):
+        if not (rotates and heads.is_rotary):
             return values
         absolute = position + context.number(OfRow(RowField.PREFIX_LENGTH))
-        cosines = context.address(self._rotation) + absolute * (2 * heads.size) + channel
-        swapped = values.shuffled([lane ^ 1 for lane in range(lanes)])
-        return values * cosines.load(lanes) + swapped * (cosines + heads.size).load(lanes)
+        return self._rotation.apply(context, values, absolute, channel)
 
     def _scale(self, context: Context, kind: int, head: Value, channel: Index, lanes: int) -> Value:
         heads = self.op.heads
@@ -261,11 +260,8 @@ class SelfAttentionKernel(_AttentionKernel):
         return Table(self.op.heads.scales[self.op.layer].astype(np.float32))
 
     @cached_property
-    def _rotation(self) -> Table:
-        """Each position's factors for a channel, and then those for the other one of its pair."""
-        angles = self.op.heads.angles().repeat(2, axis=1)
-        signs = np.resize(np.array([-1, 1], np.float32), angles.shape[1])
-        return Table(np.hstack([np.cos(angles), np.sin(angles) * signs]))
+    def _rotation(self) -> Rotation:
+        return Rotation(self.op.heads)
 
 
 class CrossAttentionKernel(_AttentionKernel):

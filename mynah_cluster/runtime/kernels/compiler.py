@@ -37,6 +37,10 @@ def identity() -> str:
     return f"{tiles.chosen()} {llvmlite.__version__}"
 
 
+def bytes_per_weight() -> int:
+    return 2 if tiles.chosen().is_integer else 4
+
+
 def compile_graph(graph: Graph, stem: Path) -> None:
     usage = Usage(_USUAL_PIECE if graph.can_stream else _USUAL_WHOLE)
     _compile(graph, stem, Signature.of(graph), usage)
@@ -48,9 +52,9 @@ def compile_stepper(graph: Graph, stem: Path, frames: int = 1) -> None:
 
 
 def compile_fused_depth(model: DepthModel, stem: Path) -> None:
-    """Compile the sampler, which is all that the stepwise loop's code lacks."""
+    """Compile the kernels between the graphs, which are all that the stepwise loop's code lacks."""
     module = Module()
-    sampler.define(module, model.vocabulary, model.width)
+    sampler.define(module, model)
     stem.with_suffix(".o").write_bytes(native.object_code(str(module.ir), tiles.chosen()))
 
 
@@ -58,15 +62,18 @@ def _compile(graph: Graph, stem: Path, signature: Signature | StepSignature, usa
     tile, steps, module = tiles.chosen(), fuse(graph), Module()
     stored = {step.result for step in steps}
     driver.define(module)
-    kernels: dict[Tensor, Kernel] = {}
+    measuring: dict[Tensor, Kernel] = {}  # the others are dropped, and their weights with them
+    scratch = 0
     with stem.with_suffix(".weights").open("wb") as weights:
         weights.write(bytes(aligned(1)))  # an empty file cannot be mapped
         linker = _Linker(list(graph.inputs), weights)
         for step in steps:
-            kernel = kernels[step.result] = select(step, tile, stored, kernels, usage)
+            kernel = select(step, tile, stored, measuring, usage)
             linker.add(kernel, _define(module, kernel))
+            scratch = max(scratch, kernel.scratch_bytes)
+            if step.is_measured:
+                measuring[step.result] = kernel
     outputs = {name: (linker.numbers[x], Shape.of(x)) for name, x in graph.outputs.items()}
-    scratch = max(kernel.scratch_bytes for kernel in kernels.values())
     layout = Layout(tile.name, linker.buffers, linker.calls, outputs, scratch)
     stem.with_suffix(".signature").write_bytes(msgspec.json.encode(signature))
     stem.with_suffix(".layout").write_bytes(msgspec.json.encode(layout))

@@ -29,6 +29,16 @@ _POWER_OF_TWO = _fitted(np.exp2, 5, -0.5, 0.5)
 _SINE = _fitted(_sine_over_angle, 4, 0, 0.25)
 _SINE_SQUARED = _fitted(lambda square: _sine_over_angle(square) ** 2, 4, 0, 0.25)
 _SMALL_TANH = _fitted(lambda square: np.tanh(np.sqrt(square)) / np.sqrt(square), 3, 0, 0.0625)
+_TAIL_RATE = 0.25
+
+
+def _scaled_tail(t: Any) -> Any:
+    """The normal distribution's mass beyond x, over t exp(-x²/2), where t = 1 / (1 + rate x)."""
+    x = (1 / t - 1) / _TAIL_RATE
+    return np.vectorize(math.erfc)(x / math.sqrt(2)) / 2 * np.exp(x * x / 2) / t
+
+
+_TAIL = _fitted(_scaled_tail, 6, 0.4, 1)
 
 
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
@@ -68,6 +78,13 @@ def gelu(x: Value) -> Value:
     return x / (exp(x * (x * x).fma(0.044715 * factor, factor)) + 1)
 
 
+def exact_gelu(x: Value) -> Value:
+    distance = x.max(0 - x)
+    t = 1 / distance.fma(_TAIL_RATE, 1)
+    tail = t * _polynomial(t, _TAIL) * exp(x * x * -0.5)
+    return x * (x > 0).select(1 - tail, tail)
+
+
 def tanh(x: Value) -> Value:
     # Near zero the quotient would cancel, and put noise into a vocoder's silence.
     square = x * x
@@ -95,6 +112,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "max": lambda x, low: low.max(x),  # in this order, a NaN stays one
     "min": lambda x, high: high.min(x),
     "elu": elu,
+    "exact_gelu": exact_gelu,
     "exp": exp,
     "gelu": gelu,
     "sigmoid": sigmoid,

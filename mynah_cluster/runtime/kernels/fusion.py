@@ -10,11 +10,13 @@ from dataclasses import dataclass
 
 from mynah_cluster.runtime.graph import (
     Attention,
+    BidirectionalAttention,
     Concat,
     Constant,
     Conv,
     ConvTranspose,
     CrossAttention,
+    DepthwiseConv,
     Elementwise,
     Flip,
     Graph,
@@ -27,6 +29,10 @@ from mynah_cluster.runtime.graph import (
 from mynah_cluster.runtime.kernels.convolution import spread_of
 
 _Readers = Mapping[Tensor, Sequence[Tensor]]
+# These read a value of their source many times, so it is stored.
+_LOADERS = (
+    Moments | DepthwiseConv | GroupedUpsample | Attention | BidirectionalAttention | CrossAttention
+)
 
 
 @dataclass(frozen=True)
@@ -85,8 +91,7 @@ def _must_store(tensor: Tensor, readers: Sequence[Tensor], users: Set[Tensor]) -
         return not isinstance(readers[0].op, Conv | ConvTranspose)
     if not isinstance(tensor.op, Elementwise | Slice | Flip | Reflect):
         return True
-    loaders = Moments | GroupedUpsample | Attention | CrossAttention
-    if any(isinstance(reader.op, loaders) for reader in readers):
+    if any(isinstance(reader.op, _LOADERS) for reader in readers):
         return True
     if tensor.op == Elementwise("leaky_relu") or not isinstance(tensor.op, Elementwise):
         return False  # computing these again costs less than a pass over memory

@@ -11,15 +11,17 @@ from mynah_cluster.runtime import graph
 from mynah_cluster.runtime.graph import Tensor
 from mynah_cluster.runtime.kernels import hartley
 from mynah_cluster.runtime.kernels.attention import CrossAttentionKernel, SelfAttentionKernel
+from mynah_cluster.runtime.kernels.bidirectional import BidirectionalKernel
 from mynah_cluster.runtime.kernels.cache import CacheFormat
 from mynah_cluster.runtime.kernels.context import Kernel
 from mynah_cluster.runtime.kernels.convolution import Convolution, restated
+from mynah_cluster.runtime.kernels.depthwise import DepthwiseKernel
 from mynah_cluster.runtime.kernels.direct import DirectKernel
 from mynah_cluster.runtime.kernels.fourier import FourierKernel
 from mynah_cluster.runtime.kernels.fusion import Step
 from mynah_cluster.runtime.kernels.linear import LinearKernel
 from mynah_cluster.runtime.kernels.moments import MomentsKernel
-from mynah_cluster.runtime.kernels.pointwise import LayerNormKernel, MapKernel
+from mynah_cluster.runtime.kernels.pointwise import MapKernel, NormKernel
 from mynah_cluster.runtime.kernels.tiles import Tile
 from mynah_cluster.runtime.kernels.upsample import GroupedUpsampleKernel
 from mynah_cluster.runtime.stepper import StepSignature
@@ -54,6 +56,8 @@ def select(
     match op := anchor.op:
         case graph.Conv() | graph.ConvTranspose():
             return _convolution(step, tile, stored, usage)
+        case graph.DepthwiseConv():
+            return DepthwiseKernel(step, tile, stored, window_of(op), cost=cost)
         case graph.GroupedUpsample():
             return GroupedUpsampleKernel(step, tile, stored, window_of(op), cost=cost * op.stride)
         case graph.Attention() if stepper and stepper.cache:
@@ -63,8 +67,11 @@ def select(
         case graph.CrossAttention() if stepper and stepper.memory:
             cache = CacheFormat.of(stepper.memory, tile)
             return CrossAttentionKernel(step, tile, stored, block=8, op=op, cache=cache)
-        case graph.LayerNorm():
-            return LayerNormKernel(step, tile, stored, cost=cost)
+        case graph.BidirectionalAttention():
+            cost += 2 * anchor.channels * op.heads.positions
+            return BidirectionalKernel(step, tile, stored, block=8, cost=cost, op=op)
+        case graph.LayerNorm() | graph.RmsNorm():
+            return NormKernel(step, tile, stored, cost=cost)
         case graph.Moments():
             measured_by = earlier[anchor.sources[0]]
             return MomentsKernel(step, tile, stored, cost=cost, measured_by=measured_by)
@@ -78,9 +85,11 @@ def _convolution(step: Step, tile: Tile, stored: Set[Tensor], usage: Usage) -> K
     fitted = tile.fitted(columns, conv.precise or is_cheap)
     steps = max(1, usage.frames * step.anchor.rate // window.spread)
     direct = fitted.for_large_matrix() if min(columns, channels) >= _LARGE_MATRIX else fitted
-    if usage.stepper and window == Window() and steps <= _POSITIONS_PER_LINEAR_BLOCK:
+    is_few = usage.stepper and window == Window() and steps <= _POSITIONS_PER_LINEAR_BLOCK
+    if (is_few or conv.int8) and not step.is_measured:  # only this kernel reads 8-bit weights
         direct = replace(direct, rows=min(direct.rows, tile.rows))
-        return LinearKernel(step, direct, stored, window, _POSITIONS_PER_LINEAR_BLOCK, conv=conv)
+        block = _POSITIONS_PER_LINEAR_BLOCK
+        return LinearKernel(step, direct, stored, window, block, conv.weight.size, conv=conv)
 
     is_exact = bool(usage.stepper and usage.stepper.frames)
     passes = _PASS * (channels * window.stride + columns)

@@ -1,4 +1,4 @@
-"""Causal self-attention over a key-value cache that is updated in place."""
+"""Attention in ONNX nodes. The causal kind has a key-value cache that is updated in place."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mynah_cluster.runtime.arrays import Floats
 from mynah_cluster.runtime.graph import Heads as Heads
 from mynah_cluster.runtime.onnx.builder import Graph, Operand, Value
 from mynah_cluster.runtime.onnx.slots import KINDS
@@ -24,7 +25,7 @@ class Attention:
         self.cache_type = np.dtype(dtype if heads.scales is None else np.int8)
         self._lengths, self._new_tokens = (last_index, bound), new_tokens
         self._rotation: Sequence[Operand] = [None, None]
-        if heads.max_period:
+        if heads.is_rotary:
             angles, graph = heads.angles(), last_index.graph
             self._rotation = [graph.constant(f(angles).astype(dtype)) for f in (np.cos, np.sin)]
 
@@ -52,13 +53,43 @@ class Attention:
             outputs=3,
             num_heads=heads.count,
             kv_num_heads=heads.kv_count,
-            do_rotary=int(bool(heads.max_period)),
+            do_rotary=int(heads.is_rotary),
             rotary_interleaved=1,
             local_window_size=heads.window or -1,
             **more,
         )
         present = [replace(each, dtype=self.cache_type) for each in present]
         return attended.reshape(-1, heads.count * heads.size), present
+
+
+def bidirectional(qkv: Value, heads: Heads, reach: tuple[int, int]) -> Value:
+    """Attend within one row, from and to [1, channels, positions]."""
+    graph, size = qkv.graph, heads.size
+    length = qkv.op("Shape", start=2, dtype=np.int64)
+
+    def cut(table: Floats, *axes: int) -> Value:
+        """Keep the first `length` entries along these axes."""
+        ends = length.op("Concat", *[length] * (len(axes) - 1), axis=0)
+        return graph.constant(table).op("Slice", np.zeros(len(axes), int), ends, np.array(axes))
+
+    def part(first: int, count: int, rotates: bool = heads.is_rotary) -> Value:
+        """Return heads as [head of keys, head of its group, channels, positions]."""
+        x = qkv.op("Slice", *np.array([[first * size], [(first + count) * size], [1]]))
+        x = x.reshape(heads.kv_count, count // heads.kv_count, size, -1)
+        if not rotates:
+            return x
+        angles, signs = heads.angles().T.repeat(2, axis=0), np.resize([-1, 1], (size, 1))
+        cosines: Value = cut(np.cos(angles), 1)
+        sines: Value = cut((np.sin(angles) * signs).astype(np.float32), 1)
+        return x * cosines + x.take(np.arange(size) ^ 1, axis=2) * sines
+
+    queries, keys = part(0, heads.count), part(heads.count, heads.kv_count)
+    values = part(heads.count + heads.kv_count, heads.kv_count, rotates=False)
+    age = np.subtract.outer(*[np.arange(heads.positions)] * 2)
+    mask = np.where((age <= reach[0]) & (-age <= reach[1]), 0, -np.inf).astype(np.float32)
+    scores = queries.op("Transpose", perm=[0, 1, 3, 2]) @ keys * size**-0.5 + cut(mask, 0, 1)
+    weights = scores.op("Softmax").op("Transpose", perm=[0, 1, 3, 2])
+    return (values @ weights).reshape(1, heads.count * size, -1)
 
 
 class CachedAttention:
@@ -71,7 +102,7 @@ class CachedAttention:
         self._to_slots = graph.input("to_slots", ["slots", "steps"], np.int64)
         self._from_slots = graph.input("from_slots", ["tokens"], np.int64)
         self._positions = None
-        if heads.max_period:
+        if heads.is_rotary:
             self._positions = graph.input("positions", ["slots", "steps"], np.int64)
         self._attention = Attention(
             heads,

@@ -34,6 +34,10 @@ def identity() -> str:
     return sessions.runtime_identity()
 
 
+def bytes_per_weight() -> int:
+    return 4
+
+
 def compile_graph(graph: Graph, stem: Path) -> None:
     signature = Signature.of(graph)
     names = {
@@ -81,7 +85,8 @@ def _groups(tensors: Sequence[Tensor]) -> Iterator[Sequence[Tensor]]:
     start = macs = 0
     for end, tensor in enumerate(tensors, 1):
         if isinstance(tensor.op, Conv | ConvTranspose):
-            macs += tensor.op.weight.size * min(tensor.rate, tensor.sources[0].rate)
+            weight = tensor.op.stored if isinstance(tensor.op, Conv) else tensor.op.weight
+            macs += math.prod(weight.shape) * min(tensor.rate, tensor.sources[0].rate)
         if macs >= _STAGE_MACS_PER_FRAME or end == len(tensors):
             yield tensors[start:end]
             start, macs = end, 0

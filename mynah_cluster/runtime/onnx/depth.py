@@ -5,15 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
+from mynah_cluster.runtime import sampling
 from mynah_cluster.runtime.arrays import Floats
-from mynah_cluster.runtime.depth import DepthModel, DepthTables
+from mynah_cluster.runtime.depth import DepthModel, DepthTables, Guidance
 from mynah_cluster.runtime.graph import Attention as AttentionOperator
 from mynah_cluster.runtime.graph import Heads
 from mynah_cluster.runtime.onnx.attention import Attention
 from mynah_cluster.runtime.onnx.builder import Graph, Value
 from mynah_cluster.runtime.onnx.sessions import Session, as_built
 from mynah_cluster.runtime.onnx.token_lowering import TokenLowering
-from mynah_cluster.runtime.sampling import Draws, Tokens
+from mynah_cluster.runtime.sampling import WHOLE_MASS, Draws, Tokens
 from mynah_cluster.runtime.stepper import heads_of
 
 
@@ -21,16 +22,17 @@ class OnnxDepth:
     """A `DepthLoop` that runs the graph which `unrolled` builds."""
 
     def __init__(self, stem: Path, tables: DepthTables, threads: int) -> None:
-        embeddings = tables.embeddings.reshape(-1, tables.embeddings.shape[-1])
-        self._tables = {"embeddings": embeddings, "positions": tables.positions}
+        self._tables = tables
         options = as_built(threads)
         options.enable_mem_pattern = False  # it would reserve a second workspace
         self._session = Session(stem.with_suffix(".onnx"), options)
 
-    def sample(self, hidden: Floats, draws: Draws) -> Tokens:
-        codes: Tokens = self._session.run(None, {"hidden": hidden, **self._tables, **vars(draws)})[
-            0
-        ]
+    def sample(self, hidden: Floats, draws: Draws, guidance: Guidance | None = None) -> Tokens:
+        tables = self._tables
+        guidance = guidance or tables.all_guided(len(hidden))
+        feed = {"hidden": hidden, "owners": guidance.owners, "positions": tables.positions}
+        feed["embeddings"] = tables.embeddings.reshape(-1, tables.embeddings.shape[-1])
+        codes: Tokens = self._session.compute(feed | vars(guidance) | vars(draws))["codes"]
         return codes
 
 
@@ -44,18 +46,23 @@ def unrolled(model: DepthModel, path: Path) -> Graph:
     x = graph.input("hidden", ["tokens", width])
     embeddings = graph.input("embeddings", [model.codes * vocabulary, width])
     positions = graph.input("positions", [model.codes, width])
+    owners = graph.input("owners", ["body_rows"], np.int64)
+    pairs, scale = graph.input("pairs", ["rows", 2], np.int64), graph.input("scale", ["rows", 1])
     heads = heads_of(model.body, AttentionOperator)
     assert heads
-    attend = _UnrolledAttention(x, heads)
+    attend = _UnrolledAttention(owners, heads)
     sampler, codes = GraphSampler(graph, model.codes, vocabulary), list[Value]()
     for number in range(model.codes):
         if codes:
-            for_both_rows = codes[-1] + np.full(2, (number - 1) * vocabulary)
-            x = embeddings.take(for_both_rows.reshape(-1))
-        lowering = TokenLowering(attend=functools.partial(attend, number))
+            by_row = codes[-1].reshape(-1).take(owners)
+            x = embeddings.take(by_row + np.array((number - 1) * vocabulary))
+        steps = 1 if number else model.prompt
+        lowering = TokenLowering(attend=functools.partial(attend, model.prompt + number, steps))
         x = lowering.apply(model.body, {"embedded": x + positions.take(np.array(number))})["hidden"]
-        logits = lowering.apply(model.head(number), {"pair": x.reshape(-1, 2 * width)})["logits"]
-        codes.append(sampler.sample(logits, number))
+        if steps > 1:
+            x = x.reshape(-1, steps, model.hidden_width).take(np.array(steps - 1), axis=1)
+        inputs = {"pair": x.take(pairs).reshape(-1, 2 * model.hidden_width), "scale": scale}
+        codes.append(sampler.sample(lowering.apply(model.head(number), inputs)["logits"], number))
     graph.output("codes", codes[0].op("Concat", *codes[1:], axis=1))
     return graph
 
@@ -68,33 +75,55 @@ class GraphSampler:
         self._banned = graph.input("banned", ["rows", vocabulary])
         self._temperature = graph.input("temperature", ["rows", 1])
         top_k = graph.input("top_k", ["rows", 1], np.int64)
+        self._top_p = graph.input("top_p", ["rows_or_one", 1], np.int64)
         self._widest_k, self._kth = top_k.op("ReduceMax").reshape(1), top_k - np.array(1)
-        self._minus_infinity = graph.constant(np.array(-np.inf, np.float32))
+        self._minus_infinity, self._infinity = (
+            graph.constant(np.array(each, np.float32)) for each in (-np.inf, np.inf)
+        )
 
     def sample(self, logits: Value, draw: int) -> Value:
         """Return the sampled tokens, as [rows, 1]."""
         logits = logits + self._banned
         best, _ = logits.graph.node("TopK", [logits, self._widest_k], outputs=2)
-        is_out = logits.op("Less", best.op("GatherElements", self._kth, axis=1), dtype=bool)
+        logits = self._without(logits, below=best.op("GatherElements", self._kth, axis=1))
+        is_out = logits.op("Less", self._least_of_nucleus(logits, best), dtype=bool)
         scores = logits / self._temperature + self._noise.take(np.array(draw))
         return self._minus_infinity.where(is_out, scores).op("ArgMax", axis=1, dtype=np.int64)
+
+    def _without(self, logits: Value, below: Value) -> Value:
+        return self._minus_infinity.where(logits.op("Less", below, dtype=bool), logits)
+
+    def _least_of_nucleus(self, kept: Value, best: Value) -> Value:
+        peak, last_axis = best.channels(0, 1), np.array([1])
+
+        def masses(logits: Value) -> Value:
+            exponents = ((logits - peak) / self._temperature).op("Max", sampling.LEAST_EXPONENT)
+            floats: Value = sampling.mass(exponents)
+            return floats.to(np.int64)
+
+        # `best` may lack some that tie with the k-th best, so the total is not taken from it.
+        limit = masses(kept).op("ReduceSum", last_axis) * self._top_p / np.array(WHOLE_MASS)
+        of_betters = masses(best).op("CumSum", np.array(1), exclusive=1)
+        is_out = of_betters.op("Greater", limit, dtype=bool)
+        return self._infinity.where(is_out, best).op("ReduceMin", last_axis)
 
 
 class _UnrolledAttention:
     """Self-attention whose KV cache starts empty and is passed along inside one graph."""
 
-    def __init__(self, x: Value, heads: Heads) -> None:
-        zero, self._bound = np.zeros(1, np.int32), np.array(heads.positions, np.int32)
-        self._zeros = x.graph.constant(zero).op("Expand", x.op("Shape", end=1, dtype=np.int64))
-        self._ones, self._heads = self._zeros + (zero + 1), heads
+    def __init__(self, rows: Value, heads: Heads) -> None:
+        """`rows` is any value with an entry for each row."""
+        graph, self._heads, self._bound = rows.graph, heads, np.array(heads.positions, np.int32)
+        self._zeros = graph.constant(np.zeros(1, np.int32)).op("Expand", rows.op("Shape"))
         empty = np.zeros((1, heads.kv_count, heads.positions, heads.size), np.float32)
-        self._empty = [x.graph.constant(empty).take(self._zeros)] * 2
+        self._empty = [graph.constant(empty).take(self._zeros)] * 2
         self._caches: dict[int, list[Value]] = {}
 
-    def __call__(self, position: int, qkv: Value, layer: int) -> Value:
-        last_index = self._zeros + np.array(position, np.int32)
-        attention = Attention(self._heads, last_index, self._ones, self._bound, np.float32)
-        by_row = qkv.reshape(-1, 1, self._heads.packed_channels)
+    def __call__(self, length: int, steps: int, qkv: Value, layer: int) -> Value:
+        """Attend with the `steps` positions that bring every row to `length`."""
+        last_index, new_tokens = (self._zeros + np.array(n, np.int32) for n in (length - 1, steps))
+        attention = Attention(self._heads, last_index, new_tokens, self._bound, np.float32)
+        by_row = qkv.reshape(-1, steps, self._heads.packed_channels)
         past = self._caches.get(layer, self._empty)
         attended, self._caches[layer] = attention.attend(by_row, layer, past)
         return attended

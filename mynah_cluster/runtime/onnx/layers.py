@@ -74,6 +74,14 @@ def layer_norm(x: Value, weight: Floats, bias: Floats | None, epsilon: float) ->
     return x.op("LayerNormalization", weight, bias, epsilon=epsilon)
 
 
+def rms_norm(x: Value, weight: Floats, size: int, epsilon: float) -> Value:
+    """Normalise each run of `size` channels by itself."""
+    if size == len(weight):
+        return x.op("SimplifiedLayerNormalization", weight, epsilon=epsilon)
+    runs = rms_norm(x.reshape(-1, size), np.ones(size, np.float32), size, epsilon)
+    return runs.reshape(-1, len(weight)) * weight
+
+
 def gelu_tanh(x: Value) -> Value:
     return x.op("com.microsoft.FastGelu")
 
@@ -133,6 +141,13 @@ def causal_conv(x: Value, name: str, steps: int, weight: Floats, bias: Floats) -
     return linear(x, weight.transpose(0, 2, 1).reshape(outputs, -1), bias)
 
 
+def depthwise_conv(x: Value, name: str, steps: int, weight: Floats, bias: Floats) -> Value:
+    """Apply a streaming convolution with a group for each channel."""
+    channels, _, kernel = weight.shape
+    products = with_history(x, name, steps, channels, kernel) * weight[:, 0].T.ravel()
+    return functools.reduce(Value.__add__, products.split(kernel)) + bias
+
+
 def _winograd(joined: Value, steps: int, weight: Floats, bias: Floats) -> Value:
     """Compute two outputs at a time from shared products: 3 matmuls for 4, or 4 for 6."""
     outputs, channels, kernel = weight.shape
@@ -152,16 +167,18 @@ def _winograd(joined: Value, steps: int, weight: Floats, bias: Floats) -> Value:
     return even.op("Concat", odd, axis=1).reshape(-1, outputs)
 
 
-def causal_upsample(x: Value, name: str, steps: int, weight: Floats, bias: Floats) -> Value:
-    """Apply a streaming transposed convolution whose kernel is twice its stride.
+def causal_upsample(
+    x: Value, name: str, steps: int, weight: Floats, bias: Floats, span: int = 2
+) -> Value:
+    """Apply a streaming transposed convolution whose kernel is `span` times its stride.
 
-    That equals a convolution with a kernel of two that makes `stride` tokens for each one.
+    That equals a convolution with a kernel of `span` that makes `stride` tokens for each one.
     """
     channels, outputs, kernel = weight.shape
-    stride = kernel // 2
-    # The earlier token reaches this output through the second half of the kernel.
-    taps = weight.reshape(channels, outputs, 2, stride)[:, :, ::-1]
-    as_conv = taps.transpose(3, 1, 0, 2).reshape(stride * outputs, channels, 2)
+    stride = kernel // span
+    # An earlier token reaches this output through a later part of the kernel.
+    taps = weight.reshape(channels, outputs, span, stride)[:, :, ::-1]
+    as_conv = taps.transpose(3, 1, 0, 2).reshape(stride * outputs, channels, span)
     return causal_conv(x, name, steps, as_conv, np.tile(bias, stride)).reshape(-1, outputs)
 
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from mynah_cluster.runtime import graph
 from mynah_cluster.runtime.graph import Tensor
-from mynah_cluster.runtime.onnx import layers
+from mynah_cluster.runtime.onnx import attention, layers
 from mynah_cluster.runtime.onnx.builder import Operand, Value
 
 _CHANNELS, _POSITIONS = 1, 2
@@ -31,6 +31,9 @@ def lower(tensor: Tensor, sources: Sequence[Value]) -> Value:
             return x.op("Conv", op.weight, op.bias, pads=op.padding, **steps)
         case graph.ConvTranspose():
             return x.op("ConvTranspose", op.weight, op.bias, pads=op.padding, strides=[op.stride])
+        case graph.DepthwiseConv():
+            pads = [op.weight.shape[2] - 1, 0]
+            return x.op("Conv", op.weight, op.bias, pads=pads, group=tensor.channels)
         case graph.GroupedUpsample():
             steps = {"strides": [op.stride], "pads": [0, op.stride]}
             return x.op("ConvTranspose", op.weight, op.bias, group=tensor.channels, **steps)
@@ -42,6 +45,11 @@ def lower(tensor: Tensor, sources: Sequence[Value]) -> Value:
         case graph.LayerNorm():
             x = layers.layer_norm(x.op("Transpose", perm=[0, 2, 1]), op.scale, op.shift, op.epsilon)
             return x.op("Transpose", perm=[0, 2, 1])
+        case graph.RmsNorm():
+            x = layers.rms_norm(x.op("Transpose", perm=[0, 2, 1]), op.scale, op.size, op.epsilon)
+            return x.reshape(1, -1, tensor.channels).op("Transpose", perm=[0, 2, 1])
+        case graph.BidirectionalAttention():
+            return attention.bidirectional(x, op.heads, op.reach)
     raise ValueError(f"{op} is not computed")
 
 
@@ -50,6 +58,8 @@ def elementwise(function: graph.Unary | graph.Binary, x: Value, *others: Operand
     match function:
         case "elu":
             return layers.elu(x)
+        case "exact_gelu":
+            return x.op("Gelu")
         case "gelu":
             return layers.gelu_tanh(x)
         case "silu":

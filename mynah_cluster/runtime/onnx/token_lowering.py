@@ -50,6 +50,8 @@ class TokenLowering:
                 return x.op("Concat", *others, axis=1)
             case graph.LayerNorm():
                 return layers.layer_norm(x.to(FLOAT), op.scale, op.shift, op.epsilon)
+            case graph.RmsNorm():
+                return layers.rms_norm(x.to(FLOAT), op.scale, op.size, op.epsilon)
             case graph.Conv() if window_of(op) == Window():
                 linear = layers.half_linear if self.is_half and not op.precise else _float_linear
                 product = linear(x, op.weight[:, :, 0])
@@ -57,10 +59,12 @@ class TokenLowering:
             case graph.Conv():
                 return _convolve(self._operand(x, op.precise), op, name, steps)
             case graph.ConvTranspose(weight, bias, stride, (0, cut)) if (
-                weight.shape[2] == 2 * stride == 2 * cut
+                weight.shape[2] == stride + cut and cut % stride == 0
             ):
                 x = self._operand(x, op.precise)
-                return layers.causal_upsample(x, name, steps, weight, bias)
+                return layers.causal_upsample(x, name, steps, weight, bias, 1 + cut // stride)
+            case graph.DepthwiseConv():
+                return layers.depthwise_conv(x, name, steps, op.weight, op.bias)
             case graph.GroupedUpsample():
                 return layers.grouped_upsample(x, name, steps, op.weight, op.bias)
             case graph.Attention() if self.attend:
