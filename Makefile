@@ -3,17 +3,21 @@ PYTHON ?= python3
 VENV ?= .venv
 REFERENCE_VENV ?= .venv-reference
 NEMO_VENV ?= .venv-nemo
+BREEZE_VENV ?= .venv-breeze
 GPU_VENV ?= .venv-gpu
 CLIENTS_VENV ?= .venv-clients
+VENVS = $(VENV) $(GPU_VENV) $(REFERENCE_VENV) $(NEMO_VENV) $(BREEZE_VENV) $(CLIENTS_VENV)
 STAND_IN := build/stand-in
 MAGPIE_STAND_IN := build/magpie-stand-in
+BREEZE_STAND_IN := build/breeze-stand-in
 # A file stays on one worker, with its clusters. A test that ends its worker is not run again.
 # NumPy's idle threads would spin on the cores of the other workers.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(VENV)/bin/python -m pytest \
 	--numprocesses auto --dist loadfile --no-loadscope-reorder --max-worker-restart 0
 
 .PHONY: serve serve-gpu test test-fast fuzz lint test-reference test-reference-pocket \
-	test-reference-magpie test-clients test-gpu test-faults bench bench-magpie clean
+	test-reference-magpie test-reference-breeze test-clients test-gpu test-faults bench \
+	bench-magpie bench-breeze clean
 
 serve: $(VENV)/.has-core
 	@exec $(VENV)/bin/mynah serve $(ARGS)
@@ -42,14 +46,18 @@ lint: $(VENV)/.has-lint
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 
-test-reference: test-reference-pocket test-reference-magpie
+test-reference: test-reference-pocket test-reference-magpie test-reference-breeze
 
 # Pocket, Piper and Kokoro.
 test-reference-pocket: $(REFERENCE_VENV)/.has-reference
-	$(REFERENCE_VENV)/bin/python -m pytest tests/reference --ignore tests/reference/magpie $(ARGS)
+	$(REFERENCE_VENV)/bin/python -m pytest tests/reference \
+		--ignore tests/reference/magpie --ignore tests/reference/breeze $(ARGS)
 
 test-reference-magpie: $(NEMO_VENV)/.has-nemo
 	$(NEMO_VENV)/bin/python -m pytest tests/reference/magpie $(ARGS)
+
+test-reference-breeze: $(VENV)/.has-test $(BREEZE_VENV)/.has-oracle
+	BREEZE_VENV=$(BREEZE_VENV) $(VENV)/bin/python -m pytest tests/reference/breeze $(ARGS)
 
 test-clients: $(CLIENTS_VENV)/.has-clients
 	@command -v chromium >/dev/null || command -v google-chrome >/dev/null || { \
@@ -77,10 +85,15 @@ bench-magpie: $(VENV)/.has-test $(NEMO_VENV)/.has-nemo
 	$(VENV)/bin/mynah bench --model $(MAGPIE_STAND_IN) --rows 1 4 --rounds 3 --seconds 45 $(ARGS) \
 		--peer "$(NEMO_VENV)/bin/python -m benchmarks.magpie_reference peer $(MAGPIE_STAND_IN)"
 
-clean:
-	rm -rf $(VENV) $(GPU_VENV) $(REFERENCE_VENV) $(NEMO_VENV) $(CLIENTS_VENV) build dist
+# The stand-in and its conversion take 11 GB of disk.
+bench-breeze: $(VENV)/.has-test
+	$(VENV)/bin/python -m tests.support.breeze_stand_in $(BREEZE_STAND_IN)
+	$(VENV)/bin/python -m benchmarks.breeze $(BREEZE_STAND_IN) $(ARGS)
 
-$(addsuffix /bin/pip,$(VENV) $(GPU_VENV) $(REFERENCE_VENV) $(NEMO_VENV) $(CLIENTS_VENV)):
+clean:
+	rm -rf $(VENVS) build dist
+
+$(addsuffix /bin/pip,$(VENVS)):
 	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 14) and \
 		"mynah needs Python 3.11 to 3.14, not %d.%d; " % sys.version_info[:2] + \
 		"name one, as in: make serve PYTHON=python3.12")'
@@ -107,6 +120,11 @@ $(REFERENCE_VENV)/.has-reference: pyproject.toml | $(REFERENCE_VENV)/bin/pip
 
 $(NEMO_VENV)/.has-nemo: pyproject.toml | $(NEMO_VENV)/bin/pip
 	$(NEMO_VENV)/bin/pip install --quiet --editable '.[test,zh,ja,nemo]'
+	@touch $@
+
+$(BREEZE_VENV)/.has-oracle: tests/reference/breeze/requirements.txt | $(BREEZE_VENV)/bin/pip
+	$(BREEZE_VENV)/bin/pip install --quiet --requirement $<
+	$(BREEZE_VENV)/bin/pip install --quiet --no-deps mlx-audio==0.6.5 qwen-tts==0.1.1
 	@touch $@
 
 $(CLIENTS_VENV)/.has-clients: pyproject.toml | $(CLIENTS_VENV)/bin/pip

@@ -64,6 +64,8 @@ class ModelCard(Struct, frozen=True, kw_only=True):
     sentence_pause: float = 0.0  # seconds of silence to add between two sentences
     # The fewest words that it speaks well as one segment. A shorter sentence joins the next.
     shortest_segment: Annotated[int, Meta(ge=0)] = 0
+    needs_transcript: bool = False  # of a clip, to clone its voice
+    has_events: bool = False  # whether it performs events in the text, such as "(laugh)"
 
     @property
     def short_name(self) -> str:
@@ -86,6 +88,9 @@ class ModelCard(Struct, frozen=True, kw_only=True):
             return _base(own) != _base(wanted), wanted not in (_tag(own), _base(own))
 
         return min((self.default_voice, *range(len(self.voices))), key=distance)
+
+    def can_clone(self, kind: SampleKind, transcript: str | None) -> bool:
+        return kind in self.clones_from and bool(transcript or not self.needs_transcript)
 
     def lacks_extra_for(self, language: str | None) -> bool:
         return _base(language or "") in self.missing_extras

@@ -7,7 +7,7 @@ from filelock import FileLock
 from mynah_cluster.engines import hub, registry
 from mynah_cluster.engines.seam import ModelOptions
 from mynah_cluster.host import cpus
-from tests.support import cores, devices, kokoro_folders, magpie_stand_in, stand_in
+from tests.support import breeze_stand_in, cores, devices, kokoro_folders, magpie_stand_in, stand_in
 
 pytest_plugins = ["tests.support.time_limits"]
 
@@ -93,6 +93,11 @@ def pocket_folder(run_folder):
 @pytest.fixture(scope="session")
 def magpie_folder(run_folder):
     return _written_once(run_folder / "magpie-stand-in", magpie_stand_in.write)
+
+
+@pytest.fixture(scope="session")
+def breeze_folder(run_folder):
+    return _written_once(run_folder / "breeze-stand-in", breeze_stand_in.write)
 
 
 @pytest.fixture(scope="session")

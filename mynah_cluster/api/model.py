@@ -48,6 +48,10 @@ class Settings(TypedDict, total=False):
     sample_rate: int | None
     temperature: float | None
     top_k: int | None
+    top_p: float | None
+    repetition_penalty: float | None
+    instructions: str | None
+    guidance_scale: float | None
     max_steps: int | None
     normalize: bool | None
     segment_pause: float | None
@@ -68,7 +72,7 @@ class Model:
     @property
     def voices(self) -> list[str]:
         """The preset voices in the order of their indices, then the cloned ones that it can use."""
-        cloned = (each for each in self._store.voices() if each.kind in self._card.clones_from)
+        cloned = (v for v in self._store.voices() if self._card.can_clone(v.kind, v.transcript))
         return [*(each.name for each in self._card.voices), *(each.name for each in cloned)]
 
     def synthesize(self, text: str, **settings: Unpack[Settings]) -> Audio:
@@ -150,14 +154,14 @@ class Model:
             log.warning("%s ignores %s", card.name, " and ".join(ignored))
         if not (voice := speaker.stored):
             return speaker, None
-        return speaker, Clone(voice.sha256, self._store.state(voice, card) or self._clone(voice))
+        return speaker, Clone(voice.key, self._store.state(voice, card) or self._clone(voice))
 
     def _clone(self, voice: StoredVoice) -> bytes:
         """Make and store the voice's state for this model, unless another thread just has."""
         with self._cloning_lock:
             if not (state := self._store.state(voice, self._card)):
-                sample = self._store.sample(voice).data
-                learn = Learn(secrets.token_hex(8), self.name, voice.kind, sample)
+                name, sample = secrets.token_hex(8), self._store.sample(voice).data
+                learn = Learn(name, self.name, voice.kind, sample, transcript=voice.transcript)
                 state = self._runner.clone_voice(learn)
                 self._store.keep_state(voice, self._card, state)
         return state
@@ -192,7 +196,7 @@ def load(
 ) -> Model:
     """Download and convert a model if need be, and load it into this process.
 
-    `model` is a name from `mynah models`, a Pocket, Kokoro or Magpie folder, or a Piper .onnx.
+    `model` is a name from `mynah models`, a model's folder, or a Piper .onnx.
     `slots` is how many streams may be in the middle of a sentence at once, and `max_batch` is how
     many of them one step may advance (all, by default). `options` can name single performance
     options, and `device`, `precision` and `perf_mode` override what it says.

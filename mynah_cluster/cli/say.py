@@ -36,6 +36,11 @@ _FIELDS = (
     "language",
     "seed",
     "temperature",
+    "top_k",
+    "top_p",
+    "repetition_penalty",
+    "instructions",
+    "guidance_scale",
     "speed",
     "sample_rate",
     "max_steps",
@@ -65,6 +70,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--language", help="the text's language; the model must speak it (default: the voice's)")
     add("--seed", type=int, help="the random seed; -1 picks one (default: 42)")
     add("--temperature", type=float, help="the amount of sampling noise; 0 turns it off")
+    add("--top-k", type=int, metavar="K", help="sample among the K likeliest codes")
+    add("--top-p", type=float, metavar="P", help="sample among the likeliest that sum to P")
+    add("--repetition-penalty", type=float, metavar="X", help="discourage repeats; 1 is off")
+    add("--instructions", metavar="TEXT", help="how Breeze should speak, in words")
+    add("--guidance-scale", type=float, metavar="X", help="how strongly to follow them; try 4")
     add("--speed", type=float, help="the speaking rate, 0.25 to 4, at the same pitch (default: 1)")
     add("--sample-rate", type=int, metavar="HZ", help="the output's rate (default: 24000)")
     add("--max-steps", type=int, metavar="N", help="stop after N frames of 80 ms")

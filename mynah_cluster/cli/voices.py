@@ -37,10 +37,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--seconds",
         type=float,
-        default=samples.DEFAULT_SECONDS,
         metavar="S",
-        help=f"how much of the file to use, up to {samples.LONGEST_SECONDS} (default: %(default)g)",
+        help=f"how much of the file to use, up to {samples.LONGEST_SECONDS} "
+        f"(default: {samples.DEFAULT_SECONDS:g}, or all of it for Breeze)",
     )
+    add("--transcript", metavar="TEXT", help="the recording's exact words, which Breeze needs")
     add(
         "--max-voices",
         type=int,
@@ -75,16 +76,20 @@ def _add(store: VoiceStore, arguments: Namespace) -> None:
     from mynah_cluster.worker.local_link import LocalLink
 
     low, high = samples.SHORTEST_SECONDS, samples.LONGEST_SECONDS
-    if not low <= arguments.seconds <= high:
+    if arguments.seconds is not None and not low <= arguments.seconds <= high:
         raise ConfigError(f"--seconds must be from {low} to {high}, not {arguments.seconds:g}")
-    sample = samples.read(_read(arguments.file), arguments.seconds)
+    data, transcript = _read(arguments.file), samples.clean_transcript(arguments.transcript)
+    sample = samples.read(data, arguments.seconds or samples.DEFAULT_SECONDS)
     requested = arguments.name or (
         None if arguments.file == "-" else names.near(Path(arguments.file).stem)
     )
     store.check_room(name := names.for_new_voice(requested, ()))  # ahead of any download
 
     model = registry.prepare(arguments.model, model_options(arguments))
-    card = resolve.model_for_cloning([model.card], sample.kind)
+    card = resolve.model_for_cloning([model.card], sample.kind, transcript)
+    if sample.cut and card.needs_transcript:
+        sample = samples.read(data, arguments.seconds or samples.LONGEST_SECONDS)
+    sample = samples.transcribed(sample, transcript, card)
     names.for_new_voice(name, [card])
     link = LocalLink(registry.load(model, slots=1, threads=lone_threads()))
     _, warning = asyncio.run(link.run(Cloner(link, store).add(name, sample, card)))

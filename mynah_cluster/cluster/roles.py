@@ -15,6 +15,7 @@ from mynah_cluster.cluster.supervisor import ProcessSpec
 from mynah_cluster.config.declaration import values
 from mynah_cluster.config.policy import Policy
 from mynah_cluster.config.settings import DEFAULT_MAX_BATCH, TimeoutConfig, WorkerConfig
+from mynah_cluster.engines import host_memory
 from mynah_cluster.engines.seam import PreparedModel
 from mynah_cluster.host import gpus
 from mynah_cluster.host.children import Child
@@ -70,9 +71,10 @@ def workers(
     all_slots = sum(map(shape.slots_of, range(len(shape.cpu_sets))))
     turns = {device: cycle([m for m in models if m.card.device == device]) for device in DEVICES}
     conversions = {id(m): Conversion(m, each) for m, each in zip(models, recipes, strict=False)}
-    specs = []
+    specs, slots_by_model = [], {id(model): list[int]() for model in models}
     for number, (cpus, gpu) in enumerate(zip_longest(shape.cpu_sets, shape.gpus)):
         model, slots = next(turns["cuda" if gpu else "cpu"]), shape.slots_of(number)
+        slots_by_model[id(model)].append(slots)
         max_batch = DEFAULT_MAX_BATCH if shape.gpus and not gpu else shape.max_batch
         settings = process.WorkerSettings(
             *(router, model, model_names, cpus, slots, max_batch),
@@ -86,6 +88,12 @@ def workers(
             partial(_with_latest, child, settings, repair) if repair else partial(child, settings)
         )
         specs.append(ProcessSpec(name, "worker", start, gpu is not None, repair=repair))
+    host_memory.require(
+        [
+            host_memory.Workers(model.card.name, model.memory, len(own), sum(own))
+            for model, own in zip(models, slots_by_model.values(), strict=True)
+        ]
+    )
     return specs
 
 

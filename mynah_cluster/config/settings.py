@@ -24,7 +24,7 @@ from mynah_cluster.voices.store import DEFAULT_MAX_VOICES
 PerfMode = Literal["off", "fast"]
 
 API_KEY_VARIABLE = "MYNAH_API_KEY"  # a secret, so it has no flag and no key in a file
-MODEL_HELP = "a name from `mynah models`, a Pocket, Kokoro or Magpie folder, or a Piper .onnx file"
+MODEL_HELP = "a name from `mynah models`, a model's folder, or a Piper .onnx file"
 DEFAULT_ROUTER = "ipc:///run/mynah/router"
 DEFAULT_MAX_BATCH = 8
 DEFAULT_SLOTS = 16
@@ -74,7 +74,7 @@ class PerfOptions:
     )
     fused_depth: bool | None = setting(
         None,
-        "sample all 16 codes of Magpie's step in one graph, with the same audio",
+        "run a depth loop of Magpie or Breeze as one launch, with the same audio",
         default_help="by --perf-mode",
     )
 
@@ -87,7 +87,7 @@ class ModelConfig(PerfOptions):
     precision: Precision | None = setting(
         None,
         "the model's arithmetic; f32 is the reference, and mixed and int8 run on mynah's kernels",
-        default_help="int8 for Magpie and the large Pockets, else mixed; f16 on a GPU",
+        default_help="int8 for Magpie, Breeze and the large Pockets, else mixed; f16 on a GPU",
     )
     flow_steps: int = setting(
         1, "steps of Pocket's flow solver for each frame", low=1, high=MAX_FLOW_STEPS

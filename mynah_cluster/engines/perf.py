@@ -11,7 +11,7 @@ MODES = get_args(Mode)
 OPTIONS = {
     "cuda_graphs": "replay a GPU's step as a recorded CUDA graph",
     "int8_kv": "keep Pocket's attention cache in 8 bits",
-    "fused_depth": "sample all 16 codes of Magpie's step in one launch, with the same audio",
+    "fused_depth": "run a depth loop of Magpie or Breeze as one launch, with the same audio",
 }
 
 

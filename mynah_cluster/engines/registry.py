@@ -12,7 +12,7 @@ from typing import Protocol, cast
 
 from msgspec.structs import replace
 
-from mynah_cluster.engines import cache
+from mynah_cluster.engines import cache, host_memory
 from mynah_cluster.engines.seam import (
     AnyEngine,
     Listing,
@@ -34,7 +34,7 @@ from mynah_cluster.paths import expanded
 
 DEFAULT_MODEL = "pocket/english"
 FALLBACK_MODEL = "piper/en_US-ljspeech-medium"
-_ENGINES = ("pocket", "magpie", "kokoro", "piper")  # Piper last: it takes any .onnx
+_ENGINES = ("pocket", "magpie", "breeze", "kokoro", "piper")  # Piper last: it takes any .onnx
 # How Python, ONNX Runtime and Rust libraries word a shortage or a fault that may pass.
 _HOST_FAULTS = (
     *map(os.strerror, (errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO, errno.ESTALE)),
@@ -108,7 +108,7 @@ def _prepare(model: str, options: ModelOptions) -> PreparedModel:
     if path.exists():
         raise ModelError(
             f"{path} is not a model: name the folder that holds Pocket's model.safetensors, "
-            "Kokoro's onnx/model.onnx or Magpie's two .nemo archives, "
+            "Kokoro's onnx/model.onnx, Magpie's two .nemo archives or Breeze's shards, "
             "or a Piper .onnx file beside its .json"
         )
     raise ModelError(
@@ -124,6 +124,7 @@ def load(model: PreparedModel, *, slots: int, threads: int) -> AnyEngine:
     another try would repeat.
     """
     failed = f"cannot load {model.card.name}"
+    host_memory.require([host_memory.Workers(model.card.name, model.memory, 1, slots)])
     entries = set(cache.entries_in(model.settings))
     _require_entries(entries, failed)
     module = import_module(f"{__package__}.{model.engine}.engine")

@@ -51,6 +51,11 @@ class Segment:
     clone: Clone | None = None  # replaces `voice`
     mix: tuple[tuple[int, float], ...] = ()  # voices and weights that sum to 1; replaces `voice`
     speed: float = 1.0  # within the card's `own_speeds`
+    top_p: float | None = None
+    repetition_penalty: float | None = None
+    instructions: str = ""  # how to speak, in words
+    guidance_scale: float | None = None
+    reference: bytes = field(default=b"", repr=False)  # the last that an earlier segment gave
 
     def rng(self) -> np.random.Generator:
         """Return the segment's own generator, so that a resume need not repeat earlier segments."""
@@ -64,6 +69,8 @@ class Output(Struct, frozen=True, gc=False):
     finished: bool = False
     capped: bool = False  # finished by the model's length cap, not by its own stop
     failure: str | None = None  # an error of this row alone; the rest of the batch continues
+    # From a model with no preset voices, when finished: what keeps this voice in later segments.
+    reference: bytes = b""
 
 
 class Engine(Protocol[Row]):
@@ -76,7 +83,7 @@ class Engine(Protocol[Row]):
         """Cut a text into segments that the model can speak."""
 
     def open(self, segment: Segment) -> Row:
-        """Take a slot for a segment."""
+        """Take a slot for a segment. Raises RequestError for a parameter that is too large."""
 
     def prefill(self, row: Row) -> bool:
         """Do one bounded slice of the work before the first step. Return True when it is done."""
@@ -96,6 +103,13 @@ class Learner(Protocol):
 
         It holds one slot meanwhile, and raises RequestError for a bad sample.
         """
+
+
+class TranscriptLearner(Protocol):
+    """Takes the place of `Learner` for an engine whose card says that it `needs_transcript`."""
+
+    def learn_transcribed(self, clip: bytes, transcript: str) -> Generator[None, None, VoiceState]:
+        """Do as `Learner.learn` does, given a clip and its words."""
 
 
 @runtime_checkable
@@ -143,12 +157,21 @@ def cpu_only_error(model: str) -> ModelError:
     return ModelError(f"{model} has no f16 form, so it runs on a CPU only; serve Pocket")
 
 
+class HostMemory(Struct, frozen=True):
+    """The bytes of RAM that a model needs. A small model leaves them at zero."""
+
+    shared: int = 0  # by all of a host's workers
+    a_worker: int = 0
+    a_slot: int = 0
+
+
 class PreparedModel(Struct, frozen=True):
     """A model that is downloaded, checked and converted: all that a worker needs to load it."""
 
     engine: str
     card: ModelCard
     settings: dict[str, Any]  # the engine's own, as plain JSON values
+    memory: HostMemory = HostMemory()
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 from safetensors import SafetensorError, deserialize, safe_open
 
 from mynah_cluster.engines.seam import Floats
 from mynah_cluster.errors import CacheMissing, ModelError, first_line
+from mynah_cluster.runtime.graph import Deferred
 
 _TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "I64": "<i8", "I32": "<i4"}
 _MAX_REASON = 120  # characters of the library's error, which may quote the file
@@ -31,6 +34,7 @@ class Tensors:
     _names: frozenset[str]
     _prefix: str = ""
     _read: set[str] = field(default_factory=set)
+    _shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # those in a header
 
     @classmethod
     def of(cls, path: Path | str, arrays: Mapping[str, Any]) -> Tensors:
@@ -56,7 +60,15 @@ class Tensors:
             data = np.fromfile(path, np.uint8, end - first, offset=start + first)
             return _array(header[name] | {"data": data}, name, path)
 
-        return cls(path, get, frozenset(names))
+        shapes = {name: tuple(header[name]["shape"]) for name in names}
+        return cls(path, get, frozenset(names), _shapes=shapes)
+
+    @classmethod
+    def joined(cls, path: Path, shards: Iterable[Tensors]) -> Tensors:
+        """View the tensors of several files as one model's. `path` names it in errors."""
+        owners = {name: shard for shard in shards for name in shard._names}
+        shapes = {name: shard.shape(name) for name, shard in owners.items()}
+        return cls(path, lambda name: owners[name]._get(name), frozenset(owners), _shapes=shapes)
 
     @classmethod
     def in_memory(cls, data: bytes, label: str) -> Tensors:
@@ -87,9 +99,14 @@ class Tensors:
         self._read.add(self._prefix + name)
         return tensor
 
+    def deferred(self, name: str) -> Deferred:
+        """Return a tensor that is read only when it is compiled. It counts as read from now."""
+        self._read.add(self._prefix + name)
+        return Deferred(self.shape(name), lambda: self[name])
+
     def shape(self, name: str) -> tuple[int, ...]:
         """Return a tensor's shape, without marking it as read."""
-        return tuple(self._stored(name).shape)
+        return self._shapes.get(self._prefix + name) or tuple(self._stored(name).shape)
 
     def numbered(self) -> list[Tensors]:
         """Return the children that are named by numbers, such as a model's layers, in order."""
@@ -115,7 +132,17 @@ def _array(tensor: Mapping[str, Any], name: str, label: Path | str) -> Any:
         raise ModelError(f"{label} holds {name} as {tensor['dtype']}, which we do not read")
     values = np.frombuffer(tensor["data"], _TYPES[tensor["dtype"]]).reshape(tensor["shape"])
     is_bfloat = tensor["dtype"] == "BF16"  # the upper half of a float
-    return (values.astype(np.uint32) << 16).view(np.float32) if is_bfloat else values
+    return np.left_shift(values, 16, dtype=np.uint32).view(np.float32) if is_bfloat else values
+
+
+@contextmanager
+def architecture_errors(path: Path | str) -> Iterator[None]:
+    """Turn an unexpected config value or tensor into a ModelError that names the model's file."""
+    try:
+        yield
+    except (ValueError, LookupError, msgspec.ValidationError) as error:
+        why = first_line(error)
+        raise ModelError(f"{path} is not an architecture that we serve: {why}") from None
 
 
 def mapped(path: Path) -> Floats:

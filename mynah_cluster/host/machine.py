@@ -59,9 +59,14 @@ def detect() -> Machine:
             int(node.name[4:]): frozenset(int(cpu.name[3:]) for cpu in node.glob("cpu[0-9]*"))
             for node in nodes
         },
-        memory_gib=min([psutil.virtual_memory().total, *_memory_limits()]) / 2**30,
+        memory_gib=memory_bytes() / 2**30,
         open_files=2**31 if files == resource.RLIM_INFINITY else files,
     )
+
+
+def memory_bytes() -> int:
+    """Return the host's RAM, or this process's cgroup limit if that is lower."""
+    return min([psutil.virtual_memory().total, *_memory_limits()])
 
 
 def _memory_limits() -> list[int]:

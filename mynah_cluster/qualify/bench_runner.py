@@ -114,6 +114,7 @@ def main() -> None:
             text,
             card.locale(card.language_for(card.default_voice)),
             shortest_segment=card.shortest_segment,
+            keeps_events=card.has_events,
         )
         job.texts[number] = "\n\n".join(passage.text for passage in passages)
     engine = registry.load(job.model, slots=job.rows, threads=1)

@@ -14,7 +14,7 @@ GONE_SECONDS = 10.0  # without a worker; a restart takes less
 # The front door reads a request by these fields of one card, whichever worker then runs it.
 _SHARED_FIELDS = (
     *("voices", "sample_rate", "default_voice", "languages", "missing_extras", "parameters"),
-    *("mixes_voices", "own_speeds", "clones_from"),
+    *("mixes_voices", "own_speeds", "clones_from", "needs_transcript", "has_events"),
 )
 _QUIET_SECONDS = 1.0  # a worker that has been silent this long may be gone, so it is tried last
 

@@ -11,7 +11,7 @@ from mynah_cluster.errors import RequestError
 from mynah_cluster.synthesis.stream import RouterLink, StateSource
 from mynah_cluster.voices.records import StoredVoice
 from mynah_cluster.voices.resolve import TRIAL_TEXT, TRIAL_WARNING
-from mynah_cluster.voices.samples import Sample
+from mynah_cluster.voices.samples import Sample, key_of
 from mynah_cluster.voices.store import VoiceStore
 from mynah_cluster.wire.messages import Learn, Reason, Retain, Speak
 
@@ -38,13 +38,14 @@ class Cloner:
             if error.status == 400:
                 error.param, error.code = "file", "invalid_voice_file"
             raise
-        stops = await self.stops_by_itself(card, sample.digest, state)
+        stops = await self.stops_by_itself(card, key_of(sample.digest, sample.transcript), state)
         voice = await asyncio.to_thread(self._store.add, name, sample, card, state, frames, consent)
         return voice, None if stops else TRIAL_WARNING
 
     async def learn(self, card: ModelCard, sample: Sample) -> tuple[bytes, int]:
         """Have a worker compute a voice's state. Returns it, and its length in frames."""
-        request = Learn(secrets.token_hex(8), card.name, sample.kind, sample.data, card.state_key)
+        name, source = secrets.token_hex(8), (sample.kind, sample.data)
+        request = Learn(name, card.name, *source, card.state_key, sample.transcript)
         with self._router.open(request) as stream:
             parts = []
             while part := await stream.read():
@@ -100,7 +101,7 @@ class Cloner:
             with suppress(RequestError):
                 voices = set(await asyncio.to_thread(self._store.voices))
                 self._known_valid = {key for key in self._known_valid if key[0] in voices}
-                if self._router.send(Retain(frozenset(voice.sha256 for voice in voices))):
+                if self._router.send(Retain(frozenset(voice.key for voice in voices))):
                     last_sent = version
 
     async def _stored_state(self, voice: StoredVoice, card: ModelCard) -> bytes:

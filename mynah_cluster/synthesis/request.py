@@ -20,6 +20,11 @@ from mynah_cluster.voices.resolve import Speaker
 from mynah_cluster.wire.messages import Speak
 
 CREDIT_SECONDS = 6.0  # audio in flight between a worker and one client's socket
+# The fields that a model honours only if its card lists them.
+_MODEL_PARAMETERS = (
+    *("temperature", "top_k", "top_p", "repetition_penalty"),
+    *("instructions", "guidance_scale"),
+)
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,9 @@ class SpeechRequest:
     unsupported: tuple[str, ...] = ()  # fields of another server's that the client set
     address: str = ""  # this and `connection` are as in Speak
     connection: str = ""
+    top_p: float | None = None
+    repetition_penalty: float | None = None
+    guidance_scale: float | None = None
 
     def speak(
         self, card: ModelCard, voice: int, pronunciations: Pronunciations | None = None
@@ -72,6 +80,10 @@ class SpeechRequest:
             speed=self.own_speed(card),
             address=self.address,
             connection=self.connection,
+            top_p=self.top_p,
+            repetition_penalty=self.repetition_penalty,
+            instructions=(self.instructions or "") if "instructions" in card.parameters else "",
+            guidance_scale=self.guidance_scale,
         )
 
     def reader(
@@ -87,6 +99,7 @@ class SpeechRequest:
             pronunciations,
             normalize=self.normalize,
             shortest_segment=card.shortest_segment,
+            keeps_events=card.has_events,
         )
 
     def encoder(self, card: ModelCard) -> Encoder:
@@ -104,9 +117,12 @@ class SpeechRequest:
 
     def ignored_by(self, card: ModelCard) -> list[str]:
         """List the fields that the client set and that have no effect with this model."""
-        given: dict[str, object] = {"temperature": self.temperature, "top_k": self.top_k}
-        given |= {"instructions": self.instructions or None}
-        unused = (k for k, value in given.items() if value is not None and k not in card.parameters)
+        given = {name: getattr(self, name) for name in _MODEL_PARAMETERS}
+        used = set(card.parameters)
+        if not (self.instructions or "").strip():
+            given["instructions"] = None
+            used.discard("guidance_scale")  # which only strengthens instructions
+        unused = (name for name, value in given.items() if value is not None and name not in used)
         return [*unused, *self.unsupported]
 
 
@@ -114,7 +130,7 @@ def with_voice(request: Speak, speaker: Speaker) -> Speak:
     """Add the speaker's mix or cloned voice, if it has one, to a worker request."""
     if speaker.stored is None:
         return structs.replace(request, mix=speaker.mix)
-    return structs.replace(request, clone=speaker.stored.sha256, requires=speaker.card.state_key)
+    return structs.replace(request, clone=speaker.stored.key, requires=speaker.card.state_key)
 
 
 def parse_json(body: bytes, example: str = '{"input": "Hello."}') -> dict[str, Any]:
@@ -175,6 +191,9 @@ def from_fields(fields: SpeechFields, *, stream: bool, segment_pause: float) -> 
         normalize=fields.normalize,
         segment_pause=segment_pause if fields.segment_pause is None else fields.segment_pause,
         instructions=fields.instructions,
+        top_p=fields.top_p,
+        repetition_penalty=fields.repetition_penalty,
+        guidance_scale=fields.guidance_scale,
     )
 
 

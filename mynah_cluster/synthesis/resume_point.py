@@ -26,6 +26,7 @@ class ResumePoint:
         self._to_replay = 0
         self._replay_digest = hashlib.sha256()
         self._timed_segment = -1
+        self._reference = b""
 
     @property
     def has_begun(self) -> bool:
@@ -34,11 +35,13 @@ class ResumePoint:
     def rewind(self, *, was_lost: bool, alone: bool) -> Resume:
         """Expect the current segment again, from its start."""
         self._to_replay, self._replay_digest = self._received, hashlib.sha256()
-        return Resume(self.segment, self._before, self._received, self._capped, was_lost, alone)
+        place = self.segment, self._before, self._received
+        return Resume(*place, self._capped, was_lost, alone, self._reference)
 
     def take(self, chunk: Chunk) -> bytes:
         """Record a chunk, and return the part of its audio that is not a replay."""
         self.fingerprint = self.fingerprint or chunk.fingerprint
+        self._reference = chunk.reference or self._reference
         if chunk.segment != self.segment:
             self.check_complete()
             self.segment, self._capped = chunk.segment, chunk.capped

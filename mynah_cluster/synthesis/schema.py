@@ -39,6 +39,12 @@ _Steps = Annotated[int, Meta(ge=1, le=10_000_000, description="The most audio, i
 _Pause = Annotated[
     float, Meta(ge=0, le=LONGEST_SEGMENT_PAUSE, description="Seconds of silence between segments")
 ]
+_Instructions = Annotated[
+    str, Meta(max_length=MAX_CHARACTERS, description="How to speak, in words. Only Breeze uses it")
+]
+_Guidance = Annotated[
+    float, Meta(ge=0, le=20, description="How strongly to follow the instructions; 1 is off")
+]
 _Model = Annotated[Name, Meta(description="A model or its engine", examples=["kokoro"])]
 _Format = Annotated[
     str,
@@ -61,6 +67,10 @@ class Options(Struct, kw_only=True):
     max_steps: _Steps | None = None
     normalize: bool = True
     segment_pause: _Pause | None = None
+    top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
+    repetition_penalty: Annotated[float, Meta(ge=0.1, le=20)] | None = None
+    instructions: _Instructions | None = None
+    guidance_scale: _Guidance | None = None
 
 
 class SpeechFields(Options, kw_only=True):
@@ -73,9 +83,6 @@ class SpeechFields(Options, kw_only=True):
     stream_format: Annotated[str, choices(["audio", "sse"])] = "audio"
     speed: Annotated[float, Meta(ge=SLOWEST, le=FASTEST)] = 1.0
     sample_rate: SampleRate | None = None
-    instructions: (
-        Annotated[str, Meta(max_length=MAX_CHARACTERS, description="No model uses it")] | None
-    ) = None
 
 
 class TextFields(Struct):

@@ -19,7 +19,7 @@ def entries_of(cards: Sequence[ModelCard], stored: Sequence[StoredVoice]) -> lis
             entry = _entry(preset.name, card, preset.language) | about
             entries.setdefault(folded(preset.name), entry)
     for voice in stored:
-        if any(voice.kind in card.clones_from for card in cards):
+        if any(card.can_clone(voice.kind, voice.transcript) for card in cards):
             entries[folded(voice.name)] = cloned_entry(voice, resolve.model_for_voice(voice, cards))
     return list(entries.values())
 
@@ -31,6 +31,7 @@ def cloned_entry(voice: StoredVoice, card: ModelCard) -> Entry:
         "status": "ready",
         "frames": voice.frames,
         "created_at": voice.created_at,
+        "transcript": voice.transcript,
     }
 
 

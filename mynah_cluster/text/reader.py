@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from unicodedata import east_asian_width
 
+from mynah_cluster.text import events
 from mynah_cluster.text.breaks import word_ends
 from mynah_cluster.text.characters import standardized
 from mynah_cluster.text.clean import cleaned, is_speakable
@@ -48,11 +49,13 @@ class Reader:
         *,
         normalize: bool = True,
         shortest_segment: int = 0,
+        keeps_events: bool = False,
     ) -> None:
         """A sentence of fewer than `shortest_segment` spoken words waits, and joins the next."""
         locale = Locale.parse(language)
         self._normalize = normalize
         self._shortest_segment = shortest_segment
+        self._keeps_events = keeps_events
         self._pieces = PieceSplitter(standardized if normalize else cleaned)
         self._tags = TagRewriter()
         self._layout = LayoutParser(locale) if normalize else PlainLayoutParser()
@@ -115,9 +118,11 @@ class Reader:
         if not self._normalize:
             yield from self._passages(sentence, sentence)
             return
-        for part in split_at_pause_marks(plain(sentence)):
+        protect, restore = (events.protected, events.restored) if self._keeps_events else (str, str)
+        for part in split_at_pause_marks(plain(protect(sentence))):
             if isinstance(part, str):
-                yield from self._passages(self._verbalizer.verbalize(part), part.strip())
+                forms = self._verbalizer.verbalize(part), part.strip()
+                yield from self._passages(*map(restore, forms))
             else:
                 yield from self._flush_fragment()
                 self._pause.add_explicit(part)

@@ -12,10 +12,14 @@ def normalize(
     pronunciations: Pronunciations | None = None,
     *,
     shortest_segment: int = 0,
+    keeps_events: bool = False,
 ) -> list[Passage]:
     """Return the passages of a text in a language such as "en" or "de-CH". There may be none.
 
     `shortest_segment` is that of a model's card: a sentence of fewer words joins the next.
+    `keeps_events` is its `has_events`.
     """
-    reader = Reader(language, pronunciations, shortest_segment=shortest_segment)
+    reader = Reader(
+        language, pronunciations, shortest_segment=shortest_segment, keeps_events=keeps_events
+    )
     return reader.push(text) + reader.close()

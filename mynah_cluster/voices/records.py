@@ -7,9 +7,10 @@ import msgspec
 from msgspec import Struct
 
 from mynah_cluster.catalog import SampleKind
-from mynah_cluster.voices.samples import Sample
+from mynah_cluster.voices.samples import Sample, key_of
 
 FORMAT = 1
+TRANSCRIPT_FORMAT = 2  # adds `transcript`. A voice without one stays in format 1, for old releases
 RECORD = "voice.json"
 SAMPLE_FILES: dict[SampleKind, str] = {"clip": "clip.wav", "export": "export.safetensors"}
 _CLIP_RATE = 24_000  # part of the format, whatever rate later clips are read at
@@ -28,6 +29,11 @@ class StoredVoice(Struct, frozen=True, kw_only=True):
     frames: int
     created_at: int
     consent: str | None = None
+    transcript: str | None = None
+
+    @property
+    def key(self) -> str:
+        return key_of(self.sha256, self.transcript)
 
 
 class _Versioned(Struct):
@@ -37,15 +43,20 @@ class _Versioned(Struct):
 
 
 def encode_record(voice: StoredVoice) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(voice)) + b"\n"
+    fields = msgspec.structs.asdict(voice)
+    if voice.format == FORMAT:
+        del fields["transcript"]
+    return msgspec.json.format(msgspec.json.encode(fields)) + b"\n"
 
 
 def decode_record(data: bytes) -> StoredVoice:
     """Parse voice.json, or raise ValueError with the reason."""
     data = data.removeprefix(b"\xef\xbb\xbf")
     try:
-        if (found := msgspec.json.decode(data, type=_Versioned).format) != FORMAT:
-            raise ValueError(f"it has format {found}, and this release reads format {FORMAT}")
+        found = msgspec.json.decode(data, type=_Versioned).format
+        if found not in (FORMAT, TRANSCRIPT_FORMAT):
+            known = f"formats {FORMAT} and {TRANSCRIPT_FORMAT}"
+            raise ValueError(f"it has format {found}, and this release reads {known}")
         return msgspec.json.decode(data, type=StoredVoice)
     except msgspec.DecodeError as error:
         raise ValueError(f"{RECORD} is damaged: {error}") from None
@@ -62,7 +73,8 @@ def encode_sample(sample: Sample) -> bytes:
 
 def decode_sample(voice: StoredVoice, data: bytes) -> Sample:
     """Parse a sample's file, or raise ValueError if its hash is not the record's."""
-    sample = Sample(voice.kind, data if voice.kind == "export" else data[_WAV_HEADER.size :])
+    data = data if voice.kind == "export" else data[_WAV_HEADER.size :]
+    sample = Sample(voice.kind, data, transcript=voice.transcript)
     if sample.digest != voice.sha256:
         raise ValueError(f"{SAMPLE_FILES[voice.kind]} is not the file that was stored")
     return sample

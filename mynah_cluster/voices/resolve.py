@@ -101,14 +101,23 @@ def _mixed(
 
 def model_for_voice(voice: StoredVoice, cards: Sequence[ModelCard]) -> ModelCard:
     """Return the model that cloned a voice if it is available, or else the first that can."""
-    return model_for_cloning(sorted(cards, key=lambda card: card.name != voice.model), voice.kind)
+    cards = sorted(cards, key=lambda card: card.name != voice.model)
+    return model_for_cloning(cards, voice.kind, voice.transcript)
 
 
-def model_for_cloning(cards: Sequence[ModelCard], kind: SampleKind) -> ModelCard:
+def model_for_cloning(
+    cards: Sequence[ModelCard], kind: SampleKind, transcript: str | None = None
+) -> ModelCard:
     """Return the first model that can clone a voice from this kind of sample."""
     for card in cards:
-        if kind in card.clones_from:
+        if card.can_clone(kind, transcript):
             return card
+    if wanting := next((card for card in cards if kind in card.clones_from), None):
+        raise RequestError(
+            f"{wanting.name} needs a recording's exact words: add the voice with its transcript",
+            param="transcript",
+            code="transcript_required",
+        )
     nearest = max(cards, key=lambda card: len(card.clones_from))
     message = f"{nearest.name} cannot clone voices: {nearest.cloning_remedy}"
     raise RequestError(message, param="model", code="cloning_unavailable")

@@ -3,15 +3,17 @@
 import asyncio
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from mynah_cluster.catalog import SampleKind
+from mynah_cluster.catalog import ModelCard, SampleKind
 from mynah_cluster.errors import RequestError
+from mynah_cluster.text.clean import cleaned
 from mynah_cluster.voices import exports
 
 MAX_UPLOAD_BYTES = 25 << 20
 DEFAULT_SECONDS = 10.0
 SHORTEST_SECONDS, LONGEST_SECONDS = 1, 30
+MAX_TRANSCRIPT_LENGTH = 1000
 
 # Few, to bound the decoders' memory. In the loop's own pool they would hold up every other job.
 _decoding_threads = ThreadPoolExecutor(2, "decode")
@@ -25,10 +27,46 @@ class Sample:
     data: bytes = field(repr=False)
     notes: tuple[str, ...] = ()  # a sentence for the user about each change to the clip
     cut: bool = False
+    transcript: str | None = None  # the words of a whole clip
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(self.data).hexdigest()
+
+
+def key_of(digest: str, transcript: str | None) -> str:
+    """Return the key by which workers cache a voice. Its state depends on its transcript too."""
+    return hashlib.sha256(f"{digest} {transcript}".encode()).hexdigest() if transcript else digest
+
+
+def clean_transcript(text: str | None) -> str | None:
+    """Return a transcript on one line, or None if it is blank. Raises RequestError if too long."""
+    if len(text := text or "") > MAX_TRANSCRIPT_LENGTH:
+        limit = f"the limit is {MAX_TRANSCRIPT_LENGTH:,}"
+        raise RequestError(f"transcript has {len(text):,} characters; {limit}", param="transcript")
+    return " ".join(cleaned(text).split()) or None
+
+
+def seconds_for(card: ModelCard, wanted: float | None, default: float) -> float:
+    """Return how much of a recording to read. A transcript is of all of it."""
+    return wanted or (LONGEST_SECONDS if card.needs_transcript else default)
+
+
+def transcribed(sample: Sample, transcript: str | None, card: ModelCard) -> Sample:
+    """Add a transcript to a sample, unless that is not the whole of the recording."""
+    if not transcript:
+        return sample
+    if sample.kind == "clip" and not sample.cut:
+        return replace(sample, transcript=transcript)
+    if card.needs_transcript:
+        raise RequestError(
+            f"the recording would be cut short of its transcript; {card.name} needs all of one "
+            f"that is at most {LONGEST_SECONDS} s long",
+            param="file",
+            code="invalid_voice_file",
+        )
+    note = "The transcript was not kept, since it needs the whole of a recording."
+    return replace(sample, notes=(*sample.notes, note))
 
 
 def kind_of(upload: bytes) -> SampleKind:

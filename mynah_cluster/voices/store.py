@@ -87,6 +87,7 @@ class VoiceStore:
         consent: str | None = None,
     ) -> StoredVoice:
         voice = StoredVoice(
+            format=records.TRANSCRIPT_FORMAT if sample.transcript else records.FORMAT,
             name=name,
             kind=sample.kind,
             sha256=sample.digest,
@@ -94,6 +95,7 @@ class VoiceStore:
             frames=frames,
             created_at=int(time.time()),
             consent=consent,
+            transcript=sample.transcript,
         )
         with self._writing() as scratch:
             self.check_room(name)

@@ -82,6 +82,7 @@ class Resume(Struct, frozen=True):
     capped: bool = False  # whether an earlier segment hit the length cap
     was_lost: bool = False  # rather than parked
     alone: bool = False  # workers keep dying in this segment, so nothing may run beside it
+    reference: bytes = b""  # the last that a Chunk brought
 
 
 class Progress(Struct, frozen=True):
@@ -94,6 +95,7 @@ class Progress(Struct, frozen=True):
     fingerprint: str | None = None  # of the worker that got this far
     place: str = ""  # the last request's name, under which the router reserves a slot
     sentence_pause: _Silence = 0.0  # the model's own, also owed before the next segment
+    reference: bytes = b""  # as in a Chunk, for the next segment
 
 
 class Speak(_Message, frozen=True):
@@ -123,6 +125,10 @@ class Speak(_Message, frozen=True):
     speed: Annotated[float, Meta(ge=0.25, le=4)] = 1.0  # the part that the model makes itself
     address: str = ""  # the client's, so that the router can share slots fairly
     connection: str = ""  # names the client's connection, if that can carry several streams
+    top_p: float | None = None
+    repetition_penalty: float | None = None
+    instructions: str = ""
+    guidance_scale: float | None = None
 
 
 class Learn(_Message, frozen=True):
@@ -133,6 +139,7 @@ class Learn(_Message, frozen=True):
     kind: SampleKind
     sample: bytes
     requires: str | None = None
+    transcript: str | None = None
 
 
 class StatePart(_Message, frozen=True):
@@ -180,7 +187,7 @@ class Reason(StrEnum):
     LOST = "lost"  # its front door asks again
     PARKED = "parked"  # nobody was reading; its front door asks again once somebody is
     FAILED = "failed"
-    REFUSED = "refused"  # the model cannot use a voice's sample
+    REFUSED = "refused"  # the model cannot use a voice's sample, or a request's parameter
 
     @property
     def is_complete(self) -> bool:
@@ -204,6 +211,8 @@ class Chunk(Struct, frozen=True, omit_defaults=True, gc=False):
     capped: bool = False  # whether any segment so far hit the length cap
     fingerprint: str | None = None  # on a worker's first chunk of the stream
     words: tuple[Word, ...] = ()  # all of the segment's, on one of its chunks
+    # What keeps the voice of earlier segments from this one on, if the model has no preset voices.
+    reference: bytes = b""
 
 
 class Step(Struct, frozen=True):

@@ -47,6 +47,7 @@ class ActiveRequest:
         self._number = resume.segment  # of the current segment, within this request
         self._to_skip = resume.segment  # segments, and with them their silences
         self._is_skipping = resume.segment > 0
+        self._reference = self._announced_reference = resume.reference or after.reference
         self._capped = resume.capped or after.capped
         self._fingerprint: str | None = engine.card.fingerprint  # until the first chunk
         self._untimed_from: int | None = None  # the segment's start, until word times are sent
@@ -110,6 +111,7 @@ class ActiveRequest:
             self.listener.has_audio_made = len(output.audio) > 0 and not output.finished
         if output.finished:
             self.close_row()
+            self._reference = output.reference or self._reference
             if self._untimed_from is not None:
                 self._send_words()
             # At once, so that a stream's End travels with its last chunk.
@@ -159,7 +161,15 @@ class ActiveRequest:
                 clone=self.clone,
                 mix=speak.mix,
                 speed=speak.speed,
+                top_p=speak.top_p,
+                repetition_penalty=speak.repetition_penalty,
+                instructions=speak.instructions,
+                guidance_scale=speak.guidance_scale,
+                reference=self._reference,
             )
+            if self._reference != self._announced_reference:  # a resume from here on needs it
+                self._announced_reference = self._reference
+                self._send(b"", reference=self._reference)
 
     def _finish(self, owed_pause: float) -> None:
         self.end = Reason.CAPPED if self._capped else Reason.DONE
@@ -174,6 +184,7 @@ class ActiveRequest:
                 fingerprint,
                 self.speak.stream,
                 self._sentence_pause,
+                self._reference,
             )
 
     def _send_words(self, spans: Sequence[timing.Span] | None = None) -> None:
@@ -199,9 +210,9 @@ class ActiveRequest:
         if size:
             self._send(pcm)
 
-    def _send(self, pcm: bytes, words: tuple[Word, ...] = ()) -> None:
-        chunk = Chunk(self.speak.stream, self._number, pcm, self._capped, self._fingerprint, words)
-        self._outbox.append(chunk)
+    def _send(self, pcm: bytes, words: tuple[Word, ...] = (), reference: bytes = b"") -> None:
+        state = self._capped, self._fingerprint
+        self._outbox.append(Chunk(self.speak.stream, self._number, pcm, *state, words, reference))
         self._fingerprint = None
 
     def _bytes_in(self, seconds: float) -> int:

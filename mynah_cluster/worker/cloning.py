@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Generator, Iterator
 from typing import cast
 
-from mynah_cluster.engines.seam import AnyEngine, Learner
+from mynah_cluster.engines.seam import AnyEngine, Learner, TranscriptLearner
 from mynah_cluster.errors import RequestError, first_line
 from mynah_cluster.wire.messages import End, Learn, Reason, Report, StatePart, state_parts
 
@@ -61,9 +61,13 @@ class CloningJobs:
 
     def _clone(self, request: Learn) -> _Job:
         card = self._engine.card
-        if request.kind not in card.clones_from:
+        if not card.can_clone(request.kind, request.transcript):
             raise RequestError(f"{card.name} cannot clone voices: {card.cloning_remedy}")
-        voice = yield from cast(Learner, self._engine).learn(request.kind, request.sample)
+        if card.needs_transcript:
+            learner = cast(TranscriptLearner, self._engine)
+            voice = yield from learner.learn_transcribed(request.sample, request.transcript or "")
+        else:
+            voice = yield from cast(Learner, self._engine).learn(request.kind, request.sample)
         yield from state_parts(request.stream, voice.state, voice.frames)
 
     def _end(self, report: Report, end: End) -> None:

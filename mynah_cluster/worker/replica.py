@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from mynah_cluster.audio.pcm import SAMPLE_BYTES
 from mynah_cluster.engines.seam import AnyEngine, Clone
-from mynah_cluster.errors import CacheMissing, DeviceError, first_line
+from mynah_cluster.errors import CacheMissing, DeviceError, RequestError, first_line
 from mynah_cluster.wire.messages import (
     Cancel,
     Chunk,
@@ -185,6 +185,8 @@ class Replica:
         try:
             while not (stream.is_prefilled or stream.end) and (now := self._clock()) < until:
                 stream.prepare(now)
+        except RequestError as error:
+            self._end(stream, Reason.REFUSED, str(error))
         except Exception as error:
             self._fail([stream], error)
         else:

@@ -337,3 +337,21 @@ def test_it_fits_a_phone(browser, cluster):
             box = control.bounding_box()
             assert round(min(box["width"], box["height"])) >= 44, control
             expect(control).to_have_accessible_name(re.compile(r"\w"))
+
+
+def test_breeze_gets_instructions_and_a_transcript(page, browser, breeze_folder, tmp_path):
+    expect(page.get_by_label("Instructions")).to_be_hidden()
+    expect(page.get_by_label("Transcript")).to_be_hidden()
+    (clip := tmp_path / "clip.wav").write_bytes(sounds.save(sounds.speech_like()))
+    flags = "--model", breeze_folder, "--workers", 1, "--data-dir", tmp_path
+    with serve(*flags) as breeze, visit(browser, breeze.url) as own:
+        own.locator("#file").set_input_files(clip)
+        own.get_by_label("Transcript").fill("Six & seven + eight.")
+        button(own, "Clone").click()
+        expect(own.locator("#clone-status")).to_contain_text("is ready")
+        *_, added = breeze.get("/v1/voices").json()["voices"]
+        assert added["transcript"] == "Six & seven + eight."
+        own.get_by_label("Instructions").fill("Whisper.")
+        with own.expect_request(lambda request: request.method == "POST") as sent:
+            speak(own, TEXT)
+        assert sent.value.post_data_json["instructions"] == "Whisper."

@@ -22,7 +22,7 @@ from mynah_cluster.engines import registry
 from mynah_cluster.engines.seam import ModelOptions, Segment, WordTimer
 from mynah_cluster.wire.messages import Reason, Resume
 from mynah_cluster.worker.replica import Replica
-from tests.support import magpie_stand_in, stand_in
+from tests.support import breeze_stand_in, magpie_stand_in, stand_in
 from tests.support.speech import load, prefilled, run_segment, samples, say, snr, speak
 
 SLOTS = 6
@@ -61,6 +61,8 @@ CASES = [
     Case("piper", "f32", "piper_graph"),
     Case("kokoro", "mixed", "kokoro_folder", SHORT_TEXTS),
     Case("magpie", "int8", "magpie_folder", SHORT_TEXTS, endless="endless_magpie"),
+    Case("breeze", "int8", "breeze_folder", SHORT_TEXTS, endless="endless_breeze"),
+    Case("breeze", "f32", "breeze_folder", SHORT_TEXTS),
 ]
 
 
@@ -79,6 +81,11 @@ def slim_pocket(tmp_path_factory):
 def endless_magpie(tmp_path_factory):
     folder = tmp_path_factory.mktemp("endless")
     return magpie_stand_in.write(folder, min_generated_frames=99, max_decoder_steps=6)
+
+
+@pytest.fixture(scope="module")
+def endless_breeze(tmp_path_factory):
+    return breeze_stand_in.write(tmp_path_factory.mktemp("endless"), stops=False)
 
 
 # `make test-fast` runs the first case alone.
@@ -321,7 +328,8 @@ def test_another_worker_resumes_from_any_segment(case, engine, threaded, request
     assert chunks[-1].segment > 0
     for number in range(1, chunks[-1].segment + 1):
         rest = [chunk for chunk in chunks if chunk.segment >= number]
-        resume = Resume(number, len(pcm_of(chunks)) - len(pcm_of(rest)), capped=rest[0].capped)
+        earlier_bytes, reference = len(pcm_of(chunks)) - len(pcm_of(rest)), rest[0].reference
+        resume = Resume(number, earlier_bytes, capped=rest[0].capped, reference=reference)
         resumed, end, _ = run(threaded, replace(request, resume=resume))
         assert is_same(case, pcm_of(resumed), pcm_of(rest))
         assert [c.words for c in resumed if c.words] == [c.words for c in rest if c.words]

@@ -1,8 +1,6 @@
 """Convert NVIDIA's two archives into cached graphs and tables, which workers memory-map."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -24,7 +22,7 @@ from mynah_cluster.engines.magpie.settings import (
     Settings,
 )
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel, cpu_only_error
-from mynah_cluster.errors import ModelError, first_line
+from mynah_cluster.engines.tensors import architecture_errors
 from mynah_cluster.runtime import backend, depth
 
 log = logging.getLogger(__name__)
@@ -36,7 +34,7 @@ def convert(
     if options.precision == "f16":
         raise cpu_only_error(f"magpie/{name}")
     precision: Precision = options.precision or "int8"
-    with _architecture_errors(model):
+    with architecture_errors(model.path):
         config = msgspec.convert(model.config, Config)
     network, front_end = Generator(model.tensors, config, precision == "int8"), text.prepare(model)
 
@@ -71,7 +69,7 @@ def convert(
 
 def _write_codec(codec: Archive, precision: Precision, folder: Path) -> None:
     log.info("converting %s; this happens once", codec.path.name)
-    with _architecture_errors(codec):
+    with architecture_errors(codec.path):
         cache.save_array(folder / "codebook.npy", nanocodec.codebook(codec.config))
         graph = nanocodec.waveform(codec.tensors, codec.config)
         backend.compiler(precision).compile_stepper(graph, folder / "codec", STEP_FRAMES)
@@ -83,7 +81,7 @@ def _write_generator(
     """Write one graph at a time, so that only that graph's weights are in memory."""
     log.info("converting %s; this happens once for each precision", model.path.name)
     compiler = backend.compiler(precision)
-    with _architecture_errors(model):
+    with architecture_errors(model.path):
         for name, table in generator.tables(model.tensors).items():
             cache.save_array(folder / f"{name}.npy", table)
         compiler.compile_stepper(network.encoder(), folder / "encoder", SLICE_TOKENS)
@@ -99,13 +97,3 @@ def _write_generator(
 def _write_fused_depth(network: Generator, precision: Precision, folder: Path) -> None:
     log.info("fusing its depth loop; this happens once")
     backend.compiler(precision).compile_fused_depth(network.depth(), folder / "depth")
-
-
-@contextmanager
-def _architecture_errors(archive: Archive) -> Iterator[None]:
-    """Turn an unexpected config value or tensor into a ModelError that names the archive."""
-    try:
-        yield
-    except (ValueError, LookupError, msgspec.ValidationError) as error:
-        why = first_line(error)
-        raise ModelError(f"{archive.path} is not an architecture that we serve: {why}") from None

@@ -16,10 +16,11 @@ from mynah_cluster.engines.pocket.settings import (
     Flow,
 )
 from mynah_cluster.engines.seam import MAX_FLOW_STEPS, Floats
+from mynah_cluster.engines.seanet import seanet
 from mynah_cluster.engines.tensors import Tensors
 from mynah_cluster.runtime import layers
 from mynah_cluster.runtime.graph import Graph, Heads, Operand, Tensor
-from mynah_cluster.runtime.layers import elu, silu
+from mynah_cluster.runtime.layers import silu
 
 _HEAD_SIZE = 64
 _EPSILON = 1e-5
@@ -51,7 +52,7 @@ def codec(lm: Tensors, mimi: Tensors, shape: Attention) -> Graph:
 
 def encoder(mimi: Tensors, shape: Attention) -> Graph:
     """Build Mimi's encoder, without its last downsampling."""
-    x = _seanet(layers.sequence("audio", 1, FRAME_SAMPLES), mimi / "encoder.model", CODEC_STEPS)
+    x = seanet(layers.sequence("audio", 1, FRAME_SAMPLES), mimi / "encoder.model", CODEC_STEPS)
     net = mimi / "encoder_transformer.transformer"
     return Graph(encoded=_transformer(x, net, _heads(net, shape, CODEC_STEPS * _MAX_CLIP_FRAMES)))
 
@@ -126,7 +127,7 @@ def waveform(latent: Tensor, lm: Tensors, mimi: Tensors, heads: Heads) -> Tensor
     if x.rate != CODEC_STEPS:
         raise ValueError(f"its codec takes {x.rate} positions a frame, not {CODEC_STEPS}")
     x = _transformer(x, mimi / "decoder_transformer.transformer", heads)
-    return _seanet(x, mimi / "decoder.model", FRAME_SAMPLES)
+    return seanet(x, mimi / "decoder.model", FRAME_SAMPLES)
 
 
 def _heads(net: Tensors, shape: Attention, positions: int) -> Heads:
@@ -144,32 +145,6 @@ def _transformer(x: Tensor, net: Tensors, heads: Heads, int8: bool = False) -> T
         x += linear(layers.attention(qkv, heads, number), _scaled(layer, "self_attn.out_proj", 1))
         inner = layers.gelu(linear(_norm(x, layer / "norm2"), layer["linear1.weight"]))
         x += linear(inner, _scaled(layer, "linear2", 2))
-    return x
-
-
-def _seanet(x: Tensor, net: Tensors, rate: int) -> Tensor:
-    """Apply a SEANet stack, which must end with `rate` positions a frame."""
-
-    def conv(x: Tensor, layer: Tensors) -> Tensor:
-        return layers.causal_conv(x, layer["conv.weight"], layer["conv.bias"])
-
-    first, *rest = net.numbered()
-    x = conv(x, first)
-    for layer in rest:
-        if "block" in layer:
-            x += conv(elu(conv(elu(x), layer / "block.1")), layer / "block.3")
-        elif "convtr" in layer:
-            weight, bias = layer["convtr.weight"], layer["convtr.bias"]
-            stride = weight.shape[2] // 2
-            x = layers.conv_transpose(elu(x), weight, bias, stride=stride, padding=(0, stride))
-        elif layer is not rest[-1]:
-            weight, bias = layer["conv.weight"], layer["conv.bias"]
-            stride = weight.shape[2] // 2
-            x = layers.conv(elu(x), weight, bias, stride=stride, padding=(stride, 0))
-        else:
-            x = conv(elu(x), layer)
-    if x.rate != rate:
-        raise ValueError(f"its codec does not have {FRAME_SAMPLES} samples a frame")
     return x
 
 

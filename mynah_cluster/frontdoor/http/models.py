@@ -42,6 +42,8 @@ class Models:
                 "parameters": card.parameters,
                 "default_voice": card.voices[card.default_voice].name,
                 "clones_from": card.clones_from,
+                "needs_transcript": card.needs_transcript,
+                "licence": card.licence,
                 "mixes_voices": card.mixes_voices,
                 "fingerprint": card.fingerprint,
             }

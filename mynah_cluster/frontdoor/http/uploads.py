@@ -25,6 +25,9 @@ class UploadFields(Struct):
     model: _Text | None = None
     seconds: Annotated[_Seconds, Meta(description="How much of the recording to use")] | None = None
     consent: Annotated[_Text, Meta(description="Stored and not checked")] | None = None
+    transcript: Annotated[_Text, Meta(description="The recording's words, for Breeze")] | None = (
+        None
+    )
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Upload:
     model: str | None
     seconds: float | None
     consent: str | None
+    transcript: str | None = None
 
 
 async def read(req: Request) -> Upload:

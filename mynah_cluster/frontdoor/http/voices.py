@@ -55,9 +55,11 @@ class Voices:
         upload = await uploads.read(req)
         name = names.for_new_voice(upload.name, self._cards(None), self._policy.aliases.voices)
         await asyncio.to_thread(self._store.check_room, name)
-        seconds = upload.seconds or self._policy.clone_seconds
+        kind, transcript = samples.kind_of(upload.data), samples.clean_transcript(upload.transcript)
+        card = resolve.model_for_cloning(self._cards(upload.model), kind, transcript)
+        seconds = samples.seconds_for(card, upload.seconds, self._policy.clone_seconds)
         sample = await samples.read_async(upload.data, seconds)
-        card = resolve.model_for_cloning(self._cards(upload.model), sample.kind)
+        sample = samples.transcribed(sample, transcript, card)
         voice, warning = await self._cloner.add(name, sample, card, upload.consent)
         warnings = [*sample.notes, warning] if warning else sample.notes
         resp.status, resp.location = 201, f"/v1/voices/{quote(name)}"

@@ -29,8 +29,8 @@ export const speech = (request, signal) =>
 export const models = async () => (await json("v1/models")).data;
 export const voices = () => json("v1/voices");
 
-export const cloneVoice = (name, sample) =>
-  json(`v1/voices?${new URLSearchParams({ name })}`, {
+export const cloneVoice = (name, sample, transcript) =>
+  json(`v1/voices?${new URLSearchParams({ name, transcript })}`, {
     method: "POST",
     headers: { "Content-Type": "application/octet-stream" },
     body: sample,

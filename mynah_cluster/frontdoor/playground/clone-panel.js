@@ -7,7 +7,7 @@ import { LONGEST_SECONDS, record } from "./recorder.js";
 // Checked here too, because a browser may report an upload that is refused early as a lost server.
 const LARGEST_MIB = 25;
 const NO_CLONING =
-  "No model on this server can clone a voice. That takes a Pocket model with its cloning weights.";
+  "No model on this server can clone a voice. That takes Breeze, or Pocket with its cloning weights.";
 const EXPORTS_ONLY =
   "This server lacks the gated Pocket weights that clone from a recording (see HF_TOKEN). " +
   "It can still import a .safetensors voice that pocket-tts exported.";
@@ -31,6 +31,7 @@ export function setUpCloning({ onChanged, onRecord }) {
 export function showCloningLimits(models) {
   const kinds = new Set(models.flatMap((model) => model.clones_from));
   byId("clone-fields").disabled = kinds.size === 0;
+  byId("transcript-field").hidden = !models.some((model) => model.needs_transcript);
   byId("record").disabled = !kinds.has("clip");
   show("clone-limit", kinds.has("clip") ? "" : kinds.size ? EXPORTS_ONLY : NO_CLONING);
 }
@@ -89,8 +90,8 @@ async function upload(event) {
   const sent = sample;
   report({ status: "Learning the voice…" });
   try {
-    const voice = await api.cloneVoice(byId("name").value.trim(), sent);
-    byId("name").value = "";
+    const voice = await api.cloneVoice(byId("name").value.trim(), sent, byId("transcript").value);
+    byId("name").value = byId("transcript").value = "";
     if (sample === sent) setSample(null, "No sample yet.");
     await hooks.onChanged(voice.id);
     const status = `“${voice.name}” is ready, and is now the chosen voice.`;

@@ -5,7 +5,7 @@ import { setUpAudio, speak, stop } from "./audio-panel.js";
 import { deleteClone, setUpCloning, showCloningLimits, stopRecording } from "./clone-panel.js";
 import { setUpCurl, showCurl } from "./curl.js";
 import { byId, show } from "./dom.js";
-import { chosenVoice, showVoiceNote, showVoices } from "./voices.js";
+import { chosenVoice, showVoiceNote, showVoices, takesInstructions } from "./voices.js";
 import { watchWorkers } from "./workers.js";
 
 let needsKey = api.hasKey();
@@ -19,6 +19,7 @@ function request() {
     voice: voice?.id,
     speed: byId("speed").valueAsNumber,
     seed: byId("seed").value ? byId("seed").valueAsNumber : undefined,
+    instructions: (takesInstructions() && byId("instructions").value) || undefined,
   };
 }
 
@@ -27,6 +28,7 @@ function showRequest() {
   const count = [...wanted.input].length; // code points, as the server counts
   show("count", `${count.toLocaleString("en")} character${count === 1 ? "" : "s"}`);
   show("speed-shown", `${wanted.speed.toFixed(2)}×`);
+  byId("instructions-field").hidden = !takesInstructions();
   showVoiceNote();
   showCurl(wanted, byId("format").value, needsKey);
 }

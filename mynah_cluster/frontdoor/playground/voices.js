@@ -8,9 +8,12 @@ let known = { models: [], voices: [] };
 
 export const chosenVoice = () => known.voices.find((voice) => voice.id === byId("voice").value);
 
+const chosenModel = () => known.models.find(({ id }) => id === chosenVoice()?.model);
+
+export const takesInstructions = () => Boolean(chosenModel()?.parameters.includes("instructions"));
+
 export function showVoiceNote() {
-  const model = known.models.find(({ id }) => id === chosenVoice()?.model);
-  show("voice-note", model?.weights === "stand-in" ? STAND_IN_NOTE : "");
+  show("voice-note", chosenModel()?.weights === "stand-in" ? STAND_IN_NOTE : "");
 }
 
 /** Chooses `wanted` if it is there, or else the server's default. */

@@ -1,0 +1,1 @@
+"""BreezeBlue's Breeze TTS 2: a text encoder, a backbone, a depth decoder and a codec."""
