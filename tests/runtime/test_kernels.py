@@ -1,5 +1,9 @@
 """The decisions behind the kernels, apart from any machine code."""
 
+import platform
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -93,3 +97,30 @@ def test_the_best_tile_is_chosen_by_instruction_set_unless_one_is_named(monkeypa
 def test_a_layer_that_does_not_fit_is_refused_when_it_is_written(misfit):
     with pytest.raises(ValueError):
         misfit(layers.sequence("x", 4))
+
+
+_LINK_AMONG_LARGE_MAPS = """
+import ctypes, mmap
+from mynah_cluster.runtime.kernels import native, tiles
+
+source = "define float @f(float %x) {\\n %y = fmul float %x, 3.0\\n ret float %y\\n}"
+code = native.object_code(source, tile := tiles.chosen())
+libc = ctypes.CDLL(None)
+libc.mmap.restype, size, pointer = ctypes.c_ssize_t, ctypes.c_size_t, ctypes.c_void_p
+
+def reserve(count):
+    return libc.mmap(None, size(count), 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, size(0))
+
+start = reserve(8 << 32)
+while reserve(mmap.PAGESIZE) > start:  # fill every gap that would be used first
+    pass
+for n in range(8):
+    libc.munmap(pointer(start + (n << 32)), size(mmap.PAGESIZE))
+native.Library(code, tile).address("f")
+"""
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="assumes its layout of memory")
+def test_code_links_where_the_free_pages_are_gigabytes_apart():
+    """As they are between a large model's weights. LLVM would abort the process."""
+    subprocess.run([sys.executable, "-c", _LINK_AMONG_LARGE_MAPS], check=True)

@@ -95,7 +95,9 @@ def _upsampled(x: Tensor, layer: Tensors, span: int) -> Tensor:
 
 
 def _snake(x: Tensor, layer: Tensors) -> Tensor:
-    return layers.snake(x, np.exp(layer["alpha"]), np.exp(layer["beta"]) + np.float32(_SNAKE_EPSILON))
+    return layers.snake(
+        x, np.exp(layer["alpha"]), np.exp(layer["beta"]) + np.float32(_SNAKE_EPSILON)
+    )
 
 
 def _conv(x: Tensor, layer: Tensors, dilation: int = 1) -> Tensor:

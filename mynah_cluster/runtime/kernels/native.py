@@ -51,11 +51,14 @@ def _machine(tile: Tile) -> Any:
     binding.initialize_native_asmprinter()
     # Only the tile's own features are used, whatever else the CPU has.
     features = [*tile.features, *(["fast-dpwssd"] if tile.accumulates else [])]
+    is_x86 = platform.machine() == "x86_64"
     return binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
-        cpu="x86-64" if platform.machine() == "x86_64" else "generic",
+        cpu="x86-64" if is_x86 else "generic",
         features=",".join(f"+{feature}" for feature in features),
         opt=2,
-        reloc="pic",
-        codemodel="small",
+        # Only on Arm does llvmlite map code beside its constants. Elsewhere a model's weights may
+        # come between them, so 32 bits cannot hold the distance.
+        reloc="static" if is_x86 else "pic",
+        codemodel="large" if is_x86 else "small",
         jit=True,
     )
