@@ -17,6 +17,7 @@ from mynah_cluster.cli.options import (
     perf_overrides,
     require_at_least,
 )
+from mynah_cluster.engines import host_memory
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.host import claims, cpus, gpus
@@ -64,8 +65,10 @@ def run(arguments: Namespace) -> None:
         raise ConfigError("--rows, --seconds and --rounds must be above 0")
     cores = _cores(arguments.cores, options)
     model = registry.prepare(arguments.model, options)
+    rows = rows[1:2] if arguments.compare and not arguments.rows else rows
+    replicas = len(rows) * len(cores), sum(rows) * len(cores)
+    host_memory.require([host_memory.Workers(model.card.name, model.memory, *replicas)])
     if arguments.compare:
-        rows = rows if arguments.rows else rows[1:2]
         results, columns = _compare(arguments, model, options, rows, cores)
     else:
         results, columns = _time_rounds(arguments, model, rows, cores)

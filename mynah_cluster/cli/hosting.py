@@ -96,6 +96,14 @@ def models(config: Config, options: ModelOptions) -> list[PreparedModel]:
     return prepared
 
 
+def suited(shape: shapes.Shape, config: Config, prepared: Sequence[PreparedModel]) -> shapes.Shape:
+    """Give a lone model's workers the threads that suit it, unless a setting decides those."""
+    is_set = config.profile or config.workers or config.threads or config.max_streams
+    if is_set or shape.gpus or len(prepared) > 1:
+        return shape
+    return shapes.with_threads(shape, prepared[0].threads)
+
+
 def recipes(
     config: Config, options: ModelOptions, prepared: Sequence[PreparedModel]
 ) -> list[Recipe]:

@@ -40,6 +40,7 @@ def run(arguments: Namespace) -> None:
     policies.warn_of_wyoming(wyoming)
     with listener, launch.private_address() as address:
         models = hosting.models(config, options)
+        shape = hosting.suited(shape, config, models)
         evidence.warn(profile, models[0].card)
         policies.check_aliases(policy, [model.card for model in models])
         log.info("starting %d worker(s)", len(shape.cpu_sets))

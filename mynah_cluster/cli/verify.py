@@ -1,13 +1,17 @@
 """Check that a model makes speech, as served and in f32. Exits with 1 if it does not."""
 
+import logging
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
 from mynah_cluster.cli.options import MODEL_HELP, add_model_options, model_options
+from mynah_cluster.engines.host_memory import NotEnoughMemoryError
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.errors import MynahError
 from mynah_cluster.host.cpus import lone_threads
 from mynah_cluster.table import print_table
+
+log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,7 +28,10 @@ def run(arguments: Namespace) -> None:
     options = model_options(arguments)
     models = [registry.prepare(name, options)]
     if models[0].card.precision != "f32" or models[0].card.perf_options:
-        models.append(registry.prepare(name, ModelOptions("f32", options.flow_steps)))
+        try:
+            models.append(registry.prepare(name, ModelOptions("f32", options.flow_steps)))
+        except NotEnoughMemoryError:
+            log.warning("this host has too little memory for f32, which is left out")
     if problems := show(models, arguments.voice, listen=not arguments.no_listen):
         raise MynahError(f"{models[0].card.name} failed: {'; '.join(problems)}")
     print("\nPassed.")

@@ -31,6 +31,7 @@ def run(arguments: Namespace) -> None:
     problems.raise_all()
 
     models = hosting.models(config, options)
+    shape = hosting.suited(shape, config, models)
     evidence.warn(profile, models[0].card)
     workers = roles.workers(router, models, shape, hosting.recipes(config, options, models))
     launch.run(

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from itertools import pairwise
 
 from mynah_cluster.cluster import placement
 from mynah_cluster.config.declaration import values, violations
@@ -98,6 +99,16 @@ def plan(request: ShapeRequest, cpus: Cpus) -> Shape:
         limits=limits(request),
         **values(request, WorkerConfig),
     )
+
+
+def with_threads(shape: Shape, most: int) -> Shape:
+    """Share a shape's CPUs evenly among the fewest workers that have at most `most` threads."""
+    cpus = [cpu for own in shape.cpu_sets for cpu in own]
+    workers = math.ceil(len(cpus) / most)
+    ends = [len(cpus) * n // workers for n in range(workers + 1)]
+    cpu_sets = [tuple(cpus[start:end]) for start, end in pairwise(ends)]
+    front_doors = math.ceil(workers / _WORKERS_PER_FRONT_DOOR)
+    return replace(shape, cpu_sets=cpu_sets, front_doors=front_doors)
 
 
 def plan_with_gpus(

@@ -110,7 +110,7 @@ class ShapeConfig:
     threads: int | None = setting(
         None,
         "CPUs that each worker is pinned to",
-        default_help=f"1, or {DEFAULT_GPU_THREADS} for a GPU worker",
+        default_help=f"1; {DEFAULT_GPU_THREADS} for a GPU worker; up to 16 for Breeze alone",
         low=1,
     )
     max_batch: int | None = setting(
@@ -273,7 +273,7 @@ class FrontDoorConfig:
     )
     clone_seconds: float = setting(
         samples.DEFAULT_SECONDS,
-        "how much of a recording is used to clone a voice",
+        "how much of a recording is used to clone a voice with Pocket",
         low=samples.SHORTEST_SECONDS,
         high=samples.LONGEST_SECONDS,
         metavar="SECONDS",

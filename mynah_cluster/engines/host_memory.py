@@ -5,7 +5,11 @@ from dataclasses import dataclass
 
 from mynah_cluster.engines.seam import HostMemory
 from mynah_cluster.errors import ConfigError
-from mynah_cluster.host import machine
+from mynah_cluster.host.memory import total_bytes
+
+
+class NotEnoughMemoryError(ConfigError):
+    """The host has less memory than the workers need."""
 
 
 @dataclass(frozen=True)
@@ -32,14 +36,15 @@ class Workers:
 
 
 def require(groups: Sequence[Workers]) -> None:
-    """Raise ConfigError if they exceed the host's memory or this process's cgroup limit."""
+    """Raise an error if they exceed the host's memory or this process's cgroup limit."""
     groups = [group for group in groups if group.needed]
-    if not groups or sum(group.needed for group in groups) <= (total := machine.memory_bytes()):
+    if not groups or sum(group.needed for group in groups) <= (total := total_bytes()):
         return
     remedy = "use a host with more, or a precision with fewer bits"
     if any(group.slots > 1 for group in groups):
-        remedy = "lower --slots, or use fewer --workers with more --threads"
-    raise ConfigError(f"{'; '.join(map(str, groups))}. This host has {_gib(total)}; {remedy}")
+        remedy = "use fewer slots, or fewer workers with more threads"
+    needs = "; ".join(map(str, groups))
+    raise NotEnoughMemoryError(f"{needs}. This host has {_gib(total)}; {remedy}")
 
 
 def _gib(size: int) -> str:

@@ -83,7 +83,7 @@ class Engine(Protocol[Row]):
         """Cut a text into segments that the model can speak."""
 
     def open(self, segment: Segment) -> Row:
-        """Take a slot for a segment. Raises RequestError for a parameter that is too large."""
+        """Take a slot for a segment."""
 
     def prefill(self, row: Row) -> bool:
         """Do one bounded slice of the work before the first step. Return True when it is done."""
@@ -110,6 +110,14 @@ class TranscriptLearner(Protocol):
 
     def learn_transcribed(self, clip: bytes, transcript: str) -> Generator[None, None, VoiceState]:
         """Do as `Learner.learn` does, given a clip and its words."""
+
+
+@runtime_checkable
+class Instructable(Protocol):
+    """An engine that follows instructions, and has room for only so many."""
+
+    def check_instructions(self, instructions: str) -> None:
+        """Raise RequestError if they do not fit. It is called before a request makes any audio."""
 
 
 @runtime_checkable
@@ -172,6 +180,7 @@ class PreparedModel(Struct, frozen=True):
     card: ModelCard
     settings: dict[str, Any]  # the engine's own, as plain JSON values
     memory: HostMemory = HostMemory()
+    threads: int = 1  # the most for a worker, where the operator leaves the shape open
 
 
 @dataclass(frozen=True)

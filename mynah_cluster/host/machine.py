@@ -3,14 +3,11 @@
 import platform
 import resource
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
-from mynah_cluster.host import cpus
-from mynah_cluster.host.cpus import Cpus, cgroup_folders, read
+from mynah_cluster.host import cpus, memory
+from mynah_cluster.host.cpus import Cpus
 from mynah_cluster.host.gpus import Gpu
 from mynah_cluster.host.gpus import detect as detect_gpus
 
@@ -59,21 +56,6 @@ def detect() -> Machine:
             int(node.name[4:]): frozenset(int(cpu.name[3:]) for cpu in node.glob("cpu[0-9]*"))
             for node in nodes
         },
-        memory_gib=memory_bytes() / 2**30,
+        memory_gib=memory.total_bytes() / 2**30,
         open_files=2**31 if files == resource.RLIM_INFINITY else files,
     )
-
-
-def memory_bytes() -> int:
-    """Return the host's RAM, or this process's cgroup limit if that is lower."""
-    return min([psutil.virtual_memory().total, *_memory_limits()])
-
-
-def _memory_limits() -> list[int]:
-    limits = []
-    for folder in cgroup_folders("memory"):
-        with suppress(ValueError):  # no such files, or "max"
-            limits.append(
-                int(read(folder / "memory.max") or read(folder / "memory.limit_in_bytes"))
-            )
-    return limits

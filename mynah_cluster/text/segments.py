@@ -12,6 +12,7 @@ from itertools import groupby
 from math import ceil
 from typing import NamedTuple
 
+from mynah_cluster.text import events
 from mynah_cluster.text.breaks import FEWEST_WORDS, Strength, breaks, likely_language, word_ends
 from mynah_cluster.text.clean import is_speakable, paragraphs
 
@@ -96,6 +97,8 @@ def _cuts(text: str) -> list[_Cut]:
     ends = word_ends(text)
     costs = dict.fromkeys(ends[:-1], _COST_OF_NO_BREAK)
     costs |= {end: _COST[strength] for end, strength in breaks(text, likely_language(text))}
+    if "(" in text or "[" in text:
+        costs = {end: cost for end, cost in costs.items() if not events.is_inside(text, end)}
     costs[len(text)] = 0.0
     return [_Cut(end, bisect_right(ends, end), costs[end]) for end in sorted(costs)]
 

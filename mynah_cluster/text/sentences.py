@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
+from mynah_cluster.text import events
 from mynah_cluster.text.breaks import Strength, breaks, word_ends
 from mynah_cluster.text.characters import EMOJI
 from mynah_cluster.text.markdown import (
@@ -111,6 +112,7 @@ class SentenceSplitter:
         for limit in dict.fromkeys(limits):
             for cuts in self._cuts_by_kind(text, limit):
                 outside = (cut for cut in reversed(cuts) if not self._is_inside_link(cut))
+                outside = (cut for cut in outside if not events.is_inside(text, cut))
                 yield from islice(outside, _MAX_TRIES_PER_KIND)
 
     def _cuts_by_kind(self, text: str, last: int) -> Iterator[list[int]]:

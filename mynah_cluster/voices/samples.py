@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from mynah_cluster.catalog import ModelCard, SampleKind
 from mynah_cluster.errors import RequestError
-from mynah_cluster.text.clean import cleaned
+from mynah_cluster.text.clean import cleaned, is_speakable
 from mynah_cluster.voices import exports
 
 MAX_UPLOAD_BYTES = 25 << 20
@@ -40,11 +40,11 @@ def key_of(digest: str, transcript: str | None) -> str:
 
 
 def clean_transcript(text: str | None) -> str | None:
-    """Return a transcript on one line, or None if it is blank. Raises RequestError if too long."""
+    """Return a transcript on one line, or None if it has no words. A long one is refused."""
     if len(text := text or "") > MAX_TRANSCRIPT_LENGTH:
         limit = f"the limit is {MAX_TRANSCRIPT_LENGTH:,}"
         raise RequestError(f"transcript has {len(text):,} characters; {limit}", param="transcript")
-    return " ".join(cleaned(text).split()) or None
+    return " ".join(cleaned(text).split()) if is_speakable(text) else None
 
 
 def seconds_for(card: ModelCard, wanted: float | None, default: float) -> float:
@@ -60,8 +60,8 @@ def transcribed(sample: Sample, transcript: str | None, card: ModelCard) -> Samp
         return replace(sample, transcript=transcript)
     if card.needs_transcript:
         raise RequestError(
-            f"the recording would be cut short of its transcript; {card.name} needs all of one "
-            f"that is at most {LONGEST_SECONDS} s long",
+            f"{card.name} needs the whole of a recording, to match its transcript: leave "
+            f"`seconds` out, and use one of at most {LONGEST_SECONDS} s",
             param="file",
             code="invalid_voice_file",
         )

@@ -8,7 +8,15 @@ import numpy as np
 from mynah_cluster.audio import timing
 from mynah_cluster.audio.pcm import SAMPLE_BYTES, to_pcm
 from mynah_cluster.catalog import FRAME_SECONDS
-from mynah_cluster.engines.seam import AnyEngine, Clone, Output, RampedSplitter, Segment, WordTimer
+from mynah_cluster.engines.seam import (
+    AnyEngine,
+    Clone,
+    Instructable,
+    Output,
+    RampedSplitter,
+    Segment,
+    WordTimer,
+)
 from mynah_cluster.wire.messages import Chunk, Progress, Reason, Resume, Speak, Word
 from mynah_cluster.worker import plan
 from mynah_cluster.worker.scheduler import Listener
@@ -42,6 +50,7 @@ class ActiveRequest:
         self.progress: Progress | None = None  # set when an open request has spoken all its text
         self._plan = plan.segments_and_pauses(speak, plan.splitter(engine, speak))
         self._segment: Segment | None = None
+        self._unchecked = speak.instructions
         self._earlier_segments = after.segments
         self._sentence_pause = after.sentence_pause  # inserted if another segment follows
         self._number = resume.segment  # of the current segment, within this request
@@ -67,6 +76,9 @@ class ActiveRequest:
 
     def prepare(self, now: float) -> None:
         """Do one bounded slice of the work before a step: find the segment, or prefill it."""
+        if self._unchecked and isinstance(self._engine, Instructable):
+            self._engine.check_instructions(self._unchecked)
+        self._unchecked = ""
         if self._segment is None:
             self._advance_plan(now)
             return

@@ -3,6 +3,7 @@
 import pytest
 
 from mynah_cluster.text.reader import Reader
+from mynah_cluster.text.segments import Segmenter
 from mynah_cluster.text.spoken import normalize
 
 KEPT = [
@@ -15,6 +16,7 @@ KEPT = [
     "你好 [笑] 再见 [咳嗽][叹气] 好吧。",
     "真的吗？ [笑]",
     "[笑]",
+    "[笑](小声)今天很好.",
 ]
 
 
@@ -46,3 +48,11 @@ def test_other_spellings_and_links(text, expected):
 
 def test_other_models_get_no_square_brackets():
     assert "[" not in spoken(normalize("[笑] 你好[叹气]。", "zh"))
+
+
+@pytest.mark.parametrize(("word", "event"), [("天", "[清嗓子]"), ("on ", "(clears throat) ")])
+def test_a_long_sentence_is_never_cut_within_an_event(word, event):
+    segmenter = Segmenter(len, limit=40)
+    for before in range(70):
+        parts = list(segmenter.split(word * before + event + word * (70 - before)))
+        assert len(parts) > 1 and any(event.strip() in part for part in parts), parts

@@ -121,7 +121,7 @@ def test_racing_writers_get_one_name_once_and_keep_to_the_limit(store):
 
 @pytest.mark.parametrize(
     ("damage", "why"),
-    [(b"", "damaged"), (b'{"format": 1}', "damaged"), (b'{"format": 2}', "has format 2")],
+    [(b"", "damaged"), (b'{"format": 1}', "damaged"), (b'{"format": 3}', "has format 3")],
 )
 def test_a_bad_record_names_its_fault_spares_the_others_and_can_go(store, tmp_path, damage, why):
     add(store)

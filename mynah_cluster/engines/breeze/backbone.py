@@ -1,6 +1,9 @@
 """Run the backbone: encode and prefill a segment's prompts, and then step its frames."""
 
+import hashlib
 import math
+import weakref
+from collections import OrderedDict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +13,7 @@ from mynah_cluster.catalog import Precision
 from mynah_cluster.engines.breeze.reference import Reference
 from mynah_cluster.engines.breeze.settings import Settings
 from mynah_cluster.engines.breeze.tokenizer import Tokenizer
-from mynah_cluster.engines.seam import Floats
+from mynah_cluster.engines.seam import Clone, Floats
 from mynah_cluster.engines.tensors import mapped
 from mynah_cluster.runtime import backend
 from mynah_cluster.runtime.backend import Feed, Sliced
@@ -40,14 +43,21 @@ class Backbone:
         self.stepper = backend.load_stepper(precision, graphs / "backbone", 2 * slots, threads)
         self.hidden = np.zeros((2 * slots, self.code_table.shape[2]), np.float32)  # by slot
         # Each text in progress has a reference, which all its segments and both its rows share.
-        self._prefixes: dict[Reference, Prefix] = {}
+        self._prefixes: OrderedDict[bytes, Prefix] = OrderedDict()
         self._most_prefixes = slots
 
     def prefill(
-        self, slots: Sequence[int], pieces: Sequence[list[int]], reference: Reference
+        self,
+        slots: Sequence[int],
+        pieces: Sequence[list[int]],
+        reference: Reference,
+        clone: Clone | None,
     ) -> Sliced[None]:
-        """Start each slot with the reference, if there is one, and then with its piece of text."""
-        prefix = (yield from self._prefix(slots[0], reference)) if reference.frames else None
+        """Start each slot with the reference, if there is one, and then with its piece of text.
+
+        A clone's reference stays cached no longer than the worker keeps the clone.
+        """
+        prefix = (yield from self._prefix(slots[0], reference, clone)) if reference.frames else None
         prompts = yield from self.encode(pieces)
         for slot, prompt in zip(slots, prompts, strict=True):
             self.stepper.start(slot, prefix)
@@ -62,18 +72,21 @@ class Backbone:
         outputs = yield from backend.coarser(self._encoder.run(feeds), _ENCODER_SLICES)
         return [each["prompt"] for each in outputs]
 
-    def _prefix(self, slot: int, reference: Reference) -> Sliced[Prefix]:
+    def _prefix(self, slot: int, reference: Reference, clone: Clone | None) -> Sliced[Prefix]:
         """Return a reference's keys and values, which are computed in `slot` unless cached."""
-        if (prefix := self._prefixes.pop(reference, None)) is None:
+        key = hashlib.sha256(reference.encode()).digest()
+        if (prefix := self._prefixes.pop(key, None)) is None:
             (text,) = yield from self.encode([self._tokenizer.piece(list(reference.transcript))])
             codes = np.pad(reference.codes, [(0, 1), (0, 0)], constant_values=self._end_code)
             self.stepper.start(slot)
             yield from self._feed(slot, np.vstack([text, self._embed(codes)]))
             yield
             prefix = backend.finished(self.stepper.pack(self.stepper.cache(slot).copy()))
-        self._prefixes[reference] = prefix  # the last used comes last
+            if clone:
+                weakref.finalize(clone, self._prefixes.pop, key, None)
+        self._prefixes[key] = prefix  # the last used comes last
         if len(self._prefixes) > self._most_prefixes:
-            del self._prefixes[next(iter(self._prefixes))]
+            self._prefixes.popitem(last=False)
         return prefix
 
     def _feed(self, slot: int, prompt: Floats) -> Sliced[None]:

@@ -25,6 +25,7 @@ _PARAMETERS = (
     *("temperature", "top_k", "top_p", "repetition_penalty"),
     *("instructions", "guidance_scale"),
 )
+_THREADS = 16  # a step is bound by reading the weights, which one worker does once for its rows
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +71,7 @@ def convert(
     )
     prepared = settings.Settings(str(graphs), str(codec_folder), config.end_code, fused_depth)
     needs = memory.needed(config, precision)
-    return PreparedModel("breeze", card, msgspec.to_builtins(prepared), needs)
+    return PreparedModel("breeze", card, msgspec.to_builtins(prepared), needs, _THREADS)
 
 
 def _write_codec(files: Checkpoint, precision: Precision, folder: Path) -> None:

@@ -86,6 +86,9 @@ class BreezeEngine:
     def split(self, text: str, language: str | None = None) -> Iterator[str]:
         return self._segmenter.split(text)
 
+    def check_instructions(self, instructions: str) -> None:
+        self.tokenizer.limited(instructions, "instructions")
+
     def open(self, segment: Segment) -> BreezeRow:
         text = self.tokenizer.tokens(segment.text)
         if not 0 < len(text) <= MAX_TOKENS:
@@ -136,7 +139,8 @@ class BreezeEngine:
         return self._codec.run(slots, {"latent": latents})["audio"].reshape(len(slots), -1)
 
     def _prefill(self, row: BreezeRow, pieces: Sequence[list[int]]) -> Iterator[None]:
-        yield from self.backbone.prefill(row.backbone_slots, pieces, row.reference)
+        slots, clone = row.backbone_slots, row.segment.clone
+        yield from self.backbone.prefill(slots, pieces, row.reference, clone)
         row.cap = min(row.cap, MAX_POSITIONS - self.backbone.stepper.lengths[2 * row.slot])
         self._codec.start(row.slot)
 

@@ -9,7 +9,7 @@ from mynah_cluster.engines.breeze.settings import MAX_PROMPT_TOKENS
 from mynah_cluster.errors import ModelError, RequestError, first_line
 from mynah_cluster.text.clean import cleaned
 
-_CONTROL = re.compile(r"<.+>|\[S\d+\]")
+_CONTROL = re.compile(r"<.+>|\[.+\]")
 _SPEAKER, _INSTRUCTIONS_START, _INSTRUCTIONS_END = "[S0]", "<ins_bos>", "<ins_eos>"
 _MAX_CHARACTERS_PER_TOKEN = 16  # on average; a longer text is refused without tokenising it
 
@@ -23,6 +23,8 @@ class Tokenizer:
         except Exception as error:  # the library raises a bare one
             why = first_line(error)
             raise ModelError(f"{path} is truncated or not a tokenizer: {why}") from None
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
         added = {token.content: n for n, token in tokenizer.get_added_tokens_decoder().items()}
         if missing := {_SPEAKER, _INSTRUCTIONS_START, _INSTRUCTIONS_END} - added.keys():
             raise ModelError(f"{path} is not Breeze's tokenizer: it has no {min(missing)}")

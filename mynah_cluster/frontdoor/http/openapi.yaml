@@ -229,6 +229,7 @@ components:
         status: {const: ready}
         frames: {type: integer, description: The length of its prompt in units of 80 ms}
         created_at: {type: integer}
+        transcript: {type: [string, "null"], description: The words of its recording}
         cut: {type: boolean, description: Whether the recording was longer than what was used}
         warnings: *strings
     Voices:
@@ -256,6 +257,8 @@ components:
         parameters: *strings
         default_voice: {type: string}
         clones_from: {type: array, items: {enum: [clip, export]}}
+        needs_transcript: {type: boolean, description: Whether cloning takes the recording's words}
+        licence: {type: [string, "null"], description: The terms that using its weights accepts}
         mixes_voices: {type: boolean}
         fingerprint: {type: string, description: Equal fingerprints give equal audio}
 

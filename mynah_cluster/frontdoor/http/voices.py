@@ -56,7 +56,10 @@ class Voices:
         name = names.for_new_voice(upload.name, self._cards(None), self._policy.aliases.voices)
         await asyncio.to_thread(self._store.check_room, name)
         kind, transcript = samples.kind_of(upload.data), samples.clean_transcript(upload.transcript)
-        card = resolve.model_for_cloning(self._cards(upload.model), kind, transcript)
+        # A transcript is meant for a model that needs one, and another might cut the recording.
+        cards = self._cards(upload.model)
+        cards = sorted(cards, key=lambda card: not (transcript and card.needs_transcript))
+        card = resolve.model_for_cloning(cards, kind, transcript)
         seconds = samples.seconds_for(card, upload.seconds, self._policy.clone_seconds)
         sample = await samples.read_async(upload.data, seconds)
         sample = samples.transcribed(sample, transcript, card)

@@ -79,17 +79,18 @@ def bidirectional(qkv: Value, heads: Heads, reach: tuple[int, int]) -> Value:
         if not rotates:
             return x
         angles, signs = heads.angles().T.repeat(2, axis=0), np.resize([-1, 1], (size, 1))
-        cosines: Value = cut(np.cos(angles), 1)
-        sines: Value = cut((np.sin(angles) * signs).astype(np.float32), 1)
+        cosines = cut(np.cos(angles), 1)
+        sines = cut((np.sin(angles) * signs).astype(np.float32), 1)
         return x * cosines + x.take(np.arange(size) ^ 1, axis=2) * sines
 
     queries, keys = part(0, heads.count), part(heads.count, heads.kv_count)
     values = part(heads.count + heads.kv_count, heads.kv_count, rotates=False)
     age = np.subtract.outer(*[np.arange(heads.positions)] * 2)
     mask = np.where((age <= reach[0]) & (-age <= reach[1]), 0, -np.inf).astype(np.float32)
-    scores = queries.op("Transpose", perm=[0, 1, 3, 2]) @ keys * size**-0.5 + cut(mask, 0, 1)
-    weights = scores.op("Softmax").op("Transpose", perm=[0, 1, 3, 2])
-    return (values @ weights).reshape(1, heads.count * size, -1)
+    scores: Value = queries.op("Transpose", perm=[0, 1, 3, 2]) @ keys * size**-0.5
+    weights = (scores + cut(mask, 0, 1)).op("Softmax").op("Transpose", perm=[0, 1, 3, 2])
+    attended: Value = values @ weights
+    return attended.reshape(1, heads.count * size, -1)
 
 
 class CachedAttention:

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from mynah_cluster.engines.breeze.reference import Reference
 from mynah_cluster.engines.breeze.tokenizer import Tokenizer
-from mynah_cluster.engines.seam import Segment
+from mynah_cluster.engines.seam import Clone, Segment
 from mynah_cluster.errors import MynahError
 from mynah_cluster.runtime.kernels.executable import Executable
 from mynah_cluster.worker.offline import reports_offline, speak_offline
@@ -112,6 +112,15 @@ def test_a_reference_is_prefilled_once_and_gives_the_same_audio_from_the_cache(b
         heard = [audio(engine, SEGMENTS[0], reference=each) for each in (one, one, other, one)]
     assert heard[0] == heard[1] == heard[3] != heard[2]
     assert p.call_count == 3  # one slot keeps one reference
+
+
+def test_a_clones_keys_and_values_go_when_the_clone_does(breeze_folder):
+    engine = load(breeze_folder)
+    clone = Clone("key", Reference().followed_by([300], np.ones((3, 16), int)).encode())
+    audio(engine, PLAIN, clone=clone)
+    assert len(engine.backbone._prefixes) == 1
+    del clone
+    assert not engine.backbone._prefixes
 
 
 def test_a_users_control_tokens_stay_text(breeze_folder):

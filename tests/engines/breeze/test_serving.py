@@ -49,10 +49,10 @@ def test_chinese_events_reach_the_model(cluster, breeze_folder):
 
 
 def test_refusals_and_guidance_with_nothing_to_strengthen(cluster):
-    too_long = cluster.post(input=TEXT, instructions="x" * 600, stream=True)
+    too_long = cluster.post(input=f"[pause:1s] {TEXT}", instructions="x" * 600, stream=True)
     assert refusal(too_long) == (400, "refused") and "512 tokens" in too_long.text
     assert refusal(cluster.post(input=TEXT, top_p=1.5)) == (400, "invalid_value")
-    assert refusal(cluster.upload(CLIP, transcript=" ")) == (400, "transcript_required")
+    assert refusal(cluster.upload(CLIP, transcript=" ... ")) == (400, "transcript_required")
     for misfit in ({"transcript": "Hi.", "seconds": 1}, {"transcript": "x" * 600}):
         assert refusal(cluster.upload(CLIP, **misfit)) == (400, "invalid_voice_file")
     unguided = cluster.post(input=TEXT, guidance_scale=4)
@@ -98,3 +98,15 @@ def test_a_stream_keeps_its_voice_and_its_bytes_when_its_worker_is_lost(cluster)
     is_the_same = start + response.raw.read() == expected
     assert is_the_same
     eventually(lambda: cluster.metric("resumes_total") == 1)
+
+
+def test_beside_pocket_a_transcript_chooses_breeze(pocket_folder, breeze_folder, tmp_path):
+    with serve("--model", pocket_folder, "--model", breeze_folder, "--data-dir", tmp_path) as both:
+        plain, transcribed = (both.upload(CLIP, **q).json() for q in ({}, {"transcript": "Six."}))
+        assert (plain["model"], transcribed["model"]) == (
+            "pocket/stand-in",
+            "breeze/breeze-stand-in",
+        )
+        assert both.pcm("No.", voice=transcribed["id"], model="pocket")
+        lacking = both.post(input="No.", voice=plain["id"], model="breeze")
+        assert refusal(lacking) == (400, "transcript_required")

@@ -1,18 +1,19 @@
 """Getting Breeze from the hub or a folder, its licence, and its errors for a host or a file."""
 
+import argparse
 import json
 import shutil
 
 import msgspec
 import pytest
 
+from mynah_cluster.cli import hosting, verify
 from mynah_cluster.cluster import roles, shape
-from mynah_cluster.engines import hub, registry
-from mynah_cluster.engines.breeze import memory, source
-from mynah_cluster.engines.breeze.config import Config
+from mynah_cluster.config.settings import Config
+from mynah_cluster.engines import host_memory, hub, registry
+from mynah_cluster.engines.breeze import config, memory, source
 from mynah_cluster.engines.seam import ModelOptions
-from mynah_cluster.errors import ConfigError, ModelError
-from mynah_cluster.host import machine
+from mynah_cluster.errors import ConfigError, ModelError, MynahError
 from mynah_cluster.host.cpus import Cpus
 from mynah_cluster.wire.keys import Endpoint
 from tests.support import breeze_stand_in
@@ -52,11 +53,11 @@ def test_a_download_says_that_it_is_non_commercial_and_then_needs_no_network(
 def test_the_released_sizes_fit_8_gb_and_a_small_host_is_refused_before_any_weight(
     tmp_path, monkeypatch
 ):
-    needs = memory.needed(msgspec.convert(RELEASED, Config), "int8")
+    needs = memory.needed(msgspec.convert(RELEASED, config.Config), "int8")
     assert 2.9e9 < needs.shared < 3.5e9
     (tmp_path / "audio_tokenizer").mkdir()
     (tmp_path / "config.json").write_text(json.dumps(RELEASED))
-    monkeypatch.setattr(machine, "memory_bytes", lambda: 8 * 10**9)
+    monkeypatch.setattr(host_memory, "total_bytes", lambda: 8 * 10**9)
     with pytest.raises(ModelError, match=r"has no model\.safetensors\.index\.json"):
         registry.prepare(str(tmp_path), ModelOptions())
     with pytest.raises(ConfigError, match=r"in f32 needs 10\.\d+ GiB.* This host has 7\.45 GiB"):
@@ -67,13 +68,30 @@ def test_a_hosts_workers_count_the_weights_once_and_every_slot(breeze_folder, mo
     model = registry.prepare(str(breeze_folder), ModelOptions())
     planned = shape.plan(shape.ShapeRequest(slots=5), Cpus((0, 1, 2)))
     needed = model.memory.shared + 3 * model.memory.a_worker + 15 * model.memory.a_slot
-    monkeypatch.setattr(machine, "memory_bytes", lambda: needed)
+    monkeypatch.setattr(host_memory, "total_bytes", lambda: needed)
     assert len(roles.workers(Endpoint("ipc://router"), [model], planned)) == 3
-    monkeypatch.setattr(machine, "memory_bytes", lambda: needed - 1)
-    with pytest.raises(ConfigError, match=r"3 worker\(s\) of .* 15 slot\(s\) .* lower --slots"):
+    monkeypatch.setattr(host_memory, "total_bytes", lambda: needed - 1)
+    with pytest.raises(ConfigError, match=r"3 worker\(s\) of .* 15 slot\(s\) .* fewer slots"):
         roles.workers(Endpoint("ipc://router"), [model], planned)
-    with pytest.raises(ConfigError, match="lower --slots"):
+    with pytest.raises(ConfigError, match="fewer slots"):
         registry.load(model, slots=10**6, threads=1)
+
+
+def test_alone_it_gets_few_workers_of_many_threads_unless_told_otherwise(breeze_folder):
+    model = registry.prepare(str(breeze_folder), ModelOptions())
+    planned = shape.plan(shape.ShapeRequest(), Cpus(tuple(range(19))))
+    assert hosting.suited(planned, Config(), [model]).cpu_sets == [(*range(9),), (*range(9, 19),)]
+    assert hosting.suited(planned, Config(threads=1), [model]) == planned
+    assert hosting.suited(planned, Config(), [msgspec.structs.replace(model, threads=1)]) == planned
+
+
+def test_verify_leaves_f32_out_where_only_int8_fits(breeze_folder, monkeypatch, caplog, capsys):
+    needs = registry.prepare(str(breeze_folder), ModelOptions()).memory
+    monkeypatch.setattr(host_memory, "total_bytes", lambda: sum(msgspec.structs.astuple(needs)))
+    verify.add_arguments(parser := argparse.ArgumentParser())
+    with pytest.raises(MynahError, match="in int8 its pace"):  # it makes noise
+        verify.run(parser.parse_args([str(breeze_folder), "--no-listen"]))
+    assert "too little memory for f32" in caplog.text and "f32" not in capsys.readouterr().out
 
 
 def test_configs_as_an_editor_saves_them_are_the_same_model(breeze_folder, copy):
