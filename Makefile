@@ -17,7 +17,7 @@ PYTEST := OPENBLAS_NUM_THREADS=1 $(VENV)/bin/python -m pytest \
 
 .PHONY: serve serve-gpu test test-fast fuzz lint test-reference test-reference-pocket \
 	test-reference-magpie test-reference-breeze test-clients test-gpu test-faults bench \
-	bench-magpie bench-breeze clean
+	bench-magpie bench-breeze gpu-report clean
 
 serve: $(VENV)/.has-core
 	@exec $(VENV)/bin/mynah serve $(ARGS)
@@ -70,6 +70,9 @@ test-clients: $(CLIENTS_VENV)/.has-clients
 
 test-gpu: $(GPU_VENV)/.has-gpu
 	$(GPU_VENV)/bin/python -m pytest -m gpu tests/gpu tests/reference/test_pocket_half.py $(ARGS)
+
+gpu-report: $(GPU_VENV)/.has-gpu
+	$(GPU_VENV)/bin/python -m benchmarks.gpu_report $(ARGS)
 
 test-faults: $(VENV)/.has-test
 	$(VENV)/bin/python -m pytest tests/faults $(ARGS)

@@ -17,7 +17,7 @@ from mynah_cluster.cli.options import (
     perf_overrides,
     require_at_least,
 )
-from mynah_cluster.engines import host_memory
+from mynah_cluster.engines import host_memory, perf
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.host import claims, cpus, gpus
@@ -57,7 +57,8 @@ def run(arguments: Namespace) -> None:
     from mynah_cluster.engines import registry
 
     if arguments.compare and not (arguments.perf_mode or any(perf_overrides(arguments).values())):
-        arguments.perf_mode = "fast"
+        unset = (name for name in perf.OPTIONS if name not in perf_overrides(arguments))
+        vars(arguments).update(dict.fromkeys(unset, True))
     require_at_least(arguments, outputs=1)
     options = model_options(arguments)
     rows = list(dict.fromkeys(arguments.rows or _ROWS[options.device]))

@@ -1,7 +1,11 @@
 """Find the most streams that this host can hold, test that load, and write a profile."""
 
 import logging
+import multiprocessing
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from mynah_cluster.cli.options import (
@@ -74,7 +78,8 @@ def run(arguments: Namespace) -> None:
         perf_options=perf_overrides(arguments),
         **({"max_batch": arguments.max_batch} if arguments.max_batch else {}),
     )
-    if problems := verify.show([prepared], None, listen=not arguments.no_listen):
+    show = partial(verify.show, [prepared], None, listen=not arguments.no_listen)
+    if problems := _in_a_child(show) if planned.gpus else show():
         log.warning("verify failed, so the status will be only `screened`: %s", "; ".join(problems))
 
     lengths = arguments.screen_seconds, arguments.soak_seconds
@@ -86,3 +91,9 @@ def run(arguments: Namespace) -> None:
     files.write_new(profile, output)
     print(f"\n{output} is {profile.status} for {best.streams} stream(s). Serve it with:")
     print(f"  mynah serve --profile {output}")
+
+
+def _in_a_child(work: Callable[[], list[str]]) -> list[str]:
+    """Call `work` in a new process, since one keeps its share of a GPU until it ends."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work).result()

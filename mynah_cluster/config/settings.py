@@ -70,7 +70,7 @@ class PerfOptions:
         None, "replay a GPU's step as a recorded CUDA graph", default_help="by --perf-mode"
     )
     int8_kv: bool | None = setting(
-        None, "keep Pocket's attention cache in 8 bits", default_help="by --perf-mode"
+        None, "keep Pocket's attention cache in 8 bits, which changes the audio", default_help="off"
     )
     fused_depth: bool | None = setting(
         None,
@@ -93,7 +93,7 @@ class ModelConfig(PerfOptions):
         1, "steps of Pocket's flow solver for each frame", low=1, high=MAX_FLOW_STEPS
     )
     perf_mode: PerfMode = setting(
-        "off", "fast turns on every performance option that is not set by itself"
+        "off", "fast turns on the options that keep the audio's bytes, unless set by name"
     )
 
 

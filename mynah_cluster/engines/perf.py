@@ -13,8 +13,10 @@ OPTIONS = {
     "int8_kv": "keep Pocket's attention cache in 8 bits",
     "fused_depth": "run a depth loop of Magpie or Breeze as one launch, with the same audio",
 }
+_FAST = frozenset({"cuda_graphs", "fused_depth"})  # these keep the audio's bytes, and gain speed
 
 
 def chosen(mode: Mode, overrides: Mapping[str, bool]) -> frozenset[str]:
     """Return the enabled options. The mode is a preset, which `overrides` take precedence over."""
-    return frozenset(name for name in OPTIONS if overrides.get(name, mode == "fast"))
+    preset = _FAST if mode == "fast" else ()
+    return frozenset(name for name in OPTIONS if overrides.get(name, name in preset))

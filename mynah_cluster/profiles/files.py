@@ -55,7 +55,11 @@ def parse(text: str) -> Profile:
         raise ConfigError(f"its format is {quoted(version)}, and this version reads 1 to {FORMAT}")
     if problems := list(_problems(document, Profile, "")):
         raise ConfigError(*problems)
-    return msgspec.convert(document, Profile)
+    profile = msgspec.convert(document, Profile)
+    # Format 1's preset had the int8 cache, and a profile's slots may not fit without it.
+    if profile.format == 1 and profile.shape.perf_mode == "fast":
+        profile.shape.perf_options.setdefault("int8_kv", True)
+    return profile
 
 
 def render(profile: Profile) -> str:

@@ -22,7 +22,7 @@ class Trial(Struct, frozen=True):
 
 
 NO_CEILING = 1_000_000
-Measure = Callable[[Trial], SoakReport]
+Measure = Callable[[Trial], SoakReport | None]  # None if the host has no room for the trial
 
 
 def candidate_shapes(cpus: int) -> list[tuple[int, int]]:
@@ -48,21 +48,21 @@ def search(
         if best and best.streams >= most:
             continue
 
-        def screen(streams: int, shape: tuple[int, int] = (workers, threads)) -> SoakReport:
+        def screen(streams: int, shape: tuple[int, int] = (workers, threads)) -> SoakReport | None:
             return measure(Trial(*shape, streams, screen_seconds))
 
         # A later shape is of interest only if it beats the best so far.
         first = best.streams + 1 if best else start or workers
         if streams := highest_good(screen, first, most, may_go_lower=not best):
             best = Trial(workers, threads, streams, soak_seconds)
-    while best and measure(best).verdict is not Verdict.GOOD:
+    while best and not _is_good(measure(best)):
         fewer = best.streams - max(1, best.streams // 10)
         best = Trial(best.workers, best.threads, fewer, soak_seconds) if fewer else None
     return best
 
 
 def highest_good(
-    screen: Callable[[int], SoakReport],
+    screen: Callable[[int], SoakReport | None],
     streams: int,
     ceiling: int = NO_CEILING,
     may_go_lower: bool = True,
@@ -71,7 +71,8 @@ def highest_good(
     good, bad = 0, None
     while True:
         report = screen(streams := min(streams, ceiling))
-        if report.verdict is Verdict.GOOD:
+        throughput = report.figures.throughput if report else streams / 2
+        if _is_good(report):
             good = streams
         elif good or may_go_lower:
             bad = streams
@@ -81,10 +82,14 @@ def highest_good(
             return good
         if bad is None:
             # A listener plays one audio second per second, so throughput estimates how many fit.
-            streams = max(good + max(1, good // 10), int(0.8 * report.figures.throughput))
+            streams = max(good + max(1, good // 10), int(0.8 * throughput))
         elif bad - good <= max(1, good // 20):
             return good
         elif not good:  # the first guess was too high, but may be close
-            streams = max(1, min(bad - max(1, bad // 10), int(0.9 * report.figures.throughput)))
+            streams = max(1, min(bad - max(1, bad // 10), int(0.9 * throughput)))
         else:
             streams = (good + bad) // 2
+
+
+def _is_good(report: SoakReport | None) -> bool:
+    return report is not None and report.verdict is Verdict.GOOD

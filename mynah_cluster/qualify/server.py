@@ -15,6 +15,10 @@ from mynah_cluster.host.cleanup import process_group
 _INHERITED = ("MYNAH_CACHE", "MYNAH_TILE")  # these describe the host, not the server
 
 
+class StartError(MynahError):
+    """The server exited before it was ready."""
+
+
 @contextmanager
 def served(*flags: object, checkout: Path | None = None) -> Iterator[tuple[str, int]]:
     """Start a server with these flags, and yield its URL and process id once it is ready.
@@ -33,7 +37,7 @@ def served(*flags: object, checkout: Path | None = None) -> Iterator[tuple[str, 
             lines = process.stdout or ()
             found = next(filter(None, (re.search(r"curl (\S+)/v1/", x) for x in lines)), None)
             if found is None:
-                raise MynahError(f"the server exited with {process.wait()} before it was ready")
+                raise StartError(f"the server exited with {process.wait()} before it was ready")
             yield found[1], process.pid
         finally:
             process.send_signal(signal.SIGINT)

@@ -14,7 +14,7 @@ from mynah_cluster.qualify import bank, soak, target
 from mynah_cluster.qualify.journal import Journal
 from mynah_cluster.qualify.report import SoakReport, commit
 from mynah_cluster.qualify.search import Trial
-from mynah_cluster.qualify.server import served
+from mynah_cluster.qualify.server import StartError, served
 from mynah_cluster.qualify.verdict import Verdict
 
 _STREAMS_PER_GENERATOR = 200
@@ -44,11 +44,19 @@ class Trials:
         self._journal = Journal(folder, key[:8])
         self._reports: dict[Trial, SoakReport] = {}
 
-    def measure(self, trial: Trial) -> SoakReport:
-        report = self._journal.load(trial)
+    def measure(self, trial: Trial) -> SoakReport | None:
+        """Return a trial's report, or None if its server cannot start with so many slots."""
+        report, shape = self._journal.load(trial), f"{trial.workers} worker(s) x {trial.threads}"
         note = " (from an earlier run)" if report else ""
-        report = self._reports[trial] = report or self._run(trial)
-        print(f"{trial.workers} worker(s) x {trial.threads}: {report.title}{note}", flush=True)
+        try:
+            report = self._reports[trial] = report or self._run(trial)
+        except StartError:
+            # Any other cause is met again, and raised, once the search is down to the fewest slots.
+            if trial.streams <= trial.workers * DEFAULT_SLOTS:
+                raise
+            print(f"{shape}: no room for {trial.streams} stream(s)", flush=True)
+            return None
+        print(f"{shape}: {report.title}{note}", flush=True)
         return report
 
     def profile(self, trial: Trial, verified: bool) -> schema.Profile:

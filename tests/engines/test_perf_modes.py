@@ -45,12 +45,13 @@ def chosen(*flags):
 
 def test_the_mode_is_a_preset_that_an_option_overrides(monkeypatch):
     assert chosen() == chosen("--perf-mode", "off") == set()
-    assert chosen("--perf-mode", "fast") == ALL
-    assert chosen("--no-int8-kv", "--perf-mode", "fast") == ALL - {"int8_kv"}
+    assert chosen("--perf-mode", "fast") == {"cuda_graphs", "fused_depth"}
+    assert chosen("--int8-kv", "--perf-mode", "fast") == ALL
+    assert chosen("--no-fused-depth", "--perf-mode", "fast") == {"cuda_graphs"}
     assert chosen("--perf-mode", "off", "--int8-kv") == {"int8_kv"}
     monkeypatch.setenv("MYNAH_PERF_MODE", "fast")
-    monkeypatch.setenv("MYNAH_INT8_KV", "Off")
-    assert chosen() == ALL - {"int8_kv"}
+    monkeypatch.setenv("MYNAH_CUDA_GRAPHS", "Off")
+    assert chosen() == {"fused_depth"}
     with pytest.raises(ConfigError, match="--perf-mode must be off or fast, not 'quick'"):
         chosen("--perf-mode", "quick")
 
@@ -64,6 +65,13 @@ def test_a_profile_fixes_its_options(tmp_path):
     path.write_text(PROFILE.replace("fused_depth", "int4"))
     with pytest.raises(ConfigError, match="perf_options has no 'int4'"):
         chosen("--profile", path)
+
+
+def test_only_in_format_1_does_fast_keep_the_int8_cache(tmp_path):
+    (path := tmp_path / "fast.toml").write_text(PROFILE.replace("format = 1", "format = 2"))
+    assert chosen("--profile", path) == {"cuda_graphs"}
+    path.write_text(files.render(files.parse(PROFILE)))
+    assert "int8_kv" in chosen("--profile", path)
 
 
 def test_an_option_that_does_not_apply_says_so_and_changes_nothing(
@@ -98,7 +106,7 @@ def test_the_int8_cache_stays_close_and_depends_on_no_neighbour(pocket_folder, p
 
 def test_compare_reports_speed_memory_and_identity(pocket_folder):
     flags = "--model", pocket_folder, "--cores", 1, "--rounds", 1, "--seconds", 0.1, "--compare"
-    result = mynah("bench", *flags, "--outputs", 3, "--int8-kv", "--json", check=True)
+    result = mynah("bench", *flags, "--outputs", 3, "--json", check=True)
     off, on = json.loads(result.stdout)["results"].values()
     assert (off["identical"], on["identical"], on["outputs"]) == (3, 0, 3)
     assert min(*off["rates"], *on["rates"]) > 0

@@ -129,10 +129,10 @@ def test_a_driver_that_may_yet_come_up_is_no_bad_configuration(error, code, monk
 
 
 def test_a_lost_gpu_may_come_back_and_stops_no_other(monkeypatch):
-    def describe(index):
+    def describe(index, spare_indices):
         if index == 1:
             raise pynvml.NVMLError(pynvml.NVML_ERROR_GPU_IS_LOST)
-        return gpu(index)
+        return [gpu(index)]
 
     monkeypatch.setattr(pynvml, "nvmlInit", lambda: None)
     monkeypatch.setattr(pynvml, "nvmlDeviceGetCount", lambda: 2)

@@ -23,7 +23,7 @@ TEXT = "The next train leaves from the second platform."
 def test_streams_side_by_side_are_close_to_f32(pocket_folder, device):
     flags = "--device", device, "--precision", "f16", "--workers", 1, "--slots", 6
     exact = load(pocket_folder, "f32")
-    with serve("--model", pocket_folder, *flags, "--perf-mode", "fast") as cluster:
+    with serve("--model", pocket_folder, *flags, "--perf-mode", "fast", "--int8-kv") as cluster:
         with ThreadPoolExecutor(8) as pool:
             heard = list(pool.map(lambda seed: cluster.pcm(TEXT, seed=seed), range(8)))
         (worker,) = cluster.health()["workers"]

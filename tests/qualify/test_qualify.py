@@ -1,29 +1,36 @@
 import resource
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from mynah_cluster import load
+from mynah_cluster.cli import qualify
 from mynah_cluster.cli.main import main
+from mynah_cluster.cli.verify import show
 from mynah_cluster.engines import registry
 from mynah_cluster.engines.seam import ModelOptions
-from mynah_cluster.profiles import files
+from mynah_cluster.errors import MynahError
+from mynah_cluster.host import machine
+from mynah_cluster.profiles import files, schema
 from mynah_cluster.qualify import report, soak, verify
 from mynah_cluster.qualify.search import Trial, candidate_shapes, search
 from mynah_cluster.qualify.tally import Tally
 from mynah_cluster.qualify.timeline import response_timing
-from mynah_cluster.qualify.trials import widths
+from mynah_cluster.qualify.trials import Trials, widths
 from mynah_cluster.qualify.verdict import Verdict
 from tests.support.cluster import mynah, one_error
 
 
-def searched(holds, over_time=1.0, **more):
+def searched(holds, over_time=1.0, room=10**6, **more):
     """`holds` is the most streams that a shape carries in a screen, by its threads."""
     trials = []
 
     def measure(trial):
         trials.append(trial)
+        if trial.streams > room:
+            return None
         most = holds[trial.threads] * (over_time if trial.seconds == 1800 else 1)
         verdict = Verdict.GOOD if trial.streams <= most else Verdict.MARGINAL
         return SimpleNamespace(verdict=verdict, figures=SimpleNamespace(throughput=1.2 * most))
@@ -55,6 +62,28 @@ def test_a_first_guess_may_be_too_low_or_too_high(start):
     screens = [trial.streams for trial in trials if (trial.threads, trial.seconds) == (1, 120)]
     assert (screens[0], best.streams) == (start, 30)
     assert len(screens) <= 5
+
+
+@pytest.mark.parametrize("start", [None, 5000])
+def test_the_search_stays_within_the_slots_that_fit(start):
+    best, _ = searched({1: 3000, 2: 0, 4: 0}, room=300, start=start)
+    assert 285 <= best.streams <= 300
+
+
+def test_a_server_that_cannot_start_has_no_room_unless_it_has_the_fewest_slots(tmp_path, capsys):
+    missing = schema.Model(name=str(tmp_path / "missing"), precision="int8")
+    trials = Trials(machine.detect(), missing, "fingerprint", tmp_path)
+    assert trials.measure(Trial(1, 1, streams=17, seconds=1)) is None
+    assert "no room for 17 stream(s)" in capsys.readouterr().out
+    with pytest.raises(MynahError, match="exited with 78 before it was ready"):
+        trials.measure(Trial(1, 1, streams=16, seconds=1))
+
+
+def test_a_gpus_model_is_verified_in_another_process(pocket_folder, capfd):
+    prepared = registry.prepare(str(pocket_folder), ModelOptions())
+    problems = qualify._in_a_child(partial(show, [prepared], None, listen=False))
+    assert "in int8 it has no quiet pauses" in problems
+    assert "sentences that stop" in capfd.readouterr().out
 
 
 def test_slots_and_batches_grow_with_the_load():
