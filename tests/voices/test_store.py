@@ -68,6 +68,17 @@ def test_format_1_stays_readable(tmp_path):
         assert store.sample(store.find(name)) == Sample(kind, sample)
 
 
+def test_format_2_adds_a_transcript_and_is_written_only_with_one(store, tmp_path):
+    plain = add(store)
+    (path,) = tmp_path.glob("voices/*/voice.json")
+    record = json.loads(path.read_text())
+    assert record["format"] == 1 and "transcript" not in record
+    path.write_text(json.dumps(record | {"format": 2, "transcript": "你好, Zoë."}))
+    found = store.find("Zoë")
+    assert store.sample(found).transcript == "你好, Zoë."
+    assert plain.key == plain.sha256 == found.sha256 != found.key
+
+
 def test_removing_leaves_no_file_of_the_voice(store, tmp_path):
     voice = add(store)
     assert [store.remove("zoë"), store.remove("zoë")] == [True, False]
