@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from mynah_cluster.host import gpu_runtime
 from mynah_cluster.host.gpus import Gpu
 from mynah_cluster.host.machine import Machine
 from mynah_cluster.runtime.onnx import cuda
@@ -36,6 +37,6 @@ def gpu_advice(
     gpus: Sequence[Gpu], why_none: str, wheels: set[str], has_provider: bool
 ) -> Iterator[str]:
     """Yield what stops GPU workers, unless the host has neither a GPU nor the GPU wheel."""
-    if gpus or "onnxruntime-gpu" in wheels:
+    if gpus or "onnxruntime-gpu" in wheels or gpu_runtime.is_installed():
         problems = [cuda.wheel_problem(wheels, has_provider), why_none, *(g.problem for g in gpus)]
         yield from (f"For GPU workers: {each}" for each in dict.fromkeys(problems) if each)

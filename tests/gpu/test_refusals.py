@@ -7,7 +7,7 @@ import pynvml
 import pytest
 
 from mynah_cluster.errors import ConfigError, DeviceError, Problems
-from mynah_cluster.host import gpus
+from mynah_cluster.host import gpu_runtime, gpus
 from mynah_cluster.qualify.doctor import gpu_advice
 from mynah_cluster.runtime.onnx import cuda, memory, sessions
 from tests.support.cluster import mynah, one_error
@@ -22,7 +22,7 @@ def test_without_a_gpu(pocket_folder, command):
     result = mynah(*command, "--device", "cuda", "--model", pocket_folder, env={gpus.VISIBLE: "-1"})
     message = one_error(result, 78)
     assert "install driver 580" in message or "hides every GPU" in message
-    assert cuda.has_provider() or "pip install 'onnxruntime-gpu" in message
+    assert cuda.has_provider() or "run: mynah gpu install" in message
 
 
 @pytest.mark.filterwarnings("ignore:Specified provider")
@@ -30,7 +30,7 @@ def test_a_provider_that_does_not_load_is_no_reason_to_use_the_cpu(pocket_folder
     monkeypatch.setattr(gpus, "own", gpu)
     monkeypatch.setattr(cuda, "has_provider", lambda: True)
     monkeypatch.setattr(cuda, "PROVIDER", "AbsentExecutionProvider")
-    with pytest.raises(ConfigError, match=r"CUDA provider cannot start.*onnxruntime-gpu"):
+    with pytest.raises(ConfigError, match=r"CUDA provider cannot start.*mynah gpu install"):
         load(pocket_folder, device="cuda")
 
 
@@ -146,6 +146,7 @@ def test_a_lost_gpu_may_come_back_and_stops_no_other(monkeypatch):
     assert gpus.detect() == [gpu(0)]
 
 
+@pytest.mark.skipif(gpu_runtime.is_installed(), reason="`mynah gpu install` has run here")
 def test_the_doctor_mentions_gpus_only_where_one_is_meant():
     assert list(gpu_advice([], "no driver", {"onnxruntime"}, False)) == []
     assert list(gpu_advice([gpu()], "", {"onnxruntime-gpu"}, True)) == []
@@ -153,6 +154,7 @@ def test_the_doctor_mentions_gpus_only_where_one_is_meant():
     assert "no driver" in "".join(gpu_advice([], "no driver", {"onnxruntime-gpu"}, True))
 
 
+@pytest.mark.skipif(gpu_runtime.is_installed(), reason="`mynah gpu install` has run here")
 def test_the_doctor_spots_the_clash_of_wheels(tmp_path):
     for wheel in cuda.WHEELS:
         folder = tmp_path / f"{wheel.replace('-', '_')}-1.32.0.dist-info"

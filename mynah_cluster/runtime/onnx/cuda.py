@@ -10,15 +10,13 @@ from pathlib import Path
 import onnxruntime
 
 from mynah_cluster.errors import ConfigError, DeviceError, first_line
+from mynah_cluster.host import gpu_runtime
 from mynah_cluster.runtime.onnx import sessions
 from mynah_cluster.runtime.onnx.builder import Graph
 
 PROVIDER = "CUDAExecutionProvider"
 WHEELS = ("onnxruntime", "onnxruntime-gpu")
-INSTALL = (
-    "pip uninstall -y onnxruntime onnxruntime-gpu && "
-    "pip install 'onnxruntime-gpu[cuda,cudnn]==1.32.*'"
-)
+INSTALL = gpu_runtime.INSTALL
 _OUT_OF_MEMORY_MESSAGES = ("out of memory", "failed to allocate", "alloc_failed")
 # A wrong driver, library or wheel. Any other failure to start may pass.
 _INSTALLATION_MESSAGES = (
@@ -33,10 +31,18 @@ _INSTALLATION_MESSAGES = (
 
 
 def installed_wheels() -> set[str]:
+    """Return the wheels whose files `import onnxruntime` may have read."""
+    if Path(onnxruntime.__file__).is_relative_to(gpu_runtime.folder()):
+        return {"onnxruntime-gpu"}
     return {wheel for wheel in WHEELS if any(metadata.distributions(name=wheel))}
 
 
 def wheel_problem(wheels: set[str], has_provider: bool) -> str | None:
+    if not has_provider and gpu_runtime.is_installed():
+        return (
+            "ONNX Runtime's GPU wheel was installed for another release of mynah, "
+            f"and is not in use; run: {INSTALL}"
+        )
     if wheels == set(WHEELS):
         return (
             "onnxruntime and onnxruntime-gpu are both installed, and each overwrites the other's "
