@@ -71,6 +71,22 @@ test-clients: $(CLIENTS_VENV)/.has-clients
 test-gpu: $(GPU_VENV)/.has-gpu
 	$(GPU_VENV)/bin/python -m pytest -m gpu tests/gpu tests/reference/test_pocket_half.py $(ARGS)
 
+# Runs the host code of ONNX Runtime's CUDA provider with no GPU. Needs Linux and g++.
+CUDA_DRY := build/cuda-dry
+.PHONY: test-cuda-dry
+test-cuda-dry: $(VENV)/.has-test $(CUDA_DRY)/.has-wheels
+	$(VENV)/bin/python -m tests.support.cuda_stand_in $(CUDA_DRY)
+	PYTHONPATH=$(abspath $(CUDA_DRY)) LD_LIBRARY_PATH=$(abspath $(CUDA_DRY))/stand-ins \
+		$(VENV)/bin/python -m pytest tests/cuda_dry $(ARGS)
+
+# The GPU wheel of the release that the tests use, and CUDA's headers.
+$(CUDA_DRY)/.has-wheels: pyproject.toml | $(VENV)/.has-test
+	rm -rf $(CUDA_DRY)
+	$(VENV)/bin/pip install --quiet --no-deps --target $(CUDA_DRY) \
+		onnxruntime-gpu==$$($(VENV)/bin/python -c 'import onnxruntime as o; print(o.__version__)') \
+		'nvidia-cuda-runtime==13.0.*' 'nvidia-cuda-crt==13.0.*'
+	@touch $@
+
 gpu-report: $(GPU_VENV)/.has-gpu
 	$(GPU_VENV)/bin/python -m benchmarks.gpu_report $(ARGS)
 
@@ -110,11 +126,9 @@ $(VENV)/.has-%: pyproject.toml | $(VENV)/bin/pip
 	$(VENV)/bin/pip install --quiet --editable '.[$*]'
 	@touch $@ $(VENV)/.has-core
 
-# The two wheels of ONNX Runtime overwrite each other, and our dependencies bring the CPU's.
-$(GPU_VENV)/.has-gpu: pyproject.toml | $(GPU_VENV)/bin/pip
+$(GPU_VENV)/.has-gpu: pyproject.toml mynah_cluster/host/gpu-requirement.txt | $(GPU_VENV)/bin/pip
 	$(GPU_VENV)/bin/pip install --quiet --editable '.[test]'
-	$(GPU_VENV)/bin/pip uninstall --quiet --yes onnxruntime onnxruntime-gpu
-	$(GPU_VENV)/bin/pip install --quiet 'onnxruntime-gpu[cuda,cudnn]==1.32.*'
+	$(GPU_VENV)/bin/mynah gpu install
 	@touch $@
 
 $(REFERENCE_VENV)/.has-reference: pyproject.toml | $(REFERENCE_VENV)/bin/pip
