@@ -42,7 +42,7 @@ def prefilled(engine, count, options):
     for row in rows:
         while not engine.prefill(row):
             pass
-    engine.step(rows)  # the first frame needs no pass over the backbone
+    engine.step(rows)  # to warm up
     return rows
 
 

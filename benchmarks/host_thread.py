@@ -24,7 +24,7 @@ from mynah_cluster.engines import registry
 from mynah_cluster.engines.pocket.settings import FRAME_SAMPLES
 from mynah_cluster.engines.seam import ModelOptions
 from mynah_cluster.qualify.bank import TEXTS
-from mynah_cluster.runtime.onnx.resident import Program
+from mynah_cluster.runtime.cuda.resident import Program
 from mynah_cluster.synthesis import request
 from mynah_cluster.wire.keys import BindAddress, Endpoint
 from mynah_cluster.wire.messages import Credit, Hello, Report

@@ -63,9 +63,12 @@ MOVED: dict[str, Change] = {
         }
     ),
     "engines.graphs": Change("runtime.onnx"),
+    "engines.graphs.cuda": Change("runtime.cuda.provider"),
     "engines.graphs.resident": Change(
-        "runtime.onnx.resident",
+        "runtime.cuda.resident",
         {
+            "put": "runtime.cuda.tensors:put",
+            "zeros": "runtime.cuda.tensors:zeros",
             "Residence": "DeviceState",
             "Blueprint": "GraphSpec",
             "Port": "RowSpec",
@@ -74,8 +77,9 @@ MOVED: dict[str, Change] = {
             "PrefixBank(port)": "spec",
         },
     ),
+    "engines.graphs.resident_layers": Change("runtime.cuda.resident_layers"),
     "engines.graphs.room": Change(
-        "runtime.onnx.memory", {"Needs": "MemoryEstimate", "for_slots(needs)": "estimate"}
+        "runtime.cuda.memory", {"Needs": "MemoryEstimate", "for_slots(needs)": "estimate"}
     ),
     "engines.kokoro.breaks": Change("text.breaks"),
     "engines.graphs.sampling": Change(

@@ -71,7 +71,7 @@ def test_an_old_import_gives_the_new_object_and_warns_at_the_callers_line():
     program = """
 import mynah_cluster.engines.graphs.room as old
 from mynah_cluster.engines.graphs import room as also_old
-import mynah_cluster.runtime.onnx.memory as new
+import mynah_cluster.runtime.cuda.memory as new
 assert old is also_old is new and new.__spec__.name == new.__name__
 from mynah_cluster.frontdoor.splice import Splice
 from mynah_cluster.synthesis.resume_point import ResumePoint

@@ -57,7 +57,8 @@ def run(arguments: Namespace) -> None:
     from mynah_cluster.engines import registry
 
     if arguments.compare and not (arguments.perf_mode or any(perf_overrides(arguments).values())):
-        unset = (name for name in perf.OPTIONS if name not in perf_overrides(arguments))
+        # The contiguous cache is a fallback for a GPU, not an optimisation.
+        unset = perf.OPTIONS.keys() - {"contiguous_kv", *perf_overrides(arguments)}
         vars(arguments).update(dict.fromkeys(unset, True))
     require_at_least(arguments, outputs=1)
     options = model_options(arguments)

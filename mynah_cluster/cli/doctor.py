@@ -19,8 +19,9 @@ def run(arguments: Namespace) -> None:
     from mynah_cluster.engines import cache
     from mynah_cluster.host import cpus, gpus, machine
     from mynah_cluster.qualify.doctor import advice, gpu_advice
+    from mynah_cluster.runtime.cuda import provider
     from mynah_cluster.runtime.kernels import tiles
-    from mynah_cluster.runtime.onnx import cuda, meter, sessions
+    from mynah_cluster.runtime.onnx import meter, sessions
 
     host, load, limits = machine.detect(), os.getloadavg()[0], meter.matmul_limits()
     existing = next(filter(Path.exists, [cache.root(), *cache.root().parents]))
@@ -54,6 +55,6 @@ def run(arguments: Namespace) -> None:
     governor = cpus.read(Path("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor")).strip()
     fixes = [
         *advice(host, free_gib, load, governor),
-        *gpu_advice(cards, no_gpu, cuda.installed_wheels(), cuda.has_provider()),
+        *gpu_advice(cards, no_gpu, provider.installed_wheels(), provider.has_provider()),
     ]
     print("", *[f"- {fix}" for fix in fixes] or ["Nothing to fix."], sep="\n")

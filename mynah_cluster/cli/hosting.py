@@ -97,7 +97,10 @@ def models(config: Config, options: ModelOptions) -> list[PreparedModel]:
 
 
 def suited(shape: shapes.Shape, config: Config, prepared: Sequence[PreparedModel]) -> shapes.Shape:
-    """Give a lone model's workers the threads that suit it, unless a setting decides those."""
+    """Give workers the threads or GPU slots that suit their models, unless a setting decides."""
+    if shape.gpus and not (config.profile or config.slots or config.max_streams):
+        slots = min(model.gpu_slots for model in prepared)
+        return replace(shape, slots=slots, max_batch=config.max_batch or slots)
     is_set = config.profile or config.workers or config.threads or config.max_streams
     if is_set or shape.gpus or len(prepared) > 1:
         return shape

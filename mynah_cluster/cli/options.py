@@ -39,9 +39,9 @@ def model_options(arguments: Namespace | ModelConfig, runs: bool = True) -> Mode
     problems, config = Problems(), ModelConfig(**values(arguments, ModelConfig))
     problems.add(*violations(config))
     if runs and config.device == "cuda":
-        from mynah_cluster.runtime.onnx import cuda
+        from mynah_cluster.runtime.cuda import provider
 
-        for check in (gpus.detect, cuda.require_provider):
+        for check in (gpus.detect, provider.require_provider):
             with problems:
                 check()
     problems.raise_all()

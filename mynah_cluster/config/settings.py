@@ -72,6 +72,9 @@ class PerfOptions:
     int8_kv: bool | None = setting(
         None, "keep Pocket's attention cache in 8 bits, which changes the audio", default_help="off"
     )
+    contiguous_kv: bool | None = setting(
+        None, "give each of Pocket's slots on a GPU its own copy of the voice", default_help="off"
+    )
     fused_depth: bool | None = setting(
         None,
         "run a depth loop of Magpie or Breeze as one launch, with the same audio",
@@ -123,7 +126,8 @@ class ShapeConfig:
     slots: int | None = setting(
         None,
         "streams that a worker holds at once",
-        default_help=f"{DEFAULT_SLOTS}, {DEFAULT_GPU_SLOTS} on a GPU, or enough for --max-streams",
+        default_help=f"{DEFAULT_SLOTS}; on a GPU {DEFAULT_GPU_SLOTS}, but 64 for Magpie and 16 for "
+        "Breeze; or enough for --max-streams",
         low=1,
         high=MAX_SLOTS,
     )

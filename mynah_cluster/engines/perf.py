@@ -11,6 +11,7 @@ MODES = get_args(Mode)
 OPTIONS = {
     "cuda_graphs": "replay a GPU's step as a recorded CUDA graph",
     "int8_kv": "keep Pocket's attention cache in 8 bits",
+    "contiguous_kv": "give each of Pocket's slots on a GPU its own copy of the voice",
     "fused_depth": "run a depth loop of Magpie or Breeze as one launch, with the same audio",
 }
 _FAST = frozenset({"cuda_graphs", "fused_depth"})  # these keep the audio's bytes, and gain speed

@@ -18,7 +18,6 @@ from mynah_cluster.engines.seam import (
     Listing,
     ModelOptions,
     PreparedModel,
-    cpu_only_error,
 )
 from mynah_cluster.errors import (
     CacheMissing,
@@ -31,6 +30,7 @@ from mynah_cluster.errors import (
     quoted,
 )
 from mynah_cluster.paths import expanded
+from mynah_cluster.runtime import backend
 
 DEFAULT_MODEL = "pocket/english"
 FALLBACK_MODEL = "piper/en_US-ljspeech-medium"
@@ -65,15 +65,15 @@ def prepare(model: str | None, options: ModelOptions) -> PreparedModel:
         try:
             return prepare(DEFAULT_MODEL, options)
         except hub.UnavailableError as error:
-            if options.precision == "f16":
-                raise
             log.warning("%s. Using %s instead.", error, FALLBACK_MODEL)
             return prepare(FALLBACK_MODEL, options)
 
     with _host_faults(f"cannot prepare {model}"):
         card = (prepared := _prepare(model, options)).card
-    if options.precision == "f16" != card.precision:
-        raise cpu_only_error(card.name)
+    if options.device != card.device:  # a GPU rounds differently, so no stream may move to one
+        fingerprint = cache.digest(card.fingerprint, options.device)
+        card = replace(card, device=options.device, fingerprint=fingerprint)
+        prepared = replace(prepared, card=card)
     for name in sorted(options.perf.difference(card.perf_options)):
         where = f"{card.name} in {card.precision} on {card.device}"
         log.info("%s does not apply to %s, and stays off", name, where)
@@ -129,7 +129,7 @@ def load(model: PreparedModel, *, slots: int, threads: int) -> AnyEngine:
     _require_entries(entries, failed)
     module = import_module(f"{__package__}.{model.engine}.engine")
     try:
-        with _host_faults(failed):
+        with _host_faults(failed), backend.loading(model.card, slots):
             return cast(AnyEngine, module.load(model, slots=slots, threads=threads))
     except Exception as error:
         _require_entries(entries, failed)  # they may have gone during the load

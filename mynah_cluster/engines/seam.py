@@ -13,6 +13,7 @@ import numpy as np
 from msgspec import Struct
 
 from mynah_cluster.catalog import DEVICES, PRECISIONS, Device, ModelCard, Precision, SampleKind
+from mynah_cluster.config.settings import DEFAULT_GPU_SLOTS
 from mynah_cluster.config.settings import MAX_FLOW_STEPS as MAX_FLOW_STEPS
 from mynah_cluster.engines.perf import MODES
 from mynah_cluster.errors import ModelError, quoted
@@ -73,6 +74,15 @@ class Output(Struct, frozen=True, gc=False):
     reference: bytes = b""
 
 
+NOT_FINITE = Output(
+    b"", failure="its values overflowed half precision, or a voice or a weight is damaged"
+)
+
+
+class NoRoomYet(Exception):
+    """The memory that rows share is full. The segment can be opened once others have ended."""
+
+
 class Engine(Protocol[Row]):
     """A loaded model that synthesises segments in batched steps."""
 
@@ -83,7 +93,7 @@ class Engine(Protocol[Row]):
         """Cut a text into segments that the model can speak."""
 
     def open(self, segment: Segment) -> Row:
-        """Take a slot for a segment."""
+        """Take a slot for a segment. It may raise NoRoomYet."""
 
     def prefill(self, row: Row) -> bool:
         """Do one bounded slice of the work before the first step. Return True when it is done."""
@@ -151,6 +161,11 @@ class ModelOptions:
     device: Device = "cpu"
     perf: frozenset[str] = frozenset()  # from `perf.OPTIONS`
 
+    def applied(self, *offered: str) -> tuple[str, ...]:
+        """Return the options that take effect, of a model's own and its device's."""
+        of_the_device = ["cuda_graphs"] if self.device == "cuda" else []
+        return tuple(sorted(self.perf.intersection([*offered, *of_the_device])))
+
 
 def wrong_choices(given: Mapping[str, object], spell: Callable[[str], str] = str) -> Iterator[str]:
     """Yield an error for each invalid `device`, `precision` or `perf_mode`, named by `spell`."""
@@ -162,7 +177,7 @@ def wrong_choices(given: Mapping[str, object], spell: Callable[[str], str] = str
 
 def cpu_only_error(model: str) -> ModelError:
     """Return the error for requesting f16 or a GPU from a model that supports neither."""
-    return ModelError(f"{model} has no f16 form, so it runs on a CPU only; serve Pocket")
+    return ModelError(f"{model} has no f16 form, so it runs on a CPU only")
 
 
 class HostMemory(Struct, frozen=True):
@@ -181,6 +196,7 @@ class PreparedModel(Struct, frozen=True):
     settings: dict[str, Any]  # the engine's own, as plain JSON values
     memory: HostMemory = HostMemory()
     threads: int = 1  # the most for a worker, where the operator leaves the shape open
+    gpu_slots: int = DEFAULT_GPU_SLOTS  # likewise
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from mynah_cluster.host import gpu_runtime
 from mynah_cluster.host.gpus import Gpu
 from mynah_cluster.host.machine import Machine
-from mynah_cluster.runtime.onnx import cuda
+from mynah_cluster.runtime.cuda import provider
 
 _MIN_OPEN_FILES = 4096
 _MIN_CACHE_GIB = 2
@@ -38,5 +38,9 @@ def gpu_advice(
 ) -> Iterator[str]:
     """Yield what stops GPU workers, unless the host has neither a GPU nor the GPU wheel."""
     if gpus or "onnxruntime-gpu" in wheels or gpu_runtime.is_installed():
-        problems = [cuda.wheel_problem(wheels, has_provider), why_none, *(g.problem for g in gpus)]
+        problems = [
+            provider.wheel_problem(wheels, has_provider),
+            why_none,
+            *(g.problem for g in gpus),
+        ]
         yield from (f"For GPU workers: {each}" for each in dict.fromkeys(problems) if each)

@@ -8,6 +8,7 @@ An autoregressive model is compiled as a `Stepper` instead, which `stepper.py` d
 """
 
 from collections.abc import Generator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -16,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from msgspec import Struct
 
-from mynah_cluster.catalog import Precision
+from mynah_cluster.catalog import ModelCard, Precision
 from mynah_cluster.runtime.arrays import Floats
 from mynah_cluster.runtime.graph import (
     Attention,
@@ -34,7 +35,7 @@ Result = TypeVar("Result")
 Sliced = Generator[None, None, Result]  # work that yields after each slice of bounded time
 Arrays = Mapping[str, Floats]
 
-_PACKAGES = {"f32": "onnx", "mixed": "kernels", "int8": "kernels"}
+_PACKAGES = {"f32": "onnx", "mixed": "kernels", "int8": "kernels", "f16": "cuda"}
 
 
 @dataclass(eq=False)
@@ -144,6 +145,13 @@ class Signature(Struct, frozen=True):
 
 def compiler(precision: Precision) -> Compiler:
     return cast(Compiler, _module(precision, "compiler"))
+
+
+def loading(card: ModelCard, slots: int) -> AbstractContextManager[object]:
+    """Return the context in which to load a model's graphs, which gives them their device."""
+    if card.precision != "f16":
+        return nullcontext()
+    return cast(AbstractContextManager[object], _module("f16", "device").loading(card, slots))
 
 
 def load(precision: Precision, stem: Path, threads: int) -> Program:

@@ -19,7 +19,7 @@ from mynah_cluster.runtime.arrays import Floats
 Tokens = NDArray[np.int64]
 WHOLE_MASS = 2**20  # a probability of 1, and the mass of a draw's likeliest token
 LEAST_EXPONENT = -30.0  # from here down, a token's mass is 0
-_MIN_TEMPERATURE = 1e-6  # below this sampling is greedy, since logits / T could overflow
+MIN_TEMPERATURE = 1e-6  # below this sampling is greedy, since logits / T could overflow
 _SQUARINGS = 13
 
 
@@ -48,7 +48,7 @@ class Sampling:
 
     @property
     def is_greedy(self) -> bool:
-        return self.temperature < _MIN_TEMPERATURE
+        return self.temperature < MIN_TEMPERATURE
 
     def noise(self, shape: tuple[int, int]) -> Floats:
         """Draw Gumbel noise, or zeros for greedy sampling."""

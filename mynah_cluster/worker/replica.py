@@ -4,10 +4,11 @@ import logging
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from operator import attrgetter
 
 from mynah_cluster.audio.pcm import SAMPLE_BYTES
-from mynah_cluster.engines.seam import AnyEngine, Clone
+from mynah_cluster.engines.seam import AnyEngine, Clone, NoRoomYet
 from mynah_cluster.errors import CacheMissing, DeviceError, RequestError, first_line
 from mynah_cluster.wire.messages import (
     Cancel,
@@ -174,9 +175,10 @@ class Replica:
 
     def _advance(self, picked: list[ActiveRequest]) -> None:
         start = self._clock()
-        for stream in picked:
-            if not stream.is_prefilled:
-                self._prepare(stream, until=start + _PREFILL_SECONDS)
+        with suppress(NoRoomYet):  # then later streams wait too, or they would keep taking the room
+            for stream in picked:
+                if not stream.is_prefilled:
+                    self._prepare(stream, until=start + _PREFILL_SECONDS)
         if batch := [stream for stream in picked if stream.is_prefilled]:
             cap_hits = self._run(batch)
             self._report.steps.append(Step(len(batch), self._clock() - start, cap_hits))
@@ -185,6 +187,8 @@ class Replica:
         try:
             while not (stream.is_prefilled or stream.end) and (now := self._clock()) < until:
                 stream.prepare(now)
+        except NoRoomYet:
+            raise
         except RequestError as error:
             self._end(stream, Reason.REFUSED, str(error))
         except Exception as error:

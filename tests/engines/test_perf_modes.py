@@ -21,7 +21,7 @@ from tests.support.cluster import eventually, mynah, one_error
 from tests.support.parity import SENTENCE, recording_of_a_voice
 from tests.support.speech import learn, load, run_segment, snr
 
-ALL = set(perf.OPTIONS)
+ALL = set(perf.OPTIONS) - {"contiguous_kv"}
 PROFILE = """
 format = 1
 [model]

@@ -18,7 +18,7 @@ import mynah_cluster
 from mynah_cluster.errors import ConfigError, MynahError
 from mynah_cluster.host import gpu_runtime
 from mynah_cluster.qualify.doctor import gpu_advice
-from mynah_cluster.runtime.onnx import cuda
+from mynah_cluster.runtime.cuda import provider
 from tests.support.cluster import eventually, one_error
 
 PACKAGE = Path(mynah_cluster.__file__).parent
@@ -219,13 +219,13 @@ def test_a_read_only_environment(folder, tmp_path):
 
 def test_the_wheel_of_another_release_is_an_error_that_names_the_command(folder, monkeypatch):
     folder.parent.with_suffix(".pth").touch()
-    monkeypatch.setattr(cuda, "has_provider", lambda: False)
+    monkeypatch.setattr(provider, "has_provider", lambda: False)
     with pytest.raises(ConfigError, match=r"for another release.*run: mynah gpu install"):
-        cuda.require_provider()
+        provider.require_provider()
     assert "run: mynah gpu install" in "".join(gpu_advice([], "", {"onnxruntime"}, False))
 
 
 def test_the_wheels_that_it_hides_do_not_clash(folder, monkeypatch):
-    monkeypatch.setattr(cuda.onnxruntime, "__file__", str(folder / "onnxruntime/__init__.py"))
-    assert cuda.wheel_problem(cuda.installed_wheels(), has_provider=True) is None
-    assert cuda.installed_wheels() == {"onnxruntime-gpu"}
+    monkeypatch.setattr(provider.onnxruntime, "__file__", str(folder / "onnxruntime/__init__.py"))
+    assert provider.wheel_problem(provider.installed_wheels(), has_provider=True) is None
+    assert provider.installed_wheels() == {"onnxruntime-gpu"}

@@ -10,7 +10,7 @@ import pytest
 from mynah_cluster.engines import registry
 from mynah_cluster.engines.seam import ModelOptions
 from mynah_cluster.errors import ConfigError
-from mynah_cluster.runtime.onnx import cuda, resident
+from mynah_cluster.runtime.cuda import provider, resident
 from tests.support import cuda_kernels
 from tests.support.cuda_kernels import one_node
 
@@ -46,4 +46,4 @@ def test_the_check_notices(graph, why):
 @pytest.mark.parametrize("replays", [False, True])
 def test_a_node_that_would_run_on_the_cpu_is_refused_by_name(replays):
     with pytest.raises(ConfigError, match="Det would run on the CPU"):
-        cuda.open_session(one_node("Det"), replays)
+        provider.open_session(one_node("Det"), replays)

@@ -9,7 +9,8 @@ import pytest
 from mynah_cluster.errors import ConfigError, DeviceError, Problems
 from mynah_cluster.host import gpu_runtime, gpus
 from mynah_cluster.qualify.doctor import gpu_advice
-from mynah_cluster.runtime.onnx import cuda, memory, sessions
+from mynah_cluster.runtime.cuda import memory, provider
+from mynah_cluster.runtime.onnx import sessions
 from tests.support.cluster import mynah, one_error
 from tests.support.devices import gpu
 from tests.support.speech import load
@@ -22,20 +23,19 @@ def test_without_a_gpu(pocket_folder, command):
     result = mynah(*command, "--device", "cuda", "--model", pocket_folder, env={gpus.VISIBLE: "-1"})
     message = one_error(result, 78)
     assert "install driver 580" in message or "hides every GPU" in message
-    assert cuda.has_provider() or "run: mynah gpu install" in message
+    assert provider.has_provider() or "run: mynah gpu install" in message
 
 
 @pytest.mark.filterwarnings("ignore:Specified provider")
 def test_a_provider_that_does_not_load_is_no_reason_to_use_the_cpu(pocket_folder, monkeypatch):
     monkeypatch.setattr(gpus, "own", gpu)
-    monkeypatch.setattr(cuda, "has_provider", lambda: True)
-    monkeypatch.setattr(cuda, "PROVIDER", "AbsentExecutionProvider")
+    monkeypatch.setattr(provider, "has_provider", lambda: True)
+    monkeypatch.setattr(provider, "PROVIDER", "AbsentExecutionProvider")
     with pytest.raises(ConfigError, match=r"CUDA provider cannot start.*mynah gpu install"):
         load(pocket_folder, device="cuda")
 
 
-def test_only_pocket_has_a_gpu_form(piper_graph, pocket_folder):
-    assert "runs on a CPU only" in one_error(mynah("pull", piper_graph, "--device", "cuda"), 78)
+def test_a_gpu_has_one_precision(pocket_folder):
     result = mynah("pull", pocket_folder, "--device", "cuda", "--precision", "int8")
     assert "a GPU runs in f16, not int8" in one_error(result, 78)
 
@@ -50,8 +50,8 @@ def test_the_slots_that_it_advises_do_fit():
 
 def test_memory_that_runs_out_while_loading_is_explained(monkeypatch):
     monkeypatch.setattr(gpus, "own", gpu)
-    monkeypatch.setattr(cuda, "require_provider", lambda: None)
-    monkeypatch.setattr(cuda, "start", lambda: None)
+    monkeypatch.setattr(provider, "require_provider", lambda: None)
+    monkeypatch.setattr(provider, "start", lambda: None)
     refusal = pytest.raises(DeviceError, match="ran out of memory for 8 slots")
     with refusal, memory.for_slots(8, memory.MemoryEstimate(0, 0), "cuda"):
         raise RuntimeError("CUDA failure 2: out of memory ; GPU=0")
@@ -60,7 +60,7 @@ def test_memory_that_runs_out_while_loading_is_explained(monkeypatch):
 @pytest.mark.parametrize(("slots", "kind"), [(8, DeviceError), (30, ConfigError)])
 def test_only_slots_that_an_empty_gpu_could_not_hold_are_a_bad_setting(monkeypatch, slots, kind):
     monkeypatch.setattr(gpus, "own", lambda: gpu(free_gib=2))
-    monkeypatch.setattr(cuda, "require_provider", lambda: None)
+    monkeypatch.setattr(provider, "require_provider", lambda: None)
     refusal = pytest.raises(kind, match="GiB free")
     with refusal, memory.for_slots(slots, memory.MemoryEstimate(0, GIB), "cuda"):
         pass
@@ -78,10 +78,10 @@ def test_only_slots_that_an_empty_gpu_could_not_hold_are_a_bad_setting(monkeypat
     ],
 )
 def test_only_a_wrong_installation_is_a_bad_setting(monkeypatch, replays, message, kind):
-    monkeypatch.setattr(cuda, "_load_libraries", str)
+    monkeypatch.setattr(provider, "_load_libraries", str)
     monkeypatch.setattr(sessions, "Session", Mock(side_effect=RuntimeError(message)))
     with pytest.raises(kind) as caught:
-        cuda.open_session(b"", replays)
+        provider.open_session(b"", replays)
     assert message in str(caught.value)
 
 
@@ -156,7 +156,7 @@ def test_the_doctor_mentions_gpus_only_where_one_is_meant():
 
 @pytest.mark.skipif(gpu_runtime.is_installed(), reason="`mynah gpu install` has run here")
 def test_the_doctor_spots_the_clash_of_wheels(tmp_path):
-    for wheel in cuda.WHEELS:
+    for wheel in provider.WHEELS:
         folder = tmp_path / f"{wheel.replace('-', '_')}-1.32.0.dist-info"
         folder.mkdir()
         (folder / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {wheel}\nVersion: 1.32.0\n")

@@ -9,10 +9,13 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+from mynah_cluster.audio.pcm import from_pcm
+from mynah_cluster.engines.pocket import device_caches
 from mynah_cluster.engines.pocket.settings import RESIDENT_VOICE_POSITIONS
 from mynah_cluster.engines.seam import Clone, Segment
 from mynah_cluster.errors import DeviceError, MynahError, RequestError
-from mynah_cluster.runtime.onnx import resident, sessions
+from mynah_cluster.runtime.cuda import launch
+from mynah_cluster.runtime.onnx import sessions
 from mynah_cluster.wire.messages import Reason
 from mynah_cluster.worker.replica import Replica
 from tests.support import stand_in
@@ -23,6 +26,8 @@ from tests.support.speech import learn, load, run_segment, samples, say, snr, sp
 
 # Half precision has 11 bits, so that one rounding is 66 dB down. An int8 cache has 7.
 LEAST_DB = {(): 50, ("cuda_graphs",): 50, ("int8_kv",): 35}
+LEAST_DB |= {("contiguous_kv",): 50, ("contiguous_kv", "int8_kv"): 35}
+LAYOUTS = pytest.mark.parametrize("perf", [(), ("contiguous_kv",)], ids=["paged", "contiguous"])
 SEGMENTS = [Segment(SENTENCE[: 20 + 9 * n], n % 2, seed=n, number=n) for n in range(9)]
 
 
@@ -96,8 +101,11 @@ def edit_weights(folder, name, edit):
     save_file(weights, folder / "model.safetensors")
 
 
-def test_an_overflow_fails_its_row_alone_and_leaves_the_slot_clean(pocket_folder, expected, device):
-    engine = load(pocket_folder, "f16", slots=2, device=device)
+@LAYOUTS
+def test_an_overflow_fails_its_row_alone_and_leaves_the_slot_clean(
+    pocket_folder, expected, device, perf
+):
+    engine = load(pocket_folder, "f16", slots=2, device=device, perf=perf)
     layers, _, heads, _, size = engine._prompter.voices[0].shape
     huge = Clone("huge", np.full((layers, 2, heads, 20, size), 1e6, np.float32).tobytes())
     replica = Replica(engine, 2, logs_failures=False)
@@ -119,10 +127,12 @@ def test_a_weight_that_half_precision_cannot_hold_is_refused(tmp_path):
         load(folder, "f16")
 
 
+@LAYOUTS
 def test_a_cloned_voice_is_a_cpu_workers_and_more_voices_than_fit_take_turns(
-    pocket_folder, exact, device
+    pocket_folder, exact, device, perf
 ):
-    engine, plain = load(pocket_folder, "f16", slots=1, device=device), load(pocket_folder)
+    engine = load(pocket_folder, "f16", slots=1, device=device, perf=perf)
+    plain = load(pocket_folder)
     clone = learn(engine, recording_of_a_voice())
     assert (engine.card.state_key, clone) == (
         plain.card.state_key,
@@ -142,24 +152,6 @@ def test_a_voice_that_is_too_long_for_a_slot_is_refused(pocket_folder):
     assert say(engine, speak("Hello."))
 
 
-def test_a_frame_is_one_upload_and_one_download_and_binds_nothing(
-    pocket_folder, device, monkeypatch
-):
-    engine, calls = load(pocket_folder, "f16", slots=3, device=device), []
-    rows = [engine.open(segment) for segment in SEGMENTS[:3]]
-    engine.step(rows)
-    for kind, names in {
-        resident.OrtValue: ["update_inplace", "numpy", "__init__"],
-        resident.IOBinding: ["bind_input", "bind_output", "bind_cpu_input"],
-        sessions.Session: ["run", "run_with_iobinding"],
-    }.items():
-        for name in names:
-            real = getattr(kind, name)
-            monkeypatch.setattr(kind, name, lambda *a, f=real, n=name: calls.append(n) or f(*a))
-    engine.step(rows[1:])
-    assert calls == ["update_inplace", "run_with_iobinding", "numpy"]
-
-
 def test_a_failed_device_ends_the_worker_and_not_just_its_streams(pocket_folder, monkeypatch):
     replica = Replica(load(pocket_folder, "f16", slots=2), 2)
     replica.add(speak("Hello there."))
@@ -172,24 +164,64 @@ def test_a_failed_device_ends_the_worker_and_not_just_its_streams(pocket_folder,
 
 
 def test_a_burst_is_prefilled_within_the_budget_of_each_step(pocket_folder, monkeypatch):
-    runs, real = [], resident.Program.run
-    replica = Replica(load(pocket_folder, "f16", slots=40), 40, clock=lambda: 0.05 * len(runs))
-    monkeypatch.setattr(resident.Program, "run", lambda *a: runs.append(len(a[1])) or real(*a))
-    for number in range(40):
+    runs, real = [], launch.Launch.run
+    engine = load(pocket_folder, "f16", slots=80)
+    run_segment(engine, Segment("No.", 0, 0))  # which uploads the voice
+    replica = Replica(engine, 80, clock=lambda: 0.05 * len(runs))
+    monkeypatch.setattr(launch.Launch, "run", lambda *a: runs.append(a[1]) or real(*a))
+    for number in range(80):
         replica.add(speak("Hello there.", str(number)))
-    assert [step.width for step in replica.step().steps] == [16]
-    assert runs == [16, 16]
+    assert [step.width for step in replica.step().steps] == [32]
+    assert len(runs) == 4 and runs[-1] == {"slots": 32}
+
+
+def long_voice(engine, number):
+    layers, _, heads, _, size = engine._prompter.voices[0].shape
+    shape = layers, 2, heads, RESIDENT_VOICE_POSITIONS - number, size
+    return Clone(str(number), np.random.default_rng(number).standard_normal(shape, "f").tobytes())
+
+
+def test_rows_of_one_voice_share_its_pages_and_upload_it_once(pocket_folder, monkeypatch):
+    engine = load(pocket_folder, "f16", slots=3)
+    cache, clone = engine._cache._cache, long_voice(engine, 0)
+    monkeypatch.setattr(cache, "packed", Mock(wraps=cache.packed))
+    rows = [engine.open(Segment(SENTENCE, 0, seed, clone=clone)) for seed in range(3)]
+    pages, whole = cache.table.rows[rows], RESIDENT_VOICE_POSITIONS // 16
+    assert cache.packed.call_count == 1 and (pages[:, :whole] == pages[0, :whole]).all()
+    own = pages[:, whole:][pages[:, whole:] > 0]
+    assert len(set(own)) == len(own) > 3 and not set(own) & set(pages[0, :whole])
+
+
+def test_streams_in_more_voices_than_fit_wait_their_turn_and_keep_their_speech(
+    pocket_folder, exact, monkeypatch
+):
+    monkeypatch.setattr(device_caches, "_VOICES", 1)
+    engine = load(pocket_folder, "f16", slots=4)
+    clones, replica = [long_voice(engine, n) for n in range(4)], Replica(engine, 4)
+    for clone in clones:
+        replica.clones.keep(clone)
+        replica.add(speak(SENTENCE, clone.key, clone=clone.key, max_steps=5))
+    heard, widths = defaultdict(bytes), set()
+    while not replica.is_empty:
+        report = replica.step()
+        widths |= {step.width for step in report.steps}
+        for chunk in report.chunks:
+            heard[chunk.stream] += chunk.pcm
+    assert max(widths) < 4
+    for clone in clones:
+        alone = say(exact, speak(SENTENCE, max_steps=5), clone)
+        assert snr(from_pcm(heard[clone.key]), from_pcm(alone)) >= LEAST_DB[()]
 
 
 def test_a_failed_upload_of_a_voice_leaves_no_row_with_another_voice(
     pocket_folder, expected, monkeypatch
 ):
-    engine = load(pocket_folder, "f16", slots=1)
+    engine = load(pocket_folder, "f16", slots=1, perf=["contiguous_kv"])
     run_segment(engine, SEGMENTS[0])
     row = engine.open(SEGMENTS[1])  # in another voice, which needs the bank's only entry
     with monkeypatch.context() as patch:
         patch.setattr(
-            engine._voices._writer, "run_with_iobinding", Mock(side_effect=OSError("700"))
+            engine._cache._voices._writer, "run_with_iobinding", Mock(side_effect=OSError("700"))
         )
         with pytest.raises(DeviceError, match="the device failed: 700"):
             engine.step([row])

@@ -16,11 +16,10 @@ from unittest import mock
 import numpy as np
 
 from mynah_cluster.engines.breeze import codec, config, model, transformer
-from mynah_cluster.engines.breeze import engine as engine_module
 from mynah_cluster.engines.breeze.backbone import Backbone
 from mynah_cluster.engines.breeze.reference import Reference
 from mynah_cluster.engines.seam import Clone, Segment
-from mynah_cluster.runtime import depth, layers
+from mynah_cluster.runtime import depth, frames, layers
 from mynah_cluster.runtime.backend import finished
 from mynah_cluster.runtime.sampling import Draws
 from tests.support import breeze_stand_in
@@ -119,11 +118,17 @@ def _forced(engine, segment, trace, seen):
         seen["agrees"].append(sample(draws, logits, draw)[0] == (code := next(codes)))
         return np.array([code])
 
-    with mock.patch.object(Draws, "sample", forced):
+    def watched(batch, step=engine._frames.step):
+        seen["backbone"].extend((made := step(batch)).outputs["hidden"])
+        return made
+
+    with (
+        mock.patch.object(Draws, "sample", forced),
+        mock.patch.object(engine._frames, "step", watched),
+    ):
         row, output = prefilled(engine, segment), None
         while not (output and output.finished):
             (output,) = engine.step([row])
-            seen["backbone"].extend(engine.backbone.hidden[row.backbone_slots])
             yield output
     engine.close(row)
 
@@ -225,7 +230,7 @@ GRAPH_BUGS = {
 HOST_BUGS = {
     "no repetition penalty": (
         ["first logits"],
-        _replacing(engine_module, "penalised", lambda logits, *_: logits),
+        _replacing(frames, "penalised", lambda logits, *_: logits),
     ),
     "no guidance in the depth decoder": (
         ["depth logits"],
@@ -235,7 +240,7 @@ HOST_BUGS = {
             lambda *given: (*given[:3], replace(given[3], scale=np.ones_like(given[3].scale))),
         ),
     ),
-    "a prompt that loses its last position": (
+    "a prompt that loses a position": (
         ["backbone"],
         _changing(Backbone, "_feed", lambda own, slot, prompt: (own, slot, prompt[:-1])),
     ),

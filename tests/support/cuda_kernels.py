@@ -8,7 +8,7 @@ import onnx
 import onnxruntime
 from onnxruntime.capi import _pybind_state as runtime
 
-from mynah_cluster.runtime.onnx import cuda
+from mynah_cluster.runtime.cuda import provider
 from mynah_cluster.runtime.onnx.builder import Graph
 
 RECORD = Path(__file__).with_name("cuda_kernels.txt")
@@ -20,7 +20,7 @@ def live():
     lines = {
         " ".join([f"{k.domain}.{k.op_name}", *map(_constraint, sorted(k.type_constraints.items()))])
         for k in runtime.get_all_opkernel_def()
-        if k.provider == cuda.PROVIDER and _is_current(k)
+        if k.provider == provider.PROVIDER and _is_current(k)
     }
     return "\n".join([onnxruntime.__version__, *sorted(lines)]) + "\n"
 
@@ -102,9 +102,13 @@ def element_types(model):
         result = types[node.input[1 if node.op_type == "Where" else 0]]
         if node.op_type == "Cast":
             result = node.attribute[0].i
-        elif node.op_type in ("Greater", "IsNaN"):
+        elif node.op_type.startswith(("Greater", "Less", "IsNaN")):
             result = onnx.TensorProto.BOOL
+        elif node.op_type in ("ArgMax", "Shape"):
+            result = onnx.TensorProto.INT64
         types |= dict.fromkeys(node.output, result)
+        if node.op_type == "TopK":
+            types[node.output[1]] = onnx.TensorProto.INT64
         if node.op_type == "GroupQueryAttention":
             types |= dict.fromkeys(node.output[1:], types[node.input[3]])
     return {name: onnx.TensorProto.DataType.Name(kind).lower() for name, kind in types.items()}

@@ -7,7 +7,7 @@ import pytest
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.host import gpus
 from mynah_cluster.host.gpus import Gpu
-from mynah_cluster.runtime.onnx import cuda
+from mynah_cluster.runtime.cuda import provider
 
 BOTH = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
@@ -16,7 +16,7 @@ BOTH = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 def why_no_gpu():
     try:
         gpus.own()
-        cuda.require_provider()
+        provider.require_provider()
     except ConfigError as error:
         return f"needs a GPU: {str(error).partition(';')[0]}"
     return None

@@ -21,7 +21,7 @@ def teacher_forced(exact, engine, segment=SEGMENT):
     finally:
         del exact.sample
     assert len(frames) > 16  # so that the codec's window has begun to slide
-    row, state = engine.open(segment), engine.residence.states["latent"].memory
+    row, state = engine.open(segment), engine.residence.states["latent"].memory.allocated
     worst = {"latent": np.inf, "audio": np.inf}
     for (latent, *_), frame in zip(latents, frames, strict=True):
         (output,) = engine.step([row])

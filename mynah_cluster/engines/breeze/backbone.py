@@ -1,4 +1,4 @@
-"""Run the backbone: encode and prefill a segment's prompts, and then step its frames."""
+"""Run the backbone: encode and prefill a segment's prompts, and embed its frames."""
 
 import hashlib
 import math
@@ -41,7 +41,8 @@ class Backbone:
         self.code_table = mapped(graphs / "codes.npy")  # [codebooks, vocabulary, width]
         self._encoder = backend.load(precision, graphs / "text_encoder", threads)
         self.stepper = backend.load_stepper(precision, graphs / "backbone", 2 * slots, threads)
-        self.hidden = np.zeros((2 * slots, self.code_table.shape[2]), np.float32)  # by slot
+        # Each slot's next input: its prompt's last position, and then its last frame.
+        self.embedded = np.zeros((2 * slots, self.code_table.shape[2]), np.float32)
         # Each text in progress has a reference, which all its segments and both its rows share.
         self._prefixes: OrderedDict[bytes, Prefix] = OrderedDict()
         self._most_prefixes = slots
@@ -61,11 +62,8 @@ class Backbone:
         prompts = yield from self.encode(pieces)
         for slot, prompt in zip(slots, prompts, strict=True):
             self.stepper.start(slot, prefix)
-            yield from self._feed(slot, prompt)
-
-    def step(self, slots: Sequence[int], codes: Tokens) -> None:
-        """Advance each slot by a frame of codes."""
-        self.hidden[slots] = self.stepper.run(slots, {"embedded": self._embed(codes)})["hidden"]
+            yield from self._feed(slot, prompt[:-1])
+            self.embedded[slot] = prompt[-1]
 
     def encode(self, pieces: Sequence[list[int]]) -> Sliced[list[Floats]]:
         feeds = [Feed({"embedded": self._token_table[piece]}) for piece in pieces]
@@ -79,7 +77,7 @@ class Backbone:
             (text,) = yield from self.encode([self._tokenizer.piece(list(reference.transcript))])
             codes = np.pad(reference.codes, [(0, 1), (0, 0)], constant_values=self._end_code)
             self.stepper.start(slot)
-            yield from self._feed(slot, np.vstack([text, self._embed(codes)]))
+            yield from self._feed(slot, np.vstack([text, self.embed(codes)]))
             yield
             prefix = backend.finished(self.stepper.pack(self.stepper.cache(slot).copy()))
             if clone:
@@ -92,8 +90,8 @@ class Backbone:
     def _feed(self, slot: int, prompt: Floats) -> Sliced[None]:
         for part in np.array_split(prompt, math.ceil(len(prompt) / _SLICE_TOKENS)):
             yield
-            self.hidden[slot] = self.stepper.run([slot], {"embedded": part})["hidden"][-1]
+            self.stepper.run([slot], {"embedded": part})
 
-    def _embed(self, codes: Tokens) -> Floats:
+    def embed(self, codes: Tokens) -> Floats:
         embedded: Floats = self.code_table[np.arange(codes.shape[1]), codes].sum(axis=1)
         return embedded

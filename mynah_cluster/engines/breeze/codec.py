@@ -18,10 +18,10 @@ _CONVNEXT_EPSILON = 1e-6
 _LEAST_USAGE = 1e-5
 
 
-def decoder(net: Tensors, config: CodecDecoder) -> Graph:
-    """Build the graph to `audio` from `latent`: the first code's vector, then the others' sum."""
-    quantizers = (net / "quantizer" / name for name in ("rvq_first", "rvq_rest"))
-    projection = np.hstack([each["output_proj.weight"][..., 0] for each in quantizers])
+def decoder(net: Tensors, config: CodecDecoder, codebooks: int) -> Graph:
+    """Build the graph to `audio` from `latent`: the vectors of a frame's codes, side by side."""
+    names = "rvq_first", *["rvq_rest"] * (codebooks - 1)
+    projection = np.hstack([net[f"quantizer.{each}.output_proj.weight"][..., 0] for each in names])
     x = layers.linear(layers.sequence("latent", projection.shape[1]), projection)
     x, own = _conv(x, net / "pre_conv"), net / "pre_transformer"
     x = _linear(x, own / "input_proj")

@@ -17,7 +17,7 @@ from mynah_cluster.engines.breeze import codec, memory, settings
 from mynah_cluster.engines.breeze.checkpoint import Checkpoint
 from mynah_cluster.engines.breeze.model import UNUSED, Generator
 from mynah_cluster.engines.breeze.tokenizer import Tokenizer
-from mynah_cluster.engines.seam import PreparedModel
+from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.engines.tensors import Tensors, architecture_errors
 from mynah_cluster.runtime import backend, depth
 
@@ -26,26 +26,26 @@ _PARAMETERS = (
     *("instructions", "guidance_scale"),
 )
 _THREADS = 16  # a step is bound by reading the weights, which one worker does once for its rows
+_GPU_SLOTS = 16  # which fit a GPU of 24 GB
 
 log = logging.getLogger(__name__)
 
 
-def convert(
-    name: str, files: Checkpoint, precision: Precision, fuses_depth: bool, stand_in: bool
-) -> PreparedModel:
+def convert(name: str, files: Checkpoint, options: ModelOptions, stand_in: bool) -> PreparedModel:
+    precision = options.precision or "int8"
     config, runtime = files.config, backend.compiler(precision).identity()
     weights = Tensors.joined(files.tokenizer.parent, map(Tensors.open, files.shards))
     network = Generator(weights, config, int8=precision == "int8")
     # A cloned voice is tokens and codes, so it holds for any weights of the generator.
     state_key = cache.digest(files.codec, files.codec_config, config.codebooks, files.tokenizer)
-    codec_key = cache.digest(state_key, runtime)
+    codec_key = cache.digest(state_key, runtime, backend.compiler("f32").identity())
     key = cache.digest(*files.shards, files.tokenizer, config, precision, runtime)
 
     codec_folder = cache.entry(f"breeze-codec-{codec_key}", partial(_write_codec, files, precision))
     write = partial(_write_generator, network, files.tokenizer, precision)
     graphs = cache.entry(f"breeze-{precision}-{key}", write)
     fused_depth = None
-    if fuses_depth:
+    if "fused_depth" in options.perf:
         write = partial(_write_fused_depth, network, precision)
         fused_depth = str(cache.entry(f"breeze-fused-{key}", write) / "depth")
 
@@ -65,13 +65,13 @@ def convert(
         cloning_remedy="give it a recording and its transcript",
         needs_transcript=True,
         has_events=True,
-        perf_options=("fused_depth",) if fused_depth else (),
+        perf_options=options.applied("fused_depth"),
         licence=settings.LICENCE,
         shortest_segment=settings.SHORTEST_SEGMENT,
     )
     prepared = settings.Settings(str(graphs), str(codec_folder), config.end_code, fused_depth)
-    needs = memory.needed(config, precision)
-    return PreparedModel("breeze", card, msgspec.to_builtins(prepared), needs, _THREADS)
+    needs = memory.needed(config, precision, options.device)
+    return PreparedModel("breeze", card, msgspec.to_builtins(prepared), needs, _THREADS, _GPU_SLOTS)
 
 
 def _write_codec(files: Checkpoint, precision: Precision, folder: Path) -> None:
@@ -83,7 +83,7 @@ def _write_codec(files: Checkpoint, precision: Precision, folder: Path) -> None:
             raise ValueError("it has more codes than the generator")
         for name, table in tables.items():
             cache.save_array(folder / f"{name}.npy", table)
-        graph = codec.decoder(weights / "decoder", config.decoder)
+        graph = codec.decoder(weights / "decoder", config.decoder, files.config.codebooks)
         backend.compiler(precision).compile_stepper(graph, folder / "decoder")
         graph = codec.encoder(weights / "encoder", config.encoder)
         frames = settings.CLIP_SLICE_FRAMES

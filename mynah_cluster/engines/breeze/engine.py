@@ -20,12 +20,20 @@ from mynah_cluster.engines.breeze.settings import (
     frame_cap,
 )
 from mynah_cluster.engines.breeze.tokenizer import Tokenizer
-from mynah_cluster.engines.seam import Floats, Output, PreparedModel, Segment, VoiceState
+from mynah_cluster.engines.seam import (
+    NOT_FINITE,
+    Floats,
+    Output,
+    PreparedModel,
+    Segment,
+    VoiceState,
+)
 from mynah_cluster.engines.tensors import mapped
-from mynah_cluster.runtime import backend, depth
+from mynah_cluster.runtime import backend, depth, frames
 from mynah_cluster.runtime.backend import Sliced
 from mynah_cluster.runtime.depth import DepthTables, Guidance
-from mynah_cluster.runtime.sampling import Draws, Sampling, Tokens, penalised
+from mynah_cluster.runtime.frames import Batch, FirstDraw, FrameModel
+from mynah_cluster.runtime.sampling import Draws, Sampling, Tokens
 from mynah_cluster.runtime.stepper import SlotPool
 from mynah_cluster.text.segments import Segmenter
 
@@ -61,27 +69,33 @@ class BreezeEngine:
 
     def __init__(self, card: ModelCard, settings: Settings, slots: int, threads: int) -> None:
         graphs, codec, precision = Path(settings.graphs), Path(settings.codec), card.precision
-        self.card, self.widest_batch = card, min(_ROWS_PER_THREAD * threads, _MAX_ROWS)
+        self.card, is_on_device = card, precision == "f16"
+        self.widest_batch = slots if is_on_device else min(_ROWS_PER_THREAD * threads, _MAX_ROWS)
         self.tokenizer = tokenizer = Tokenizer(graphs / "tokenizer.json")
         self._segmenter = Segmenter(
             lambda text: len(tokenizer.tokens(text)), MAX_TOKENS, SHORTEST_SEGMENT
         )
         self._pool = SlotPool(slots)
         self.backbone = Backbone(settings, precision, tokenizer, slots, threads)
-        self._head = backend.load_stepper(precision, graphs / "head", 1, threads)
         later_codes = self.backbone.code_table[1:]
         # Its positions are rotary, so nothing is added for them.
         tables = DepthTables(later_codes, np.zeros_like(later_codes[:, 0]))
         stems = graphs / "depth", settings.fused_depth
-        self.depth = depth.load(precision, *stems, tables, slots, threads)
-        self._codebooks = mapped(codec / "decoder_codebooks.npy")
-        self._codec = backend.load_stepper(precision, codec / "decoder", slots, threads)
+        self.model = FrameModel(
+            backbone=self.backbone.stepper,
+            head=backend.load_stepper(precision, graphs / "head", 1, threads),
+            depth=depth.load(precision, *stems, tables, slots, threads),
+            codec=backend.load_stepper(precision, codec / "decoder", slots, threads),
+            codebooks=mapped(codec / "decoder_codebooks.npy"),
+            first_embeddings=self.backbone.code_table[0],
+        )
+        self._frames = frames.load(self.model, is_on_device and bool(settings.fused_depth))
         self.clip_encoder = ClipEncoder(codec, threads)
 
         # After the codec's codes come reserved ids, and after those the backbone's stop.
         self._stop = later_codes.shape[1]
         self._banned = np.zeros(self._stop + 1, np.float32)
-        self._banned[self._codebooks.shape[1] : self._stop] = -np.inf
+        self._banned[self.model.codebooks.shape[1] : self._stop] = -np.inf
 
     def split(self, text: str, language: str | None = None) -> Iterator[str]:
         return self._segmenter.split(text)
@@ -114,14 +128,15 @@ class BreezeEngine:
         return next(row.prefilling, True) is True
 
     def step(self, rows: Sequence[BreezeRow]) -> list[Output]:
-        if later := [(slot, r.frames[-1]) for r in rows if r.frames for slot in r.backbone_slots]:
-            slots, last_frames = zip(*later, strict=True)
-            self.backbone.step(list(slots), np.array(last_frames))
-        firsts = self._first_codes(rows)
-        goes_on = firsts != self._stop
-        speaking = [row for row, goes in zip(rows, goes_on, strict=True) if goes]
-        outputs = iter(self._speak(speaking, firsts[goes_on]) if speaking else ())
-        return [next(outputs) if row in speaking else self._stopped(row) for row in rows]
+        slots = [slot for row in rows for slot in row.backbone_slots]
+        guidance = Guidance.of([row.guidance_scale for row in rows])
+        first = self._first_draw(rows)  # ahead of the others, in each row's random numbers
+        banned = np.tile(self._banned[: self._stop], (len(rows), 1))
+        draws = Draws.of([row.sampling for row in rows], banned, len(self.model.codebooks) - 1)
+        inputs, codec_slots = {"embedded": self.backbone.embedded[slots]}, [r.slot for r in rows]
+        made = self._frames.step(Batch(slots, inputs, guidance, codec_slots, draws, first))
+        results = zip(rows, made.codes, made.audio, made.are_finite, strict=True)
+        return [self._advance(*each) for each in results]
 
     def close(self, row: BreezeRow) -> None:
         del row.prefilling  # an unfinished generator forms a reference cycle with the row
@@ -132,25 +147,14 @@ class BreezeEngine:
         codes = yield from self.clip_encoder.codes(np.frombuffer(clip, "<f4"))
         return VoiceState(Reference().followed_by(tokens, codes).encode(), len(codes))
 
-    def decode(self, slots: Sequence[int], codes: Tokens) -> Floats:
-        """Return the audio of each slot's next frame."""
-        vectors = self._codebooks[np.arange(codes.shape[1]), codes]
-        latents = np.hstack([vectors[:, 0], vectors[:, 1:].sum(axis=1)])
-        return self._codec.run(slots, {"latent": latents})["audio"].reshape(len(slots), -1)
-
     def _prefill(self, row: BreezeRow, pieces: Sequence[list[int]]) -> Iterator[None]:
         slots, clone = row.backbone_slots, row.segment.clone
         yield from self.backbone.prefill(slots, pieces, row.reference, clone)
         row.cap = min(row.cap, MAX_POSITIONS - self.backbone.stepper.lengths[2 * row.slot])
-        self._codec.start(row.slot)
+        self.model.codec.start(row.slot)
 
-    def _states(self, rows: Sequence[BreezeRow]) -> tuple[Floats, Guidance]:
-        hidden = self.backbone.hidden[[slot for row in rows for slot in row.backbone_slots]]
-        return hidden, Guidance.of([row.guidance_scale for row in rows])
-
-    def _first_codes(self, rows: Sequence[BreezeRow]) -> Tokens:
-        """Sample each row's first code of the frame, or its stop."""
-        hidden, guidance = self._states(rows)
+    def _first_draw(self, rows: Sequence[BreezeRow]) -> FirstDraw:
+        """Prepare the sampling of each row's first code of the frame, or its stop."""
         banned = np.tile(self._banned, (len(rows), 1))
         is_repeat = np.zeros(banned.shape, bool)
         for number, row in enumerate(rows):
@@ -158,23 +162,17 @@ class BreezeEngine:
             if not row.frames:  # or the segment's words would be dropped in silence
                 banned[number, self._stop] = -np.inf
         penalties = np.array([[row.penalty] for row in rows], np.float32)
-        logits = penalised(guidance.logits(self._head, hidden), is_repeat, penalties)
-        return Draws.of([row.sampling for row in rows], banned, 1).sample(logits, 0)
+        return FirstDraw(Draws.of([row.sampling for row in rows], banned, 1), is_repeat, penalties)
 
-    def _speak(self, rows: Sequence[BreezeRow], firsts: Tokens) -> list[Output]:
-        """Sample the rest of each row's frame, and decode it."""
-        (hidden, guidance), table = self._states(rows), self.backbone.code_table
-        prompts = np.stack([hidden, table[0, firsts[guidance.owners]]], axis=1)
-        banned = np.tile(self._banned[: self._stop], (len(rows), 1))
-        draws = Draws.of([row.sampling for row in rows], banned, len(table) - 1)
-        others = self.depth.sample(prompts.reshape(-1, hidden.shape[1]), draws, guidance)
-        codes, outputs = np.column_stack([firsts, others]), []
-        audio = self.decode([row.slot for row in rows], codes)
-        for row, frame, samples in zip(rows, codes, audio, strict=True):
-            row.frames.append(frame)
-            is_capped = bool(len(row.frames) >= row.cap)
-            outputs.append(Output(samples, finished=is_capped, capped=is_capped))
-        return outputs
+    def _advance(self, row: BreezeRow, codes: Tokens, audio: Floats, is_finite: bool) -> Output:
+        if not is_finite:
+            return NOT_FINITE
+        if codes[0] == self._stop:
+            return self._stopped(row)
+        row.frames.append(codes.copy())  # or it would keep the step's whole download
+        self.backbone.embedded[row.backbone_slots] = self.backbone.embed(codes[None])
+        is_capped = bool(len(row.frames) >= row.cap)
+        return Output(audio, finished=is_capped, capped=is_capped)
 
     def _stopped(self, row: BreezeRow) -> Output:
         """End a segment. A text's first ones become the reference for the rest of it.

@@ -9,7 +9,7 @@ from mynah_cluster.engines.breeze.checkpoint import Checkpoint, Locate
 from mynah_cluster.engines.breeze.config import Config
 from mynah_cluster.engines.breeze.convert import convert
 from mynah_cluster.engines.breeze.settings import LICENCE, NAME
-from mynah_cluster.engines.seam import Listing, ModelOptions, PreparedModel, cpu_only_error
+from mynah_cluster.engines.seam import Listing, ModelOptions, PreparedModel
 from mynah_cluster.errors import ModelError, quoted
 
 REPO, REVISION = "BreezeBlue/Breeze-TTS-2", "c1c8ca18b70b30822735633991d9ebf4898e47d4"
@@ -43,12 +43,10 @@ def prepare_named(name: str, options: ModelOptions) -> PreparedModel:
 def _prepare(name: str, locate: Locate, options: ModelOptions, stand_in: bool) -> PreparedModel:
     """Check the memory first, which takes only the config, and then get the weights."""
     name, precision = f"breeze/{name}", options.precision or "int8"
-    if precision == "f16":
-        raise cpu_only_error(name)
-    needs = memory.needed(checkpoint.read_json(locate(checkpoint.CONFIG), Config), precision)
+    config = checkpoint.read_json(locate(checkpoint.CONFIG), Config)
+    needs = memory.needed(config, precision, options.device)
     host_memory.require([host_memory.Workers(f"{name} in {precision}", needs, count=1, slots=1)])
-    is_fused = "fused_depth" in options.perf
-    return convert(name, Checkpoint.read(locate), precision, is_fused, stand_in)
+    return convert(name, Checkpoint.read(locate), options, stand_in)
 
 
 def _file(path: str) -> hub.HubFile:

@@ -17,18 +17,21 @@ from mynah_cluster.runtime.onnx import subgraphs
 log = logging.getLogger(__name__)
 
 
-def write_encoder(path: Path, folder: Path) -> None:
+def write_encoder(path: Path, folder: Path, is_for_a_cpu: bool = True) -> None:
     with _published(path) as published:
         for name, stage in surgery.encoder_stages(published):
-            subgraphs.compile_part(stage, folder / f"{name}.onnx")
+            if is_for_a_cpu:
+                subgraphs.compile_part(stage, folder / f"{name}.onnx")
+            elif name != "spectrum":
+                (folder / f"{name}.onnx").write_bytes(stage.SerializeToString())
         (folder / SYMBOLS).write_text(str(surgery.symbol_count(published)))
 
 
 def write_decoder(path: Path, precision: Precision, folder: Path) -> None:
-    log.info("compiling Kokoro's decoder for this CPU; this happens once")
+    log.info("compiling Kokoro's decoder; this happens once")
     with _published(path) as published:
         graph = model.decoder(surgery.Weights.of(published))
-    backend.compiler(precision).compile_graph(graph, folder / DECODER)
+        backend.compiler(precision).compile_graph(graph, folder / DECODER)
 
 
 @contextmanager

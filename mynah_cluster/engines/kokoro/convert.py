@@ -18,7 +18,7 @@ from mynah_cluster.engines import cache
 from mynah_cluster.engines.kokoro import phonemes
 from mynah_cluster.engines.kokoro import voices as voice_files
 from mynah_cluster.engines.kokoro.settings import SAMPLE_RATE, STYLES, SYMBOLS, Settings
-from mynah_cluster.engines.seam import ModelOptions, PreparedModel, cpu_only_error
+from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.errors import ModelError
 from mynah_cluster.runtime import backend
 from mynah_cluster.runtime.onnx import sessions
@@ -44,11 +44,9 @@ class _Tokenizer(Struct):
 def convert(
     name: str, graph: Path, tokenizer: Path, voices: Mapping[str, Path], options: ModelOptions
 ) -> PreparedModel:
-    if options.precision == "f16":
-        raise cpu_only_error(f"kokoro/{name}")
     if options.precision == "int8":
         log.warning("kokoro/%s runs in mixed precision: it has no int8 form", name)
-    precision: Precision = "f32" if options.precision == "f32" else "mixed"
+    precision: Precision = "mixed" if options.precision in (None, "int8") else options.precision
     vocabulary = _read_vocabulary(tokenizer)
 
     def cached(part: str, build: Callable[[Path], None], *depends_on: object) -> Path:
@@ -58,9 +56,8 @@ def convert(
     content = sha256(table.data).digest()
     styles = cached("voices", lambda folder: cache.save_array(folder / STYLES, table), content)
     weights = cache.digest(graph)
-    encoder = cached(
-        "encoder", partial(_write_encoder, graph), weights, sessions.runtime_identity()
-    )
+    runtime = None if precision == "f16" else sessions.runtime_identity()
+    encoder = cached("encoder", partial(_write_encoder, graph, bool(runtime)), weights, runtime)
     if (largest := max(vocabulary.values())) >= (symbols := int((encoder / SYMBOLS).read_text())):
         raise ModelError(f"{tokenizer} has ids up to {largest}, but {graph} has {symbols} symbols")
     compiler = backend.compiler(precision).identity()
@@ -79,7 +76,8 @@ def convert(
         default_voice=default,
         parameters=(),
         precision=precision,
-        fingerprint=cache.digest(__version__, vocabulary, *(each.name for each in folders)),
+        fingerprint=cache.digest(__version__, vocabulary, *(x.name for x in folders)),
+        perf_options=options.applied(),
         missing_extras=missing,
         mixes_voices=True,
         own_speeds=OWN_SPEEDS,
@@ -97,10 +95,10 @@ def _read_vocabulary(path: Path) -> dict[str, int]:
 
 
 # `build` is imported lazily: it needs `onnx`, whose import would slow a start from the cache.
-def _write_encoder(graph: Path, folder: Path) -> None:
+def _write_encoder(graph: Path, is_for_a_cpu: bool, folder: Path) -> None:
     from mynah_cluster.engines.kokoro import build
 
-    build.write_encoder(graph, folder)
+    build.write_encoder(graph, folder, is_for_a_cpu)
 
 
 def _write_decoder(graph: Path, precision: Precision, folder: Path) -> None:

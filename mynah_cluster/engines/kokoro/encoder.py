@@ -44,7 +44,7 @@ class Encoder:
 
     def __init__(self, folder: Path, threads: int) -> None:
         # Only "layer" gets threads: other operators' rounding depends on the thread count.
-        self._stages = {
+        self._stages: dict[str, sessions.Session] = {
             path.stem: sessions.open_stage(path, "encoder", threads if path.stem == "layer" else 1)
             for path in folder.glob("*.onnx")
         }

@@ -19,10 +19,11 @@ from mynah_cluster.engines.seam import Floats, Output, PreparedModel, Segment
 from mynah_cluster.engines.tensors import mapped
 from mynah_cluster.errors import first_line
 from mynah_cluster.runtime import backend
-from mynah_cluster.runtime.backend import Feed, Sliced
+from mynah_cluster.runtime.backend import Arrays, Feed, Sliced
 
 # The memory limit for all unfinished decodes together. A single decode may exceed it.
 DECODING_BYTES = 512 << 20
+_DEVICE_BATCH = 32  # rows in a step on a GPU, whose new segments are decoded together
 _CHUNK_SAMPLES = 20 * FRAME_SAMPLES
 _NO_AUDIO = np.zeros(0, np.float32)
 # For text with no phonemes, since an empty reply would look like a failure.
@@ -36,6 +37,8 @@ class KokoroRow:
     work: Iterator[None] = field(default_factory=lambda: iter(()))
     words: list[tuple[float, float]] | None = None  # once it is encoded
     decoding_bytes: int = 0
+    inputs: Sliced[Arrays] = field(init=False)  # the decoder's, once it is encoded
+    kept: slice = field(init=False)  # of the decoder's samples
     audio: Floats | None = None  # the audio not yet returned, once it is decoded
     failure: str | None = None
 
@@ -43,7 +46,7 @@ class KokoroRow:
 class KokoroEngine:
     """One replica of the model."""
 
-    # One segment fills the matrix products, so a wider batch would only add delay.
+    # On a CPU one segment fills the matrix products, so a wider batch would only add delay.
     widest_batch = 1
 
     def __init__(self, model: PreparedModel, slots: int, threads: int) -> None:
@@ -53,7 +56,15 @@ class KokoroEngine:
             Phonemizer(settings.vocabulary, Path(settings.phonemes)).encode
         )
         self._styles = mapped(Path(settings.voices, STYLES))
-        self._encoder = Encoder(Path(settings.encoder), threads)
+        self._is_on_device = self.card.precision == "f16"
+        if self._is_on_device:
+            # Imported lazily, so that a CPU worker does not load the GPU's libraries.
+            from mynah_cluster.engines.kokoro.device_encoder import DeviceEncoder
+
+            self._encoder: Encoder = DeviceEncoder(Path(settings.encoder))
+            self.widest_batch = min(slots, _DEVICE_BATCH)
+        else:
+            self._encoder = Encoder(Path(settings.encoder), threads)
         self._decoder = backend.load(self.card.precision, Path(settings.decoder, DECODER), threads)
         self._decoding: list[KokoroRow] = []
 
@@ -78,6 +89,8 @@ class KokoroEngine:
         return row.words
 
     def step(self, rows: Sequence[KokoroRow]) -> list[Output]:
+        if self._is_on_device:
+            self._decode_together([row for row in rows if row.audio is None])
         return [self._step(row) for row in rows]
 
     def close(self, row: KokoroRow) -> None:
@@ -92,6 +105,11 @@ class KokoroEngine:
             return Output(_NO_AUDIO)
         chunk, row.audio = row.audio[:_CHUNK_SAMPLES], row.audio[_CHUNK_SAMPLES:]
         return Output(chunk, finished=not len(row.audio), failure=row.failure)
+
+    def _decode_together(self, rows: Sequence[KokoroRow]) -> None:
+        feeds = [Feed(backend.finished(row.inputs)) for row in rows]
+        for row, outputs in zip(rows, backend.finished(self._decoder.run(feeds)), strict=True):
+            row.audio = outputs["audio"][row.kept, 0]
 
     def _admitted(self, row: KokoroRow) -> KokoroRow:
         """Return the row to work on: this one or, if it does not fit in memory, the oldest."""
@@ -132,11 +150,12 @@ class KokoroEngine:
             ((word.start - kept.start) * seconds, (word.stop - kept.start) * seconds)
             for word in timing.word_frames(places, prosody.durations, prosody.energy, segment.speed)
         ]
+        row.kept = slice(kept.start * FRAME_SAMPLES, kept.stop * FRAME_SAMPLES)
+        row.inputs = self._encoder.decoder_inputs(prosody)
         yield
 
-        inputs = yield from self._encoder.decoder_inputs(prosody)
-        (outputs,) = yield from self._decoder.run([Feed(inputs)])
-        row.audio = outputs["audio"][kept.start * FRAME_SAMPLES : kept.stop * FRAME_SAMPLES, 0]
+        (outputs,) = yield from self._decoder.run([Feed((yield from row.inputs))])
+        row.audio = outputs["audio"][row.kept, 0]
 
     def _language(self, asked: str | None, voice: int) -> str:
         return asked or self.card.voices[voice].language or self.card.languages[0]

@@ -21,9 +21,11 @@ from mynah_cluster.engines.magpie.settings import (
     Config,
     Settings,
 )
-from mynah_cluster.engines.seam import ModelOptions, PreparedModel, cpu_only_error
+from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.engines.tensors import architecture_errors
 from mynah_cluster.runtime import backend, depth
+
+_GPU_SLOTS = 64  # the host draws 32,000 random numbers for each row of a step
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +33,6 @@ log = logging.getLogger(__name__)
 def convert(
     name: str, model: Archive, codec: Archive, options: ModelOptions, stand_in: bool
 ) -> PreparedModel:
-    if options.precision == "f16":
-        raise cpu_only_error(f"magpie/{name}")
     precision: Precision = options.precision or "int8"
     with architecture_errors(model.path):
         config = msgspec.convert(model.config, Config)
@@ -60,11 +60,11 @@ def convert(
         weights="stand-in" if stand_in else "local",
         # `fused_depth` is left out: it changes no audio, so streams can resume across it.
         fingerprint=cache.digest(__version__, key, codec_key, front_end.key),
-        perf_options=("fused_depth",) if fused_depth else (),
+        perf_options=options.applied("fused_depth"),
     )
     paths = str(graphs), str(codec_folder), fused_depth
     prepared = Settings(config.decoding, front_end, *paths)
-    return PreparedModel("magpie", card, msgspec.to_builtins(prepared))
+    return PreparedModel("magpie", card, msgspec.to_builtins(prepared), gpu_slots=_GPU_SLOTS)
 
 
 def _write_codec(codec: Archive, precision: Precision, folder: Path) -> None:

@@ -14,6 +14,7 @@ from mynah_cluster.engines.magpie.text import MAX_TOKENS
 from mynah_cluster.engines.seam import Floats
 from mynah_cluster.engines.tensors import mapped
 from mynah_cluster.runtime import backend
+from mynah_cluster.runtime.backend import Arrays
 from mynah_cluster.runtime.stepper import Prefix, Stepper
 
 UNCONDITIONAL = "unconditional.npy"
@@ -61,13 +62,17 @@ class Decoder:
 
     def step(self, readings: Sequence[DecoderRow], embedded: Floats) -> tuple[Floats, Floats]:
         """Return the hidden states of each request's two rows, and its attention to its text."""
+        outputs = self.stepper.run(*self.inputs(readings, embedded))
+        return outputs["hidden"], outputs["alignment"][::2]
+
+    def inputs(self, readings: Sequence[DecoderRow], embedded: Floats) -> tuple[list[int], Arrays]:
+        """Return the stepper's slots and inputs for a step."""
         slots = [2 * row.slot + offset for row in readings for offset in (0, 1)]
         x = embedded.repeat(2, axis=0) + self._positions[self.stepper.lengths[slots]]
         priors = np.zeros((len(slots), MAX_TOKENS), np.float32)
         for prior, row in zip(priors[::2], readings, strict=True):
             prior[: len(row.prior.weights)] = np.log(row.prior.weights)
-        outputs = self.stepper.run(slots, {"embedded": x, "prior": priors})
-        return outputs["hidden"], outputs["alignment"][::2]
+        return slots, {"embedded": x, "prior": priors}
 
 
 def unconditional_prefix(graphs: Path, precision: Precision) -> Prefix:

@@ -13,17 +13,17 @@ from mynah_cluster.engines.magpie.decoder import Decoder, DecoderRow
 from mynah_cluster.engines.magpie.encoder import Encoder
 from mynah_cluster.engines.magpie.settings import (
     FRAME_SAMPLES,
-    SPECIAL_TOKENS,
     START,
     STEP_CODES,
     STEP_FRAMES,
     Settings,
 )
 from mynah_cluster.engines.magpie.text import MAX_TOKENS, FrontEnd
-from mynah_cluster.engines.seam import Floats, Output, PreparedModel, Segment
+from mynah_cluster.engines.seam import NOT_FINITE, Floats, Output, PreparedModel, Segment
 from mynah_cluster.engines.tensors import mapped
-from mynah_cluster.runtime import backend, depth
+from mynah_cluster.runtime import backend, depth, frames
 from mynah_cluster.runtime.depth import DepthTables
+from mynah_cluster.runtime.frames import Batch, FrameModel
 from mynah_cluster.runtime.sampling import Draws, Sampling, Tokens
 from mynah_cluster.runtime.stepper import SlotPool
 
@@ -58,7 +58,8 @@ class MagpieEngine:
     def __init__(self, card: ModelCard, settings: Settings, slots: int, threads: int) -> None:
         graphs = Path(settings.graphs)
         self.card, self._decoding = card, settings.decoding
-        self.widest_batch = min(_ROWS_PER_THREAD * threads, _MAX_ROWS)
+        is_on_device = card.precision == "f16"
+        self.widest_batch = slots if is_on_device else min(_ROWS_PER_THREAD * threads, _MAX_ROWS)
         self._front_end = FrontEnd(settings.text)
         self.embeddings = mapped(graphs / "codes.npy")
         self._vocabulary = self.embeddings.shape[1]
@@ -73,9 +74,15 @@ class MagpieEngine:
         self._tables = DepthTables(self.embeddings, positions, settings.decoding.guidance)
         stems = graphs / "depth", settings.fused_depth
         self.depth = depth.load(precision, *stems, self._tables, slots, threads)
-        self._parallel_head = backend.load_stepper(precision, graphs / "parallel_head", 1, threads)
-        self._codebook = mapped(codec / "codebook.npy")
-        self._codec = backend.load_stepper(precision, codec / "codec", slots, threads)
+        codebook = mapped(codec / "codebook.npy")
+        self.model = FrameModel(
+            backbone=self.decoder.stepper,
+            head=backend.load_stepper(precision, graphs / "parallel_head", 1, threads),
+            depth=self.depth,
+            codec=backend.load_stepper(precision, codec / "codec", slots, threads),
+            codebooks=np.broadcast_to(codebook, (STEP_CODES, *codebook.shape)),
+        )
+        self._frames = frames.load(self.model, is_on_device and bool(settings.fused_depth))
 
     def tokens(self, text: str, language: str | None = None) -> list[int]:
         return self._front_end.tokens(text, language)
@@ -111,17 +118,21 @@ class MagpieEngine:
 
     def _generate(self, rows: Sequence[MagpieRow]) -> list[Output]:
         embedded = self.embed(np.array([row.codes for row in rows]))
-        hidden, alignment = self.decoder.step([row.reading for row in rows], embedded)
+        slots, inputs = self.decoder.inputs([row.reading for row in rows], embedded)
         may_stop = [row.frames >= self._decoding.fewest_frames for row in rows]
         banned = stopping.banned(may_stop, self._vocabulary)
-        codes = self.depth.sample(hidden, Draws.of([r.sampling for r in rows], banned, STEP_CODES))
-        likeliest = (self.parallel_logits(hidden) + banned[:, None]).argmax(axis=2)
-        frames = stopping.frames_before_stop(codes, likeliest, self._vocabulary)
-        for row, own_codes, attention in zip(rows, codes, alignment, strict=True):
-            row.codes = own_codes
-            row.reading.prior.follow(attention)
-        audio = self._decode([row.slot for row in rows], codes)
-        return [self._advance(*each) for each in zip(rows, audio, frames, strict=True)]
+        draws = Draws.of([row.sampling for row in rows], banned, STEP_CODES)
+        guidance = self._tables.all_guided(len(slots))
+        made = self._frames.step(Batch(slots, inputs, guidance, [row.slot for row in rows], draws))
+        logits = made.logits.reshape(len(rows), STEP_CODES, -1) + banned[:, None]
+        counts = stopping.frames_before_stop(made.codes, logits.argmax(axis=2), self._vocabulary)
+        for row, codes, weights in zip(
+            rows, made.codes, made.outputs["alignment"][::2], strict=True
+        ):
+            row.codes = codes
+            row.reading.prior.follow(weights)
+        results = zip(rows, made.audio, counts, made.are_finite, strict=True)
+        return [self._advance(*each) for each in results]
 
     def close(self, row: MagpieRow | SilentRow) -> None:
         if isinstance(row, SilentRow):
@@ -135,23 +146,19 @@ class MagpieEngine:
         return embedded
 
     def parallel_logits(self, hidden: Floats) -> Floats:
-        logits = self._tables.all_guided(len(hidden)).logits(self._parallel_head, hidden)
+        logits = self._tables.all_guided(len(hidden)).logits(self.model.head, hidden)
         return logits.reshape(len(logits), STEP_CODES, -1)
 
     def _prefill(self, row: MagpieRow, tokens: list[int], voice: int) -> Iterator[None]:
         memory = yield from self.encoder.encode(row.slot, tokens)
         row.reading = self.decoder.begin(row.slot, memory)
         yield from self.decoder.prefill(row.reading, voice)
-        self._codec.start(row.slot)
+        self.model.codec.start(row.slot)
 
-    def _decode(self, slots: list[int], codes: Tokens) -> Floats:
-        # The codec has no entry for the stop token. Any code will do, as that frame is dropped.
-        known = np.minimum(codes, self._vocabulary - SPECIAL_TOKENS - 1)
-        latents = self._codebook[known].reshape(len(slots) * STEP_FRAMES, -1)
-        return self._codec.run(slots, {"latent": latents})["audio"].reshape(len(slots), -1)
-
-    def _advance(self, row: MagpieRow, audio: Floats, frames: int) -> Output:
-        row.frames += frames
-        stopped = frames < STEP_FRAMES
+    def _advance(self, row: MagpieRow, audio: Floats, count: int, is_finite: bool) -> Output:
+        if not is_finite:
+            return NOT_FINITE
+        row.frames += count
+        stopped = count < STEP_FRAMES
         capped = not stopped and row.frames + STEP_FRAMES > self._decoding.most_frames
-        return Output(audio[: frames * FRAME_SAMPLES], finished=stopped or capped, capped=capped)
+        return Output(audio[: count * FRAME_SAMPLES], finished=stopped or capped, capped=capped)

@@ -1,4 +1,4 @@
-"""Write a voice's cached ONNX graphs, and compile its decoder for our kernels."""
+"""Write a voice's cached ONNX graphs, and compile its decoder for our kernels or for a GPU."""
 
 import logging
 import math
@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from mynah_cluster.catalog import Precision
 from mynah_cluster.engines.piper import model, planar, surgery
 from mynah_cluster.engines.piper.decoders import StreamingDecoder, WindowedDecoder
 from mynah_cluster.engines.piper.encoder import Encoder
@@ -35,17 +36,19 @@ def write_graphs(name: str, path: Path, folder: Path) -> None:
     (folder / LAYOUT).write_bytes(msgspec.json.encode(layout))
 
 
-def write_kernels(path: Path, graphs: Path, layout: Layout, folder: Path) -> None:
-    log.info("compiling %s for this CPU; this happens once", path.name)
+def write_kernels(
+    path: Path, graphs: Path, layout: Layout, precision: Precision, folder: Path
+) -> None:
+    log.info("compiling the decoder of %s; this happens once", path.name)
     ids = [number % (layout.symbols or 1) for number in range(_TRIAL_IDS)]
     example, _ = Encoder(graphs, layout, Scales()).encode(ids, Segment("", voice=0, seed=0))
     try:
         graph = model.decoder(layout, surgery.cut(subgraphs.read(path))[1], example)
-        backend.compiler("mixed").compile_graph(graph, folder / DECODER)
+        backend.compiler(precision).compile_graph(graph, folder / DECODER)
         # Compare with the published graph, in case the importer misread an unusual voice.
+        decoders = StreamingDecoder(folder, layout, 1, precision), WindowedDecoder(graphs, layout)
         ours, published = (
-            np.concatenate([output.audio for output in decoder.steps(example)])
-            for decoder in (StreamingDecoder(folder, layout, 1), WindowedDecoder(graphs, layout))
+            np.concatenate([output.audio for output in each.steps(example)]) for each in decoders
         )
         error = np.linalg.norm(ours - published) if ours.shape == published.shape else math.inf
         if not error <= _MAX_TRIAL_ERROR * np.linalg.norm(published):

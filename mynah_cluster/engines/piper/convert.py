@@ -11,12 +11,12 @@ import msgspec
 from msgspec import Meta, Struct
 
 from mynah_cluster import __version__
-from mynah_cluster.catalog import ModelCard, Voice
+from mynah_cluster.catalog import ModelCard, Precision, Voice
 from mynah_cluster.engines import cache
 from mynah_cluster.engines.piper import punctuation
 from mynah_cluster.engines.piper.phonemes import Phonemizer
 from mynah_cluster.engines.piper.settings import LAYOUT, NOT_COVERED, Layout, Scales, Settings
-from mynah_cluster.engines.seam import ModelOptions, PreparedModel
+from mynah_cluster.engines.seam import ModelOptions, PreparedModel, cpu_only_error
 from mynah_cluster.errors import ModelError
 from mynah_cluster.runtime import backend
 from mynah_cluster.runtime.onnx import sessions
@@ -72,8 +72,9 @@ def convert(name: str, graph: Path, config_path: Path, options: ModelOptions) ->
             f"ids up to {largest_id}, but {graph.name} has {layout.speakers} speaker(s) "
             f"and {layout.symbols} ids"
         )
-    wants_kernels = options.precision in (None, "mixed")
-    kernels = _compiled_decoder(name, graph, graphs, layout) if wants_kernels else None
+    precision, kernels = options.precision or "mixed", None
+    if precision in ("mixed", "f16"):
+        kernels = _compiled_decoder(name, graph, graphs, layout, precision)
     card = ModelCard(
         name=f"piper/{name}",
         sample_rate=config.audio.sample_rate,
@@ -81,8 +82,9 @@ def convert(name: str, graph: Path, config_path: Path, options: ModelOptions) ->
         voices=voices,
         default_voice=min(config.default_speaker_id, len(voices) - 1),
         parameters=("temperature",),
-        precision="mixed" if kernels else "f32",
+        precision=precision if kernels else "f32",
         fingerprint=cache.digest(__version__, key, Path(kernels or "").name, document),
+        perf_options=options.applied(),
         sentence_pause=punctuation.SENTENCE_PAUSE,
     )
     prepared = Settings(str(graphs), layout, config.inference, document, kernels)
@@ -102,12 +104,17 @@ def _read_config(path: Path) -> tuple[dict[str, Any], _VoiceConfig]:
     return document, config
 
 
-def _compiled_decoder(name: str, path: Path, graphs: Path, layout: Layout) -> str | None:
-    """Return the folder of the decoder compiled for our kernels, or None if they cannot run it."""
-    key = cache.digest(graphs.name, backend.compiler("mixed").identity())
-    folder = cache.entry(f"piper-mixed-{key}", partial(_write_kernels, path, graphs, layout))
+def _compiled_decoder(
+    name: str, path: Path, graphs: Path, layout: Layout, precision: Precision
+) -> str | None:
+    """Return the folder of the decoder compiled from layers, or None if they do not cover it."""
+    key = cache.digest(graphs.name, backend.compiler(precision).identity())
+    write = partial(_write_kernels, path, graphs, layout, precision)
+    folder = cache.entry(f"piper-{precision}-{key}", write)
     if (refusal := folder / NOT_COVERED).exists():
         why = refusal.read_text()
+        if precision == "f16":
+            raise ModelError(f"{cpu_only_error(f'piper/{name}')}: our layers do not cover {why}")
         log.warning("piper/%s runs on ONNX Runtime, in f32: our kernels do not cover %s", name, why)
         return None
     return str(folder)
@@ -120,10 +127,12 @@ def _write_graphs(name: str, path: Path, folder: Path) -> None:
     build.write_graphs(name, path, folder)
 
 
-def _write_kernels(path: Path, graphs: Path, layout: Layout, folder: Path) -> None:
+def _write_kernels(
+    path: Path, graphs: Path, layout: Layout, precision: Precision, folder: Path
+) -> None:
     from mynah_cluster.engines.piper import build
 
-    build.write_kernels(path, graphs, layout, folder)
+    build.write_kernels(path, graphs, layout, precision, folder)
 
 
 def _voices(name: str, config: _VoiceConfig) -> tuple[Voice, ...]:

@@ -1,11 +1,12 @@
-"""Decode the encoder's outputs to audio, either on our kernels or on ONNX Runtime."""
+"""Decode the encoder's outputs to audio, with a decoder in layers or with the published one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
+from mynah_cluster.catalog import Precision
 from mynah_cluster.engines.piper import windows
 from mynah_cluster.engines.piper.settings import DECODER, PRIOR_NOISE, Layout
 from mynah_cluster.engines.seam import Floats, Output
@@ -24,26 +25,37 @@ class Decoder(Protocol):
 
 
 class StreamingDecoder:
-    """A decoder on our kernels, whose convolutions keep their last inputs between pieces."""
+    """A decoder written in layers, which takes a segment in pieces."""
 
-    def __init__(self, folder: Path, layout: Layout, threads: int) -> None:
-        self._program = backend.load("mixed", folder / DECODER, threads)
-        self._stages = layout.stages
+    def __init__(
+        self, folder: Path, layout: Layout, threads: int, precision: Precision = "mixed"
+    ) -> None:
+        self._program = backend.load(precision, folder / DECODER, threads)
+        self._stages, self._is_on_device = layout.stages, precision == "f16"
 
-    def steps(self, encoded: Arrays) -> Iterator[Output]:
+    def feeds(self, encoded: Arrays) -> Iterator[Feed]:
         frames, stream = encoded[PRIOR_NOISE].shape[-1], Stream()
         inputs = {name: channels_last(value, frames) for name, value in encoded.items()}
-        for end in windows.piece_ends(self._stages, frames, self._program.lag):
+        ends = windows.piece_ends(self._stages, frames, self._program.lag)
+        for end in windows.device_piece_ends(frames) if self._is_on_device else ends:
             piece = {
                 k: x[stream.frames : end] if len(x) == frames else x for k, x in inputs.items()
             }
-            work = self._program.run([Feed(piece, stream, is_last=end == frames)])
+            yield Feed(piece, stream, is_last=end == frames)
+
+    def decode_together(self, feeds: Sequence[Feed]) -> list[Output]:
+        results = zip(feeds, backend.finished(self._program.run(feeds)), strict=True)
+        return [Output(outputs["audio"].ravel(), feed.is_last) for feed, outputs in results]
+
+    def steps(self, encoded: Arrays) -> Iterator[Output]:
+        for feed in self.feeds(encoded):
+            work = self._program.run([feed])
             try:
                 while True:
                     next(work)
                     yield _NO_AUDIO
             except StopIteration as stop:
-                yield Output(stop.value[0]["audio"].ravel(), finished=end == frames)
+                yield Output(stop.value[0]["audio"].ravel(), finished=feed.is_last)
 
 
 class WindowedDecoder:

@@ -48,4 +48,4 @@ class Settings(Struct, frozen=True):
     layout: Layout
     scales: Scales
     config: dict[str, Any]  # the voice's whole .json, for the phonemiser
-    kernels: str | None = None  # the folder of its decoder on our kernels, if it runs on them
+    kernels: str | None = None  # the folder of its decoder compiled from layers, if it has one

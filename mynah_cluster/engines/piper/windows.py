@@ -7,6 +7,7 @@ from mynah_cluster.engines.piper.settings import Stage
 
 _FIRST_FRAMES = 16  # the first window is short, for first audio; later ones double
 _USUAL_FRAMES = 40
+_DEVICE_FRAMES = 384  # on a GPU most sentences are one piece, which needs no context repeated
 _MAX_MACS = 2_500_000_000  # a window blocks its worker, so this keeps one well under 200 ms
 
 
@@ -58,3 +59,7 @@ def piece_ends(stages: Sequence[Stage], frames: int, lag: int) -> Iterator[int]:
         yield end
         size = min(size * 3 // 2, max(_USUAL_FRAMES, affordable))
     yield frames
+
+
+def device_piece_ends(frames: int) -> list[int]:
+    return [*range(_DEVICE_FRAMES, frames, _DEVICE_FRAMES), frames]

@@ -1,4 +1,4 @@
-"""Pocket's GPU graphs: one that generates a frame for every row, and one that prefills new rows.
+"""Pocket's GPU graphs: one that generates a frame for every row, and those that prefill new rows.
 
 Matmuls, attention and convolutions are in half precision. The residual stream, the norms, the flow
 head and the stop head stay in float, since their errors feed back into every later frame.
@@ -20,30 +20,44 @@ from mynah_cluster.engines.pocket.settings import (
 )
 from mynah_cluster.engines.tensors import Tensors
 from mynah_cluster.runtime import layers
-from mynah_cluster.runtime.graph import Graph as Layers
-from mynah_cluster.runtime.graph import Heads
-from mynah_cluster.runtime.onnx.builder import Graph, Value, Weights
-from mynah_cluster.runtime.onnx.resident_layers import (
+from mynah_cluster.runtime.cuda import compiler
+from mynah_cluster.runtime.cuda.attention import PagedAttention
+from mynah_cluster.runtime.cuda.resident_layers import (
     PrefixAttention,
     StepAttention,
     StepGraph,
     begin_rows,
 )
+from mynah_cluster.runtime.graph import Graph as Layers
+from mynah_cluster.runtime.graph import Heads
+from mynah_cluster.runtime.onnx.attention import Attend
+from mynah_cluster.runtime.onnx.builder import Graph, Value, Weights
 from mynah_cluster.runtime.onnx.token_lowering import TokenLowering
+
+_WORKSPACE_BYTES_PER_ROW = 10 << 20  # what ONNX Runtime's arena grows to, on the released shapes
 
 
 def graphs(
-    folder: Path, weights: Tensors, config: Config, heads: Heads, flow_steps: int
+    folder: Path,
+    weights: Tensors,
+    config: Config,
+    heads: Heads,
+    flow_steps: int,
+    is_paged: bool = False,
 ) -> list[Graph]:
-    """Build the step graph and the prefill graph. `heads` describes the backbone's attention."""
+    """Build the step's graph, and those that start a row. `heads` are the backbone's."""
     lm, shared = weights / "flow_lm", Weights(folder / "resident.weights")
     step = StepGraph(folder / "step.onnx", shared, columns=[1, 1, len(lm["bos_emb"])])
     length, frame, noise = step.columns
 
     last = step.input("latent", ["slots", 1, len(lm["bos_emb"])])
     step.states["latent"] = lm["bos_emb"][None]
-    attention = StepAttention(step, "backbone", heads, 1, length)
-    sampled = TokenLowering(attend=attention, is_half=True).apply(
+    attend: Attend = (
+        PagedAttention.uploaded(step, heads, "slots")
+        if is_paged
+        else StepAttention(step, "backbone", heads, 1, length)
+    )
+    sampled = TokenLowering(attend=attend, is_half=True).apply(
         _next_latent(lm, config, heads, flow_steps),
         {"last": last.reshape(-1, len(lm["bos_emb"])), "noise": noise},
     )
@@ -56,8 +70,14 @@ def graphs(
     audio = audio.reshape(-1, FRAME_SAMPLES).to(np.float32)
     stops = sampled["stop"].op("Greater", config.stop_threshold, dtype=bool)
     step.output("download", _download(audio, frame, stops))
+    step.describe(f"slots*{_WORKSPACE_BYTES_PER_ROW}")
 
-    return [step, _prefill(Graph(folder / "prefill.onnx", shared), step, lm, heads)]
+    prefill = Graph(folder / "prefill.onnx", shared)
+    if not is_paged:
+        return [step, _prefill(prefill, step, lm, heads)]
+    begin = Graph(folder / "begin.onnx", shared)
+    begin_rows(begin.input("slots", ["rows"], np.int32), step.states, {})
+    return [step, begin, _paged_prefill(prefill, lm, heads)]
 
 
 def _next_latent(lm: Tensors, config: Config, heads: Heads, flow_steps: int) -> Layers:
@@ -82,6 +102,17 @@ def _download(audio: Value, frame: Value, stops: Value) -> Value:
     broken = audio.graph.constant(np.array(Signal.BROKEN, np.float32))
     signal = broken.where(is_broken, stops.to(np.float32) * float(Signal.STOP))
     return pcm.op("Concat", signal, axis=1).to(np.int16)
+
+
+def _paged_prefill(graph: Graph, lm: Tensors, heads: Heads) -> Graph:
+    """Build the graph that writes the keys and values of `tokens`, which may be of any rows."""
+    tokens, backbone = graph.input("tokens", ["rows"], np.int32), model.backbone(lm, heads)
+    x = graph.constant(model.token_embeddings(lm)).take(tokens)
+    lowering = TokenLowering(attend=PagedAttention.uploaded(graph, heads, "rows"), is_half=True)
+    hidden = lowering.apply(backbone, {"embedded": x})["hidden"]
+    graph.output("unused.result", hidden.channels(0, 1), ["rows", 1])  # a graph needs an output
+    graph.describe(f"rows*{compiler.workspace(backbone)}")
+    return graph
 
 
 def _prefill(graph: Graph, step: StepGraph, lm: Tensors, heads: Heads) -> Graph:

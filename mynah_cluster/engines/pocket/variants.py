@@ -6,17 +6,20 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from mynah_cluster.catalog import ModelCard, Precision
 from mynah_cluster.engines import cache
-from mynah_cluster.engines.pocket import calibration, model, resident_model
-from mynah_cluster.engines.pocket.settings import RESIDENT_VOICE_POSITIONS, Settings
+from mynah_cluster.engines.pocket import calibration, model
+from mynah_cluster.engines.pocket.settings import CACHE_SHAPE, RESIDENT_VOICE_POSITIONS, Settings
 from mynah_cluster.engines.seam import Floats, ModelOptions
 from mynah_cluster.engines.tensors import Tensors, mapped
 from mynah_cluster.errors import ModelError
 from mynah_cluster.runtime import backend
+from mynah_cluster.runtime.graph import Attention
+from mynah_cluster.runtime.stepper import CacheShape
 
 log = logging.getLogger(__name__)
 
@@ -26,16 +29,17 @@ def derive(
 ) -> tuple[ModelCard, Settings]:
     """Return the variant's card and settings. Its state key stays, as the base model clones."""
     is_half = options.precision == "f16"
-    offered = {"int8_kv": True, "cuda_graphs": options.device == "cuda"}
-    applied = tuple(name for name in sorted(options.perf) if offered.get(name))
+    applied = options.applied("int8_kv", *["contiguous_kv"] * is_half)
     if not (is_half or applied):
         return card, plain
 
     scales_path = _cached_scales(card, plain) if "int8_kv" in applied else None
     scales = np.load(scales_path) if scales_path else None
     precision = options.precision or card.precision
-    write = partial(_write_gpu_graphs if is_half else _write_backbone, plain, weights, scales)
-    key = cache.digest(card.fingerprint, scales_path, precision)
+    is_paged = is_half and "contiguous_kv" not in applied
+    build = partial(_write_gpu_graphs, is_paged) if is_half else _write_backbone
+    write = partial(build, plain, weights, scales)
+    key = cache.digest(card.fingerprint, scales_path, precision, *["paged"] * is_paged)
     graphs = cache.entry(f"pocket-{precision}-{key}", write)
     card = replace(card, precision=precision, device=options.device, perf_options=applied)
     prefixes = [] if is_half else cached_prefixes(plain.voices, graphs, plain.precision)
@@ -69,8 +73,10 @@ def _write_backbone(plain: Settings, weights: Tensors, scales: Floats | None, fo
 
 
 def _write_gpu_graphs(
-    plain: Settings, weights: Tensors, scales: Floats | None, folder: Path
+    is_paged: bool, plain: Settings, weights: Tensors, scales: Floats | None, folder: Path
 ) -> None:
+    from mynah_cluster.engines.pocket import resident_model  # here, as it imports `onnx`
+
     log.info("converting it to f16 graphs; this happens once")
     lengths = (np.load(voice, mmap_mode="r").shape[3] for voice in plain.voices)
     longest_voice = max(RESIDENT_VOICE_POSITIONS, *lengths)
@@ -80,9 +86,14 @@ def _write_gpu_graphs(
     try:
         with np.errstate(over="raise"):
             heads = dataclasses.replace(heads, scales=scales)
-            graphs = resident_model.graphs(folder, weights, plain.config, heads, plain.flow_steps)
+            sizes = heads, plain.flow_steps, is_paged
+            graphs = resident_model.graphs(folder, weights, plain.config, *sizes)
     except FloatingPointError:
         raise ModelError(f"{weights.path} has a weight that is too large for f16") from None
+    except ValueError as error:
+        raise ModelError(f"{weights.path} has no f16 form: {error}") from None
+    shape = CacheShape.of(model.backbone(weights / "flow_lm", heads), Attention)
+    (folder / CACHE_SHAPE).write_bytes(msgspec.json.encode(shape))
     for graph in graphs:
         graph.path.write_bytes(graph.serialize())
 

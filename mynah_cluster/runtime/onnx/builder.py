@@ -109,6 +109,7 @@ class Weights:
         tensor = onnx.TensorProto(data_type=_element(array.dtype), dims=array.shape)
         tensor.data_location = onnx.TensorProto.EXTERNAL
         place = {"location": self.path.name, "offset": self._offsets[digest], "length": len(data)}
+        place["checksum"] = digest.hex()
         for key, value in place.items():
             tensor.external_data.add(key=key, value=str(value))
         return tensor
@@ -123,16 +124,18 @@ class Graph:
         self._graph = onnx.GraphProto(name=path.stem)
         self._numbers = count()
         self._stored: dict[bytes, str] = {}
+        self.inputs: dict[str, Value] = {}
 
     def input(self, name: str, shape: Sequence[int | str], dtype: DTypeLike = FLOAT) -> Value:
         self._graph.input.append(onnx.helper.make_tensor_value_info(name, _element(dtype), shape))
-        return Value(self, name, np.dtype(dtype))
+        self.inputs[name] = Value(self, name, np.dtype(dtype))
+        return self.inputs[name]
 
-    def output(self, name: str, value: Value) -> None:
+    def output(self, name: str, value: Value, shape: Sequence[int | str] | None = None) -> None:
         """Make `value` an output. It is renamed, not copied, so it must not be used afterwards."""
         rename(self._graph, {value.name: name})
         self._graph.output.append(
-            onnx.helper.make_tensor_value_info(name, _element(value.dtype), None)
+            onnx.helper.make_tensor_value_info(name, _element(value.dtype), shape)
         )
 
     def carry(self, state: Value, following: Value) -> None:
@@ -144,7 +147,7 @@ class Graph:
         is_inline = array.nbytes <= _MAX_INLINE_BYTES
         tensor = onnx.numpy_helper.from_array(array) if is_inline else self.weights.add(array)
         if (identity := tensor.SerializeToString()) not in self._stored:
-            self._stored[identity] = tensor.name = f"constant_{next(self._numbers)}"
+            self._stored[identity] = tensor.name = self._new_name("constant")
             self._graph.initializer.append(tensor)
         return Value(self, self._stored[identity], array.dtype)
 
@@ -153,7 +156,7 @@ class Graph:
     ) -> list[Value]:
         """Add a node. `kind` may carry a domain, as in "com.microsoft.FastGelu"."""
         domain, _, kind = kind.rpartition(".")
-        name = f"{kind}_{next(self._numbers)}"
+        name = self._new_name(kind)
         results = [f"{name}_{index}" for index in range(outputs)]
         operands = [self._value_of(operand) for operand in inputs]
         names = [operand.name for operand in operands]
@@ -162,10 +165,16 @@ class Graph:
         )
         return [Value(self, result, operands[0].dtype) for result in results]
 
+    def describe(self, text: str) -> None:
+        self._graph.doc_string = text
+
     def serialize(self) -> bytes:
         opsets = [onnx.helper.make_opsetid(domain, version) for domain, version in _OPSETS.items()]
         model = onnx.helper.make_model(self._graph, opset_imports=opsets, ir_version=_IR_VERSION)
         return bytes(model.SerializeToString())
+
+    def _new_name(self, kind: str) -> str:
+        return f"{kind}_{next(self._numbers)}"
 
     def _value_of(self, operand: Operand) -> Value:
         if operand is None:

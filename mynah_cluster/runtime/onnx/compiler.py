@@ -39,7 +39,7 @@ def bytes_per_weight() -> int:
 
 
 def compile_graph(graph: Graph, stem: Path) -> None:
-    signature = Signature.of(graph)
+    Signature.of(graph)  # it refuses a graph that is a stepper's
     names = {
         x: x.op.name if isinstance(x.op, Input) else f"t{n}" for n, x in enumerate(graph.tensors)
     }
@@ -52,12 +52,17 @@ def compile_graph(graph: Graph, stem: Path) -> None:
         sessions.compile_built(_build(path, group, available, names))
         stages.append(Stage(path.with_suffix(".onnx").name, sorted(names[x] for x in available)))
         widest = max(widest, sum(4 * x.channels * x.rate for x in available))
+    program = described(graph, stages, names, widest)
+    stem.with_suffix(".stages").write_bytes(msgspec.json.encode(program))
 
+
+def described(
+    graph: Graph, stages: list[Stage], names: dict[Tensor, str], bytes_a_frame: int
+) -> Stages:
     lags, contexts = _lags_and_contexts(graph)
     outputs = {name: Output(names[x], Shape.of(x), lags[x]) for name, x in graph.outputs.items()}
     context = max(contexts[x] + Fraction(lags[x], x.rate or 1) for x in graph.outputs.values())
-    program = Stages(signature, stages, outputs, math.ceil(context), widest)
-    stem.with_suffix(".stages").write_bytes(msgspec.json.encode(program))
+    return Stages(Signature.of(graph), stages, outputs, math.ceil(context), bytes_a_frame)
 
 
 def compile_stepper(graph: Graph, stem: Path, frames: int = 1) -> None:

@@ -1,6 +1,7 @@
 """A whole depth loop as one ONNX graph, with its KV cache and its sampling inside."""
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,10 @@ from mynah_cluster.runtime.depth import DepthModel, DepthTables, Guidance
 from mynah_cluster.runtime.graph import Attention as AttentionOperator
 from mynah_cluster.runtime.graph import Heads
 from mynah_cluster.runtime.onnx.attention import Attention
-from mynah_cluster.runtime.onnx.builder import Graph, Value
+from mynah_cluster.runtime.onnx.builder import FLOAT, Graph, Operand, Value
 from mynah_cluster.runtime.onnx.sessions import Session, as_built
 from mynah_cluster.runtime.onnx.token_lowering import TokenLowering
-from mynah_cluster.runtime.sampling import WHOLE_MASS, Draws, Tokens
+from mynah_cluster.runtime.sampling import MIN_TEMPERATURE, WHOLE_MASS, Draws, Tokens
 from mynah_cluster.runtime.stepper import heads_of
 
 
@@ -41,45 +42,68 @@ def load(stem: Path, stepwise: Path, tables: DepthTables, rows: int, threads: in
 
 
 def unrolled(model: DepthModel, path: Path) -> Graph:
-    """Build the loop's graph. The tables are inputs, because the host has them mapped already."""
-    graph, width, vocabulary = Graph(path), model.width, model.vocabulary
-    x = graph.input("hidden", ["tokens", width])
+    graph, heads = Graph(path), heads_of(model.body, AttentionOperator)
+    assert heads
+    attend = _UnrolledAttention(graph.input("owners", ["body_rows"], np.int64), heads)
+
+    def lowering(length: int, steps: int) -> TokenLowering:
+        return TokenLowering(attend=functools.partial(attend, length, steps))
+
+    sampler = GraphSampler(graph, model.codes, model.vocabulary)
+    graph.output("codes", unroll(graph, model, sampler, lowering))
+    return graph
+
+
+def unroll(
+    graph: Graph,
+    model: DepthModel,
+    sampler: "GraphSampler",
+    lowering: Callable[[int, int], TokenLowering],
+) -> Value:
+    """Add the loop to a graph that has the input `owners`, and return its codes.
+
+    `lowering` takes a pass's length and its new positions. The tables are inputs, because the host
+    has them mapped already.
+    """
+    width, vocabulary, owners = model.width, model.vocabulary, graph.inputs["owners"]
+    x = graph.input("hidden", [f"body_rows*{model.prompt}", width])
     embeddings = graph.input("embeddings", [model.codes * vocabulary, width])
     positions = graph.input("positions", [model.codes, width])
-    owners = graph.input("owners", ["body_rows"], np.int64)
     pairs, scale = graph.input("pairs", ["rows", 2], np.int64), graph.input("scale", ["rows", 1])
-    heads = heads_of(model.body, AttentionOperator)
-    assert heads
-    attend = _UnrolledAttention(owners, heads)
-    sampler, codes = GraphSampler(graph, model.codes, vocabulary), list[Value]()
+    codes: list[Value] = []
     for number in range(model.codes):
         if codes:
             by_row = codes[-1].reshape(-1).take(owners)
             x = embeddings.take(by_row + np.array((number - 1) * vocabulary))
         steps = 1 if number else model.prompt
-        lowering = TokenLowering(attend=functools.partial(attend, model.prompt + number, steps))
-        x = lowering.apply(model.body, {"embedded": x + positions.take(np.array(number))})["hidden"]
+        apply = lowering(model.prompt + number, steps).apply
+        x = apply(model.body, {"embedded": x + positions.take(np.array(number))})["hidden"]
         if steps > 1:
             x = x.reshape(-1, steps, model.hidden_width).take(np.array(steps - 1), axis=1)
-        inputs = {"pair": x.take(pairs).reshape(-1, 2 * model.hidden_width), "scale": scale}
-        codes.append(sampler.sample(lowering.apply(model.head(number), inputs)["logits"], number))
-    graph.output("codes", codes[0].op("Concat", *codes[1:], axis=1))
-    return graph
+        pair = x.to(FLOAT).take(pairs).reshape(-1, 2 * model.hidden_width)
+        logits = apply(model.head(number), {"pair": pair, "scale": scale})["logits"]
+        codes.append(sampler.sample(logits.to(FLOAT), number))
+    return codes[0].op("Concat", *codes[1:], axis=1)
 
 
 class GraphSampler:
     """`Draws.sample` as ONNX nodes. The graph takes the fields of `Draws` as inputs, by name."""
 
-    def __init__(self, graph: Graph, draws: int, vocabulary: int) -> None:
+    def __init__(
+        self, graph: Graph, draws: int, vocabulary: int, has_fixed_shapes: bool = False
+    ) -> None:
+        """With fixed shapes, as a CUDA graph needs, it sorts all the logits whatever `top_k` is."""
         self._noise = graph.input("noise", [draws, "rows", vocabulary])
         self._banned = graph.input("banned", ["rows", vocabulary])
-        self._temperature = graph.input("temperature", ["rows", 1])
+        # A row of padding has a temperature of zero.
+        self._temperature = graph.input("temperature", ["rows", 1]).op("Max", MIN_TEMPERATURE)
         top_k = graph.input("top_k", ["rows", 1], np.int64)
-        self._top_p = graph.input("top_p", ["rows_or_one", 1], np.int64)
-        self._widest_k, self._kth = top_k.op("ReduceMax").reshape(1), top_k - np.array(1)
-        self._minus_infinity, self._infinity = (
-            graph.constant(np.array(each, np.float32)) for each in (-np.inf, np.inf)
+        self._top_p = graph.input("top_p", ["rows" if has_fixed_shapes else "any", 1], np.int64)
+        self._kth = top_k - np.array(1)
+        self._widest_k: Operand = (
+            np.array([vocabulary]) if has_fixed_shapes else top_k.op("ReduceMax").reshape(1)
         )
+        self._minus_infinity = graph.constant(np.array(-np.inf, np.float32))
 
     def sample(self, logits: Value, draw: int) -> Value:
         """Return the sampled tokens, as [rows, 1]."""
@@ -104,8 +128,8 @@ class GraphSampler:
         # `best` may lack some that tie with the k-th best, so the total is not taken from it.
         limit = masses(kept).op("ReduceSum", last_axis) * self._top_p / np.array(WHOLE_MASS)
         of_betters = masses(best).op("CumSum", np.array(1), exclusive=1)
-        is_out = of_betters.op("Greater", limit, dtype=bool)
-        return self._infinity.where(is_out, best).op("ReduceMin", last_axis)
+        kept_in = of_betters.op("LessOrEqual", limit, dtype=bool).to(np.int64)
+        return best.op("GatherElements", kept_in.op("ReduceSum", last_axis) - np.array(1), axis=1)
 
 
 class _UnrolledAttention:

@@ -82,11 +82,14 @@ def _float_linear(x: Value, weight: Floats) -> Value:
 
 
 def _convolve(x: Value, op: graph.Conv, name: str, steps: int) -> Value:
-    outputs, _, taps = op.weight.shape
+    outputs, inputs, taps = op.weight.shape
     if op.stride > 1:
         if (taps, op.dilation, op.padding) != (2 * op.stride, 1, (op.stride, 0)):
             raise ValueError("a strided convolution that steps needs a kernel of twice its stride")
         return layers.causal_downsample(x, name, steps, op.weight, op.bias)
+    if op.dilation > 1 and x.dtype == HALF:
+        windows = layers.with_history(x, name, steps, inputs, taps, op.dilation)
+        return layers.linear(windows, op.weight.transpose(0, 2, 1).reshape(outputs, -1), op.bias)
     if op.dilation > 1 or (taps > 3 and outputs > 1 and x.dtype == FLOAT):
         return fourier.causal_conv(x, name, steps, op.weight, op.bias, op.dilation)
     return layers.causal_conv(x, name, steps, op.weight, op.bias)

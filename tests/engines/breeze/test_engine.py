@@ -75,7 +75,7 @@ def test_the_fused_loop_is_one_launch_and_holds_no_table_of_its_own(engine, fuse
         with mock.patch.object(Executable, "run", autospec=True, side_effect=Executable.run) as run:
             each.step(rows)
         assert run.call_count == expected
-        assert np.shares_memory(each.depth._tables.embeddings, each.backbone.code_table)
+        assert np.shares_memory(each.model.depth._tables.embeddings, each.backbone.code_table)
         for row in rows:
             each.close(row)
 
@@ -134,7 +134,7 @@ def test_the_longest_instructions_and_reference_fit_and_longer_ones_are_refused(
     longest = replace(PLAIN, text="x" * 64, instructions="x" * 512, reference=reference)
     row = prefilled(engine, longest)
     engine.close(row)
-    assert row.cap == 2048 - (514 + 859 + 580)
+    assert row.cap == 2048 - (514 + 859 + 580) + 1  # the last frame is not fed back
     for instructions in ("x" * 513, "x" * 100_000):
         with pytest.raises(MynahError, match=r"^instructions is too long.*more than 512 tokens"):
             say(engine, speak("No.", instructions=instructions))

@@ -150,16 +150,6 @@ def test_the_longest_text_is_prefilled_in_slices_and_a_longer_one_takes_no_slot(
     assert np.isfinite(engine.step([row])[0].audio).all()
 
 
-@pytest.mark.parametrize("options", [ModelOptions("f16"), ModelOptions(device="cuda")])
-def test_a_gpu_is_refused_before_anything_is_converted(
-    magpie_folder, options, monkeypatch, tmp_path
-):
-    monkeypatch.setenv("MYNAH_CACHE", str(tmp_path))
-    with pytest.raises(ModelError, match="has no f16 form"):
-        registry.prepare(str(magpie_folder), options)
-    assert not list(tmp_path.iterdir())
-
-
 def test_a_way_of_decoding_that_we_lack_is_refused(magpie_folder, tmp_path):
     beside_the_codec(magpie_folder, tmp_path, weights.SMALL, eos_detection_method="argmax_all")
     with pytest.raises(ModelError, match=r"not an architecture that we serve.*argmax_all"):

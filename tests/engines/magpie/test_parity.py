@@ -31,7 +31,7 @@ def test_int8_on_our_kernels_keeps_more_than_the_releases_did(magpie_folder):
     assert min(results.values()) > 33, results
     codes = nanocodec_parity.codes(nanocodec_parity.RECORDED_FRAMES).reshape(-1, 1, STEP_CODES)
     row = prefilled(engine, parity.SEGMENT)
-    audio = np.concatenate([engine._decode([row.slot], each)[0] for each in codes])
+    audio = np.concatenate([engine.model.decode([row.slot], each)[0] for each in codes])
     assert snr(audio, np.load(nanocodec_parity.RECORDING)) > nanocodec_parity.LEAST_KERNELS_DB
 
 

@@ -3,12 +3,13 @@
 import contextlib
 import functools
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
 
 import onnxruntime
 
+from mynah_cluster.catalog import Device
 from mynah_cluster.errors import ConfigError, DeviceError, first_line
 from mynah_cluster.host import gpu_runtime
 from mynah_cluster.runtime.onnx import sessions
@@ -71,31 +72,52 @@ def start() -> None:
 def open_session(graph: bytes, replays: bool) -> sessions.Session:
     """Open a session. With `replays`, each batch width is captured as a CUDA graph."""
     options = sessions.as_built(threads=1)
-    options.enable_mem_pattern = False  # it would keep a block of memory for every width
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     settings = {
         "enable_cuda_graph": int(replays),
         "arena_extend_strategy": "kSameAsRequested",
-        "use_tf32": 0,  # the layers that are kept in float need all of its bits
+        "enable_cudnn": 0,  # so that the kernels are the same whether or not it is installed
     }
+    try:
+        session = _open(graph, options, settings)
+    except (ConfigError, DeviceError):
+        if replays:
+            open_session(graph, replays=False)  # its error can name the node that prevents capture
+        raise
+    if on_cpu := sorted(set(_operators_on_the_cpu(session))):
+        raise ConfigError(
+            f"{', '.join(on_cpu)} would run on the CPU, with a copy each way in every step; "
+            f"install the release whose CUDA kernels the graphs are built for: {INSTALL}"
+        )
+    return session
+
+
+def open_published(graph: Path, device: Device) -> sessions.Session:
+    """Open a graph that is not ours. It may use cuDNN, and compute its shapes on the CPU."""
+    options = sessions.as_built(threads=1)
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    if device == "cpu":
+        return sessions.Session(graph, options)
+    # Each length is a new shape, and the default is to time every algorithm for each.
+    return _open(graph, options, {"cudnn_conv_algo_search": "HEURISTIC"})
+
+
+def _open(
+    graph: Path | bytes, options: onnxruntime.SessionOptions, settings: Mapping[str, object]
+) -> sessions.Session:
+    options.enable_mem_pattern = False  # it would keep a block of memory for every width
+    settings = {**settings, "use_tf32": 0}  # the layers that are kept in float need all of its bits
     load_error = _load_libraries()
     try:
         session = sessions.Session(graph, options, (PROVIDER, settings))
     except Exception as error:
         if is_out_of_memory(error):
             raise
-        if replays:
-            open_session(graph, replays=False)  # its error can name the node that prevents capture
         if any(message in str(error).lower() for message in _INSTALLATION_MESSAGES):
             raise _cannot_start(first_line(error)) from None
         raise DeviceError(f"the CUDA provider failed to start: {first_line(error)}") from None
     if PROVIDER not in session.get_providers():
         raise _cannot_start(load_error or "ONNX Runtime fell back to the CPU")
-    if on_cpu := sorted(set(_operators_on_the_cpu(session))):
-        raise ConfigError(
-            f"{', '.join(on_cpu)} would run on the CPU, with a copy each way in every step; "
-            f"install the release whose CUDA kernels the graphs are built for: {INSTALL}"
-        )
     return session
 
 
@@ -113,7 +135,7 @@ def _operators_on_the_cpu(session: sessions.Session) -> Iterator[str]:
 def _load_libraries() -> str:
     """Load CUDA's libraries from pip's wheels. Return the first warning that this printed."""
     with contextlib.redirect_stdout(io.StringIO()) as printed:
-        onnxruntime.preload_dlls(cuda=True, cudnn=False)
+        onnxruntime.preload_dlls(cuda=True, cudnn=True)
     return printed.getvalue().partition("\n")[0]
 
 

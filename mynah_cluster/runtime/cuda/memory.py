@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from mynah_cluster.catalog import Device
 from mynah_cluster.errors import ConfigError, DeviceError
 from mynah_cluster.host import gpus
-from mynah_cluster.runtime.onnx import cuda
+from mynah_cluster.runtime.cuda import provider
 
 _RUNTIME_BYTES = 1 << 30  # CUDA's context, its kernels and cuBLAS's workspaces
-_REMEDY = "stop what else uses the GPU, or try --int8-kv"
+_REMEDY = "stop what else uses the GPU, or use a larger one"
 
 
 @dataclass(frozen=True)
@@ -45,16 +45,16 @@ def for_slots(slots: int, estimate: MemoryEstimate, device: Device) -> Iterator[
     if device == "cpu":
         yield
         return
-    cuda.require_provider()
+    provider.require_provider()
     gpu = gpus.own()
     if shortfall := estimate.shortfall(slots, gpu):
         never_fits = estimate.needed(slots) > gpu.total_bytes
         raise (ConfigError if never_fits else DeviceError)(shortfall)
     try:
-        cuda.start()
+        provider.start()
         yield
     except Exception as error:
-        if not cuda.is_out_of_memory(error):
+        if not provider.is_out_of_memory(error):
             raise
         message = f"{gpu} ran out of memory for {slots} slots; lower --slots, {_REMEDY}"
         raise DeviceError(message) from None

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from mynah_cluster.runtime.cuda.stores import scatter_places
 from mynah_cluster.runtime.onnx.attention import Attention, Heads
 from mynah_cluster.runtime.onnx.builder import FLOAT, HALF, Graph, Value, Weights
 from mynah_cluster.runtime.onnx.slots import KINDS
@@ -108,10 +109,8 @@ def begin_rows(
     first = slots * np.array(0, np.int32)
     places: dict[tuple[int, ...], Value] = {}
     for name, initial in states.items():
-        # CUDA's ScatterND gives a whole slot to one thread, so every element gets its own index.
         if (shape := initial.shape) not in places:
-            by_row = slots.reshape(-1, *[1] * len(shape))
-            places[shape] = by_row.op("Expand", np.array([1, *shape]))
+            places[shape] = scatter_places(slots, shape)
         rows = computed.get(name) or graph.constant(initial[None]).take(first)
         state = graph.input(name, ["slots", *shape], initial.dtype)
         graph.carry(state, state.op("ScatterElements", places[shape], rows, axis=0))
