@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -96,8 +96,16 @@ class Launch:
         self._bound: dict[int, _Bound] = {}
         context.launches.append(self)
 
-    def run(self, sizes: Sizes, feed: Mapping[str, Array]) -> dict[str, Array]:
-        """Pad each input with zeros, and return the padded results. An absent input is zeros."""
+    def run(
+        self,
+        sizes: Sizes,
+        feed: Mapping[str, Array],
+        waiting: AbstractContextManager[object] | None = None,
+    ) -> dict[str, Array]:
+        """Pad each input with zeros, and return the padded results. An absent input is zeros.
+
+        `waiting` is entered for just the run, which releases the GIL.
+        """
         with usage.timed(self._name), as_device_error():
             bound = self._bind(self.sizes.index(sizes))
             upload = np.zeros(bound.inputs.nbytes, np.uint8)
@@ -105,7 +113,8 @@ class Launch:
                 if (given := feed.get(name)) is not None:
                     view[tuple(map(slice, given.shape))] = given
             bound.upload.update_inplace(upload)
-            self._session.run_with_iobinding(bound.binding, bound.options)
+            with waiting or nullcontext():
+                self._session.run_with_iobinding(bound.binding, bound.options)
             if bound.download is None:
                 return {}
             download: Array = bound.download.numpy()
