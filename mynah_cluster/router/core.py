@@ -317,13 +317,15 @@ class RouterCore:
         streams, holdings = self._queues[queue].values(), self._holdings
         if (first := next(iter(streams))).had_slot:
             return first
+        free = min(free, self._registry.free_slots(queue.model, queue.requires))
         if queue.is_new:
-            free = min(free, self._registry.free_slots(queue.model, queue.requires))
             allowed = (each for each in streams if holdings.may_start(each.request, free))
         else:
             slots = min(self._capacity(), self._registry.capacity_for(queue.model, queue.requires))
             allowed = (s for s in streams if s.had_slot or holdings.may_continue(s.request, slots))
-        return min(islice(allowed, _MAX_COMPARED), key=self._rank, default=None)
+        # With room for all that would be compared, ranking them would only stall a large refill.
+        compared = 1 if free > _MAX_COMPARED else _MAX_COMPARED
+        return min(islice(allowed, compared), key=self._rank, default=None)
 
     def _rank(self, stream: _Stream) -> tuple[bool, bool, tuple[int, int], float]:
         """Streams that have begun go first, then the client that holds least, then the oldest."""

@@ -9,18 +9,21 @@ from contextlib import suppress
 from pathlib import Path
 
 import zmq
+from msgspec.structs import replace
 from zmq.auth.thread import ThreadAuthenticator
 from zmq.utils.monitor import recv_monitor_message
 
 from mynah_cluster.errors import ConfigError, MynahError
 from mynah_cluster.wire import codec
 from mynah_cluster.wire.keys import AllowList, BindAddress, Endpoint
-from mynah_cluster.wire.messages import Hello, Join, Message, Ping, Refused, Stranger
+from mynah_cluster.wire.messages import Hello, Join, Message, Ping, Refused, Report, Stranger
 
 PING_SECONDS = 0.25
-# Credit bounds what is in flight far below this, so a full queue means a peer that is broken.
+# Credit bounds what is in flight to under ten messages for each of a worker's 8,192 slots, and one
+# report has all of a step's audio. So a full queue means a peer that is broken.
 _HIGH_WATER_MARK = 100_000
 _LARGEST_FRAME = 64 << 20
+_LARGEST_REPORT = _LARGEST_FRAME // 2  # a frame of 80 ms for each of 8,192 rows just fits
 _MAX_MESSAGES_PER_DRAIN = 1_000  # so that a flood cannot keep a loop from its other work
 _DEAD_HOST_MS = 5_000
 _WARNING_INTERVAL_SECONDS = 10
@@ -39,6 +42,7 @@ class _Socket:
         self._socket.set(zmq.LINGER, 0)
         self._socket.set_hwm(_HIGH_WATER_MARK)
         self._next_warning = 0.0
+        self._most_drained = _MAX_MESSAGES_PER_DRAIN
 
     def wait(self, seconds: float) -> bool:
         """Block until a message is waiting, or for `seconds`."""
@@ -55,9 +59,15 @@ class _Socket:
         self._socket.connect_timeout = self._socket.handshake_ivl = _DEAD_HOST_MS // 2
 
     def _send(self, *route: bytes, message: Message) -> bool:
+        frame = codec.encode(message)
+        if len(frame) > _LARGEST_REPORT and isinstance(message, Report) and message.chunks[1:]:
+            # The router would drop the connection. The Ends go last, after their chunks.
+            chunks, half = message.chunks, len(message.chunks) // 2
+            halves = Report(chunks[:half]), replace(message, chunks=chunks[half:])
+            return all(self._send(*route, message=each) for each in halves)
         try:
             # pyzmq still copies a small frame, but a GPU's report has megabytes.
-            self._socket.send_multipart([*route, codec.encode(message)], _NO_WAIT, copy=False)
+            self._socket.send_multipart([*route, frame], _NO_WAIT, copy=False)
         except zmq.ZMQError as error:
             if error.errno not in (zmq.EAGAIN, zmq.EHOSTUNREACH):
                 raise
@@ -65,7 +75,7 @@ class _Socket:
         return True
 
     def _drain(self) -> Iterator[tuple[bytes, Message | codec.OtherProtocolError]]:
-        for _ in range(_MAX_MESSAGES_PER_DRAIN):
+        for _ in range(self._most_drained):
             try:
                 frames = [self._socket.recv(_NO_WAIT)]
                 while self._socket.get(_HAS_MORE):
@@ -171,6 +181,8 @@ class Link(_Socket):
                 self._socket.curve_serverkey = endpoint.router_key.encode()
         self._socket.connect(endpoint.address)
         self._registration = introduction
+        if isinstance(introduction, Hello):  # a step may earn a Credit and a Speak for each slot
+            self._most_drained = max(self._most_drained, 2 * introduction.slots)
         self._is_registered = False
         self._pings_unanswered = 0  # since registering, or else since the link broke
         self._is_acknowledged = False

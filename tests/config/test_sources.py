@@ -169,7 +169,7 @@ def test_a_variable_can_name_the_file(load):
         ("max_batch = true", "must be a whole number, not true"),
         ("max_batch = 2.5", "must be a whole number, not 2.5"),
         ("max_batch = [2]", "must be a whole number, not a list"),
-        ("max_batch = 0", "max_batch (in etc/m.toml) must be from 1 to 1024, not 0"),
+        ("max_batch = 0", "max_batch (in etc/m.toml) must be from 1 to 8192, not 0"),
         ("park_after = nan", "must be from 0 to 86400, not nan"),
         ("quiet = 'no'", "must be true or false, not 'no'"),
         ("device = 'gpu'", "must be cpu or cuda, not 'gpu'"),

@@ -2,10 +2,12 @@
 
 import json
 import os
+import resource
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import psutil
 import pytest
@@ -31,6 +33,31 @@ def test_streams_side_by_side_are_close_to_f32(pocket_folder, device):
         assert f"fused_depth does not apply to pocket/stand-in in f16 on {device}" in cluster.log
     for seed, pcm in enumerate(heard):
         assert snr(from_pcm(pcm), from_pcm(say(exact, speak(TEXT, seed=seed)))) > 35
+
+
+@pytest.mark.parametrize("device", BOTH)
+def test_a_worker_serves_more_than_1024_streams_at_once(pocket_folder, device):
+    slots, (_, most_files) = 1030, resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= most_files < 2 * slots:
+        pytest.skip("too few files may be open")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(2 * slots, most_files), most_files))
+    flags = "--device", device, "--precision", "f16", "--workers", 1, "--heartbeat-timeout", 120
+    flags += "--slots", slots, "--max-batch", slots
+    request = {
+        "input": "Go on, if you can, to the end. " * 50,
+        "stream": True,
+        "response_format": "pcm",
+    }
+    with serve("--model", pocket_folder, *flags) as cluster, ExitStack() as stack:
+        for _ in range(slots - 1):
+            stack.enter_context(cluster.connect(**request))
+        eventually(lambda: cluster.active() == [slots - 1])
+        heard = cluster.pcm(TEXT, seed=1, max_steps=3, stream=True)
+        stack.close()
+        eventually(lambda: cluster.active() == [0])
+        assert cluster.metric("aborts_total") == cluster.metric("failures_total") == 0
+    expected = say(load(pocket_folder, "f32"), speak(TEXT, seed=1, max_steps=3))
+    assert snr(from_pcm(heard), from_pcm(expected)) > 35
 
 
 @pytest.mark.gpu

@@ -50,7 +50,7 @@ def test_a_ceiling_ends_the_search():
     assert trials == [Trial(8, 1, 8, 120), Trial(8, 1, 20, 120), Trial(8, 1, 20, 1800)]
 
 
-@pytest.mark.parametrize(("holds", "found"), [(100, 100), (1000, 1000), (10**5, 8 * 1024)])
+@pytest.mark.parametrize(("holds", "found"), [(100, 100), (1000, 1000), (10**5, 8 * 8192)])
 def test_with_no_ceiling_only_the_most_slots_end_the_search(holds, found):
     best, _ = searched({1: holds, 2: 0, 4: 0})
     assert 0.95 * found <= best.streams <= found

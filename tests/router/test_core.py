@@ -3,6 +3,8 @@ from collections import Counter
 
 import pytest
 
+from mynah_cluster.config.settings import MAX_SLOTS
+from mynah_cluster.router.fairness import Holdings
 from mynah_cluster.wire.messages import (
     AskStatus,
     Cancel,
@@ -14,6 +16,7 @@ from mynah_cluster.wire.messages import (
     Ping,
     Reason,
     Report,
+    Resume,
     Retain,
     StatePart,
     Stranger,
@@ -43,6 +46,15 @@ def test_with_no_queue_a_free_slot_still_admits():
     core = router(slots=1, max_queue=0)
     assert placed(ask(core, "1")) == [("a", "1")]
     assert ended(ask(core, "2")) == [("2", Reason.BUSY)]
+
+
+def test_the_widest_worker_is_refilled_without_ranking_the_queue_for_every_slot(monkeypatch):
+    core, ranked, real = router(workers=()), [], Holdings.of
+    for number in range(MAX_SLOTS):
+        ask(core, str(number), resume=Resume(segment=1))
+    monkeypatch.setattr(Holdings, "of", lambda *a: ranked.append(None) or real(*a))
+    assert len(placed(core.receive("a", hello(slots=MAX_SLOTS), 0))) == MAX_SLOTS
+    assert len(ranked) < 100 * MAX_SLOTS
 
 
 def test_the_queues_deadline():
