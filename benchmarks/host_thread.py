@@ -1,16 +1,17 @@
-"""Measure the CPU time of a GPU worker's step, with the model's calls replaced by no-ops.
+"""Measure the host's share of a GPU worker's step, with a sleep in place of the device.
 
-    python -m benchmarks.host_thread [ROWS]
+    python -m benchmarks.host_thread [ROWS [DEVICE_MS]]
 
-The engine, the replica and the socket are the real ones. Another process plays the router: it reads
-every report, returns credit, and sends a new request from the text bank for each one that ends.
+Only ONNX Runtime's run is replaced. The engine, its uploads and downloads, the replica and the
+socket are the real ones. Another process plays the router: it reads every report, returns credit,
+and sends a new request from the text bank for each one that ends.
 """
 
 import gc
 import multiprocessing
-import statistics
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
 from itertools import count
@@ -21,16 +22,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from mynah_cluster.engines import registry
-from mynah_cluster.engines.pocket.settings import FRAME_SAMPLES
 from mynah_cluster.engines.seam import ModelOptions
 from mynah_cluster.qualify.bank import TEXTS
-from mynah_cluster.runtime.cuda.resident import Program
+from mynah_cluster.runtime.onnx.sessions import Session
 from mynah_cluster.synthesis import request
 from mynah_cluster.wire.keys import BindAddress, Endpoint
 from mynah_cluster.wire.messages import Credit, Hello, Report
 from mynah_cluster.wire.sockets import Link, RouterSocket
-from mynah_cluster.worker import process
 from mynah_cluster.worker.replica import Replica
+from mynah_cluster.worker.turns import Turns
 from tests.support import stand_in
 
 WARM_STEPS, STEPS = 150, 400
@@ -61,35 +61,28 @@ def play_router(address, card, rows):
                     socket.send(peer, next_request())
 
 
-def no_op(rows):
-    rng = np.random.default_rng(0)
-    download = rng.integers(-9000, 9000, (rows, FRAME_SAMPLES + 1), np.int16)
+def simulated_device(engine, seconds):
+    """Return a stand-in for a session's run. A step sleeps, and then some of its rows stop."""
+    rng, steps = np.random.default_rng(0), engine._step.launch._bound
 
-    def run(program, upload):
-        download[:, -1] = rng.random(rows) < STOP_CHANCE
-        return download[: len(upload)]
+    def run(session, binding, options=None):
+        for bound in steps.values():
+            if bound.binding is binding:
+                time.sleep(seconds)  # which releases the GIL, as a real run does
+                signals = bound.outputs.views(bound.download.numpy())["download"][:, -1]
+                signals[:] = rng.random(len(signals)) < STOP_CHANCE
 
     return run
 
 
-def timed_split(engine):
-    """Wrap `engine.split`, and return a list that collects the time spent on each segment."""
-    seconds, split = [], engine.split
-
-    def timed(*arguments):
-        segments = split(*arguments)
-        while True:
-            start, segment = time.thread_time(), next(segments, None)
-            seconds.append(time.thread_time() - start)
-            if segment is None:
-                return
-            yield segment
-
-    engine.split = timed
-    return seconds
+def clocks():
+    """Return the CPU seconds of this thread, the other Python threads and all; and the time."""
+    others = [each.ident for each in threading.enumerate() if each.ident != threading.get_ident()]
+    helpers = sum(time.clock_gettime(time.pthread_getcpuclockid(each)) for each in others)
+    return time.thread_time(), helpers, time.process_time(), time.perf_counter()
 
 
-def main(rows=1024):
+def main(rows=1024, device_ms=30):
     with tempfile.TemporaryDirectory() as scratch:
         model = registry.prepare(str(stand_in.write(Path(scratch, "model"))), ModelOptions("f16"))
         address = f"ipc://{scratch}/router"
@@ -98,28 +91,29 @@ def main(rows=1024):
         )
         router.start()
         engine = registry.load(model, slots=rows, threads=1)
-        replica, split_seconds = Replica(engine, rows), timed_split(engine)
         link = Link(Endpoint(address), Hello(model.card, rows, 0, "", (), ()))
         while not link.wait(0.25):
             link.keep_alive()
+        take_turn = Turns(Replica(engine, rows), link).take
 
-        turns = []
+        readings, widths = [], []
         gc.freeze()  # as a worker does
-        with patch.object(Program, "run", no_op(rows)):
+        with patch.object(
+            Session, "run_with_iobinding", simulated_device(engine, device_ms / 1000)
+        ):
             for _ in range(WARM_STEPS + STEPS):
-                time.sleep(0.02)  # where the GPU would work
-                start = time.thread_time()
-                report = process.take_turn(replica, link)
-                width = sum(step.width for step in report.steps)
-                turns.append((time.thread_time() - start, sum(split_seconds), width))
-                split_seconds.clear()
+                widths.append(sum(step.width for step in take_turn().steps))
+                readings.append(clocks())
         router.kill()
-    times, texts, widths = zip(*turns[WARM_STEPS:], strict=True)
-    print(
-        f"{statistics.mean(widths):.0f} rows a step: mean {1000 * statistics.mean(times):.1f} ms, "
-        f"p95 {1000 * statistics.quantiles(times, n=20)[-1]:.1f} ms of the stepping thread; "
-        f"{1000 * statistics.mean(texts):.1f} ms of the mean cuts and tokenises new sentences"
-    )
+    stepping, helper, total, wall = 1000 * np.diff(readings[WARM_STEPS - 1 :], axis=0).T
+    print(f"{np.mean(widths[WARM_STEPS:]):.0f} rows a step; mean and p95 in ms")
+    for name, times in {
+        "CPU of the stepping thread": stepping,
+        "CPU of the helper thread": helper,
+        "CPU of ZeroMQ's threads": total - stepping - helper,
+        f"a step, of which {device_ms} are the device's": wall,
+    }.items():
+        print(f"{times.mean():6.1f} {np.percentile(times, 95):6.1f}  {name}")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ never on its neighbours, its slot or the clock.
 """
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
@@ -20,6 +21,7 @@ from mynah_cluster.errors import ModelError, quoted
 from mynah_cluster.runtime.arrays import Floats as Floats
 
 Row = TypeVar("Row")
+Waiting = AbstractContextManager[object]
 
 
 @dataclass(frozen=True)
@@ -147,6 +149,23 @@ class WordTimer(Protocol):
 
         It is called once, after the prefill, and only if the request wants word times.
         """
+
+
+@runtime_checkable
+class Overlapping(Protocol):
+    """An engine whose step mostly waits for a device, so that the host can work meanwhile."""
+
+    def step_overlapped(self, rows: Sequence[Any], waiting: Waiting) -> list[Output]:
+        """Do as `step` does, and be inside `waiting` only while blocked with the GIL released.
+
+        Another thread may then call `split` and `prepare`, but nothing else.
+        """
+
+    def prepare(self, segment: Segment) -> object:
+        """Do the part of `open` that needs no slot and no device. The result may go unused."""
+
+    def open_prepared(self, prepared: Any) -> Any:
+        """Do the rest of `open`. After NoRoomYet it is given the same again."""
 
 
 AnyEngine = Engine[Any]

@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import cast
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from mynah_cluster.engines.seam import (
     Clone,
     Instructable,
     Output,
+    Overlapping,
     RampedSplitter,
     Segment,
     WordTimer,
@@ -24,6 +27,16 @@ from mynah_cluster.worker.scheduler import Listener
 
 class ActiveRequest:
     """A request's position in its text, its engine row, and the audio that it may still send."""
+
+    # Past 30 attributes, CPython gives each instance a dict, which slows the loop over all rows.
+    __slots__ = (
+        *("speak", "name", "clone", "partial_state", "listener", "row", "end", "progress"),
+        *("is_prefilled", "is_isolated", "is_parking", "_is_all_at_once", "_is_skipping"),
+        *("_engine", "_rate", "_bytes_per_second", "_outbox", "_max_bytes", "_bytes_left"),
+        *("_plan", "_segment", "_prepared", "_number", "_earlier_segments", "_to_skip"),
+        *("_unchecked", "_sentence_pause", "_reference", "_announced_reference", "_capped"),
+        *("_fingerprint", "_untimed_from"),
+    )
 
     def __init__(
         self, speak: Speak, engine: AnyEngine, clone: Clone | None, outbox: list[Chunk], now: float
@@ -48,8 +61,9 @@ class ActiveRequest:
         self._outbox = outbox
         self.end: Reason | None = None
         self.progress: Progress | None = None  # set when an open request has spoken all its text
-        self._plan = plan.segments_and_pauses(speak, plan.splitter(engine, speak))
+        self._plan = plan.Lookahead(plan.segments_and_pauses(speak, plan.splitter(engine, speak)))
         self._segment: Segment | None = None
+        self._prepared: tuple[Segment, object] | None = None  # by `look_ahead`
         self._unchecked = speak.instructions
         self._earlier_segments = after.segments
         self._sentence_pause = after.sentence_pause  # inserted if another segment follows
@@ -83,13 +97,22 @@ class ActiveRequest:
             self._advance_plan(now)
             return
         if self.row is None:
-            self.row = self._engine.open(self._segment)
+            self.row = self._open(self._segment)
         self.is_prefilled = self._engine.prefill(self.row)
         self.listener.served(0, now)
         if self.is_prefilled and self.speak.timed:
             self._untimed_from = self._position
             if isinstance(self._engine, WordTimer) and (spans := self._engine.word_times(self.row)):
                 self._send_words(spans)
+
+    def look_ahead(self, engine: Overlapping) -> None:
+        """Cut and prepare the next segment, and no later one. Only the time of the work changes."""
+        is_between_rows = self._segment is not None and self.row is None
+        if self._to_skip or is_between_rows or (text := self._plan.next_segment()) is None:
+            return
+        segment = self._segment_of(text, self._number + (self._segment is not None))
+        with suppress(Exception):  # `open` raises it again, once the earlier audio has been sent
+            self._prepared = segment, engine.prepare(segment)
 
     @staticmethod
     def update_mid_segment(
@@ -143,9 +166,13 @@ class ActiveRequest:
             self._engine.close(self.row)
         self.row, self.is_prefilled = None, False
 
+    def _open(self, segment: Segment) -> object:
+        if self._prepared and self._prepared[0] == segment:  # a new reference would change it
+            return cast(Overlapping, self._engine).open_prepared(self._prepared[1])
+        return self._engine.open(segment)
+
     def _advance_plan(self, now: float) -> None:
         """Take the plan's next item: send a pause, or make a segment the current one."""
-        speak = self.speak
         try:
             item = next(self._plan)
         except StopIteration as stop:
@@ -162,26 +189,30 @@ class ActiveRequest:
             self._sentence_pause = self._engine.card.sentence_pause * plan.ends_sentence(item)
             self._is_skipping = False
             self._number += self._segment is not None
-            self._segment = Segment(
-                item,
-                speak.voice,
-                speak.seed,
-                self._earlier_segments + self._number,
-                language=speak.language,
-                temperature=speak.temperature,
-                top_k=speak.top_k,
-                clone=self.clone,
-                mix=speak.mix,
-                speed=speak.speed,
-                top_p=speak.top_p,
-                repetition_penalty=speak.repetition_penalty,
-                instructions=speak.instructions,
-                guidance_scale=speak.guidance_scale,
-                reference=self._reference,
-            )
+            self._segment = self._segment_of(item, self._number)
             if self._reference != self._announced_reference:  # a resume from here on needs it
                 self._announced_reference = self._reference
                 self._send(b"", reference=self._reference)
+
+    def _segment_of(self, text: str, number: int) -> Segment:
+        speak = self.speak
+        return Segment(
+            text,
+            speak.voice,
+            speak.seed,
+            self._earlier_segments + number,
+            language=speak.language,
+            temperature=speak.temperature,
+            top_k=speak.top_k,
+            clone=self.clone,
+            mix=speak.mix,
+            speed=speak.speed,
+            top_p=speak.top_p,
+            repetition_penalty=speak.repetition_penalty,
+            instructions=speak.instructions,
+            guidance_scale=speak.guidance_scale,
+            reference=self._reference,
+        )
 
     def _finish(self, owed_pause: float) -> None:
         self.end = Reason.CAPPED if self._capped else Reason.DONE

@@ -1,6 +1,7 @@
 """Turn a request's text into a sequence of segments and pauses."""
 
 import re
+from collections import deque
 from collections.abc import Callable, Generator, Iterator
 
 from mynah_cluster.engines.seam import AnyEngine, RampedSplitter
@@ -50,3 +51,32 @@ def segments_and_pauses(speak: Speak, split: Split) -> Generator[str | float, No
     if not (has_audio or speak.is_open):
         yield _EMPTY_TEXT_SECONDS
     return owed
+
+
+class Lookahead:
+    """An iterator over segments and pauses, which can find its next segment ahead of need."""
+
+    def __init__(self, items: Iterator[str | float]) -> None:
+        self._items = items
+        self._found: deque[str | float] = deque()
+        self._ending: list[Exception] = []  # what the iterator raised after those
+
+    def __next__(self) -> str | float:
+        if self._found:
+            return self._found.popleft()
+        if self._ending:
+            raise self._ending.pop()
+        return next(self._items)
+
+    def next_segment(self) -> str | None:
+        """Return the next segment without taking it. The end, or an error, waits for its turn."""
+        while not self._ending:
+            if self._found and isinstance(last := self._found[-1], str):
+                return last
+            try:
+                self._found.append(next(self._items))
+            except StopIteration as stop:  # a new one, as its traceback would make a cycle
+                self._ending.append(StopIteration(stop.value))
+            except Exception as error:
+                self._ending.append(error)
+        return None

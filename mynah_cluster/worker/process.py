@@ -11,13 +11,13 @@ from msgspec import Struct
 
 from mynah_cluster.engines import registry
 from mynah_cluster.engines.seam import PreparedModel
-from mynah_cluster.errors import ConfigError
 from mynah_cluster.host import children
 from mynah_cluster.wire.keys import Endpoint
-from mynah_cluster.wire.messages import Hello, Ping, Refused, Report, Retire
+from mynah_cluster.wire.messages import Hello, Ping, Report, Retire
 from mynah_cluster.wire.sockets import PING_SECONDS, Link
 from mynah_cluster.worker.offline import warm
 from mynah_cluster.worker.replica import Replica
+from mynah_cluster.worker.turns import Turns
 
 DRAIN_SECONDS = 20  # after SIGTERM; streams that are still open then resume on another worker
 # From then on streams leave between segments, since a GPU cannot repeat half a segment exactly.
@@ -51,11 +51,11 @@ def run(settings: WorkerSettings, parent: children.Parent) -> None:
     sigterm_times: list[float] = []
     signal.signal(signal.SIGTERM, lambda *_: sigterm_times.append(time.monotonic()))
 
-    next_ping, was_idle = 0.0, False
+    turns, next_ping, was_idle = Turns(replica, link), 0.0, False
     while True:
         if not replica.has_work:
             link.wait(PING_SECONDS)
-        report = take_turn(replica, link)
+        report = turns.take()
         was_idle &= report.is_empty
         if report.trials:
             time.sleep(_FLUSH_SECONDS)
@@ -76,14 +76,10 @@ def run(settings: WorkerSettings, parent: children.Parent) -> None:
 
 
 def take_turn(replica: Replica, link: Link) -> Report:
-    """Handle the waiting messages, run one step, and send its report."""
-    for message in link.receive():
-        if isinstance(message, Refused):
-            raise ConfigError(message.why)
-        replica.handle(message)
-    report = replica.step()
-    if not report.is_empty:
-        link.send(report)
+    """Handle the waiting messages, run one step, and send its report, with nothing overlapped."""
+    turns = Turns(replica, link)
+    report = turns.take()
+    turns.flush()
     return report
 
 

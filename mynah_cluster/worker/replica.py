@@ -6,9 +6,10 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from operator import attrgetter
+from typing import cast
 
 from mynah_cluster.audio.pcm import SAMPLE_BYTES
-from mynah_cluster.engines.seam import AnyEngine, Clone, NoRoomYet
+from mynah_cluster.engines.seam import AnyEngine, Clone, NoRoomYet, Overlapping, Waiting
 from mynah_cluster.errors import CacheMissing, DeviceError, RequestError, first_line
 from mynah_cluster.wire.messages import (
     Cancel,
@@ -52,6 +53,7 @@ class Replica:
     ) -> None:
         """After `park_after` seconds with no credit, a stream ends its segment and is parked."""
         self._engine = engine
+        self.can_overlap = isinstance(engine, Overlapping)
         self._width = min(max_batch, engine.widest_batch)
         self._realtime_width = 1
         self._clock = clock
@@ -60,6 +62,7 @@ class Replica:
         self._streams: dict[str, ActiveRequest] = {}
         self._runnable: dict[scheduler.Listener, ActiveRequest] = {}  # not waiting for a clone
         self._isolated: list[ActiveRequest] = []
+        self._to_look_ahead: dict[ActiveRequest, None] = {}  # the latest goes first
         self._chunks: list[Chunk] = []
         self._cloning = CloningJobs(engine, clock, logs_failures)
         self._running_alone: ActiveRequest | None = None
@@ -102,7 +105,7 @@ class Replica:
             self._streams[speak.stream] = stream
             self._isolated += [stream] * stream.is_isolated
         if stream.has_voice:
-            self._runnable[stream.listener] = stream
+            self._make_runnable(stream)
         else:
             self._report.needs.append(speak.stream)
 
@@ -119,7 +122,7 @@ class Replica:
         if len(stream.partial_state) == part.size and (key := stream.speak.clone):
             stream.clone = self.clones.keep(Clone(key, bytes(stream.partial_state)))
             stream.partial_state.clear()
-            self._runnable[stream.listener] = stream
+            self._make_runnable(stream)
 
     def credit(self, name: str, seconds: float) -> None:
         if stream := self._streams.get(name):
@@ -142,8 +145,20 @@ class Replica:
             self.cancel(name)
         self._report, self._running_alone = Report(), None
 
-    def step(self) -> Report:
-        """Run one step, and return all that has happened since the last report."""
+    def look_ahead(self) -> bool:
+        """Prepare one stream's next segment, if the engine can. Return False if none was due."""
+        if not self._to_look_ahead:
+            return False
+        stream, _ = self._to_look_ahead.popitem()
+        stream.look_ahead(cast(Overlapping, self._engine))
+        return True
+
+    def step(self, waiting: Waiting | None = None) -> Report:
+        """Run one step, and return all that has happened since the last report.
+
+        If it `can_overlap`, it is inside `waiting` while the device works. Another thread may then
+        call `add`, `credit` and `look_ahead`.
+        """
         # A cancel or a missing voice is reported before the next step, as its sender is waiting.
         if self._report.is_empty:
             isolated = self._next_isolated()
@@ -152,15 +167,24 @@ class Replica:
                 self._running_alone = isolated
                 self._report.trials.append(isolated.speak.stream if isolated else None)
             elif isolated:
-                self._advance([isolated])
+                self._advance([isolated], waiting)
             else:
-                self._step_batch()
+                self._step_batch(waiting)
+        return self.take_report()
+
+    def take_report(self) -> Report:
+        """Return all that has happened since the last report."""
         report, self._report = self._report, Report()
         report.chunks.extend(self._chunks)
         self._chunks.clear()
         return report
 
-    def _step_batch(self) -> None:
+    def _make_runnable(self, stream: ActiveRequest) -> None:
+        self._runnable[stream.listener] = stream
+        if self.can_overlap:
+            self._to_look_ahead[stream] = None
+
+    def _step_batch(self, waiting: Waiting | None) -> None:
         # Ahead of the step, so that the audio which a step makes leaves at once.
         if self._cloning:
             self._cloning.advance(self._report, scheduler.has_slack(self._runnable, self._clock()))
@@ -168,19 +192,20 @@ class Replica:
         for listener, stream in self._runnable.items():
             if listener.credit <= 0 and now - listener.served_at > self.park_after:
                 listener.credit, stream.is_parking = math.inf, True
-        self._advance(scheduler.pick(self._runnable, self._width, now, self._realtime_width))
+        picked = scheduler.pick(self._runnable, self._width, now, self._realtime_width)
+        self._advance(picked, waiting)
 
     def _next_isolated(self) -> ActiveRequest | None:
         return next((each for each in self._isolated if each.is_isolated and each.has_voice), None)
 
-    def _advance(self, picked: list[ActiveRequest]) -> None:
+    def _advance(self, picked: list[ActiveRequest], waiting: Waiting | None) -> None:
         start = self._clock()
         with suppress(NoRoomYet):  # then later streams wait too, or they would keep taking the room
             for stream in picked:
                 if not stream.is_prefilled:
                     self._prepare(stream, until=start + _PREFILL_SECONDS)
         if batch := [stream for stream in picked if stream.is_prefilled]:
-            cap_hits = self._run(batch)
+            cap_hits = self._run(batch, waiting)
             self._report.steps.append(Step(len(batch), self._clock() - start, cap_hits))
 
     def _prepare(self, stream: ActiveRequest, until: float) -> None:
@@ -196,12 +221,17 @@ class Replica:
         else:
             if stream.end:
                 self._end(stream, stream.end)
+            elif self.can_overlap:
+                self._to_look_ahead[stream] = None
 
-    def _run(self, batch: list[ActiveRequest]) -> int:
+    def _run(self, batch: list[ActiveRequest], waiting: Waiting | None) -> int:
         """Step a batch, and return the number of segments that hit the length cap."""
-        start = self._clock()
+        start, rows = self._clock(), [stream.row for stream in batch]
         try:
-            outputs = self._engine.step([stream.row for stream in batch])
+            if waiting and self.can_overlap:
+                outputs = cast(Overlapping, self._engine).step_overlapped(rows, waiting)
+            else:
+                outputs = self._engine.step(rows)
         except Exception as error:
             self._fail(batch, error)
             return 0
@@ -238,6 +268,7 @@ class Replica:
         stream.close_row()
         del self._streams[stream.speak.stream]
         self._runnable.pop(stream.listener, None)
+        self._to_look_ahead.pop(stream, None)
         if stream in self._isolated:
             self._isolated.remove(stream)
         self._report.ends.append(End(stream.speak.stream, reason, detail, stream.progress))

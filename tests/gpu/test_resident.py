@@ -3,6 +3,7 @@
 import random
 import shutil
 from collections import defaultdict
+from contextlib import contextmanager
 from unittest.mock import Mock
 
 import numpy as np
@@ -173,6 +174,32 @@ def test_a_burst_is_prefilled_within_the_budget_of_each_step(pocket_folder, monk
         replica.add(speak("Hello there.", str(number)))
     assert [step.width for step in replica.step().steps] == [32]
     assert len(runs) == 4 and runs[-1] == {"slots": 32}
+
+
+@LAYOUTS
+def test_segments_that_are_prepared_during_a_step_sound_the_same(pocket_folder, monkeypatch, perf):
+    engine, runs = load(pocket_folder, "f16", slots=2, perf=perf), []
+    real = sessions.Session.run_with_iobinding
+    monkeypatch.setattr(
+        sessions.Session, "run_with_iobinding", lambda *a: runs.append(None) or real(*a)
+    )
+    request = speak("Hello there.\n\nGood morning.\n\nGoodbye.")
+    expected, replica = say(engine, request), Replica(engine, 2)
+
+    @contextmanager
+    def waiting():
+        before = len(runs)
+        while replica.look_ahead():
+            pass
+        yield
+        assert len(runs) == before + 1  # the step's own, and none for looking ahead
+
+    monkeypatch.setattr(engine, "open", Mock(wraps=engine.open))
+    replica.add(request)
+    heard = b""
+    while not replica.is_empty:
+        heard += b"".join(chunk.pcm for chunk in replica.step(waiting()).chunks)
+    assert heard == expected and engine.open.call_count == 1
 
 
 def long_voice(engine, number):

@@ -23,7 +23,15 @@ from mynah_cluster.engines.pocket.settings import (
     Settings,
     Signal,
 )
-from mynah_cluster.engines.seam import NOT_FINITE, NoRoomYet, Output, Segment, VoiceState
+from mynah_cluster.engines.seam import (
+    NOT_FINITE,
+    Floats,
+    NoRoomYet,
+    Output,
+    Segment,
+    VoiceState,
+    Waiting,
+)
 from mynah_cluster.errors import RequestError
 from mynah_cluster.runtime import backend
 from mynah_cluster.runtime.cuda import device
@@ -67,9 +75,16 @@ class ResidentEngine:
         return self._prompter.split(text)
 
     def open(self, segment: Segment) -> int:
+        return self.open_prepared(self.prepare(segment))
+
+    def prepare(self, segment: Segment) -> tuple[Prompt, Floats]:
         prompt = self._prompter.prompt(segment)
         self._check_length(prompt.voice.shape[3])
-        if not self._cache.start(slot := self._rows.open(prompt), prompt):
+        return prompt, self._rows.draw(prompt)
+
+    def open_prepared(self, prepared: tuple[Prompt, Floats]) -> int:
+        prompt, noise = prepared
+        if not self._cache.start(slot := self._rows.open(prompt, noise), prompt):
             self._rows.close(slot)
             raise NoRoomYet
         self._awaiting_prefill[slot] = prompt
@@ -82,10 +97,13 @@ class ResidentEngine:
         return True
 
     def step(self, rows: Sequence[int]) -> list[Output]:
+        return self.step_overlapped(rows, None)
+
+    def step_overlapped(self, rows: Sequence[int], waiting: Waiting | None) -> list[Output]:
         while self._awaiting_prefill:
             self._prefill_next_batch()
         slots = np.array(rows)
-        download = self._run_step(slots)
+        download = self._run_step(slots, waiting)
         signals = download[slots, -1]
         pcm = download[:, :-1].view(_FRAME)[:, 0].tolist()  # every row's bytes, in one call
         outputs = self._rows.advance(
@@ -118,14 +136,14 @@ class ResidentEngine:
         for slot, _ in batch:
             del self._awaiting_prefill[slot]
 
-    def _run_step(self, slots: NDArray[np.int64]) -> NDArray[np.int16]:
+    def _run_step(self, slots: NDArray[np.int64], waiting: Waiting | None) -> NDArray[np.int16]:
         """A row of the upload is: active flag, sequence length, frame index, noise."""
         width, rows = self._step.width_for(int(slots.max()) + 1), self._rows
         lengths = rows.prompt_length[:width] + rows.frame[:width]
         upload = np.zeros((width, 3 + self._latent_size), np.float32)
         upload[slots, 0], upload[slots, 3:] = 1, rows.noise(slots)
         upload[:, 1], upload[:, 2] = lengths, rows.frame[:width]
-        return self._step.run(upload, **self._cache.locate(slots, lengths))
+        return self._step.run(upload, waiting, **self._cache.locate(slots, lengths))
 
     def _check_length(self, positions: int) -> None:
         if positions > self._longest_voice:

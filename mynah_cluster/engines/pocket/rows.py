@@ -11,7 +11,6 @@ from mynah_cluster.engines.seam import Floats, Output
 from mynah_cluster.runtime.stepper import SlotPool
 
 Slots = NDArray[np.int64]
-_NOISE_FRAMES = 25  # sampled at a time, since sampling is not free and few rows reach their cap
 _NO_END = MAX_FRAMES + 1000
 
 
@@ -20,17 +19,20 @@ class Rows:
 
     def __init__(self, slots: int, latent_size: int) -> None:
         self._pool = SlotPool(slots)
-        self._rngs: dict[int, np.random.Generator] = {}
-        self._noise = np.zeros((slots, _NOISE_FRAMES, latent_size), np.float32)
-        self._deviation = np.zeros((slots, 1), np.float32)
+        self._noise = np.zeros((slots, MAX_FRAMES, latent_size), np.float32)
         self._counters = np.zeros((5, slots), np.int32)
         # The prompt's positions with the voice's, and the frames that have been made.
         self.prompt_length, self.frame = self._counters[:2]
         self._end, self._cap, self._after_stop = self._counters[2:]
 
-    def open(self, prompt: Prompt) -> int:
+    def draw(self, prompt: Prompt) -> Floats:
+        """Sample the noise of every frame that a row may have. It changes no state."""
+        shape = prompt.cap, self._noise.shape[2]
+        return prompt.segment.rng().standard_normal(shape, np.float32) * prompt.deviation
+
+    def open(self, prompt: Prompt, noise: Floats | None = None) -> int:
         slot, length = self._pool.take(), prompt.voice.shape[3] + len(prompt.tokens)
-        self._rngs[slot], self._deviation[slot] = prompt.segment.rng(), prompt.deviation
+        self._noise[slot, : prompt.cap] = self.draw(prompt) if noise is None else noise
         self._counters[:, slot] = length, 0, _NO_END, prompt.cap, prompt.frames_after_stop
         return slot
 
@@ -39,11 +41,8 @@ class Rows:
         self._pool.give_back(slot)
 
     def noise(self, slots: Slots) -> Floats:
-        """Return the noise of each row's next frame. Call it once for each `advance`."""
-        places = self.frame[slots] % _NOISE_FRAMES
-        for slot in slots[places == 0].tolist():
-            self._rngs[slot].standard_normal(dtype=np.float32, out=self._noise[slot])
-        return np.asarray(self._noise[slots, places] * self._deviation[slots])
+        """Return the noise of each row's next frame."""
+        return np.asarray(self._noise[slots, self.frame[slots]])
 
     def advance(
         self, slots: Slots, frames: Sequence[Floats | bytes], stops: NDArray[np.bool_]

@@ -3,6 +3,7 @@
 import functools
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,9 @@ from mynah_cluster.runtime.onnx.sessions import Session
 
 def widths_up_to(most: int) -> list[int]:
     """Return the batch sizes that rows are padded to. They are few, so all can be warmed up."""
-    ladder = [1, 2, 4, 8, 16, 32, 48, 64, 96, *range(128, 1024, 64), *range(1024, most, 128)]
+    ladder = [1, 2, 4, 8, 16, 32, 48, 64, 96, *range(128, 1024, 64)]
+    while ladder[-1] < most:  # eight to each doubling, so padding stays under an eighth
+        ladder.append(ladder[-1] + (1 << ladder[-1].bit_length() - 4))
     return [*(width for width in ladder if width < most), most]
 
 
@@ -73,9 +76,11 @@ class Program:
     def width_for(self, rows: int) -> int:
         return self.widths[bisect_left(self.widths, rows)]
 
-    def run(self, upload: Array, **more: Array) -> Array:
+    def run(
+        self, upload: Array, waiting: AbstractContextManager[object] | None = None, **more: Array
+    ) -> Array:
         """Run the graph on `upload`. Return the download, which is empty if it has none."""
-        results = self.launch.run({self._axis: len(upload)}, {"upload": upload, **more})
+        results = self.launch.run({self._axis: len(upload)}, {"upload": upload, **more}, waiting)
         return results.get("download", upload[:0])
 
 
