@@ -34,6 +34,12 @@ TEXTS = 2 * (
     "Hello there!",
 )
 SHORT_TEXTS = ("No.", "Go on.\n\nTry it.", "Well, it is six.")
+# A GPU decodes Piper in pieces of seconds, and the third text must take three.
+LONG_TEXTS = (
+    *SHORT_TEXTS[:2],
+    "The quiet ferry was late, so we waited by the old harbour wall until it was dark, "
+    "and then we walked slowly home along the beach, past the boats and the lighthouse.",
+)
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,7 @@ class Case:
     texts: tuple[str, ...] = TEXTS
     endless: str | None = None  # the fixture of a model that only the length cap stops
     least_db: float = math.inf  # of audio against the same request's alone; inf is bit for bit
+    codes_may_flip: bool = False  # with a batch's rounding; tests/gpu forces the codes instead
 
     def __str__(self):
         return f"{self.engine}-{self.precision}"
@@ -63,6 +70,9 @@ CASES = [
     Case("magpie", "int8", "magpie_folder", SHORT_TEXTS, endless="endless_magpie"),
     Case("breeze", "int8", "breeze_folder", SHORT_TEXTS, endless="endless_breeze"),
     Case("breeze", "f32", "breeze_folder", SHORT_TEXTS),
+    Case("piper", "f16", "piper_graph", LONG_TEXTS, least_db=40),
+    Case("magpie", "f16", "magpie_folder", SHORT_TEXTS, least_db=50, codes_may_flip=True),
+    Case("breeze", "f16", "breeze_folder", SHORT_TEXTS, least_db=50, codes_may_flip=True),
 ]
 
 
@@ -140,6 +150,11 @@ def is_same(case, actual, expected):
     return len(expected) > 0 and snr(actual, expected) >= case.least_db
 
 
+def skip_if_codes_may_flip(case):
+    if case.codes_may_flip:
+        pytest.skip("in another batch it may sample another code")
+
+
 def segment_of(request):
     return Segment(request.text, request.voice, request.seed)
 
@@ -185,6 +200,7 @@ def run_together(replica, requests, rng):
 
 
 def test_the_same_bytes_among_requests_that_join_pause_and_leave(case, model, requests, alone):
+    skip_if_codes_may_flip(case)
     # Short texts are for the engines that are slow to run, so those get one shape.
     shapes = [(5, 2)] if case.texts is SHORT_TEXTS else [(2, 1), (6, 1), (5, 2)]
     for width, threads in shapes:
@@ -196,12 +212,13 @@ def test_the_same_bytes_among_requests_that_join_pause_and_leave(case, model, re
 
 def test_the_floats_do_not_depend_on_the_batch_or_the_threads(case, engine, threaded, requests):
     """Rounding to PCM hides most differences in the last bit, so compare before it."""
+    skip_if_codes_may_flip(case)
     segments = [segment_of(request) for request in requests[:SLOTS]]
-    rng, waiting, rows = random.Random(0), segments[::-1], {}
+    rng, waiting, rows = random.Random(0), sorted(segments, key=lambda s: len(s.text)), {}
     heard, widths = defaultdict(list), []
     while waiting or rows:
         # Out of phase, so that the rows' windows slide at different steps.
-        if waiting and (len(widths) % 3 == 0 or not rows):
+        if waiting and (len(widths) % 3 == 0 or len(rows) < 2):
             segment = waiting.pop()
             rows[segment] = prefilled(threaded, segment)
         batch = rng.sample(list(rows), rng.randint(1, len(rows)))

@@ -10,22 +10,38 @@ import pytest
 from mynah_cluster.engines import registry
 from mynah_cluster.engines.seam import ModelOptions
 from mynah_cluster.errors import ConfigError
-from mynah_cluster.runtime.cuda import provider, resident
+from mynah_cluster.runtime.cuda import launch, provider, resident
 from tests.support import cuda_kernels
 from tests.support.cuda_kernels import one_node
+from tests.support.gpu_engines import every_form
 
 
 def test_the_record_is_of_the_installed_release():
     assert cuda_kernels.recorded()[0].split(".")[:2] == onnxruntime.__version__.split(".")[:2]
 
 
-@pytest.mark.parametrize("perf", [(), ("int8_kv",)], ids=["off", "int8_kv"])
-def test_every_node_has_a_kernel(pocket_folder, perf):
-    model = registry.prepare(str(pocket_folder), ModelOptions(device="cuda", perf=frozenset(perf)))
-    graphs = [resident.GraphSpec(p).model for p in Path(model.settings["graphs"]).glob("*.onnx")]
-    graphs.append(onnx.load_from_string(resident.padding_graph().serialize()))
-    assert len(graphs) == 3
-    assert [why for graph in graphs for why in cuda_kernels.objections(graph)] == []
+@every_form
+@pytest.mark.slow
+def test_every_node_has_a_kernel(form, request, monkeypatch):
+    graphs = [onnx.load_from_string(resident.padding_graph().serialize())]
+    real = launch.Launch.__init__
+
+    def collect(self, context, name, part, sizes):
+        graphs.append(part.model)
+        real(self, context, name, part, sizes)
+
+    monkeypatch.setattr(launch.Launch, "__init__", collect)
+    form.load(request)
+    assert len(graphs) > 1
+    assert {why for graph in graphs for why in cuda_kernels.objections(graph)} == set()
+
+
+def test_cuda_has_every_operator_of_kokoros_encoder(kokoro_folder):
+    """Its types are not checked: the published graph computes its shapes on the CPU."""
+    model = registry.prepare(str(kokoro_folder), ModelOptions(device="cuda"))
+    stages = [onnx.load(path) for path in Path(model.settings["encoder"]).glob("*.onnx")]
+    operators = {f"{node.domain}.{node.op_type}" for stage in stages for node in stage.graph.node}
+    assert ".LSTM" in operators and operators <= cuda_kernels.recorded()[1].keys()
 
 
 @pytest.mark.parametrize(

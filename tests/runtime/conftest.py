@@ -4,6 +4,7 @@ import json
 import math
 import os
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -15,16 +16,22 @@ from mynah_cluster.runtime.kernels.matmul import Matmul
 from tests.support import twin
 from tests.support.speech import snr
 
-BACKENDS = ["onnx", *(tile.name for tile in tiles.TILES)]
+# "half" is the GPU's back end on the CPU provider.
+BACKENDS = ["onnx", *(tile.name for tile in tiles.TILES), "half", "cuda"]
+_PRECISIONS = {"onnx": "f32", "half": "f16", "cuda": "f16"}
 
 
 class Builder:
     """Compiles graphs for one back end, with seeded weights and inputs."""
 
     def __init__(self, name, folder):
-        self.precision = "f32" if name == "onnx" else "mixed"
+        self.precision = _PRECISIONS.get(name, "mixed")
+        self.has_kernels, self.is_half = self.precision == "mixed", self.precision == "f16"
+        self._card = Mock(precision=self.precision, perf_options=(), device="cpu")
+        if name == "cuda":
+            self._card.device = "cuda"
         is_integer = any(tile.name == name and tile.is_integer for tile in tiles.TILES)
-        self.least_snr = 55 if is_integer else 95
+        self.least_snr = 50 if self.is_half else 55 if is_integer else 95
         self.rng = np.random.default_rng(BACKENDS.index(name))
         self._stem = folder / "program"
 
@@ -40,14 +47,28 @@ class Builder:
         return self.stepper_again(threads=1)
 
     def stepper_again(self, threads):
-        return backend.load_stepper(self.precision, self._stem, slots=9, threads=threads)
+        with self.loading():
+            return backend.load_stepper(self.precision, self._stem, slots=9, threads=threads)
+
+    def loading(self):
+        return backend.loading(self._card, slots=4)
+
+    def same(self, actual, expected):
+        """Compare results that must not depend on the batch. A GPU may round them differently."""
+        if self.is_half and len(expected):
+            return snr(actual, expected) > self.least_snr
+        return actual.tobytes() == expected.tobytes()
+
+    def all_same(self, actual, expected):
+        return all(self.same(actual[name], expected[name]) for name in expected)
 
     def forms(self):
         layout = json.loads(self._stem.with_suffix(".layout").read_bytes())
         return {label.partition(".")[0] for label, *_ in layout["calls"]}
 
     def again(self, threads):
-        return backend.load(self.precision, self._stem, threads)
+        with self.loading():
+            return backend.load(self.precision, self._stem, threads)
 
     def inputs(self, graph, frames):
         return {
@@ -75,9 +96,9 @@ def emulate(name, monkeypatch):
     monkeypatch.setattr(Matmul, "_pair_product", pair_product)
 
 
-@pytest.fixture(params=BACKENDS)
+@pytest.fixture(params=[*BACKENDS[:-1], pytest.param("cuda", marks=pytest.mark.gpu)])
 def on(request, tmp_path, monkeypatch):
-    if request.param != "onnx":
+    if request.param not in _PRECISIONS:
         if request.param not in {tile.name for tile in tiles.runnable()}:
             if not os.environ.get("EMULATE_TILES"):
                 pytest.skip(f"this CPU cannot run the {request.param} tile")

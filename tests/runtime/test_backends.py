@@ -33,10 +33,6 @@ def streamed(program, graph, inputs, ends):
     return joined([finished(program.run([feed]))[0] for feed in feeds(graph, inputs, ends)])
 
 
-def same_bytes(first, second):
-    return all(first[name].tobytes() == second[name].tobytes() for name in first)
-
-
 def convolutions(on):
     """Of odd shapes, in every form, each with something fused before it and after it."""
     rng, outputs = on.rng, {}
@@ -111,7 +107,7 @@ def normalised_blocks(on):
 def test_convolutions_of_odd_shapes_whole_and_streamed(on):
     graph = convolutions(on)
     program = on.program(graph)
-    assert on.precision == "f32" or on.forms() >= {"DirectKernel", "FourierKernel"}
+    assert not on.has_kernels or on.forms() >= {"DirectKernel", "FourierKernel"}
     for ends in ([1], [29], [1, 2, 9, 10, 23]):
         inputs = on.inputs(graph, ends[-1])
         on.check(graph, inputs, streamed(program, graph, inputs, ends))
@@ -143,7 +139,7 @@ def test_an_encoder_with_bidirectional_attention(on, reach):
     for frames in (1, 9, 70):
         inputs = on.inputs(graph, frames)
         on.check(graph, inputs, outputs := whole(program, inputs))
-        assert same_bytes(whole(on.again(threads=3), inputs), outputs)
+        assert on.all_same(whole(on.again(threads=3), inputs), outputs)
     with pytest.raises(ValueError, match="room for 70 frames"):
         whole(program, on.inputs(graph, 71))
 
@@ -168,7 +164,7 @@ def test_no_byte_depends_on_the_batch_or_the_threads(on):
         program = on.again(threads)
         batches = zip(*(feeds(graph, *row) for row in rows), strict=True)
         results = zip(*(finished(program.run(batch)) for batch in batches), strict=True)
-        assert all(map(same_bytes, map(joined, results), alone))
+        assert all(map(on.all_same, map(joined, results), alone))
 
 
 def test_norms_over_a_whole_segment_in_slices_that_can_be_interleaved(on, monkeypatch):
@@ -188,8 +184,8 @@ def test_norms_over_a_whole_segment_in_slices_that_can_be_interleaved(on, monkey
             next(work)
             slices += 1
             whole(program, short)
-    assert same_bytes(stop.value.value[0], expected)
-    assert slices > 20 or on.precision == "f32"
+    assert on.all_same(stop.value.value[0], expected)
+    assert slices > 20 or not on.has_kernels
 
 
 @pytest.mark.parametrize(("taps", "rate", "channels"), [(5, 1, 96), (5, 1, 160), (11, 64, 96)])
@@ -203,7 +199,7 @@ def test_no_sum_overflows_and_quiet_input_keeps_its_precision(on, taps, rate, ch
     program = on.program(graph)
     for row in (np.ones(channels), np.eye(channels)[0]):
         for signs in ([1, 1], [1, -1]):
-            for size in (1e-9, -1, 1e9):
+            for size in (1e-3, -1, 10) if on.is_half else (1e-9, -1, 1e9):
                 inputs = {"x": np.float32(np.tile(np.outer(signs, row) * size, (96, 1)))}
                 on.check(graph, inputs, whole(program, inputs), least=45)
     assert not whole(program, {"x": np.zeros((64, channels), np.float32)})["y"].any()
@@ -277,8 +273,8 @@ def test_a_nan_never_becomes_a_number_and_stays_in_its_row(on):
     bad["x"][40, 3] = np.nan
     spoilt, spared = finished(program.run([Feed(bad), Feed(good)]))
     assert [name for name, y in spoilt.items() if not np.isnan(y[40, 3])] == []
-    assert same_bytes(spared, expected)
-    assert same_bytes(whole(program, good), expected)
+    assert on.all_same(spared, expected)
+    assert on.all_same(whole(program, good), expected)
 
 
 def test_weights_of_another_float_type_are_converted(on):

@@ -45,7 +45,7 @@ def normal(on, shape):
 
 
 def least_with_halves(on):
-    return 95 if on.precision == "f32" else 55
+    return 95 if on.precision == "f32" else min(55, on.least_snr)
 
 
 @pytest.mark.parametrize("window", [None, 21])
@@ -108,7 +108,7 @@ def test_rows_that_come_and_go_give_their_own_bytes_on_any_number_of_threads(on)
             batch = {name: np.vstack([each[name] for each in pieces]) for name in graph.inputs}
             for name, together in stepper.run(slots[chosen], batch).items():
                 for n, own in zip(chosen, np.split(together, len(chosen)), strict=True):
-                    assert own.tobytes() == np.split(alone[n][name], runs)[done[n]].tobytes()
+                    assert on.same(own, np.split(alone[n][name], runs)[done[n]])
             done[chosen] += 1
 
 
@@ -120,11 +120,12 @@ def test_a_linear_layer_at_any_width_of_batch_and_at_its_extremes(on, int8):
     stepper = on.stepper(graph)
     inputs = on.inputs(graph, 72)
     # A sum is largest where the input is a multiple of the weights.
+    extreme = 10 if on.is_half else 1e9
     inputs["x"][:6] = [
-        weight[0] * 1e9,
+        weight[0] * extreme,
         weight[1],
         weight[2],
-        weight[3] * 1e-9,
+        weight[3] / extreme,
         weight[4],
         [0] * 1030,
     ]
@@ -135,7 +136,7 @@ def test_a_linear_layer_at_any_width_of_batch_and_at_its_extremes(on, int8):
     assert not together[5].any() and np.isnan(together[6]).all()
     for rows in range(1, 10):
         own = stepper.run(range(rows), {"x": inputs["x"][7 : 7 + rows]})["y"]
-        assert own.tobytes() == together[7 : 7 + rows].tobytes()
+        assert on.same(own, together[7 : 7 + rows])
 
 
 def test_rms_norms_frequencies_of_ones_own_and_a_convnext_block(on):
@@ -166,10 +167,11 @@ def test_a_fused_depth_loop_samples_the_same_codes(on, tmp_path, prompt):
     tables = depth.DepthTables(normal(on, (codes, vocabulary, width)), normal(on, (codes, width)))
     depth.compile_stepwise(on.precision, model, tmp_path / "parts")
     backend.compiler(on.precision).compile_fused_depth(model, tmp_path / "fused")
-    stepwise = depth.StepwiseDepth(on.precision, tmp_path / "parts", tables, 5, 1)
-    fused = backend.load_fused_depth(
-        on.precision, tmp_path / "fused", tmp_path / "parts", tables, 5, 2
-    )
+    with on.loading():
+        stepwise = depth.StepwiseDepth(on.precision, tmp_path / "parts", tables, 5, 1)
+        fused = backend.load_fused_depth(
+            on.precision, tmp_path / "fused", tmp_path / "parts", tables, 5, 2
+        )
     seen = set()
     settings = [0, 0.5, 50], [1, 2, 5, 44, 45, 99], [0, 0.3, 0.9, 1], [None, None, 0.5, 4]
     for count in on.rng.integers(1, 6, 90):

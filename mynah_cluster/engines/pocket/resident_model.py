@@ -34,7 +34,7 @@ from mynah_cluster.runtime.onnx.attention import Attend
 from mynah_cluster.runtime.onnx.builder import Graph, Value, Weights
 from mynah_cluster.runtime.onnx.token_lowering import TokenLowering
 
-_WORKSPACE_BYTES_PER_ROW = 10 << 20  # what ONNX Runtime's arena grows to, on the released shapes
+_WORKSPACE_BYTES_PER_ROW = 2 << 20  # what ONNX Runtime's arena grows to, on the released shapes
 
 
 def graphs(

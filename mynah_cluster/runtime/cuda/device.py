@@ -18,7 +18,7 @@ from mynah_cluster.catalog import Device, ModelCard
 from mynah_cluster.runtime.arrays import lazy_zeros
 from mynah_cluster.runtime.cuda import memory
 from mynah_cluster.runtime.cuda.graphs import GraphSpec
-from mynah_cluster.runtime.cuda.tensors import Array, Reservation, Tensor
+from mynah_cluster.runtime.cuda.tensors import Allocator, Array, Reservation, Tensor
 
 _loading: ContextVar["DeviceContext"] = ContextVar("loading")
 
@@ -35,13 +35,14 @@ class DeviceContext:
 
     def __init__(self, device: Device = "cpu", slots: int = 1, replays: bool = False) -> None:
         self.device, self.slots, self.replays = device, slots, replays
+        self.allocator = Allocator(device)
         self.launches: list[Warmable] = []
         self._weights: dict[str | None, Reservation] = {}
         self._fixed_bytes = self.state_bytes = 0
 
     def state(self, shape: Sequence[int], dtype: np.dtype[Any], fixed: float = 0) -> Tensor:
         """Reserve zeros. Their size grows with the slots, but for the share that is `fixed`."""
-        reserved = Reservation(lambda: lazy_zeros(shape, dtype), self.device)
+        reserved = Reservation(lambda: lazy_zeros(shape, dtype), self.allocator)
         tensor = Tensor(reserved, tuple(shape), dtype)
         self._fixed_bytes += round(fixed * tensor.nbytes)
         self.state_bytes += round((1 - fixed) * tensor.nbytes)
@@ -84,7 +85,7 @@ class DeviceContext:
 
     def _fixed(self, contents: Callable[[], Array], size: int) -> Reservation:
         self._fixed_bytes += size
-        return Reservation(contents, self.device)
+        return Reservation(contents, self.allocator)
 
 
 def current() -> DeviceContext:

@@ -22,7 +22,7 @@ from mynah_cluster.runtime.cuda.graphs import (
     is_counting,
     shape_of,
 )
-from mynah_cluster.runtime.cuda.tensors import Array, Tensor
+from mynah_cluster.runtime.cuda.tensors import Allocator, Array, Tensor
 from mynah_cluster.runtime.onnx import sessions
 
 _ALIGNMENT = 256
@@ -49,11 +49,11 @@ class _Buffer:
             place = self._places[each.name] = Tensor(None, shape, dtype_of(each), self.nbytes)
             self.nbytes += -(-place.nbytes // _ALIGNMENT) * _ALIGNMENT
 
-    def bind(self, binding: IOBinding, device: Device, as_output: bool) -> OrtValue | None:
+    def bind(self, binding: IOBinding, allocator: Allocator, as_output: bool) -> OrtValue | None:
         """Allocate it on the device."""
         if not self.nbytes:
             return None
-        memory = OrtValue.ortvalue_from_numpy(np.zeros(self.nbytes, np.uint8), device)
+        memory = allocator.put(np.zeros(self.nbytes, np.uint8))
         for name, place in self._places.items():
             replace(place, memory=memory).bind(binding, name, as_output=as_output)
         return memory
@@ -84,7 +84,7 @@ class Launch:
         self, context: DeviceContext, name: str, part: Part, sizes: Sequence[Sizes]
     ) -> None:
         """List `sizes` from the smallest to the largest."""
-        self.part, self.sizes = part, sizes
+        self.part, self.sizes, self._allocator = part, sizes, context.allocator
         self._name, self._device, self.replays = name, context.device, context.replays
         self._resident, graph = dict(part.resident), part.model.graph
         if counts := [each for each in graph.input if is_counting(each.name)]:
@@ -149,8 +149,8 @@ class Launch:
                 if f"{name}.next" in updated:
                     seen.bind(binding, f"{name}.next", as_output=True)
         inputs, outputs = _Buffer(self._inputs, sizes), _Buffer(self._outputs, sizes)
-        upload = inputs.bind(binding, self._device, as_output=False)
-        download = outputs.bind(binding, self._device, as_output=True)
+        upload = inputs.bind(binding, self._allocator, as_output=False)
+        download = outputs.bind(binding, self._allocator, as_output=True)
         self._bound[number] = _Bound(binding, options, inputs, outputs, upload, download)
         return self._bound[number]
 

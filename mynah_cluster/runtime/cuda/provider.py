@@ -62,17 +62,19 @@ def require_provider() -> None:
         raise ConfigError(str(wheel_problem(installed_wheels(), has_provider=False)))
 
 
-def start() -> None:
-    """Initialise CUDA. An allocation made first would miss its libraries, with an obscure error."""
+def start() -> sessions.Session:
+    """Initialise CUDA, and return a session that computes nothing of use."""
     graph = Graph(Path("probe"))
     graph.output("y", graph.input("x", [1]).op("Relu"))
-    open_session(graph.serialize(), replays=False)
+    return open_session(graph.serialize(), replays=False)
 
 
 def open_session(graph: bytes, replays: bool) -> sessions.Session:
     """Open a session. With `replays`, each batch width is captured as a CUDA graph."""
     options = sessions.as_built(threads=1)
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    # Nodes then run as they were added. By default, states are saved last, which holds all inputs.
+    options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
     settings = {
         "enable_cuda_graph": int(replays),
         "arena_extend_strategy": "kSameAsRequested",

@@ -12,25 +12,46 @@ from onnxruntime import IOBinding, OrtValue
 
 from mynah_cluster.catalog import Device
 from mynah_cluster.runtime.arrays import lazy_zeros
+from mynah_cluster.runtime.cuda import provider
+from mynah_cluster.runtime.onnx.sessions import Session
 
 Array = NDArray[Any]
+
+
+class Allocator:
+    """Puts arrays on a device."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+
+    def put(self, array: Array) -> OrtValue:
+        if self.device == "cpu":
+            return OrtValue.ortvalue_from_numpy(np.ascontiguousarray(array))
+        memory = self._session.create_ortvalue_from_shape_and_type(array.shape, array.dtype, "cuda")
+        memory.update_inplace(array)
+        return memory
+
+    @functools.cached_property
+    def _session(self) -> Session:
+        """A session's arena grows by what is asked of it. The default one doubles."""
+        return provider.start()
 
 
 class Reservation:
     """Device memory that is allocated and filled when it is first bound to a graph."""
 
-    def __init__(self, contents: Callable[[], Array], device: Device) -> None:
-        self._contents, self._device = contents, device
+    def __init__(self, contents: Callable[[], Array], allocator: Allocator) -> None:
+        self._contents, self._allocator = contents, allocator
 
     @functools.cached_property
     def allocated(self) -> OrtValue:
-        return OrtValue.ortvalue_from_numpy(np.ascontiguousarray(self._contents()), self._device)
+        return self._allocator.put(self._contents())
 
     def data_ptr(self) -> int:
         return int(self.allocated.data_ptr())
 
     def device_name(self) -> str:
-        return self._device
+        return self._allocator.device
 
 
 @dataclass(frozen=True)
@@ -58,7 +79,7 @@ class Tensor:
 
 
 def put(array: Array, device: Device) -> Tensor:
-    return Tensor(OrtValue.ortvalue_from_numpy(array, device), array.shape, array.dtype)
+    return Tensor(Allocator(device).put(array), array.shape, array.dtype)
 
 
 def zeros(shape: Sequence[int], dtype: np.dtype[Any], device: Device) -> Tensor:

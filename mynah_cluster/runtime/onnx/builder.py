@@ -42,7 +42,12 @@ class Value:
         return result if dtype is None else Value(self.graph, result.name, np.dtype(dtype))
 
     def to(self, dtype: DTypeLike) -> Value:
-        return self if self.dtype == dtype else self.op("Cast", to=_element(dtype), dtype=dtype)
+        if self.dtype == dtype:
+            return self
+        casts, key = self.graph.casts, (self.name, _element(dtype))
+        if key not in casts:
+            casts[key] = self.op("Cast", to=key[1], dtype=dtype)
+        return casts[key]
 
     def __add__(self, other: Operand) -> Value:
         return self.op("Add", other)
@@ -125,6 +130,7 @@ class Graph:
         self._numbers = count()
         self._stored: dict[bytes, str] = {}
         self.inputs: dict[str, Value] = {}
+        self.casts: dict[tuple[str, int], Value] = {}  # so that no value is cast twice
 
     def input(self, name: str, shape: Sequence[int | str], dtype: DTypeLike = FLOAT) -> Value:
         self._graph.input.append(onnx.helper.make_tensor_value_info(name, _element(dtype), shape))
@@ -134,6 +140,7 @@ class Graph:
     def output(self, name: str, value: Value, shape: Sequence[int | str] | None = None) -> None:
         """Make `value` an output. It is renamed, not copied, so it must not be used afterwards."""
         rename(self._graph, {value.name: name})
+        self.casts = {key: cast for key, cast in self.casts.items() if cast is not value}
         self._graph.output.append(
             onnx.helper.make_tensor_value_info(name, _element(value.dtype), shape)
         )

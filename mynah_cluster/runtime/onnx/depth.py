@@ -12,7 +12,7 @@ from mynah_cluster.runtime.depth import DepthModel, DepthTables, Guidance
 from mynah_cluster.runtime.graph import Attention as AttentionOperator
 from mynah_cluster.runtime.graph import Heads
 from mynah_cluster.runtime.onnx.attention import Attention
-from mynah_cluster.runtime.onnx.builder import FLOAT, Graph, Operand, Value
+from mynah_cluster.runtime.onnx.builder import FLOAT, Graph, Value
 from mynah_cluster.runtime.onnx.sessions import Session, as_built
 from mynah_cluster.runtime.onnx.token_lowering import TokenLowering
 from mynah_cluster.runtime.sampling import MIN_TEMPERATURE, WHOLE_MASS, Draws, Tokens
@@ -92,44 +92,37 @@ class GraphSampler:
     def __init__(
         self, graph: Graph, draws: int, vocabulary: int, has_fixed_shapes: bool = False
     ) -> None:
-        """With fixed shapes, as a CUDA graph needs, it sorts all the logits whatever `top_k` is."""
+        """Without fixed shapes, one row of `top_p` may stand for all."""
         self._noise = graph.input("noise", [draws, "rows", vocabulary])
         self._banned = graph.input("banned", ["rows", vocabulary])
         # A row of padding has a temperature of zero.
         self._temperature = graph.input("temperature", ["rows", 1]).op("Max", MIN_TEMPERATURE)
         top_k = graph.input("top_k", ["rows", 1], np.int64)
         self._top_p = graph.input("top_p", ["rows" if has_fixed_shapes else "any", 1], np.int64)
-        self._kth = top_k - np.array(1)
-        self._widest_k: Operand = (
-            np.array([vocabulary]) if has_fixed_shapes else top_k.op("ReduceMax").reshape(1)
-        )
+        self._kth, self._vocabulary = top_k - np.array(1), np.array([vocabulary])
         self._minus_infinity = graph.constant(np.array(-np.inf, np.float32))
 
     def sample(self, logits: Value, draw: int) -> Value:
         """Return the sampled tokens, as [rows, 1]."""
         logits = logits + self._banned
-        best, _ = logits.graph.node("TopK", [logits, self._widest_k], outputs=2)
-        logits = self._without(logits, below=best.op("GatherElements", self._kth, axis=1))
-        is_out = logits.op("Less", self._least_of_nucleus(logits, best), dtype=bool)
+        best, _ = logits.graph.node("TopK", [logits, self._vocabulary], outputs=2)
+        is_out = logits.op("Less", self._least_kept(best), dtype=bool)
         scores = logits / self._temperature + self._noise.take(np.array(draw))
         return self._minus_infinity.where(is_out, scores).op("ArgMax", axis=1, dtype=np.int64)
 
-    def _without(self, logits: Value, below: Value) -> Value:
-        return self._minus_infinity.where(logits.op("Less", below, dtype=bool), logits)
-
-    def _least_of_nucleus(self, kept: Value, best: Value) -> Value:
-        peak, last_axis = best.channels(0, 1), np.array([1])
-
-        def masses(logits: Value) -> Value:
-            exponents = ((logits - peak) / self._temperature).op("Max", sampling.LEAST_EXPONENT)
-            floats: Value = sampling.mass(exponents)
-            return floats.to(np.int64)
-
-        # `best` may lack some that tie with the k-th best, so the total is not taken from it.
-        limit = masses(kept).op("ReduceSum", last_axis) * self._top_p / np.array(WHOLE_MASS)
-        of_betters = masses(best).op("CumSum", np.array(1), exclusive=1)
-        kept_in = of_betters.op("LessOrEqual", limit, dtype=bool).to(np.int64)
-        return best.op("GatherElements", kept_in.op("ReduceSum", last_axis) - np.array(1), axis=1)
+    def _least_kept(self, best: Value) -> Value:
+        """Return the last of the sorted logits that is among the top k and in their nucleus."""
+        kth_best, last_axis = best.op("GatherElements", self._kth, axis=1), np.array([1])
+        exponents = (best - best.channels(0, 1)) / self._temperature
+        floats: Value = sampling.mass(exponents.op("Max", sampling.LEAST_EXPONENT))
+        masses = floats.where(best.op("GreaterOrEqual", kth_best, dtype=bool), 0.0).to(np.int64)
+        limit = masses.op("ReduceSum", last_axis) * self._top_p / np.array(WHOLE_MASS)
+        of_betters = masses.op("CumSum", np.array(1), exclusive=1)
+        # Counted, since ReduceMin would need cuDNN.
+        count = (
+            of_betters.op("LessOrEqual", limit, dtype=bool).to(np.int64).op("ReduceSum", last_axis)
+        )
+        return best.op("GatherElements", count - np.array(1), axis=1).op("Max", kth_best)
 
 
 class _UnrolledAttention:
