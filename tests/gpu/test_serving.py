@@ -60,6 +60,18 @@ def test_a_worker_serves_more_than_1024_streams_at_once(pocket_folder, device):
     assert snr(from_pcm(heard), from_pcm(expected)) > 35
 
 
+@pytest.mark.parametrize("device", BOTH)
+@pytest.mark.parametrize("fixture", ["magpie_folder", "breeze_folder", "piper_graph"])
+def test_the_other_engines_serve_the_bytes_that_they_make_alone(fixture, device, request):
+    model, text = request.getfixturevalue(fixture), "Go on."
+    flags = "--device", device, "--precision", "f16", "--workers", 1, "--slots", 4
+    with serve("--model", model, *flags, "--perf-mode", "fast") as cluster:
+        heard = cluster.pcm(text, seed=1, max_steps=3)
+        (worker,) = cluster.health()["workers"]
+    assert (worker["device"], worker["precision"]) == (device, "f16")
+    assert heard == say(load(model, "f16", device=device), speak(text, seed=1, max_steps=3))
+
+
 @pytest.mark.gpu
 def test_a_gpu_worker_beside_a_cpu_worker(pocket_folder):
     flags = "--device", "cuda", "--workers", 1, "--slots", 6, "--cpu-workers", 1, "--cpu-slots", 2

@@ -61,6 +61,24 @@ def test_whisper_hears_the_words(cluster, listen, voice, language, most):
     assert rate < most
 
 
+def test_whisper_hears_the_gpus_form_as_well_as_f32(cluster, listen):
+    rates, first = {}, {}
+    for precision in ("f32", "f16"):
+        engine = speech.load(MODEL, precision)
+        names = [voice.name for voice in engine.card.voices]
+        texts, clips = [], []
+        for voice in ("af_heart", "bm_george", "am_michael"):
+            for text in SENTENCES["en"]:
+                segment = Segment(text, names.index(voice), seed=0, language="en-US")
+                texts.append(text)
+                clips.append(speech.run_segment(engine, segment))
+        heard = [listen(soxr.resample(clip, 24_000, 16_000), "en") for clip in clips]
+        rates[precision], first[precision] = word_error_rate(texts, heard), clips[0]
+    distance = speech.mel_distance(first["f16"], first["f32"], 24_000)
+    print(f"\n{rates} of {len(' '.join(texts).split())} words; {distance:.1f} dB apart")
+    assert rates["f16"] <= rates["f32"] < 0.06
+
+
 def test_the_kernels_keep_to_f32_on_real_voices(cluster):
     engines = [speech.load(MODEL, precision) for precision in ("mixed", "f32")]
     for voice in range(0, len(engines[0].card.voices), 9):
