@@ -69,7 +69,8 @@ test-clients: $(CLIENTS_VENV)/.has-clients
 	$(CLIENTS_VENV)/bin/python -m pytest tests/clients $(ARGS)
 
 test-gpu: $(GPU_VENV)/.has-gpu
-	$(GPU_VENV)/bin/python -m pytest -m gpu tests/gpu tests/reference/test_pocket_half.py $(ARGS)
+	$(GPU_VENV)/bin/python -m pytest -m gpu tests/gpu tests/runtime \
+		tests/reference/test_pocket_half.py $(ARGS)
 
 # Runs the host code of ONNX Runtime's CUDA provider with no GPU. Needs Linux and g++.
 CUDA_DRY := build/cuda-dry

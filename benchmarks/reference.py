@@ -8,6 +8,7 @@
 MODEL is a Pocket folder, a Piper .onnx or a Kokoro folder. With PEER=kokoro-onnx in the
 environment, that package runs Kokoro's graph instead. With PEER=ptts, that Rust runtime runs
 Pocket, in the weight format that PTTS_QUANT names (default: q8k, its fastest of 8 bits).
+With PEER_DEVICE=cuda, a published graph runs on the GPU.
 """
 
 import json
@@ -143,7 +144,15 @@ def sentences(text: str) -> list[str]:
 def session(graph: Path) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(str(graph), options)
+    if os.environ.get("PEER_DEVICE") != "cuda":
+        return onnxruntime.InferenceSession(str(graph), options, ["CPUExecutionProvider"])
+    onnxruntime.preload_dlls()
+    # By default it times every convolution algorithm for each new length, which would flatter us.
+    cuda = "CUDAExecutionProvider", {"cudnn_conv_algo_search": "HEURISTIC"}
+    opened = onnxruntime.InferenceSession(str(graph), options, [cuda])
+    if cuda[0] not in opened.get_providers():
+        sys.exit("ONNX Runtime fell back to the CPU")
+    return opened
 
 
 def engine_of(model: Path) -> str:

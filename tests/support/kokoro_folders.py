@@ -1,5 +1,8 @@
 """A Kokoro folder with the real graph. The hub may refuse the voices, so these are seeded."""
 
+import sys
+from pathlib import Path
+
 import numpy as np
 
 from mynah_cluster.engines import hub
@@ -23,3 +26,7 @@ def styles(seed):
     """Draw a voice's styles: one vector that varies a little with the text's length."""
     rng = np.random.default_rng(seed)
     return (rng.normal(0, 0.05, 256) + rng.normal(0, 0.005, (510, 256))).astype("<f4")
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]))
