@@ -24,6 +24,7 @@ _LANGUAGE_SWITCH = re.compile(r"\([^)]*\)")
 # espeak keeps its reader of foreign words, whose guess at the tense of "read" would depend on
 # earlier texts. Words in two more languages, Georgian and Armenian, make it start a new one.
 _OTHER_LANGUAGES = "და եւ"
+_BY_CHARACTER, _UTF8 = 1, 1  # POS_CHARACTER and espeakCHARS_UTF8, from speak_lib.h
 
 # Its warnings about unknown phonemes would put users' text in the log.
 logging.getLogger("piper").setLevel(logging.ERROR)
@@ -36,6 +37,7 @@ class _GuardedBridge:
         self._initialize = espeakbridge.initialize
         self._set_voice = espeakbridge.set_voice
         self._get_phonemes = espeakbridge.get_phonemes
+        self._synthesize = getattr(ctypes.CDLL(espeakbridge.__file__), "espeak_ng_Synthesize", None)
         self._voice: str | None = None
 
     def initialize(self, data_folder: str, /) -> None:
@@ -43,11 +45,14 @@ class _GuardedBridge:
         self._initialize(data_folder)
 
     def set_voice(self, voice: str, /) -> None:
-        # espeak leaks 1.3 kB each time, and Piper sets the voice for every text.
+        # Piper sets the voice for every text. Each change queues 1.3 kB that only synthesis frees,
+        # and a worker with several languages changes it all the time, so synthesise an empty text.
         if voice != self._voice:
             self._voice = None
             self._set_voice(voice)
             self._voice = voice
+            if self._synthesize:
+                self._synthesize(b"", ctypes.c_size_t(1), 0, _BY_CHARACTER, 0, _UTF8, None, None)
 
     def get_phonemes(self, text: str, /) -> list[Clause]:
         clauses: list[Clause] = []
@@ -84,10 +89,12 @@ class PiperFrontEnd:
         self._voice = PiperVoice(session=None, config=parsed, download_dir=download_folder)
         self.kind: str = parsed.phoneme_type.value  # such as "espeak", "text" or "pinyin"
         self.id_map: Mapping[str, Sequence[int]] = parsed.phoneme_id_map
+        self._own_lock = threading.Lock()
 
     def sentences(self, text: str) -> list[list[str]]:
         """Return the phonemes of each sentence."""
-        with _LOCK:
+        # The other kinds take seconds to start, which must not hold up a worker's other models.
+        with _LOCK if self.kind == "espeak" else self._own_lock:
             return self._voice.phonemize(text)
 
     def ids(self, phonemes: list[str]) -> list[int]:
