@@ -60,6 +60,14 @@ class ModelChoice:
         "and --max-streams",
         path="if it exists",
     )
+    model_memory: float | None = setting(
+        None,
+        "with more models than workers: the size of those that each worker keeps loaded",
+        default_help="half of the host's memory, divided among its workers",
+        low=0,
+        high=1_000_000,
+        metavar="GIB",
+    )
 
 
 @section("performance options", "serve", "workers")
@@ -106,7 +114,7 @@ class ShapeConfig:
 
     workers: int | None = setting(
         None,
-        "worker processes in total, assigned to the models in turn",
+        "worker processes in total; they take the models in turn, or share them if too few",
         default_help="as many as fit the CPUs, or one for each GPU",
         low=1,
     )
