@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -10,8 +10,9 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mynah_cluster.router import fairness
+from mynah_cluster.router import fairness, placement
 from mynah_cluster.router.metrics import Metrics, cpu_label
+from mynah_cluster.router.placement import Candidate, Clearing
 from mynah_cluster.router.registry import Peer, Worker, WorkerRegistry
 from mynah_cluster.wire.messages import (
     AskMetrics,
@@ -23,7 +24,10 @@ from mynah_cluster.wire.messages import (
     Hello,
     Join,
     Learn,
+    Load,
     Message,
+    Offer,
+    Offers,
     Outcome,
     Ping,
     Progress,
@@ -76,6 +80,7 @@ class _Stream:
     frontdoor: Peer | None  # None once its front door is gone
     arrived: float
     worker: Worker | None = None
+    offer: Offer | None = None  # of that worker
     is_cancelled: bool = False
     had_slot: bool = False  # until just now, so it need not leave slots to other clients
 
@@ -93,6 +98,7 @@ class _Reservation(NamedTuple):
     worker: Worker
     until: float
     request: WorkerRequest
+    offer: Offer  # which stays in use, so that the text's next request needs no load
 
 
 class RouterCore:
@@ -137,6 +143,12 @@ class RouterCore:
         self._drop_peer(peer)
         if was_a_worker:  # others on its host may be gone too, and must not get its streams
             self._sends += [(other, Ping()) for other in self._registry.workers]
+        return self._flush()
+
+    def set_lineup(self, lineup: Iterable[str]) -> list[Send]:
+        """Take the router's own list of models after a reload."""
+        self._registry.fix_lineup(lineup)
+        self._publish()
         return self._flush()
 
     def tick(self, now: float) -> list[Send]:
@@ -192,8 +204,20 @@ class RouterCore:
                 self._relay(worker, message, now)
             case Ping():
                 worker.memory_bytes = message.memory_bytes
+                self._note_loads(worker, message, now)
+            case Offers():
+                self._registry.change_offers(worker, message)
+                self._on_new_offers(worker, now)
             case Retire():
                 worker.is_retiring = True
+
+    def _note_loads(self, worker: Worker, ping: Ping, now: float) -> None:
+        models = worker.models
+        if models.is_on_demand and (ping.loaded, ping.failed) != (models.loaded, models.failed):
+            self.metrics.loads_changed(models, ping)
+            models.loaded, models.failed = ping.loaded, ping.failed
+            self._refuse_for_absent_models(now)
+            self._place_waiting(now)
 
     def _admit(self, stream: _Stream, now: float) -> None:
         request = stream.request
@@ -220,6 +244,7 @@ class RouterCore:
             for queue in [each for each in self._queues if each.is_new and each.model == model]:
                 for stream in list(self._queues[queue].values()):
                     self._refuse_as_gone(stream)
+        if self._registry.gone != set(self._published.gone):
             self._publish()
 
     def _refuse_as_gone(self, stream: _Stream) -> None:
@@ -244,19 +269,26 @@ class RouterCore:
                 onward.needs.append(name)
         for end in report.ends:
             if end.stream in worker.streams:
-                stream = self._streams[end.stream]
-                self._end(stream, end.reason, end.detail, end.progress)
-                if end.progress and stream.frontdoor and not stream.is_cancelled:
-                    until = now + _RESERVATION_SECONDS
-                    self._reserve(
-                        end.stream, _Reservation(stream.frontdoor, worker, until, stream.request)
-                    )
+                self._on_end(self._streams[end.stream], worker, end, now)
         for step in report.steps:
-            self.metrics.stepped(worker.hello.card.name, step)
+            self.metrics.stepped(step.model or worker.hello.card.name, step)
         for trial in report.trials:
             worker.on_trial = trial
         if report.ends:
             self._place_waiting(now)
+
+    def _on_end(self, stream: _Stream, worker: Worker, end: End, now: float) -> None:
+        request, offer = stream.request, stream.offer
+        frontdoor = None if stream.is_cancelled else stream.frontdoor
+        load_failed = end.reason is Reason.BUSY and offer and offer.key in worker.models.failed
+        if load_failed and frontdoor and self._registry.candidates(request.model, request.requires):
+            self._unplace(stream, worker)  # it has made no audio, so another worker can start it
+            self._queues.setdefault(stream.queue, {})[request.stream] = stream
+            return
+        self._end(stream, end.reason, end.detail, end.progress)
+        if end.progress and frontdoor and offer:
+            until = now + _RESERVATION_SECONDS
+            self._reserve(end.stream, _Reservation(frontdoor, worker, until, request, offer))
 
     def _report_for(self, worker: Worker, name: str) -> Report | None:
         """Return the report being built for the stream's front door, if it still has one."""
@@ -272,8 +304,7 @@ class RouterCore:
         name, model = stream.request.stream, stream.request.model
         del self._streams[name]
         if stream.worker:
-            stream.worker.streams.remove(name)
-            self._holdings.add(stream.request, -1)
+            self._unplace(stream, stream.worker)
         else:
             self._dequeue(stream)
         self._ended[reason] += 1
@@ -286,11 +317,13 @@ class RouterCore:
         self._release(name)
         self._reserved[name] = reservation
         reservation.worker.kept += 1
+        reservation.worker.models.use(reservation.offer)
         self._holdings.add(reservation.request)
 
     def _release(self, name: str) -> bool:
         if reservation := self._reserved.pop(name, None):
             reservation.worker.kept -= 1
+            reservation.worker.models.use(reservation.offer, -1)
             self._holdings.add(reservation.request, -1)
         return reservation is not None
 
@@ -298,20 +331,49 @@ class RouterCore:
         """Fill free slots, in the order of `_rank`. No model blocks another."""
         while self._queues and (free := self._capacity() - self._taken()) > 0:
             pairs = [
-                (stream, worker)
-                for queue in self._queues
-                if (worker := self._registry.least_loaded(queue.model, queue.requires, now))
+                (stream, chosen)
+                for queue, candidates in self._candidates_by_queue()
+                if (chosen := self._registry.choose(candidates, now, has_begun=not queue.is_new))
                 and (stream := self._next_of(queue, free))
             ]
             if not pairs:
                 return
-            stream, worker = min(pairs, key=lambda pair: self._rank(pair[0]))
-            self._holdings.add(stream.request)
-            self._dequeue(stream)
-            stream.worker = worker
-            self._registry.place(stream.request.stream, worker)
-            self.metrics.placed(stream.request, now - stream.arrived)
-            self._sends.append((worker.peer, _after_waiting(stream.request, now - stream.arrived)))
+            self._place(*min(pairs, key=lambda pair: self._rank(pair[0])), now)
+
+    def _candidates_by_queue(self) -> Iterator[tuple[_QueueKey, Sequence[Candidate]]]:
+        """Yield each queue's workers, less one that is making room for an older request."""
+        clearing: Clearing | None = None
+        heads = {queue: next(iter(streams.values())) for queue, streams in self._queues.items()}
+        for queue in sorted(heads, key=lambda queue: (queue.is_new, heads[queue].arrived)):
+            candidates = self._registry.candidates(queue.model, queue.requires)
+            if clearing is None:
+                clearing = placement.clearing_for(candidates)
+            elif queue.is_new:
+                candidates = [each for each in candidates if not clearing.bars(each)]
+            yield queue, candidates
+
+    def _place(self, stream: _Stream, chosen: Candidate, now: float) -> None:
+        worker, offer = chosen
+        request = _after_waiting(stream.request, now - stream.arrived)
+        if worker.models.is_on_demand:
+            others = self._registry.candidates(request.model, request.requires)
+            if idler := placement.to_preload(others, chosen):
+                self._sends.append((idler.worker.peer, Load(idler.offer.key)))
+            request = replace(request, requires=offer.card.fingerprint)  # which names the offer
+        self._holdings.add(stream.request)
+        self._dequeue(stream)
+        stream.worker, stream.offer = chosen
+        self._registry.place(request.stream, worker)
+        worker.models.use(offer)
+        self.metrics.placed(request, now - stream.arrived)
+        self._sends.append((worker.peer, request))
+
+    def _unplace(self, stream: _Stream, worker: Worker) -> None:
+        worker.streams.remove(stream.request.stream)
+        if stream.offer:
+            worker.models.use(stream.offer, -1)
+        self._holdings.add(stream.request, -1)
+        stream.worker = stream.offer = None
 
     def _next_of(self, queue: _QueueKey, free: int) -> _Stream | None:
         streams, holdings = self._queues[queue].values(), self._holdings
@@ -340,12 +402,16 @@ class RouterCore:
 
     def _add_worker(self, worker: Worker, now: float) -> None:
         hello = worker.hello
-        if conflict := self._registry.conflict(hello.card):
+        if conflict := self._registry.refusal(worker):
             self._sends.append((worker.peer, Refused(conflict)))
             return
         self._registry.add(worker)
-        self.metrics.add_model(hello.card.name)
         self.metrics.restarted(hello.host, f"worker on CPU {cpu_label(hello.cpus)}", hello.restarts)
+        self._on_new_offers(worker, now)
+
+    def _on_new_offers(self, worker: Worker, now: float) -> None:
+        for model in worker.models.names:
+            self.metrics.add_model(model)
         self._publish()
         self._place_waiting(now)
 

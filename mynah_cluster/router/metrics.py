@@ -6,7 +6,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 from prometheus_client.core import CounterMetricFamily, Metric
 
 from mynah_cluster.router.registry import WorkerRegistry
-from mynah_cluster.wire.messages import Outcome, Reason, Speak, Step, WorkerRequest
+from mynah_cluster.router.worker_models import WorkerModels
+from mynah_cluster.wire.messages import Outcome, Ping, Reason, Speak, Step, WorkerRequest
 
 _DELAYS = (0.025, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75, 1, 2, 5, 10, 30, 120)
 _FACTORS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.25, 1.5, 2, 4)
@@ -58,9 +59,13 @@ class Metrics:
                 "parks": "Streams that gave up their row because their client was not reading.",
                 "resumes": "Streams taken up again after their worker or the router was lost.",
                 "length_cap_hits": "Segments that the model did not end by itself.",
+                "loads": "Times that a worker loaded the model on demand.",
+                "unloads": "Times that a worker unloaded the model.",
+                "load_failures": "Times that the model became unable to load on a worker.",
             }.items()
         }
         self._workers = gauge("workers", "Workers that take streams.", "model")
+        self._loaded = gauge("warm_workers", "Workers that have the model loaded.", "model")
         self._streams = gauge("streams", "Streams on workers.")
         self._queued = gauge("queued", "Streams that wait for a worker.")
         self._capacity = gauge("capacity", "Streams that may be on workers at once.")
@@ -70,7 +75,7 @@ class Metrics:
 
     def add_model(self, model: str) -> None:
         """Start a model's series at zero, so that the first event shows as an increase."""
-        for each in (*self._counters.values(), *self._histograms.values(), self._workers):
+        for each in (*self._counters.values(), *self._histograms.values()):
             each.labels(model)
 
     def placed(self, request: WorkerRequest, waited: float) -> None:
@@ -87,6 +92,15 @@ class Metrics:
         self._histograms["step_seconds"].labels(model).observe(step.seconds)
         if step.cap_hits:
             self._count("length_cap_hits", model, step.cap_hits)
+
+    def loads_changed(self, before: WorkerModels, now: Ping) -> None:
+        for name, keys in (
+            ("loads", now.loaded - before.loaded),
+            ("unloads", before.loaded - now.loaded),
+            ("load_failures", now.failed - before.failed),
+        ):
+            for model in before.names_of(keys):
+                self._count(name, model)
 
     def answered(self, outcome: Outcome) -> None:
         model = outcome.model
@@ -115,15 +129,18 @@ class Metrics:
 
     def render(self, registry: WorkerRegistry, queued: int, capacity: int) -> bytes:
         workers, catalog = registry.workers.values(), registry.catalog
+        for gauge in (self._workers, self._loaded, self._memory):
+            gauge.clear()  # of the models and the workers that have left
         for model in (*catalog.starting, *(card.name for card in catalog.cards)):
-            serving = (w.hello.card.name == model and not w.is_retiring for w in workers)
-            self._workers.labels(model).set(sum(serving))
+            serving = registry.candidates(model)
+            self._workers.labels(model).set(len(serving))
+            self._loaded.labels(model).set(sum(x.key in w.models.loaded for w, x in serving))
         self._streams.set(sum(len(worker.streams) for worker in workers))
         self._queued.set(queued)
         self._capacity.set(capacity)
-        self._memory.clear()
         for worker in workers:
-            labels = worker.hello.card.name, worker.hello.host, cpu_label(worker.hello.cpus)
+            model = own[0] if len(own := worker.models.own) == 1 else ""
+            labels = model, worker.hello.host, cpu_label(worker.hello.cpus)
             self._memory.labels(*labels).set(worker.memory_bytes)
         return generate_latest(self._registry)
 

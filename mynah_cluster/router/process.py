@@ -7,7 +7,7 @@ from collections import deque
 from msgspec import Struct
 from prometheus_client import disable_created_metrics
 
-from mynah_cluster.host import children
+from mynah_cluster.host import children, updates
 from mynah_cluster.router.core import Limits, RouterCore, Send
 from mynah_cluster.wire.keys import BindAddress
 from mynah_cluster.wire.sockets import PING_SECONDS, RouterSocket
@@ -21,11 +21,14 @@ class RouterSettings(Struct, frozen=True):
     doorway: BindAddress
     limits: Limits
     lineup: tuple[str, ...] = ()
+    lineup_fd: int | None = None  # where a reload publishes another
 
 
 def run(settings: RouterSettings, parent: children.Parent) -> None:
     disable_created_metrics()  # type: ignore[no-untyped-call]
-    core = RouterCore(settings.limits, settings.lineup)
+    lineups = updates.Reader(settings.lineup_fd, tuple[str, ...])
+    reloaded = lineups.latest()
+    core = RouterCore(settings.limits, settings.lineup if reloaded is None else reloaded)
     core.metrics.restarted(socket.gethostname(), "router", parent.restarts)
     router_socket = RouterSocket(settings.doorway)
 
@@ -43,6 +46,8 @@ def run(settings: RouterSettings, parent: children.Parent) -> None:
         for peer, message in router_socket.receive():
             deliver(core.receive(peer, message, time.monotonic()))
         if (now := time.monotonic()) >= next_tick:
+            if (reloaded := lineups.latest()) is not None:
+                deliver(core.set_lineup(reloaded))
             deliver(core.tick(now))
             router_socket.restore_files()
             parent.beat()

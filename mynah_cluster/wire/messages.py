@@ -1,5 +1,6 @@
 """The wire messages: MessagePack maps with named keys, which hold durations, never times."""
 
+import math
 from collections.abc import Iterator
 from enum import StrEnum
 from typing import Annotated
@@ -24,6 +25,37 @@ class _Message(Struct, frozen=True, kw_only=True, tag=str.lower):
     protocol: int = PROTOCOL
 
 
+class Offer(Struct, frozen=True):
+    """A model that a worker will load when it is asked for."""
+
+    card: ModelCard
+    size: _Count = 0  # the bytes that it counts against the worker's budget
+    is_standby: bool = False  # it is only for requests that no other worker can take
+
+    @property
+    def key(self) -> str:
+        """Its name in a Ping or a Load. After a reload, two offers may share a model's name."""
+        return f"{self.card.name} {self.card.fingerprint}"
+
+    def suits(self, requires: str | None) -> bool:
+        return requires in (None, self.card.fingerprint, self.card.state_key)
+
+
+class Offers(_Message, frozen=True):
+    """The models of a worker that loads them on demand: in its Hello, and after each reload."""
+
+    models: Annotated[tuple[Offer, ...], Meta(min_length=1)]  # of one name, the latest is first
+    lineup: tuple[str, ...]  # as in a Hello; a model that is not in it has been withdrawn
+    budget: Annotated[float, Meta(ge=0)] = math.inf  # for the sizes of those that are loaded
+    revision: _Count = 0  # how many reloads have changed its host's models
+
+
+class Load(_Message, frozen=True):
+    """Asks a worker to load one of its offers ahead of need, if that unloads no other."""
+
+    key: str
+
+
 class Hello(_Message, frozen=True):
     """A worker registers with the router, once it is warm. It has no streams."""
 
@@ -35,6 +67,7 @@ class Hello(_Message, frozen=True):
     lineup: tuple[str, ...]  # every model of its host, the default first
     share: Annotated[float, Meta(ge=0.001)] | None = None  # of the streams that its host can hold
     restarts: _Count = 0
+    offers: Offers | None = None  # in place of `card` and `lineup`, which older routers read
 
 
 class Join(_Message, frozen=True):
@@ -48,6 +81,8 @@ class Ping(_Message, frozen=True):
     """A heartbeat. Both ends send it, since ZeroMQ reports a lost peer only to a sender."""
 
     memory_bytes: _Count = 0  # a worker's
+    loaded: frozenset[str] = frozenset()  # the keys of a worker's offers
+    failed: frozenset[str] = frozenset()  # likewise; it tries these again by itself
 
 
 class Retire(_Message, frozen=True):
@@ -71,6 +106,7 @@ class Catalog(_Message, frozen=True):
     starting: tuple[str, ...] = ()  # models that no worker has offered yet
     has_default: bool = False  # whether the first card is the default model's
     gone: tuple[str, ...] = ()  # of the cards, the models that have long had no worker
+    withdrawn: tuple[str, ...] = ()  # models that a reload has taken out
 
 
 class Resume(Struct, frozen=True):
@@ -221,6 +257,7 @@ class Step(Struct, frozen=True):
     width: _Count
     seconds: _Seconds
     cap_hits: _Count = 0
+    model: str = ""  # if the worker has several
 
 
 class End(Struct, frozen=True):
@@ -279,7 +316,7 @@ class AskStatus(_Message, frozen=True):
     query: int
 
 
-class WorkerStatus(Struct, frozen=True):
+class WorkerStatus(Struct, frozen=True, omit_defaults=True):
     """One worker's entry in a Status."""
 
     pid: int
@@ -291,6 +328,9 @@ class WorkerStatus(Struct, frozen=True):
     device: Device
     precision: Precision
     perf_options: tuple[str, ...]
+    # Only if it loads models on demand. The fields above then describe the first.
+    models: tuple[str, ...] | None = None
+    loaded: tuple[str, ...] | None = None
 
 
 class Status(_Message, frozen=True):
@@ -304,7 +344,7 @@ class Status(_Message, frozen=True):
 
 WorkerRequest = Speak | Learn
 Message = (
-    (Hello | Join | Ping | Retire | Refused | Stranger | Catalog)
+    (Hello | Join | Ping | Retire | Refused | Stranger | Catalog | Offers | Load)
     | (AskStatus | Status | AskMetrics | Exposition | Outcome)
     | (WorkerRequest | Credit | Cancel | Report | StatePart | Retain)
 )

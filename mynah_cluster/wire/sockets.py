@@ -212,6 +212,10 @@ class Link(_Socket):
             why = "our key is not in its --allow folder"
             self._local_events.append(Refused(f"the router at {self._address} refused us: {why}"))
 
+    def register_as(self, introduction: Hello) -> None:
+        """Change what the next registration says. The present one stays."""
+        self._registration = introduction
+
     def send(self, message: Message) -> bool:
         if self._is_registered and not self._send(message=message):
             self._is_registered, self._pings_unanswered = False, 0
