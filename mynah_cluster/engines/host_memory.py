@@ -1,9 +1,11 @@
 """Refuse workers that would not fit this host's memory, and say what they need."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
-from mynah_cluster.engines.seam import HostMemory
+from mynah_cluster.engines import cache
+from mynah_cluster.engines.seam import HostMemory, PreparedModel
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.host.memory import total_bytes
 
@@ -45,6 +47,15 @@ def require(groups: Sequence[Workers]) -> None:
         remedy = "use fewer slots, or fewer workers with more threads"
     needs = "; ".join(map(str, groups))
     raise NotEnoughMemoryError(f"{needs}. This host has {_gib(total)}; {remedy}")
+
+
+def loaded_bytes(model: PreparedModel, slots: int) -> int:
+    """Estimate what a model adds to one worker. That maps its converted files, or most of them."""
+    files, memory = 0, model.memory
+    for entry in set(cache.entries_in(model.settings)):
+        with suppress(OSError):
+            files += sum(path.stat().st_size for path in entry.iterdir())
+    return max(files, memory.shared) + memory.a_worker + slots * memory.a_slot
 
 
 def _gib(size: int) -> str:

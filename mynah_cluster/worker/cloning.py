@@ -32,6 +32,11 @@ class CloningJobs:
     def __iter__(self) -> Iterator[str]:
         return iter(self._jobs)
 
+    @property
+    def is_overdue(self) -> bool:
+        """Whether the next slice must run even if a stream is near an underrun."""
+        return self._clock() >= self._last_slice + _LONGEST_WAIT_SECONDS
+
     def add(self, request: Learn) -> None:
         self._jobs.setdefault(request.stream, self._clone(request))
 
@@ -43,7 +48,7 @@ class CloningJobs:
 
     def advance(self, report: Report, has_slack: bool) -> None:
         """Run one slice of the oldest job, and add its output to the report."""
-        if not has_slack and self._clock() < self._last_slice + _LONGEST_WAIT_SECONDS:
+        if not (has_slack or self.is_overdue):
             return
         name, job = next(iter(self._jobs.items()))
         try:

@@ -53,8 +53,13 @@ def _reports(replica: Replica, model: str) -> Iterator[Report]:
 
 def warm(engine: AnyEngine) -> None:
     """Page the weights in and size the runtime's buffers ahead of the first request."""
+    for _ in warming(engine):
+        pass
+
+
+def warming(engine: AnyEngine) -> Iterator[Report]:
+    """Do as `warm` does, yielding after each step."""
     card = engine.card
     text = "This sentence warms the model before anybody is listening."
     speak = Speak("warm", card.name, text, card.default_voice, 0, 0, max_steps=8)
-    for _ in speak_offline(engine, replace(speak, language=card.language_for(speak.voice))):
-        pass
+    return reports_offline(engine, replace(speak, language=card.language_for(speak.voice)))

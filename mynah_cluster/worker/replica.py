@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from operator import attrgetter
 from typing import cast
@@ -78,6 +78,31 @@ class Replica:
         if not self._report.is_empty or self._cloning or self._running_alone:
             return True
         return any(each.credit > 0 for each in self._runnable) or bool(self._next_isolated())
+
+    @property
+    def listeners(self) -> Collection[scheduler.Listener]:
+        return self._runnable.keys()
+
+    @property
+    def is_isolating(self) -> bool:
+        """Whether the router has been told that one of its streams runs alone."""
+        return self._running_alone is not None
+
+    @property
+    def has_suspect(self) -> bool:
+        """Whether one of its streams runs alone, or is about to."""
+        return self.is_isolating or self._next_isolated() is not None
+
+    def rank(self, now: float) -> scheduler.Rank | None:
+        """Say how urgent a step is, in a worker that has other replicas. None if none is needed."""
+        parks = any(x.credit <= 0 and now - x.served_at > self.park_after for x in self._runnable)
+        clones = bool(self._cloning)
+        if parks or self.has_suspect or not self._report.is_empty:
+            return scheduler.AT_ONCE
+        if clones and self._cloning.is_overdue:
+            return scheduler.AT_ONCE
+        cloning_due = scheduler.due_in_slack(now) if clones else math.inf
+        return scheduler.rank(self.listeners, now, cloning_due)
 
     def handle(self, message: Message) -> None:
         """Act on a message from the router. One that is not about requests is ignored."""

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import TypeVar
@@ -93,6 +93,8 @@ class Listener:
 
 
 Stream = TypeVar("Stream")
+Rank = tuple[bool, float]
+AT_ONCE: Rank = False, -math.inf
 
 
 def pick(
@@ -118,6 +120,28 @@ def pick(
 def has_slack(listeners: Iterable[Listener], now: float) -> bool:
     """Return whether every listener can wait for a slice of other work."""
     return all(each.due >= now + _URGENT_SECONDS for each in listeners if each.credit > 0)
+
+
+def least_held(listeners: Iterable[Listener], now: float) -> float:
+    """Return the least audio that a playing listener holds, of those who would accept more."""
+    playing = (each for each in listeners if each.live and each.credit > 0)
+    return min((x.runs_dry - now for x in playing if x.runs_dry is not None), default=math.inf)
+
+
+def rank(listeners: Collection[Listener], now: float, other_due: float = math.inf) -> Rank | None:
+    """Rank one model's listeners against another's, the lowest first. None if nothing is due.
+
+    A listener who is near silence goes before any newcomer, whose first audio may take seconds.
+    """
+    due = min((each.due for each in listeners if each.credit > 0), default=math.inf)
+    if min(due, other_due) == math.inf:
+        return None
+    return least_held(listeners, now) >= _URGENT_SECONDS, min(due, other_due)
+
+
+def due_in_slack(now: float) -> float:
+    """Return when other work counts as due, if it is to run only while `has_slack`."""
+    return now + _URGENT_SECONDS
 
 
 def next_realtime_width(realtime_width: int, rows: int, pace: float) -> int:

@@ -15,6 +15,7 @@ from mynah_cluster.wire.messages import (
 )
 from mynah_cluster.wire.sockets import Link
 from mynah_cluster.worker.helper import Helper
+from mynah_cluster.worker.pool import Pool
 from mynah_cluster.worker.replica import Replica
 
 _WIDE_STEP = 64  # rows; a narrower step leaves the host too little work to be worth any delay
@@ -28,7 +29,7 @@ class Turns:
     step. A helper thread then sends it, reads messages, and prepares the segments that come next.
     """
 
-    def __init__(self, replica: Replica, link: Link) -> None:
+    def __init__(self, replica: Replica | Pool, link: Link) -> None:
         self._replica, self._link = replica, link
         self._helper = Helper(self._during_step)
         self._unsent: list[Report] = []
