@@ -8,6 +8,7 @@ import falcon.asgi
 from mynah_cluster.audio import encoding
 from mynah_cluster.config.policy import Policy
 from mynah_cluster.frontdoor import errors
+from mynah_cluster.frontdoor.asgi import App
 from mynah_cluster.frontdoor.client import RouterClient
 from mynah_cluster.frontdoor.http.models import Models
 from mynah_cluster.frontdoor.http.monitoring import Health, Metrics
@@ -20,8 +21,10 @@ from mynah_cluster.frontdoor.middleware.tracing import Tracing
 from mynah_cluster.frontdoor.network.table import ConnectionTable
 from mynah_cluster.frontdoor.realtime import websocket
 from mynah_cluster.frontdoor.realtime.wyoming_server import WyomingServer
+from mynah_cluster.frontdoor.reloading import Reloading
 from mynah_cluster.frontdoor.shutdown import ShutdownEvent
 from mynah_cluster.host.memory import limit_heap_growth
+from mynah_cluster.host.updates import Reader
 from mynah_cluster.synthesis.cloning import Cloner
 from mynah_cluster.synthesis.service import SpeechService
 from mynah_cluster.text.spoken import normalize
@@ -37,7 +40,12 @@ class _Route(NamedTuple):
     access: Literal["keyed", "list", "public"] = "keyed"  # who may GET it
 
 
-def create_app(router: RouterClient, policy: Policy, wyoming_fd: int | None = None) -> Tracing:
+def create_app(
+    router: RouterClient,
+    policy: Policy,
+    wyoming_fd: int | None = None,
+    policies: Reader[Policy] | None = None,
+) -> Tracing:
     limit_heap_growth()
     store = VoiceStore(data_folder(policy.data_dir), policy.max_voices)
     cloner = Cloner(router, store)
@@ -90,7 +98,12 @@ def create_app(router: RouterClient, policy: Policy, wyoming_fd: int | None = No
     _warm()
     limited = RequestLimits(app, policy.client_timeout, uploads)
     with_sockets = websocket.WebSockets(limited, service, shutdown)
-    return Tracing(Access(with_sockets, policy.access, public), policy.quiet)
+
+    def apply(policy: Policy) -> App:
+        voices.policy, models.aliases = policy, policy.aliases
+        return Access(with_sockets, policy.access, public)
+
+    return Tracing(Reloading(policies or Reader(None, Policy), service, apply), policy.quiet)
 
 
 def _connection_limit(policy: Policy) -> int:

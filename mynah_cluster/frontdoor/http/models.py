@@ -14,13 +14,13 @@ class Models:
 
     def __init__(self, router: RouterClient, aliases: Aliases) -> None:
         self._router = router
-        self._aliases = aliases
+        self.aliases = aliases
 
     async def on_get(self, req: Request, resp: Response) -> None:
         resp.media = {"object": "list", "data": self._models()}
 
     async def on_get_one(self, req: Request, resp: Response, name: str) -> None:
-        card, *_ = listed_cards(self._router.catalog, self._aliases.model(name) or name)
+        card, *_ = listed_cards(self._router.catalog, self.aliases.model(name) or name)
         resp.media = next(model for model in self._models() if model["id"] == card.name)
 
     async def on_get_audio(self, req: Request, resp: Response) -> None:

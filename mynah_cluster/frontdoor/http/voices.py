@@ -28,11 +28,11 @@ class Voices:
         self._router = router
         self._cloner = cloner
         self._store = store
-        self._policy = policy
+        self.policy = policy
 
     async def on_get(self, req: Request, resp: Response) -> None:
         cards = self._cards(req.get_param("model"))
-        shows_clones = req.scope[TRUSTED] or self._policy.access.public_lists == "all"
+        shows_clones = req.scope[TRUSTED] or self.policy.access.public_lists == "all"
         stored = await asyncio.to_thread(self._store.voices) if shows_clones else []
         entries = entries_of(cards, stored)
         names_only = (req.get_param("legacy") or "").lower() in ("true", "1")  # Kokoro-FastAPI's
@@ -53,14 +53,14 @@ class Voices:
 
     async def on_post(self, req: Request, resp: Response) -> None:
         upload = await uploads.read(req)
-        name = names.for_new_voice(upload.name, self._cards(None), self._policy.aliases.voices)
+        name = names.for_new_voice(upload.name, self._cards(None), self.policy.aliases.voices)
         await asyncio.to_thread(self._store.check_room, name)
         kind, transcript = samples.kind_of(upload.data), samples.clean_transcript(upload.transcript)
         # A transcript is meant for a model that needs one, and another might cut the recording.
         cards = self._cards(upload.model)
         cards = sorted(cards, key=lambda card: not (transcript and card.needs_transcript))
         card = resolve.model_for_cloning(cards, kind, transcript)
-        seconds = samples.seconds_for(card, upload.seconds, self._policy.clone_seconds)
+        seconds = samples.seconds_for(card, upload.seconds, self.policy.clone_seconds)
         sample = await samples.read_async(upload.data, seconds)
         sample = samples.transcribed(sample, transcript, card)
         voice, warning = await self._cloner.add(name, sample, card, upload.consent)
@@ -78,7 +78,7 @@ class Voices:
             raise _missing(name)
 
     def _cards(self, model: str | None) -> Sequence[ModelCard]:
-        model = self._policy.aliases.model(model or None)
+        model = self.policy.aliases.model(model or None)
         return listed_cards(self._router.catalog, model)
 
 
