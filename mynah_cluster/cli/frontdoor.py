@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from mynah_cluster.cli import hosting
 from mynah_cluster.cli import policy as policies
+from mynah_cluster.cli.reloading import FrontDoor, Reloader
 from mynah_cluster.cluster import launch, roles
 from mynah_cluster.cluster.listener import url_of, workers_up
 from mynah_cluster.config.flags import add_command_flags
@@ -33,11 +34,16 @@ def run(arguments: Namespace) -> None:
     policies.warn_of_wyoming(wyoming)
     with listener:
         key, timeout = next(iter(policy.access.keys), ""), config.heartbeat_timeout
+        door = FrontDoor(listener, policy)
+        spec = roles.front_door(
+            router, listener, policy, config.processes, (), wyoming, timeout, door.policy_fd
+        )
         launch.run(
-            [roles.front_door(router, listener, policy, config.processes, (), wyoming, timeout)],
+            [spec],
             timeout,
             on_ready=lambda: log.info("ready: %s, for %s", url_of(listener), router.address),
             is_serving=lambda: workers_up(listener, key) is not None,
             drains="front door",
             listener=listener,
+            reloading=Reloader("frontdoor", arguments, config, door=door),
         )

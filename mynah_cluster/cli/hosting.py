@@ -3,6 +3,7 @@
 import logging
 import socket
 from argparse import ArgumentParser, Namespace
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, cycle
@@ -12,6 +13,7 @@ from mynah_cluster.cli import policy as policies
 from mynah_cluster.cluster import listener as listeners
 from mynah_cluster.cluster import shape as shapes
 from mynah_cluster.cluster.conversion import Recipe
+from mynah_cluster.cluster.fleet import Fleet
 from mynah_cluster.config import sources
 from mynah_cluster.config.declaration import Command, values
 from mynah_cluster.config.flags import add_command_flags
@@ -31,10 +33,17 @@ def configure(
     command: Command | None, arguments: Namespace, problems: Problems
 ) -> tuple[Config, Profile | None]:
     """Read a command's settings and its profile, and set the log's format."""
-    config, profile = sources.load(command, vars(arguments), problems), None
+    config, profile = read(command, arguments, problems)
     logs.configure("mynah", config.log_format)
     for note in config.notes:
         log.info("%s", note)
+    return config, profile
+
+
+def read(
+    command: Command | None, arguments: Namespace, problems: Problems
+) -> tuple[Config, Profile | None]:
+    config, profile = sources.load(command, vars(arguments), problems), None
     if config.profile:
         with problems:
             profile = files.read(files.find(config.profile))
@@ -86,14 +95,39 @@ def models(config: Config, options: ModelOptions) -> list[PreparedModel]:
     names: tuple[str | None, ...] = config.model or (None,)
     for name in names:
         with problems:
-            model = registry.prepare(name, options)
-            if any(model.card.name == other.card.name for other in prepared):
-                raise ConfigError(f"two of the models are named {model.card.name}")
-            prepared.append(model)
+            prepared.append(registry.prepare(name, options))
+    with problems:
+        require_distinct(prepared)
     problems.raise_all()
     if config.cpu_workers:
         prepared += [registry.prepare(name, _on_cpus(options)) for name in names]
     return prepared
+
+
+def require_model(config: Config) -> None:
+    """The default model has a fallback, and a cell's hosts must not end up with different ones."""
+    if not (config.model or config.profile or config.invalid & {"model", "profile"}):
+        raise ConfigError("name the model, with --model or --profile")
+
+
+def require_distinct(prepared: Sequence[PreparedModel]) -> None:
+    counts = Counter(model.card.name for model in prepared)
+    if repeated := [name for name, count in counts.items() if count > 1]:
+        raise ConfigError(*(f"two of the models are named {name}" for name in repeated))
+
+
+def fleet(
+    router: keys.Endpoint,
+    shape: shapes.Shape,
+    config: Config,
+    options: ModelOptions,
+    prepared: Sequence[PreparedModel],
+) -> Fleet:
+    made = Fleet(router, shape, prepared, recipes(config, options, prepared), config.model_memory)
+    if made.is_on_demand:
+        text = "%d worker(s) load %d models on demand, and each keeps up to %.3g GiB of them"
+        log.info(text, len(made.specs), len(prepared), made.budget / 2**30)
+    return made
 
 
 def suited(shape: shapes.Shape, config: Config, prepared: Sequence[PreparedModel]) -> shapes.Shape:
@@ -127,15 +161,26 @@ def listen(config: Config) -> socket.socket:
     config.require_valid("host", "port")
     host, port = config.host, config.port
     listener = listeners.listen(host, port, config.client_timeout, config.label("port"))
-    if not (listeners.is_loopback(listener) or policies.has_key(config)):
-        if not config.allow_no_key:
-            listener.close()
-            raise ConfigError(
-                f"{config.label('host')} {host} lets other machines in, and no API key is set; "
-                f"give --api-key-file or {API_KEY_VARIABLE}, or else --allow-no-key"
-            )
+    try:
+        require_key(config, listener)
+    except ConfigError:
+        listener.close()
+        raise
+    if _is_open_to_all(config, listener):
         log.warning("there is no API key: anyone who reaches this port can use it")
     return listener
+
+
+def require_key(config: Config, listener: socket.socket) -> None:
+    if _is_open_to_all(config, listener) and not config.allow_no_key:
+        raise ConfigError(
+            f"{config.label('host')} {config.host} lets other machines in, and no API key is set; "
+            f"give --api-key-file or {API_KEY_VARIABLE}, or else --allow-no-key"
+        )
+
+
+def _is_open_to_all(config: Config, listener: socket.socket) -> bool:
+    return not (listeners.is_loopback(listener) or policies.has_key(config))
 
 
 def endpoint(config: Config) -> keys.Endpoint:

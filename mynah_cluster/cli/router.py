@@ -8,11 +8,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from mynah_cluster.cli import hosting
+from mynah_cluster.cli.reloading import Reloader
 from mynah_cluster.cluster import launch, roles
 from mynah_cluster.cluster import shape as shapes
 from mynah_cluster.config.flags import add_command_flags
 from mynah_cluster.config.settings import Config
 from mynah_cluster.errors import ConfigError, Problems
+from mynah_cluster.host import updates
 from mynah_cluster.paths import expanded
 from mynah_cluster.wire import keys
 
@@ -30,16 +32,17 @@ def run(arguments: Namespace) -> None:
         bind = _bind_address(config)
     problems.raise_all()
 
-    limits = shapes.limits(hosting.shape_request(config))
+    limits, lineup_fd = shapes.limits(hosting.shape_request(config)), updates.create()
     with ExitStack() as locks:
         for address in bind.addresses:
             if address.startswith("ipc://"):
                 locks.enter_context(_exclusive(Path(address.removeprefix("ipc://"))))
         launch.run(
-            [roles.router(bind, limits, config.model)],
+            [roles.router(bind, limits, config.model, lineup_fd=lineup_fd)],
             config.heartbeat_timeout,
             on_ready=lambda: log.info("ready: %s", " and ".join(bind.addresses)),
             drains="router",
+            reloading=Reloader("router", arguments, config, lineup_fd=lineup_fd),
         )
 
 

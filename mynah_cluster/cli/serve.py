@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from mynah_cluster.cli import hosting
 from mynah_cluster.cli import policy as policies
 from mynah_cluster.cli.options import model_options
+from mynah_cluster.cli.reloading import FrontDoor, Reloader
 from mynah_cluster.cluster import launch, roles
 from mynah_cluster.cluster.listener import url_of, workers_up
 from mynah_cluster.config.flags import add_command_flags
@@ -45,13 +46,16 @@ def run(arguments: Namespace) -> None:
         policies.check_aliases(policy, [model.card for model in models])
         log.info("starting %d worker(s)", len(shape.cpu_sets))
         router, key = Endpoint(address), next(iter(policy.access.keys), "")
+        fleet = hosting.fleet(router, shape, config, options, models)
+        door = FrontDoor(listener, policy)
         launch.run(
             [
                 roles.router(BindAddress((address,)), shape.limits, cpus=shape.reserved_cpus),
-                *roles.workers(router, models, shape, hosting.recipes(config, options, models)),
+                *fleet.specs,
                 roles.front_door(
                     *(router, listener, policy, shape.front_doors, shape.reserved_cpus, wyoming),
                     frozen_seconds=config.heartbeat_timeout,
+                    policy_fd=door.policy_fd,
                 ),
             ],
             config.heartbeat_timeout,
@@ -59,6 +63,7 @@ def run(arguments: Namespace) -> None:
             is_serving=lambda: workers_up(listener, key) == len(shape.cpu_sets),
             drains="front door",
             listener=listener,
+            reloading=Reloader("serve", arguments, config, fleet=fleet, door=door),
         )
 
 

@@ -5,7 +5,8 @@ from argparse import ArgumentParser, Namespace
 
 from mynah_cluster.cli import hosting
 from mynah_cluster.cli.options import model_options
-from mynah_cluster.cluster import launch, roles
+from mynah_cluster.cli.reloading import Reloader
+from mynah_cluster.cluster import launch
 from mynah_cluster.errors import Problems
 from mynah_cluster.profiles import evidence
 
@@ -21,9 +22,8 @@ def run(arguments: Namespace) -> None:
     config, profile = hosting.configure("workers", arguments, problems)
     with problems:
         shape = hosting.plan_and_claim(config, profile)
-    # The default model has a fallback, and the hosts of a cell must not end up with different ones.
-    if not (config.model or config.profile or config.invalid & {"model", "profile"}):
-        problems.add("name the model, with --model or --profile")
+    with problems:
+        hosting.require_model(config)
     with problems:
         options = model_options(config)
     with problems:
@@ -33,10 +33,11 @@ def run(arguments: Namespace) -> None:
     models = hosting.models(config, options)
     shape = hosting.suited(shape, config, models)
     evidence.warn(profile, models[0].card)
-    workers = roles.workers(router, models, shape, hosting.recipes(config, options, models))
+    fleet = hosting.fleet(router, shape, config, options, models)
     launch.run(
-        workers,
+        fleet.specs,
         config.heartbeat_timeout,
-        on_ready=lambda: log.info("ready: %d worker(s) for %s", len(workers), router.address),
+        on_ready=lambda: log.info("ready: %d worker(s) for %s", len(fleet.specs), router.address),
         drains="worker",
+        reloading=Reloader("workers", arguments, config, fleet=fleet),
     )

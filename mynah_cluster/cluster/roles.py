@@ -34,35 +34,44 @@ def front_door(
     cpus: Sequence[int] = (),
     wyoming: socket.socket | None = None,
     frozen_seconds: float = TimeoutConfig.heartbeat_timeout,
+    policy_fd: int | None = None,
 ) -> ProcessSpec:
     from mynah_cluster.frontdoor import process
 
     wyoming_fd = wyoming.fileno() if wyoming else None
     settings = process.FrontDoorSettings(
-        router, listener.fileno(), processes, policy, wyoming_fd, frozen_seconds
+        router, listener.fileno(), processes, policy, wyoming_fd, frozen_seconds, policy_fd
     )
-    fds = [each.fileno() for each in (listener, wyoming) if each]
+    fds = _given(listener.fileno(), wyoming_fd, policy_fd)
     start = partial(Child, "front door", process.__name__, settings, cpus=cpus, fds=fds)
     return ProcessSpec("front door", "front door", start, gets_spare=True)
 
 
 def router(
-    bind: BindAddress, limits: Limits, model_names: Sequence[str] = (), cpus: Sequence[int] = ()
+    bind: BindAddress,
+    limits: Limits,
+    model_names: Sequence[str] = (),
+    cpus: Sequence[int] = (),
+    lineup_fd: int | None = None,
 ) -> ProcessSpec:
     from mynah_cluster.router import process
 
-    settings = process.RouterSettings(bind, limits, tuple(model_names))
-    return ProcessSpec(
-        "router", "router", partial(Child, "router", process.__name__, settings, cpus=cpus)
-    )
+    settings = process.RouterSettings(bind, limits, tuple(model_names), lineup_fd)
+    start = partial(Child, "router", process.__name__, settings, cpus=cpus, fds=_given(lineup_fd))
+    return ProcessSpec("router", "router", start)
 
 
 def workers(
-    router: Endpoint, models: Sequence[PreparedModel], shape: Shape, recipes: Sequence[Recipe] = ()
+    router: Endpoint,
+    models: Sequence[PreparedModel],
+    shape: Shape,
+    recipes: Sequence[Recipe] = (),
+    fds: tuple[int, int] | None = None,
 ) -> list[ProcessSpec]:
     """Assign the models to the workers in turn, and share `max_streams` by their slots.
 
     With a recipe for each model, one whose converted files are deleted is converted again.
+    `fds` are a `Fleet`'s, through which the workers get any further models.
     """
     from mynah_cluster.worker import process
 
@@ -79,22 +88,30 @@ def workers(
         settings = process.WorkerSettings(
             *(router, model, model_names, cpus, slots, max_batch),
             share=streams * slots / all_slots if streams else None,
+            number=number,
+            models_fd=fds and fds[0],
+            missing_fd=fds and fds[1],
             **values(shape, WorkerConfig),
         )
         name, visible = f"worker {number}", {gpus.VISIBLE: gpu.uuid} if gpu else {}
-        child = partial(Child, name, process.__name__, cpus=cpus, environment=visible)
+        child = partial(
+            Child, name, process.__name__, cpus=cpus, fds=fds or (), environment=visible
+        )
         repair = conversions.get(id(model))
         start = (
             partial(_with_latest, child, settings, repair) if repair else partial(child, settings)
         )
         specs.append(ProcessSpec(name, "worker", start, gpu is not None, repair=repair))
-    host_memory.require(
-        [
-            host_memory.Workers(model.card.name, model.memory, len(own), sum(own))
-            for model, own in zip(models, slots_by_model.values(), strict=True)
-        ]
-    )
+    groups = [
+        host_memory.Workers(model.card.name, model.memory, len(own), sum(own))
+        for model, own in zip(models, slots_by_model.values(), strict=True)
+    ]
+    host_memory.require([group for group in groups if group.count])
     return specs
+
+
+def _given(*fds: int | None) -> list[int]:
+    return [fd for fd in fds if fd is not None]
 
 
 def _with_latest(

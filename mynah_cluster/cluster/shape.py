@@ -69,15 +69,10 @@ def plan(request: ShapeRequest, cpus: Cpus) -> Shape:
     if request.gpus or request.cpu_workers:
         problems.append("--gpus and --cpu-workers are for --device cuda")
     threads, max_batch = max(1, request.threads or 1), request.max_batch or DEFAULT_MAX_BATCH
-    workers = max(1, request.workers or max(request.models, len(cpus.usable) // threads))
-    if workers < request.models:
-        problems.append(
-            f"each of {request.models} models needs a worker, but --workers is {workers}"
-        )
+    workers = max(1, request.workers or len(cpus.usable) // threads)
     if workers * threads > len(cpus.usable):
-        why = " (one for each model)" if request.workers is None and workers > 1 else ""
         problems.append(
-            f"{workers} worker(s){why} of {threads} thread(s) need {workers * threads} CPUs, "
+            f"{workers} worker(s) of {threads} thread(s) need {workers * threads} CPUs, "
             f"but this process has {cpus}"
         )
 

@@ -29,6 +29,7 @@ from mynah_cluster.wire.sockets import PING_SECONDS, Link
 _ANSWER_SECONDS = 2.0
 # A restarted router lacks some models until its workers rejoin, so a smaller catalog waits.
 _REJOIN_SECONDS = 5.0
+_WITHDRAWN_SECONDS = 2.0  # for which aliases may still lead to a model that a reload took out
 
 Answer = TypeVar("Answer", Status, Exposition)
 
@@ -112,11 +113,17 @@ class RouterClient(RouterLink):
     def _update_catalog(self, catalog: Catalog) -> None:
         if self._pending_catalog:
             self._pending_catalog.cancel()
-        if {card.name for card in self.catalog.cards} <= {card.name for card in catalog.cards}:
+        names = {card.name for card in catalog.cards}
+        if not (missing := [card for card in self.catalog.cards if card.name not in names]):
             self.catalog = catalog
             return
-        self.catalog = replace(self.catalog, gone=catalog.gone)
-        if catalog.cards:
-            self._pending_catalog = self._loop.call_later(
-                _REJOIN_SECONDS, setattr, self, "catalog", catalog
+        if all(card.name in catalog.withdrawn for card in missing):
+            delay, meanwhile = (
+                _WITHDRAWN_SECONDS,
+                replace(catalog, cards=(*catalog.cards, *missing)),
             )
+        else:
+            delay, meanwhile = _REJOIN_SECONDS, replace(self.catalog, gone=catalog.gone)
+        self.catalog = meanwhile
+        if catalog.cards:
+            self._pending_catalog = self._loop.call_later(delay, setattr, self, "catalog", catalog)

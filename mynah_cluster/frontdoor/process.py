@@ -19,7 +19,7 @@ from mynah_cluster.frontdoor.client import RouterClient
 from mynah_cluster.frontdoor.middleware.limits import MAX_BODY_BYTES
 from mynah_cluster.frontdoor.network.protocols import HttpProtocol, WebSocketProtocol
 from mynah_cluster.frontdoor.shutdown import DRAIN_SECONDS
-from mynah_cluster.host import children
+from mynah_cluster.host import children, updates
 from mynah_cluster.wire.keys import Endpoint
 from mynah_cluster.wire.messages import Join
 
@@ -35,6 +35,7 @@ class FrontDoorSettings(Struct, frozen=True):
     policy: Policy = Policy()
     wyoming_fd: int | None = None
     frozen_seconds: float = TimeoutConfig.heartbeat_timeout
+    policy_fd: int | None = None  # where a reload publishes another policy
 
 
 class _Worker(UvicornWorker):  # type: ignore[misc]
@@ -109,7 +110,9 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
 
     def load(self) -> Any:
         router = RouterClient(self._settings.router, Join(socket.gethostname(), self._restarts))
-        return create_app(router, self._settings.policy, self._settings.wyoming_fd)
+        policies = updates.Reader(self._settings.policy_fd, Policy)
+        policy = policies.latest() or self._settings.policy
+        return create_app(router, policy, self._settings.wyoming_fd, policies)
 
     def _count_restarts(self, arbiter: Any, worker: Any) -> None:
         self._restarts += max(0, worker.age - self._settings.processes)

@@ -14,6 +14,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Generic, TypeVar
 
 import msgspec
@@ -29,6 +30,7 @@ ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
 LATE_SECONDS = 1.0  # a front door that is silent for this long gets a spare beside it
 _HEARTBEAT = b"\0"
 _PR_SET_PDEATHSIG = 1
+_NICENESS = 10
 
 
 class _Startup(msgspec.Struct, Generic[Settings]):
@@ -127,6 +129,13 @@ def die_with_parent() -> None:
     """Have Linux kill this process when its parent ends, even if this one is frozen."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def lower_priority() -> None:
+    """Take only a tenth of a CPU that a worker is using."""
+    os.nice(_NICENESS)
+    with suppress(OSError):  # Linux may share time among sessions first, and we have our own
+        Path("/proc/self/autogroup").write_text(str(_NICENESS))
 
 
 def run_as_child(

@@ -25,6 +25,9 @@ class Notifier:
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender, suppress(OSError):
             sender.sendto(message.encode(), socket.MSG_DONTWAIT, self._address)
 
+    def reloading(self) -> None:
+        self.send(RELOADING=1, MONOTONIC_USEC=time.monotonic_ns() // 1000)
+
     def beat(self) -> None:
         """Ping the watchdog if due. Call it from the main loop, so that a hang is detected."""
         if self._interval and (now := time.monotonic()) >= self._next_beat:

@@ -14,6 +14,11 @@ def test_the_default_shape_follows_the_cpus():
     assert plan(ShapeRequest(), Cpus((4, 5, 6, 7), quota=2.5)).cpu_sets == [(4,), (5,)]
 
 
+def test_the_number_of_models_does_not_change_the_shape():
+    assert plan(ShapeRequest(models=50), FOUR) == plan(ShapeRequest(), FOUR)
+    assert plan(ShapeRequest(models=2, workers=1), FOUR).cpu_sets == [(4,)]
+
+
 def test_a_stated_capacity_sizes_the_slots_and_shortens_the_wait():
     default, stated = plan(ShapeRequest(), FOUR), plan(ShapeRequest(max_streams=101), FOUR)
     assert stated.slots == 26
@@ -25,8 +30,6 @@ def test_a_stated_capacity_sizes_the_slots_and_shortens_the_wait():
     [
         (ShapeRequest(workers=3, threads=2), "need 6 CPUs, but this process has 4 CPUs"),
         (ShapeRequest(threads=5), "need 5 CPUs"),
-        (ShapeRequest(models=5), "one for each model"),
-        (ShapeRequest(models=2, workers=1), "each of 2 models needs a worker"),
         (ShapeRequest(slots=2, max_streams=9), "--max-streams 9"),
         (ShapeRequest(workers=0), "--workers must be at least 1"),
         (ShapeRequest(queue_timeout=float("nan")), "--queue-timeout"),

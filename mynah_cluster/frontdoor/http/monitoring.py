@@ -24,7 +24,8 @@ class Health:
         if not (known.has_default and workers):
             state, resp.status = "unavailable", 503
         else:
-            unserved = {*models, *known.starting} - {worker.model for worker in workers}
+            served = {m for w in workers for m in ([w.model] if w.models is None else w.models)}
+            unserved = {*models, *known.starting} - served - {*known.withdrawn}
             state = "degraded" if unserved else "ok"
         resp.media = {"status": state}
         if not req.scope[TRUSTED]:  # a load balancer needs only the status
