@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from mynah_cluster.router import fairness, placement
 from mynah_cluster.router.metrics import Metrics, cpu_label
-from mynah_cluster.router.placement import Candidate, Clearing
+from mynah_cluster.router.placement import Candidate
 from mynah_cluster.router.registry import Peer, Worker, WorkerRegistry
 from mynah_cluster.wire.messages import (
     AskMetrics,
@@ -215,7 +215,7 @@ class RouterCore:
         models = worker.models
         if models.is_on_demand and (ping.loaded, ping.failed) != (models.loaded, models.failed):
             self.metrics.loads_changed(models, ping)
-            models.loaded, models.failed = ping.loaded, ping.failed
+            self._registry.note_loads(worker, ping)
             self._refuse_for_absent_models(now)
             self._place_waiting(now)
 
@@ -340,17 +340,10 @@ class RouterCore:
                 return
             self._place(*min(pairs, key=lambda pair: self._rank(pair[0])), now)
 
-    def _candidates_by_queue(self) -> Iterator[tuple[_QueueKey, Sequence[Candidate]]]:
-        """Yield each queue's workers, less one that is making room for an older request."""
-        clearing: Clearing | None = None
-        heads = {queue: next(iter(streams.values())) for queue, streams in self._queues.items()}
-        for queue in sorted(heads, key=lambda queue: (queue.is_new, heads[queue].arrived)):
-            candidates = self._registry.candidates(queue.model, queue.requires)
-            if clearing is None:
-                clearing = placement.clearing_for(candidates)
-            elif queue.is_new:
-                candidates = [each for each in candidates if not clearing.bars(each)]
-            yield queue, candidates
+    def _candidates_by_queue(self) -> Iterable[tuple[_QueueKey, Sequence[Candidate]]]:
+        queues = sorted(self._queues, key=lambda q: next(iter(self._queues[q].values())).arrived)
+        wants = [(self._registry.candidates(q.model, q.requires), q.is_new) for q in queues]
+        return zip(queues, placement.making_room(wants), strict=True)
 
     def _place(self, stream: _Stream, chosen: Candidate, now: float) -> None:
         worker, offer = chosen

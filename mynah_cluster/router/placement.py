@@ -4,7 +4,7 @@ These functions only read the router's records. A worker that has one model is a
 always has room, so for such workers all that is left is the choice of the least loaded.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from mynah_cluster.router.worker import Location, Worker
@@ -30,7 +30,7 @@ class Candidate(NamedTuple):
         return self.worker.models.has_room_for(self.offer)
 
 
-class Clearing(NamedTuple):
+class _Clearing(NamedTuple):
     """A worker that takes new streams of only some models, so that the others can be unloaded."""
 
     worker: Worker
@@ -53,7 +53,8 @@ def best(
     """
 
     def rank(candidate: Candidate) -> tuple[float, ...]:
-        worker, is_cold = candidate.worker, not candidate.is_warm
+        worker, offer = candidate
+        is_cold = not worker.models.is_warm(offer)
         taken = worker.taken + inherited.get(worker.location, 0)
         return (
             now - worker.heard_at > _QUIET_SECONDS,
@@ -84,25 +85,33 @@ def to_preload(candidates: Sequence[Candidate], chosen: Candidate) -> Candidate 
     return min(idler, key=lambda each: each.worker.load, default=None)
 
 
-def clearing_for(candidates: Sequence[Candidate]) -> Clearing | None:
-    """If no candidate has room for a model, choose the one where the fewest streams are in its way.
+def making_room(
+    queues: Iterable[tuple[Sequence[Candidate], bool]],
+) -> Iterator[Sequence[Candidate]]:
+    """Yield the candidates that each queue may use, given all of its own and whether it is new.
 
-    Without this, a steady flow of requests for the loaded models would keep it out for ever.
+    The queues come oldest first. If no worker has room for one's model, the worker where the fewest
+    streams are in its way takes no later new ones like them. Otherwise a steady flow of requests
+    for the loaded models would keep it out for ever.
     """
-    if any(each.has_room for each in candidates):
-        return None
-    return min(map(_clearing_on, candidates), key=_streams_in_the_way, default=None)
+    clearing: _Clearing | None = None
+    for candidates, is_new in queues:
+        if clearing and is_new:
+            candidates = [each for each in candidates if not clearing.bars(each)]
+        elif not (clearing or any(each.has_room for each in candidates)):
+            clearing = min(map(_clearing_on, candidates), key=_streams_in_the_way, default=None)
+        yield candidates
 
 
-def _clearing_on(candidate: Candidate) -> Clearing:
+def _clearing_on(candidate: Candidate) -> _Clearing:
     """Keep the busiest models that fit beside the wanted one."""
     models, kept = candidate.worker.models, {candidate.offer.key}
     for key, _ in models.in_use.most_common():
         if models.fit_together(kept | {key}):
             kept.add(key)
-    return Clearing(candidate.worker, kept)
+    return _Clearing(candidate.worker, kept)
 
 
-def _streams_in_the_way(clearing: Clearing) -> int:
+def _streams_in_the_way(clearing: _Clearing) -> int:
     in_use = clearing.worker.models.in_use
     return sum(streams for key, streams in in_use.items() if key not in clearing.kept)

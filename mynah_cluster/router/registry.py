@@ -12,7 +12,7 @@ from mynah_cluster.router.placement import Candidate
 from mynah_cluster.router.worker import Location
 from mynah_cluster.router.worker import Peer as Peer
 from mynah_cluster.router.worker import Worker as Worker
-from mynah_cluster.wire.messages import Catalog, Offers
+from mynah_cluster.wire.messages import Catalog, Offers, Ping
 
 GONE_SECONDS = 10.0  # without a worker; a restart takes less
 # The front door reads a request by these fields of one card, whichever worker then runs it.
@@ -31,6 +31,7 @@ class WorkerRegistry:
         self.workers: dict[Peer, Worker] = {}
         self._lineup = Lineup(lineup)
         self._withdrawn: set[str] = set()
+        self._offered: dict[tuple[str, str | None], list[Candidate]] = {}  # a cache
         self._placements = 0
         self._last_served: dict[str, float] = {}
         self.gone: set[str] = set()  # models that have had no worker for GONE_SECONDS
@@ -80,6 +81,10 @@ class WorkerRegistry:
         worker.models.update(offers)
         self._take_offers(worker, is_reloaded)
 
+    def note_loads(self, worker: Worker, ping: Ping) -> None:
+        worker.models.loaded, worker.models.failed = ping.loaded, ping.failed
+        self._offered.clear()
+
     def fix_lineup(self, models: Iterable[str]) -> None:
         """Take the router's own list of models after a reload."""
         before = self._lineup.fixed
@@ -106,11 +111,11 @@ class WorkerRegistry:
 
     def candidates(self, model: str, requires: str | None = None) -> Sequence[Candidate]:
         """Return the workers that can run a request. Standby offers count only if no other does."""
-        found = [
-            Candidate(worker, offer)
-            for worker in self.workers.values()
-            if not worker.is_retiring and (offer := worker.models.offer_for(model, requires))
-        ]
+        if (offered := self._offered.get((model, requires))) is None:
+            offers = ((w, w.models.offer_for(model, requires)) for w in self.workers.values())
+            if offered := [Candidate(worker, offer) for worker, offer in offers if offer]:
+                self._offered[model, requires] = offered
+        found = [each for each in offered if not each.worker.is_retiring]
         return [each for each in found if not each.offer.is_standby] or found
 
     def capacity_for(self, model: str, requires: str | None) -> int:
@@ -140,6 +145,7 @@ class WorkerRegistry:
         worker.last_placement = self._placements = self._placements + 1
 
     def _take_offers(self, worker: Worker, is_reloaded: bool) -> None:
+        self._offered.clear()
         models, lineup = worker.models, worker.models.offers.lineup
         withdrawn = list(filter(models.has_withdrawn, models.names))
         self._withdrawn.update(withdrawn)
@@ -162,10 +168,12 @@ class WorkerRegistry:
 
     def _settle(self, models: Iterable[str]) -> None:
         """Release the offers that no longer conflict, and publish the cards that are served."""
+        self._offered.clear()
         for name in models:
             for worker in self.workers.values():
                 if name in worker.models.held_back and not self._conflict_on(worker, name):
                     worker.models.held_back.remove(name)
+                    self._offered.clear()
             if name in self._lineup.cards and (candidates := self.candidates(name)):
                 self._lineup.cards[name] = candidates[-1].offer.card
 

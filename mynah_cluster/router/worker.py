@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -30,7 +31,7 @@ class Worker:
     def __post_init__(self) -> None:
         self.models = WorkerModels(self.hello)
 
-    @property
+    @cached_property
     def capacity(self) -> float:
         return min(self.hello.share or math.inf, self.hello.slots)
 
@@ -42,7 +43,7 @@ class Worker:
     def load(self) -> float:
         return self.taken / self.capacity
 
-    @property
+    @cached_property
     def location(self) -> Location:
         """Its host and CPUs, which its replacement will have too."""
         return self.hello.host, self.hello.cpus

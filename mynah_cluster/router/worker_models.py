@@ -66,7 +66,7 @@ class WorkerModels:
 
     def is_warm(self, offer: Offer) -> bool:
         """Whether the model is loaded, or is being loaded for a stream."""
-        return offer.key in self.loaded or offer.key in self.in_use
+        return not self.is_on_demand or offer.key in self.loaded or offer.key in self.in_use
 
     def fit_together(self, keys: set[str]) -> bool:
         """Whether these models may be loaded at once. One alone always may."""
@@ -74,7 +74,11 @@ class WorkerModels:
 
     def has_room_for(self, offer: Offer) -> bool:
         """Whether the model fits, once those that no stream uses have been unloaded."""
-        return offer.key in self.in_use or self.fit_together({offer.key, *self.in_use})
+        return (
+            not self.is_on_demand
+            or self.fit_together({offer.key, *self.in_use})
+            or offer.key in self.in_use
+        )
 
     def use(self, offer: Offer, count: int = 1) -> None:
         self.in_use[offer.key] += count
