@@ -285,6 +285,8 @@ components:
               device: {enum: [cpu, cuda]}
               precision: {enum: [f32, int8, f16, mixed]}
               perf_options: {type: array, items: {type: string}}
+              models: *strings
+              loaded: *strings
 
     Routes:
       type: object

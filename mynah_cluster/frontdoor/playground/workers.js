@@ -47,13 +47,13 @@ function whyNoWorkers(report) {
   return report.workers ? "No worker is running." : "The load is shown only with an API key.";
 }
 
-function workerRow({ model, host, pid, cpus, active, slots }) {
+function workerRow({ model, loaded, host, pid, cpus, active, slots }) {
   const load = element("span", { className: "load" }, `${active} of ${slots} streams`);
   const place = [host, `pid ${pid}`, cpus.length && `CPU ${cpus.join(", ")}`].filter(Boolean);
   return element(
     "li",
     {},
-    element("span", {}, model),
+    element("span", {}, loaded?.join(", ") ?? model),
     element("progress", { max: slots, value: active, ariaHidden: "true" }),
     element("div", { className: "heading hint" }, element("span", {}, place.join(" · ")), load),
   );
