@@ -111,7 +111,7 @@ class WorkerRegistry:
 
     def candidates(self, model: str, requires: str | None = None) -> Sequence[Candidate]:
         """Return the workers that can run a request. Standby offers count only if no other does."""
-        if (offered := self._offered.get((model, requires))) is None:
+        if not (offered := self._offered.get((model, requires), [])):
             offers = ((w, w.models.offer_for(model, requires)) for w in self.workers.values())
             if offered := [Candidate(worker, offer) for worker, offer in offers if offer]:
                 self._offered[model, requires] = offered
