@@ -31,6 +31,11 @@ def add_command_flags(parser: ArgumentParser, command: Command | None) -> None:
     add_flags(parser, settings.values())
     if "cors_origin" in settings:  # --config would make this abbreviation ambiguous
         parser.add_argument("--co", dest="cors_origin", action="append", help=SUPPRESS)
+    if command in ("serve", "frontdoor"):  # and --allowed-hosts these
+        short = "--al", "--all", "--allo", "--allow"
+        parser.add_argument(
+            *short, dest="allow_no_key", action="store_const", const=True, help=SUPPRESS
+        )
 
 
 def add_flags(parser: ArgumentParser, settings: Iterable[Setting]) -> None:

@@ -225,6 +225,13 @@ class ListenConfig:
     wyoming_host: str | None = setting(
         None, "the address of the Wyoming port", default_help="--host", metavar="HOST"
     )
+    zeroconf: bool = setting(False, "announce the Wyoming port, so that Home Assistant finds it")
+    zeroconf_name: str | None = setting(
+        None,
+        "the name that --zeroconf announces, by which Home Assistant knows this server",
+        default_help="mynah-HOSTNAME-PORT",
+        metavar="NAME",
+    )
     processes: int = setting(1, "front-door processes", low=1, high=256, commands=("frontdoor",))
 
 
@@ -234,7 +241,8 @@ class AccessConfig:
 
     api_key_file: str | None = setting(
         None,
-        f"a file with an API key on each line; {API_KEY_VARIABLE} gives one more",
+        "a file with an API key on each line, which a name and limits may follow; "
+        f"{API_KEY_VARIABLE} gives one more",
         metavar="FILE",
         path="always",
     )
@@ -247,6 +255,12 @@ class AccessConfig:
     )
     cors_origin: tuple[str, ...] = setting(
         (), "a site whose pages may call the API, or * for any", metavar="ORIGIN"
+    )
+    allowed_hosts: tuple[str, ...] = setting(
+        (),
+        "answer only to these host names, localhost and IP addresses, which stops DNS rebinding",
+        default_help="any name",
+        metavar="NAME,NAME",
     )
 
 
