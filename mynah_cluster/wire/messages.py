@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
 
@@ -297,6 +297,40 @@ class Outcome(_Message, frozen=True):
     aborted: bool
 
 
+QuotaLimit = Literal["streams", "characters_per_minute"]
+QUOTA_LIMITS = get_args(QuotaLimit)
+
+
+class Charge(_Message, frozen=True):
+    """A front door counts a stream, or more of its text, against a named API key's limits."""
+
+    query: int
+    lease: str  # names the stream, over all its worker requests
+    name: str  # the key's name, and never the key
+    streams: _Count | None
+    characters_per_minute: _Count | None
+    characters: _Count  # that are new with this message
+    has_begun: bool = False  # so the limit on streams cannot refuse it
+
+
+class Verdict(_Message, frozen=True):
+    """Whether a Charge was within the limits. If not, nothing was charged."""
+
+    query: int
+    exceeded: QuotaLimit | None = None
+    retry_after: _Seconds = 0.0
+
+
+class Release(_Message, frozen=True):
+    """A named key's stream has ended, or was refused. It brings the totals for the metrics."""
+
+    lease: str
+    name: str
+    characters: _Count
+    audio: _Seconds
+    exceeded: QuotaLimit | None = None
+
+
 class AskMetrics(_Message, frozen=True):
     """A front door asks for an Exposition."""
 
@@ -346,5 +380,6 @@ WorkerRequest = Speak | Learn
 Message = (
     (Hello | Join | Ping | Retire | Refused | Stranger | Catalog | Offers | Load)
     | (AskStatus | Status | AskMetrics | Exposition | Outcome)
+    | (Charge | Verdict | Release)
     | (WorkerRequest | Credit | Cancel | Report | StatePart | Retain)
 )

@@ -22,6 +22,8 @@ SAMPLES = [
         [m.Chunk("s", 0, b"..")], [m.End("s", m.Reason.DONE)], [], ["s"], [m.Step(1, 0.1)], ["s"]
     ),
     *(m.Offers((m.Offer(card("impostor"), 1),), ("impostor",), 2.0, 1), m.Load("impostor 0")),
+    *(m.Charge(1, "l", "ann", 1, 10, 5), m.Charge(2, "l", "ann", 1, 10, 6, has_begun=True)),
+    *(m.Verdict(1, "streams", 1.0), m.Release("l", "ann", 5, 1.0, "streams")),
     m.Outcome("impostor", 1.0, 0.1, 0.5, False, False),
     *(m.AskStatus(0), m.Status(0, [], 0, {}), m.AskMetrics(0), m.Exposition(0, b"")),
 ]
