@@ -1,18 +1,20 @@
-"""Build the front door's policy from its settings, and open the Wyoming port."""
+"""Build the front door's policy from its settings, and open and announce the Wyoming port."""
 
 import logging
 import os
 import re
 import socket
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 
 from mynah_cluster import catalog
 from mynah_cluster.catalog import ModelCard, folded
 from mynah_cluster.cli.options import pronunciations
 from mynah_cluster.cluster.listener import is_loopback, listen, url_of
+from mynah_cluster.config import key_file
 from mynah_cluster.config.declaration import values
-from mynah_cluster.config.policy import AccessRules, Policy
+from mynah_cluster.config.policy import AccessRules, Grant, Policy
 from mynah_cluster.config.settings import API_KEY_VARIABLE, Config, FrontDoorConfig
 from mynah_cluster.errors import ConfigError, Problems, RequestError, quoted
 from mynah_cluster.paths import expanded
@@ -21,16 +23,19 @@ from mynah_cluster.voices import resolve, store
 
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[^/\s*]+")
 _DEFAULT_PORT = re.compile(r"^(http://.*):80$|^(https://.*):443$")  # which browsers leave out
-_KEY = re.compile(r"[!-~]+")
+_HOST_NAME = re.compile(r"(?P<name>(?:\*\.)?[\w-]+(?:\.[\w-]+)*)\.?(?::\d+)?")
+_IPV6_ADDRESS = re.compile(r"\[?[\da-f]*:[\da-f]*:[\da-f:.\]]*")
 
 log = logging.getLogger(__name__)
 
 
 def read(config: Config) -> Policy:
-    """Parse the keys, origins, aliases and pronunciations. Raises with every problem."""
+    """Parse the keys, origins, hosts, aliases and pronunciations. Raises with every problem."""
     problems = Problems()
     with problems:
-        keys = _keys(config.label("api_key_file"), config.api_key_file)
+        grants = _keys(config.label("api_key_file"), config.api_key_file)
+    with problems:
+        hosts = _hosts(config.label("allowed_hosts"), config.allowed_hosts)
     with problems:
         origins = _origins(config.label("cors_origin"), config.cors_origin)
     with problems:
@@ -45,7 +50,13 @@ def read(config: Config) -> Policy:
     public_lists = None if config.public_lists == "off" else config.public_lists
     return Policy(
         **values(replace(config, data_dir=str(data_dir)), FrontDoorConfig),
-        access=AccessRules(keys=keys, public_lists=public_lists, origins=origins),
+        access=AccessRules(
+            keys=tuple(grants),
+            grants=grants,
+            public_lists=public_lists,
+            origins=origins,
+            hosts=hosts,
+        ),
         aliases=resolve.Aliases(models, voices),
         pronunciations=respellings,
     )
@@ -57,9 +68,31 @@ def listen_for_wyoming(config: Config) -> socket.socket | None:
     if config.wyoming_port is None:
         if config.wyoming_host is not None:
             raise ConfigError(f"{config.label('wyoming_host')} needs {port_label}")
+        if config.zeroconf:
+            raise ConfigError(f"{config.label('zeroconf')} needs {port_label}")
         return None
+    if config.zeroconf_name is not None:
+        from mynah_cluster.cluster import discovery
+
+        discovery.check_name(config.zeroconf_name, config.label("zeroconf_name"))
     host = config.wyoming_host or config.host
-    return listen(host, config.wyoming_port, config.client_timeout, port_label)
+    listener = listen(host, config.wyoming_port, config.client_timeout, port_label)
+    if config.zeroconf and is_loopback(listener):
+        listener.close()
+        raise ConfigError(
+            f"{config.label('zeroconf')} would announce a port that only this host can reach; "
+            f"give {config.label('wyoming_host')} an address on the network, or 0.0.0.0"
+        )
+    return listener
+
+
+def announcing(config: Config, listener: socket.socket | None) -> AbstractContextManager[None]:
+    """Announce the Wyoming port within a `with` block, if the settings ask for that."""
+    if listener is None or not config.zeroconf:
+        return nullcontext()
+    from mynah_cluster.cluster import discovery
+
+    return discovery.announced(listener, config.zeroconf_name)
 
 
 def warn_of_wyoming(listener: socket.socket | None) -> None:
@@ -94,18 +127,40 @@ def check_aliases(policy: Policy, cards: Sequence[ModelCard]) -> None:
     problems.raise_all()
 
 
-def _keys(label: str, file: str | None) -> tuple[str, ...]:
-    found = {API_KEY_VARIABLE: os.environ.get(API_KEY_VARIABLE, "").strip()}
+def _keys(label: str, file: str | None) -> dict[str, Grant]:
+    """Read the variable's key and the file's. The file's options hold for a key that is in both."""
+    problems, found = Problems(), {}
+    if key := os.environ.get(API_KEY_VARIABLE, "").strip():
+        found[key] = Grant()
+        if not key_file.is_key(key):  # the message names only the place, so no key reaches a log
+            problems.add(f"{API_KEY_VARIABLE}: a key must be ASCII with no spaces")
     if file is not None:
-        text = files.read_settings(expanded(file), f"{label} {file}")
-        lines = enumerate((re.split(r"(?:^|\s)#", x)[0].strip() for x in text.splitlines()), 1)
-        if not (in_file := {f"{file}, line {number}": key for number, key in lines if key}):
-            raise ConfigError(f"{label} {file} holds no key")
-        found |= in_file
-    # The message names only the place, so that no key reaches a log.
-    if bad := [place for place, key in found.items() if key and not _KEY.fullmatch(key)]:
-        raise ConfigError(*(f"{place}: a key must be ASCII with no spaces" for place in bad))
-    return tuple(filter(None, found.values()))
+        with problems:
+            text = files.read_settings(expanded(file), f"{label} {file}")
+            if not (in_file := key_file.parse(text, file)):
+                raise ConfigError(f"{label} {file} holds no key")
+            found |= in_file
+    problems.raise_all()
+    return found
+
+
+def _hosts(label: str, given: Sequence[str]) -> tuple[str, ...]:
+    """Return the names as browsers send them. With * there are none, which allows any."""
+    hosts = [each.strip().lower() for item in given for each in item.split(",")]
+    names = {host: _host_name(host) for host in hosts if host != "*"}
+    if bad := [host for host, name in names.items() if not name]:
+        raise ConfigError(
+            *(f"{label} must look like tts.lan or *.example.org, not {quoted(b)}" for b in bad)
+        )
+    return () if "*" in hosts else tuple(names.values())
+
+
+def _host_name(host: str) -> str:
+    """Drop a host's port, and encode it in ASCII. The result is empty if it is no host."""
+    if parts := _HOST_NAME.fullmatch(host):
+        with suppress(UnicodeError):
+            return parts["name"].encode("idna").decode()
+    return host if _IPV6_ADDRESS.fullmatch(host) else ""
 
 
 def _origins(label: str, given: Sequence[str]) -> tuple[str, ...]:

@@ -11,12 +11,29 @@ from mynah_cluster.voices.resolve import Aliases
 PublicLists = Literal["presets", "all"]
 
 
+class Grant(Struct, frozen=True, kw_only=True):
+    """What one API key may do. The keys of one name share its limits, and None is no limit."""
+
+    name: str | None = None
+    streams: int | None = None
+    characters_per_minute: int | None = None
+    clone: bool = True  # whether it may add and delete cloned voices
+
+
 class AccessRules(Struct, frozen=True, kw_only=True):
     """Who may call the front door."""
 
     keys: tuple[str, ...] = ()  # with none, everything is open
     public_lists: PublicLists | None = None  # which voices may be listed without a key
     origins: tuple[str, ...] = ()  # the sites whose pages may call, or "*"
+    grants: dict[str, Grant] = {}  # by key; a key that is not here has no name and every right
+    hosts: tuple[str, ...] = ()  # the names that requests may be sent to; with none, any
+
+    def __repr__(self) -> str:
+        return f"<AccessRules with {len(self.keys)} key(s)>"
+
+    def __hash__(self) -> int:
+        return hash((self.keys, self.public_lists, self.origins, self.hosts))
 
 
 @dataclass(frozen=True, kw_only=True)
