@@ -80,11 +80,13 @@ class RequestError(MynahError):
         param: str | None = None,
         code: str = "invalid_value",
         status: int = 400,
+        retry_after: int | None = None,
     ) -> None:
         super().__init__(message)
         self.param = param
         self.code = code
         self.status = status
+        self.retry_after = retry_after  # in seconds, where the wait is known
 
 
 def quoted(value: object, limit: int = 60) -> str:
