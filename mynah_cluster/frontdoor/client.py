@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from mynah_cluster.frontdoor.leases import Leases
 from mynah_cluster.synthesis.stream import RouterLink, Stream, deliver
 from mynah_cluster.wire.keys import Endpoint
 from mynah_cluster.wire.messages import (
@@ -23,6 +24,7 @@ from mynah_cluster.wire.messages import (
     Report,
     Status,
     Stranger,
+    Verdict,
 )
 from mynah_cluster.wire.sockets import PING_SECONDS, Link
 
@@ -42,6 +44,7 @@ class RouterClient(RouterLink):
     def __init__(self, endpoint: Endpoint, join: Join) -> None:
         self.catalog = Catalog()
         self.streams: dict[str, Stream] = {}
+        self.leases = Leases(self.send)
         self._endpoint, self._join = endpoint, join
         self._queries: dict[int, asyncio.Future[Status | Exposition]] = {}
         self._query_numbers = count()
@@ -91,6 +94,9 @@ class RouterClient(RouterLink):
                     deliver(message, self.streams)
                 case Catalog():
                     self._update_catalog(message)
+                    self.leases.renew()  # a catalog is also the answer to joining again
+                case Verdict():
+                    self.leases.on_verdict(message)
                 case Status() | Exposition() if (
                     future := self._queries.get(message.query)
                 ) and not future.done():

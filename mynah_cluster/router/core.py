@@ -13,11 +13,13 @@ from msgspec.structs import replace
 from mynah_cluster.router import fairness, placement
 from mynah_cluster.router.metrics import Metrics, cpu_label
 from mynah_cluster.router.placement import Candidate
+from mynah_cluster.router.quotas import Quotas
 from mynah_cluster.router.registry import Peer, Worker, WorkerRegistry
 from mynah_cluster.wire.messages import (
     AskMetrics,
     AskStatus,
     Cancel,
+    Charge,
     Credit,
     End,
     Exposition,
@@ -33,6 +35,7 @@ from mynah_cluster.wire.messages import (
     Progress,
     Reason,
     Refused,
+    Release,
     Report,
     Retain,
     Retire,
@@ -105,7 +108,8 @@ class RouterCore:
     """The queues, workers and streams. Each public method returns the messages to send."""
 
     def __init__(self, limits: Limits, lineup: Iterable[str] = ()) -> None:
-        self.metrics = Metrics()
+        self._quotas = Quotas()
+        self.metrics = Metrics(self._quotas)
         self._limits = limits
         self._frontdoors: set[Peer] = set()
         self._registry = WorkerRegistry(lineup)
@@ -191,6 +195,10 @@ class RouterCore:
                 self._sends += [(peer, message) for peer in self._registry.workers]
             case Outcome() if self._registry.serves(message.model):
                 self.metrics.answered(message)
+            case Charge():
+                self._sends.append((frontdoor, self._quotas.charge(frontdoor, message, now)))
+            case Release():
+                self._quotas.release(message)
             case AskStatus():
                 self._sends.append((frontdoor, self._status(message.query)))
             case AskMetrics():
@@ -425,6 +433,7 @@ class RouterCore:
                 self._release(name)
         if peer in self._frontdoors:
             self._frontdoors.remove(peer)
+            self._quotas.drop(peer)
             for stream in [each for each in self._streams.values() if each.frontdoor == peer]:
                 stream.frontdoor = None
                 self._cancel(stream)

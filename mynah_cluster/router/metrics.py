@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from mynah_cluster.router.registry import WorkerRegistry
 from mynah_cluster.router.worker_models import WorkerModels
@@ -24,10 +25,11 @@ _COUNTED_ENDS = {
 class Metrics:
     """The metrics, with a method for each event that they record."""
 
-    def __init__(self) -> None:
+    def __init__(self, *collectors: Collector) -> None:
         self._registry = registry = CollectorRegistry()
         self._restarts: dict[tuple[str, str], int] = {}
-        registry.register(self)
+        for collector in (self, *collectors):
+            registry.register(collector)
 
         def histogram(name: str, text: str, buckets: Iterable[float]) -> Histogram:
             bounds = list(buckets)

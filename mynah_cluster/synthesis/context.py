@@ -79,6 +79,10 @@ class Context:
     def is_closed(self) -> bool:
         return self._text.is_closed
 
+    @property
+    def playback(self) -> Playback:
+        return self._playback
+
     def push(self, text: str) -> None:
         self._text.push(text)
         self.log_fields["characters"] += len(text)
