@@ -9,7 +9,7 @@ from typing import Annotated
 from msgspec import Struct, field
 from wyoming.audio import AudioChunk, AudioStart, AudioStop
 from wyoming.event import Event, Eventable
-from wyoming.info import Attribution, Describe, Info, TtsProgram, TtsVoice
+from wyoming.info import Attribution, Describe, Info, TtsProgram
 from wyoming.ping import Ping, Pong
 from wyoming.tts import (
     Synthesize,
@@ -22,13 +22,14 @@ from wyoming.tts import (
 from mynah_cluster import __version__
 from mynah_cluster.audio.pcm import SAMPLE_BYTES
 from mynah_cluster.errors import RequestError
+from mynah_cluster.frontdoor.realtime import wyoming_voices
 from mynah_cluster.frontdoor.realtime.connection import Connection
 from mynah_cluster.synthesis.context import Context
 from mynah_cluster.synthesis.fields import Fields, choices
-from mynah_cluster.synthesis.request import from_fields
+from mynah_cluster.synthesis.request import SpeechRequest, from_fields
 from mynah_cluster.synthesis.schema import LanguageTag, Name, SpeechFields
 from mynah_cluster.synthesis.service import SpeechService, listed_cards
-from mynah_cluster.synthesis.voice_list import entries_of
+from mynah_cluster.voices.resolve import Speaker
 from mynah_cluster.wire.messages import Reason, Word
 
 
@@ -92,7 +93,7 @@ class Wyoming:
         model, name = (voice.name, voice.speaker) if voice.speaker else (None, voice.name)
         given = SpeechFields(model=model, voice=name, language=voice.language, stream=True)
         request = from_fields(given, stream=True, segment_pause=service.policy.segment_pause)
-        speaker = await service.find_speaker(request)
+        request, speaker = await _resolve(service, request)
         request = replace(request, sample_rate=speaker.card.sample_rate)
         sink = _Sink(request.sample_rate, is_streamed, connection.send)
         log_fields = {"request_id": secrets.token_hex(8), "path": "wyoming"}
@@ -129,6 +130,20 @@ class _Sink:
         raise error
 
 
+async def _resolve(service: SpeechService, request: SpeechRequest) -> tuple[SpeechRequest, Speaker]:
+    """Find the speaker, by a plain name or else by one that has a model or a language in it."""
+    try:
+        return request, await service.find_speaker(request)
+    except RequestError as error:
+        # Besides being unknown, a mix such as a(2)+b(1)@es does not parse as a plain name.
+        if error.param != "voice" or "@" not in str(request.voice):
+            raise
+    voice, model, language = wyoming_voices.parse(str(request.voice))
+    model, language = model or request.model, request.language or language
+    request = replace(request, voice=voice, model=model, language=language)
+    return request, await service.find_speaker(request)
+
+
 def _text(fields: Fields) -> str:
     if (text := fields.string("text")) is None:
         raise RequestError("text is missing: give the text to speak", param="text")
@@ -136,20 +151,11 @@ def _text(fields: Fields) -> str:
 
 
 async def _info(service: SpeechService) -> Info:
-    cards = listed_cards(service.router.catalog)
-    by_name = {card.name: card for card in cards}
-    voices = [
-        TtsVoice(
-            name=entry["id"],
-            description=f"{entry['id']} ({entry['model']})",
-            attribution=Attribution(entry["model"], url=""),
-            # Home Assistant hides a voice that is not installed.
-            installed=not by_name[entry["model"]].lacks_extra_for(entry["language"]),
-            version=None,
-            languages=[entry["language"]] if entry["language"] else list(entry["languages"]),
-        )
-        for entry in entries_of(cards, await asyncio.to_thread(service.store.voices))
-    ]
+    known = service.router.catalog
+    listed_cards(known)  # which raises while there is no model to list
+    voices = await asyncio.to_thread(
+        lambda: wyoming_voices.listed(known.cards, service.store.voices(), known.gone)
+    )
     program = TtsProgram(
         name="mynah",
         description="mynah-cluster",
