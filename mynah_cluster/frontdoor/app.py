@@ -16,6 +16,7 @@ from mynah_cluster.frontdoor.http.pages import Pages
 from mynah_cluster.frontdoor.http.speech import Speech
 from mynah_cluster.frontdoor.http.voices import Voices
 from mynah_cluster.frontdoor.middleware.access import Access
+from mynah_cluster.frontdoor.middleware.hosts import AllowedHosts
 from mynah_cluster.frontdoor.middleware.limits import RequestLimits
 from mynah_cluster.frontdoor.middleware.tracing import Tracing
 from mynah_cluster.frontdoor.network.table import ConnectionTable
@@ -101,7 +102,8 @@ def create_app(
 
     def apply(policy: Policy) -> App:
         voices.policy, models.aliases = policy, policy.aliases
-        return Access(with_sockets, policy.access, public)
+        guarded = Access(with_sockets, policy.access, public, uploads, router.leases)
+        return AllowedHosts(guarded, policy.access.hosts) if policy.access.hosts else guarded
 
     return Tracing(Reloading(policies or Reader(None, Policy), service, apply), policy.quiet)
 

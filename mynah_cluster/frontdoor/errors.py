@@ -25,8 +25,8 @@ def fields(error: RequestError) -> dict[str, str | None]:
 def render(error: RequestError) -> tuple[dict[str, str], bytes]:
     """Return the headers and the body of an error's response."""
     headers = {"content-type": "application/json"}
-    if error.status == 503:
-        headers["retry-after"] = str(_RETRY_AFTER_SECONDS)
+    if error.status in (429, 503):
+        headers["retry-after"] = str(error.retry_after or _RETRY_AFTER_SECONDS)
     elif error.status == 401:
         headers["www-authenticate"] = "Bearer"
     elif error.status == 408:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import closing
 from urllib.parse import quote
 
 from falcon.asgi import Request, Response
@@ -11,7 +12,7 @@ from mynah_cluster.config.policy import Policy
 from mynah_cluster.errors import RequestError, quoted
 from mynah_cluster.frontdoor.client import RouterClient
 from mynah_cluster.frontdoor.http import uploads
-from mynah_cluster.frontdoor.middleware.access import TRUSTED
+from mynah_cluster.frontdoor.middleware.access import GRANT, NEW_LEASE, TRUSTED, cloning_not_allowed
 from mynah_cluster.synthesis.cloning import Cloner
 from mynah_cluster.synthesis.service import listed_cards
 from mynah_cluster.synthesis.voice_list import cloned_entry, entries_of
@@ -52,6 +53,12 @@ class Voices:
         raise _missing(name)
 
     async def on_post(self, req: Request, resp: Response) -> None:
+        _require_right_to_clone(req)
+        with closing(req.scope[NEW_LEASE]()) as lease:
+            await lease.charge(0)  # cloning takes a worker's slot, so it counts as a stream
+            await self._clone(req, resp)
+
+    async def _clone(self, req: Request, resp: Response) -> None:
         upload = await uploads.read(req)
         name = names.for_new_voice(upload.name, self._cards(None), self.policy.aliases.voices)
         await asyncio.to_thread(self._store.check_room, name)
@@ -69,6 +76,7 @@ class Voices:
         resp.media = cloned_entry(voice, card) | {"cut": sample.cut, "warnings": warnings}
 
     async def on_delete_one(self, req: Request, resp: Response, name: str) -> None:
+        _require_right_to_clone(req)
         if await asyncio.to_thread(self._store.remove, name):
             resp.media = {"id": name, "object": "audio.voice.deleted", "deleted": True}
         elif names.is_preset(name, self._cards(None)):
@@ -80,6 +88,11 @@ class Voices:
     def _cards(self, model: str | None) -> Sequence[ModelCard]:
         model = self.policy.aliases.model(model or None)
         return listed_cards(self._router.catalog, model)
+
+
+def _require_right_to_clone(req: Request) -> None:
+    if not req.scope[GRANT].clone:
+        raise cloning_not_allowed()
 
 
 def _missing(name: str) -> RequestError:

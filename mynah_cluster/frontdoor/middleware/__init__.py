@@ -1,1 +1,1 @@
-"""ASGI middleware around Falcon: request ids and logging, API keys and CORS, and limits."""
+"""ASGI middleware around Falcon: request ids and logging, hosts, keys and CORS, and limits."""

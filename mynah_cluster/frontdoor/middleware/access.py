@@ -3,14 +3,20 @@
 import hashlib
 import hmac
 from collections.abc import Collection, Mapping
+from functools import partial
 from urllib.parse import parse_qs
 
-from mynah_cluster.config.policy import AccessRules
+from mynah_cluster.config.policy import AccessRules, Grant
 from mynah_cluster.errors import RequestError, quoted
 from mynah_cluster.frontdoor import asgi, errors
 from mynah_cluster.frontdoor.asgi import App, Event, Receive, Send
+from mynah_cluster.frontdoor.leases import Lease, Leases
+from mynah_cluster.frontdoor.middleware.tracing import LOG_FIELDS
 
-TRUSTED = "mynah.trusted"  # in the scope: the caller has a key, or none is needed
+# In the scope:
+TRUSTED = "mynah.trusted"  # the caller has a key, or none is needed
+GRANT = "mynah.grant"  # what the caller's key may do
+NEW_LEASE = "mynah.new_lease"  # makes a `Lease` on the caller's key, for each of its streams
 
 _READS = ("GET", "HEAD")
 _EXPOSED = (
@@ -22,18 +28,31 @@ _EXPOSED = (
 class Access:
     """ASGI middleware that requires a key on every path that is not public."""
 
-    def __init__(self, app: App, rules: AccessRules, public_paths: Collection[str]) -> None:
+    def __init__(
+        self,
+        app: App,
+        rules: AccessRules,
+        public_paths: Collection[str],
+        upload_paths: Collection[str] = (),
+        leases: Leases | None = None,
+    ) -> None:
         self._app = app
-        self._digests = [_digest(key.encode()) for key in rules.keys]
+        self._grants = {_digest(key.encode()): rules.grants.get(key, Grant()) for key in rules.keys}
         self._origins = rules.origins
-        self._public_paths = public_paths
+        self._public_paths, self._upload_paths = public_paths, upload_paths
+        self._leases = leases
 
     async def __call__(self, scope: Event, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
             return
         headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
-        scope[TRUSTED] = not self._digests or self._has_key(_offered_keys(scope, headers))
+        found = self._grant_for(_offered_keys(scope, headers))
+        scope[TRUSTED] = found is not None or not self._grants
+        scope[GRANT] = grant = found or Grant()
+        scope[NEW_LEASE] = partial(Lease, self._leases, grant)
+        if grant.name:
+            scope[LOG_FIELDS]["key_name"] = grant.name
         cors = self._cors(headers.get("origin"))
         added = asgi.header_pairs(cors)
 
@@ -55,19 +74,23 @@ class Access:
     ) -> RequestError | None:
         is_read = scope.get("method") in _READS  # a WebSocket has no method, and is no read
         # With keys the origin needs no check, since another site's page has no key.
-        if not (is_read or is_allowed_origin or self._digests) and _is_from_another_site(headers):
+        if not (is_read or is_allowed_origin or self._grants) and _is_from_another_site(headers):
             message = f"pages of {quoted(headers['origin'])} may not call; see --cors-origin"
             return RequestError(message, code="origin_not_allowed", status=403)
-        if scope[TRUSTED] or (is_read and (scope["path"].rstrip("/") or "/") in self._public_paths):
+        path = scope["path"].rstrip("/") or "/"
+        if scope.get("method") == "POST" and path in self._upload_paths and not scope[GRANT].clone:
+            return cloning_not_allowed()  # before it takes one of the few places for uploads
+        if scope[TRUSTED] or (is_read and path in self._public_paths):
             return None
         state = "is not valid" if any(_offered_keys(scope, headers)) else "is missing"
         message = f"the API key {state}; send it as 'Authorization: Bearer KEY'"
         return RequestError(message, code="invalid_api_key", status=401)
 
-    def _has_key(self, keys: Collection[str]) -> bool:
-        """Compare in constant time: digests have one length, and all of them are compared."""
+    def _grant_for(self, keys: Collection[str]) -> Grant | None:
+        """Find the first valid key in constant time: digests have one length, and all are tried."""
         offered = [_digest(key.encode("latin-1")) for key in keys]
-        return sum(hmac.compare_digest(o, known) for o in offered for known in self._digests) > 0
+        valid = [known for o in offered for known in self._grants if hmac.compare_digest(o, known)]
+        return self._grants[valid[0]] if valid else None
 
     def _cors(self, origin: str | None) -> dict[str, str]:
         headers = {"vary": "Origin"} if self._origins else {}
@@ -75,6 +98,11 @@ class Access:
             headers["access-control-allow-origin"] = origin
             headers["access-control-expose-headers"] = _EXPOSED
         return headers
+
+
+def cloning_not_allowed() -> RequestError:
+    message = "this API key may not add or delete voices"
+    return RequestError(message, code="cloning_not_allowed", status=403)
 
 
 def _offered_keys(scope: Event, headers: Mapping[str, str]) -> list[str]:

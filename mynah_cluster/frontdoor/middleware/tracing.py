@@ -53,9 +53,8 @@ class Tracing:
             await self._app(scope, receive, send_traced)
         finally:
             is_read = fields["method"] in ("GET", "HEAD", "OPTIONS")
-            is_routine = (
-                fields["status"] != 401 if is_read else fields["status"] == _SWITCHING_PROTOCOLS
-            )
-            we_failed = fields["outcome"] == "aborted" or fields["status"] == 500
+            status = fields["status"]
+            is_routine = status not in (401, 403) if is_read else status == _SWITCHING_PROTOCOLS
+            we_failed = fields["outcome"] == "aborted" or status == 500
             if we_failed or not (self._quiet or is_routine):
                 log_line("request", fields, start, we_failed)

@@ -43,7 +43,7 @@ class Cartesia:
                 connection.cancel(name, error)
                 if document.get("continue") is True and name not in connection.cut_short:
                     connection.cut_short.append(name)
-            await connection.send_soon(messages.failure(name, error))
+            await connection.send_soon(_failure(name, error))
 
     async def _cancel(self, name: str | None) -> None:
         if name is None:
@@ -68,14 +68,22 @@ class Cartesia:
         elif context := connection.contexts.get(name):
             if has_words:  # Pipecat ends the old voice's context with the new voice's settings
                 messages.check_unchanged(self._fixed_fields[context], document)
-            if has_words or not context.is_closed:
+            is_accepted = await connection.accepts(context, len(update.text), update.continues)
+            if is_accepted and (has_words or not context.is_closed):
                 _apply(update, context)
+            if not update.continues and name in connection.cut_short:  # it ended during that wait
+                connection.cut_short.remove(name)
         elif has_words or update.continues:
-            _apply(update, await self._open(name, document))
+            context = await self._open(name, document, len(update.text))
+            try:
+                _apply(update, context)
+            except RequestError as error:
+                connection.cancel(name, error)  # `handle` does not know a name that we made up
+                raise
         else:
             await connection.send_soon(messages.done(name, Reason.DONE))
 
-    async def _open(self, name: str, document: Mapping[str, Any]) -> Context:
+    async def _open(self, name: str, document: Mapping[str, Any], characters: int) -> Context:
         service = self._connection.service
         request = messages.settings(document, service.policy)
         fixed_fields = messages.fixed_fields(document)
@@ -86,6 +94,7 @@ class Cartesia:
             _Sink(name, self._connection.send),
             self._log_fields | {"context_id": name},
             timed=Fields(document).decode(messages.Control).add_timestamps,
+            characters=characters,
         )
         self._fixed_fields[context] = fixed_fields
         return context
@@ -113,7 +122,12 @@ class _Sink:
         await self.send(messages.done(self.context, reason))
 
     async def failed(self, error: RequestError) -> None:
-        await self.send(messages.failure(self.context, error))
+        await self.send(_failure(self.context, error))
+
+
+def _failure(context: str | None, error: RequestError) -> Reply:
+    wait = {"retry_after": error.retry_after} if error.retry_after else {}
+    return messages.failure(context, error) | wait
 
 
 def _apply(update: TextUpdate, context: Context) -> None:

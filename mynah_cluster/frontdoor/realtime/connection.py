@@ -2,7 +2,7 @@
 
 A transport carries whole messages. A dialect turns incoming messages into calls on the connection
 and its contexts, and their events into outgoing messages. The driver runs the contexts, and applies
-back-pressure, the timeouts and the drain at shutdown.
+back-pressure, the key's limits, the timeouts and the drain at shutdown.
 """
 
 import asyncio
@@ -10,16 +10,17 @@ import secrets
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from dataclasses import replace
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, replace
 from typing import Generic, Literal, Protocol, TypeVar
 
 from mynah_cluster.errors import RequestError
+from mynah_cluster.frontdoor.leases import Lease
 from mynah_cluster.frontdoor.network.token_bucket import TokenBucket
 from mynah_cluster.frontdoor.shutdown import ShutdownEvent
 from mynah_cluster.synthesis.context import Context, EventSink
 from mynah_cluster.synthesis.request import SpeechRequest
-from mynah_cluster.synthesis.request_log import LogFields
+from mynah_cluster.synthesis.request_log import LogFields, log_line
 from mynah_cluster.synthesis.service import SpeechService
 from mynah_cluster.voices.resolve import Speaker
 from mynah_cluster.wire.messages import Reason
@@ -58,6 +59,16 @@ class ContextSink(EventSink, Protocol):
         """Report the error to the client, or raise it to end the whole connection."""
 
 
+@dataclass
+class _Run:
+    """A context's task, and its use of the API key."""
+
+    task: asyncio.Task[None]
+    lease: Lease
+    refusal: RequestError | None = None  # of later text; it follows the earlier text's audio
+    expects_text: bool = False  # whether the client has yet to end a text that was refused
+
+
 class Connection(Generic[In, Out]):
     """One client's connection and its contexts. Audio is not queued: a context awaits its send."""
 
@@ -67,6 +78,7 @@ class Connection(Generic[In, Out]):
         shutdown: ShutdownEvent,
         transport: Transport[In, Out],
         idle_seconds: float,
+        new_lease: Callable[[], Lease] = Lease,
     ) -> None:
         """A connection that has no context and sends nothing is closed after `idle_seconds`."""
         self.service = service
@@ -76,9 +88,10 @@ class Connection(Generic[In, Out]):
         self._shutdown = shutdown
         self._transport = transport
         self._idle_seconds = idle_seconds
+        self._new_lease = new_lease
         self._idle = asyncio.timeout(None)
         self._tasks = asyncio.TaskGroup()
-        self._running: dict[Context, asyncio.Task[None]] = {}  # until its last message is sent
+        self._running: dict[Context, _Run] = {}  # until its last message is sent
         self._id = secrets.token_hex(8)
         self._input = TokenBucket(_MESSAGES_A_SECOND, _MESSAGE_BURST)
         self._send_lock = asyncio.Lock()
@@ -116,8 +129,12 @@ class Connection(Generic[In, Out]):
         sink: ContextSink,
         log_fields: LogFields,
         timed: bool = False,
+        characters: int = 0,
     ) -> Context:
-        """Start a context, to which the caller then pushes text."""
+        """Start a context, to which the caller then pushes text.
+
+        The key is charged for a stream and its first `characters`. Call `accepts` for any more.
+        """
         if self._shutdown.is_set():
             raise RequestError("the server is stopping; connect again", code="busy", status=503)
         if len(self.contexts) >= MAX_CONTEXTS:
@@ -125,12 +142,34 @@ class Connection(Generic[In, Out]):
             raise RequestError(message, code="too_many_contexts", status=429)
         self.charge_request()
         request = replace(request, address=self._transport.address, connection=self._id)
-        context = Context(self.service, request, speaker, sink, log_fields, timed)
-        self.contexts[name] = context
-        self._running[context] = self._tasks.create_task(self._run(name, context, sink))
+        with ExitStack() as on_failure:
+            lease = on_failure.enter_context(closing(self._new_lease()))
+            await self._admit(lease, characters, log_fields)
+            context = Context(self.service, request, speaker, sink, log_fields, timed)
+            task = self._tasks.create_task(self._run(name, context, sink))
+            on_failure.pop_all()
+        task.add_done_callback(lambda _: lease.close())  # in case it never starts
+        lease.playback = context.playback
+        self.contexts[name], self._running[context] = context, _Run(task, lease)
         self._reset_idle_timer()
         await asyncio.sleep(0)  # a task that is cancelled before it starts would log no line
         return context
+
+    async def accepts(self, context: Context, characters: int, continues: bool) -> bool:
+        """Charge the key for more of a context's text, and tell whether to push it.
+
+        Beyond the key's limit, the text that was paid for is still spoken, and then the context
+        fails. What the client sends until then is dropped.
+        """
+        run = self._running[context]
+        if run.refusal is None and not context.is_closed:
+            try:
+                await run.lease.charge(characters)
+            except RequestError as error:
+                run.refusal, context.log_fields["code"] = error, error.code
+                context.close()
+        run.expects_text = continues and run.refusal is not None
+        return run.refusal is None
 
     def charge_request(self) -> None:
         """Slow the client's input for a message that cost as much as an HTTP request."""
@@ -144,12 +183,12 @@ class Connection(Generic[In, Out]):
             context.log_error(error)
         else:
             context.log_fields["outcome"] = "cancelled"
-        self._running[context].cancel()
+        self._running[context].task.cancel()
         return True
 
     async def wait_for_contexts(self) -> None:
         while self._running:
-            await asyncio.wait(self._running.values())
+            await asyncio.wait([run.task for run in self._running.values()])
 
     async def send(self, message: Out) -> None:
         """Return once the socket has the message. Raises TimeoutError if the client never reads."""
@@ -162,15 +201,28 @@ class Connection(Generic[In, Out]):
         sending = self._tasks.create_task(self.send(message))
         sending.add_done_callback(lambda _: self._reply_queue_room.release())
 
+    async def _admit(self, lease: Lease, characters: int, log_fields: LogFields) -> None:
+        start = time.monotonic()
+        try:
+            await lease.charge(characters)
+        except RequestError as error:
+            if not self.service.policy.quiet:
+                fields = log_fields | {"outcome": "refused", "code": error.code}
+                log_line("context", fields, start, we_failed=False)
+            raise
+
     async def _run(self, name: str, context: Context, sink: ContextSink) -> None:
+        run = self._running[context]
         try:
             try:
-                end: Reason | RequestError = await context.run()
+                with closing(run.lease):
+                    reason = await context.run()
+                end = run.refusal or reason
             except RequestError as error:
                 end = error
             # Ahead of the last message, after which the client may use the name again.
             del self.contexts[name]
-            if not context.is_closed:
+            if not context.is_closed or run.expects_text:
                 self.cut_short.append(name)
             await (sink.done(end) if isinstance(end, Reason) else sink.failed(end))
         finally:

@@ -9,6 +9,7 @@ from falcon.asgi import Request, Response
 from mynah_cluster.errors import RequestError, quoted
 from mynah_cluster.frontdoor import errors
 from mynah_cluster.frontdoor.asgi import App, Event, Receive, Send, client_address
+from mynah_cluster.frontdoor.middleware.access import GRANT, NEW_LEASE
 from mynah_cluster.frontdoor.middleware.tracing import LOG_FIELDS
 from mynah_cluster.frontdoor.realtime import cartesia
 from mynah_cluster.frontdoor.realtime.connection import CloseReason, Connection
@@ -51,8 +52,9 @@ class WebSockets:
             await send({"type": "websocket.accept", "headers": []})
             idle = _IDLE_TIMEOUTS * self._service.policy.client_timeout
             socket = _Socket(receive, send, client_address(scope))
-            connection = Connection(self._service, self._shutdown, socket, idle)
+            connection = Connection(self._service, self._shutdown, socket, idle, scope[NEW_LEASE])
             log_fields = {"request_id": scope[LOG_FIELDS]["request_id"], "path": path}
+            log_fields["key_name"] = scope[GRANT].name
             await connection.serve(DIALECTS[path](connection, log_fields).handle)
 
 
