@@ -32,7 +32,7 @@ def run(arguments: Namespace) -> None:
     problems.raise_all()
 
     policies.warn_of_wyoming(wyoming)
-    with listener:
+    with listener, policies.announcing(config, wyoming):
         key, timeout = next(iter(policy.access.keys), ""), config.heartbeat_timeout
         door = FrontDoor(listener, policy)
         spec = roles.front_door(

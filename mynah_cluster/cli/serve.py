@@ -39,7 +39,7 @@ def run(arguments: Namespace) -> None:
     problems.raise_all()
 
     policies.warn_of_wyoming(wyoming)
-    with listener, launch.private_address() as address:
+    with listener, policies.announcing(config, wyoming), launch.private_address() as address:
         models = hosting.models(config, options)
         shape = hosting.suited(shape, config, models)
         evidence.warn(profile, models[0].card)

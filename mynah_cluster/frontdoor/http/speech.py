@@ -11,6 +11,7 @@ from mynah_cluster.audio.encoding import CONTENT_TYPES, bits_per_sample
 from mynah_cluster.frontdoor.asgi import client_address
 from mynah_cluster.frontdoor.http import bodies, kokoro_fastapi
 from mynah_cluster.frontdoor.http.spool import Spool, SpoolSpace
+from mynah_cluster.frontdoor.middleware.access import NEW_LEASE
 from mynah_cluster.frontdoor.middleware.limits import CLEANUP
 from mynah_cluster.frontdoor.middleware.tracing import LOG_FIELDS
 from mynah_cluster.frontdoor.realtime import cartesia_messages
@@ -43,15 +44,19 @@ class Speech:
     async def _respond(self, req: Request, resp: Response, request: SpeechRequest) -> None:
         cleanup: ExitStack = req.scope[CLEANUP]
         request = replace(request, address=client_address(req.scope))
+        lease = cleanup.enter_context(closing(req.scope[NEW_LEASE]()))
+        await lease.charge(len(request.text))
         speaker, audio, words = await self._service.speak(request, req.scope[LOG_FIELDS], cleanup)
+        lease.playback = audio.playback
         if request.stream:
-            body = await bodies.streamed(audio)
+            body = lease.closed_after(await bodies.streamed(audio))
             resp.stream = bodies.events(body, audio, words) if request.as_events else body
             resp.set_headers({"X-Accel-Buffering": "no", "Cache-Control": "no-store"})
         else:
             spool = cleanup.enter_context(closing(Spool(self._spool_space)))
             limit = self._service.policy.max_reply_seconds
             resp.content_length, resp.stream = await bodies.whole(audio, spool, limit)
+            lease.close()
             resp.set_header("X-Finish-Reason", audio.finish_reason)
         resp.set_headers(_headers(request, speaker))
 
