@@ -262,6 +262,11 @@ def test_wyoming_describes_presets_and_cloned_voices(cluster):
     assert re.search("warning: Wyoming at .* has no authentication", cluster.log)
 
 
+def test_a_wyoming_port_on_loopback_opens_no_socket_for_zeroconf(cluster):
+    processes = psutil.Process(cluster.process.pid), *cluster.descendants()
+    assert [each for process in processes for each in process.net_connections("udp")] == []
+
+
 def test_wyoming_gives_the_audio_of_http_in_one_shot_and_however_a_stream_is_cut(cluster):
     voice, whole = {"name": "mine"}, cluster.pcm(TEXT, voice="mine")
     with wyoming(cluster) as client:
