@@ -136,6 +136,10 @@ def _keys(label: str, file: str | None) -> dict[str, Grant]:
             problems.add(f"{API_KEY_VARIABLE}: a key must be ASCII with no spaces")
     if file is not None:
         with problems:
+            # `--api-key KEY` parses as this flag, so a bare word that is no file is not shown.
+            if "/" not in file and not os.path.lexists(expanded(file)):
+                advice = f"it takes a file's name, and a key itself goes in {API_KEY_VARIABLE}"
+                raise ConfigError(f"cannot read {label}: there is no such file here; {advice}")
             text = files.read_settings(expanded(file), f"{label} {file}")
             if not (in_file := key_file.parse(text, file)):
                 raise ConfigError(f"{label} {file} holds no key")

@@ -9,6 +9,7 @@ file may be a misplaced key, so a message names a line and quotes nothing from i
 import difflib
 import logging
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +22,8 @@ _FORMAT_LINE = re.compile(r"^# mynah keys, format (\d{1,9})\b", re.MULTILINE)
 _COMMENT = re.compile(r"(?:^|\s)#")
 _KEY = re.compile(r"[!-~]+")
 _OPTION = re.compile(r"""([\w-]++)\s*+=\s*+("[^"]*+"|'[^']*+'|“[^”]*+”|[^\s=]*+)(?:\s++|$)""")
-_NAME = re.compile(r"\w[\w .@'-]{0,63}")
+_NAME_PUNCTUATION = " _-.@'’"
+_LONGEST_NAME = 64
 _SWITCHES = {"yes": True, "true": True, "on": True, "no": False, "false": False, "off": False}
 _LARGEST_LIMIT = 1_000_000_000
 _MOST_REPORTED = 20
@@ -30,9 +32,10 @@ log = logging.getLogger(__name__)
 
 
 def _name(value: str) -> str:
-    if not _NAME.fullmatch(value):
-        raise ValueError("must be 1 to 64 letters, digits, spaces and _ - . @ '")
-    return value
+    allowed = (unicodedata.category(c)[0] in "LMN" or c in _NAME_PUNCTUATION for c in value)
+    if not (0 < len(value) <= _LONGEST_NAME and all(allowed)):
+        raise ValueError(f"must be 1 to {_LONGEST_NAME} letters, digits, spaces and _ - . @ '")
+    return unicodedata.normalize("NFC", value)
 
 
 def _limit(value: str) -> int:

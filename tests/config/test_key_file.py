@@ -65,6 +65,11 @@ def test_a_name_alone_limits_nothing_and_may_have_several_keys():
     assert found == {"old": Grant(name="Zoë's room"), "new": Grant(name="Zoë's room", clone=False)}
 
 
+def test_a_name_may_be_in_any_script_and_has_one_form():
+    found = key_file.parse("a name=Zoe\u0308\nb name=रसोई", "keys")
+    assert [grant.name for grant in found.values()] == ["Zo\xeb", "रसोई"]
+
+
 @pytest.mark.parametrize(
     ("text", "why"),
     [
@@ -116,3 +121,9 @@ def test_the_variables_key_comes_first_and_takes_the_files_options(tmp_path, mon
     assert read.access.keys == ("hush", "other")
     assert read.access.grants["hush"] == Grant(name="ann")
     assert "hush" not in repr(read) + repr(read.access)
+
+
+def test_a_key_that_is_given_in_place_of_the_file_is_not_shown():
+    with pytest.raises(ConfigError, match="takes a file's name") as caught:
+        policy.read(Config(api_key_file="hush"))
+    assert "hush" not in str(caught.value)
