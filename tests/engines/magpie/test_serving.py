@@ -3,7 +3,7 @@
 import psutil
 import pytest
 
-from tests.support import sounds
+from tests.support import dictating, sounds
 from tests.support.cluster import eventually, refusal, serve
 from tests.support.speech import load, say, speak
 
@@ -12,7 +12,7 @@ RATE = 22_050
 
 @pytest.fixture(scope="module")
 def cluster(magpie_folder):
-    flags = "--workers", 1, "--precision", "f32", "--perf-mode", "fast"
+    flags = "--workers", 1, "--precision", "f32", "--perf-mode", "fast", "--wyoming-port", 0
     with serve("--model", magpie_folder, *flags) as cluster:
         yield cluster
 
@@ -26,6 +26,20 @@ def test_every_field_reaches_the_engine(cluster, magpie_folder):
     short = cluster.pcm("Oui. Non.", sample_rate=RATE, speaker=3, max_steps=2, **sampling)
     assert short == stepwise[: 2 * round(0.16 * RATE)] != stepwise
     assert cluster.health()["workers"][0]["perf_options"] == ["fused_depth"]
+
+
+def test_home_assistant_gets_a_language_by_a_voices_name_alone(cluster):
+    with dictating.wyoming(cluster) as client:
+        client.send("describe")
+        voices = client.until("info")[-1].data["tts"][0]["voices"]
+        assert "Leo@fr" in [each["name"] for each in voices if each["languages"] == ["fr"]]
+        client.send("synthesize", text="2.", voice={"name": "Leo@fr"})
+        heard = dictating.payloads(client.until("audio-stop"))
+    french, default = (
+        cluster.pcm("2.", voice="Leo", language=tag, sample_rate=RATE) for tag in ("fr", None)
+    )
+    is_french = heard == french != default
+    assert is_french
 
 
 def test_refusals(cluster):
