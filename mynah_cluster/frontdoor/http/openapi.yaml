@@ -199,7 +199,7 @@ components:
         text/event-stream:
           schema: {type: string, description: speech.audio.delta events and then speech.audio.done}
     Error:
-      description: A 503 has Retry-After
+      description: A 429 or a 503 has Retry-After
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
 
   schemas:
