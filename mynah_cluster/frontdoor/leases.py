@@ -35,7 +35,8 @@ class Leases:
         try:
             if not self.send(charge(query)):
                 return None
-            return await asyncio.wait_for(future, _ANSWER_SECONDS)
+            async with asyncio.timeout(_ANSWER_SECONDS):  # Python 3.11's wait_for can lose a cancel
+                return await future
         except TimeoutError:
             return None
         finally:

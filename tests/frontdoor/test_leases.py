@@ -9,7 +9,7 @@ from mynah_cluster.errors import RequestError
 from mynah_cluster.frontdoor import leases as module
 from mynah_cluster.frontdoor.leases import Lease, Leases
 from mynah_cluster.router.quotas import Quotas
-from mynah_cluster.wire.messages import Charge
+from mynah_cluster.wire.messages import Charge, Verdict
 
 ANN = Grant(name="ann", streams=1, characters_per_minute=100)
 
@@ -95,3 +95,16 @@ def test_a_stream_that_ends_just_after_the_next_is_asked_for_makes_room(router):
 
 def test_a_text_that_no_minute_could_hold_is_not_told_to_wait(router):
     assert router.refusal(101) == (400, "input_too_long")
+
+
+def test_a_cancel_that_comes_with_the_answer_is_not_lost():
+    async def run():
+        leases = Leases(lambda message: True)
+        charging = asyncio.create_task(Lease(leases, ANN).charge(1))
+        await asyncio.sleep(0)
+        leases.on_verdict(Verdict(1))
+        charging.cancel()
+        await charging
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(run())
