@@ -29,6 +29,12 @@ class AccessRules(Struct, frozen=True, kw_only=True):
     grants: dict[str, Grant] = {}  # by key; a key that is not here has no name and every right
     hosts: tuple[str, ...] = ()  # the names that requests may be sent to; with none, any
 
+    def grant_of(self, key: str | None) -> Grant | None:
+        """Return what a key may do, or None if it is not valid. This is not in constant time."""
+        if key in self.grants:
+            return self.grants[key]
+        return Grant() if key in self.keys or not self.keys else None
+
     def __repr__(self) -> str:
         return f"<AccessRules with {len(self.keys)} key(s)>"
 

@@ -64,6 +64,10 @@ class Lease:
         self._characters = 0
         self._exceeded: QuotaLimit | None = None
 
+    @property
+    def key_name(self) -> str | None:
+        return self._grant.name
+
     async def charge(self, characters: int) -> None:
         """Count more text, and at first the stream too. Raises RequestError beyond a limit."""
         leases, limit = self._leases, self._grant.characters_per_minute

@@ -15,8 +15,9 @@ from mynah_cluster.frontdoor.middleware.tracing import LOG_FIELDS
 
 # In the scope:
 TRUSTED = "mynah.trusted"  # the caller has a key, or none is needed
+KEY = "mynah.key"  # the caller's valid key, or None
 GRANT = "mynah.grant"  # what the caller's key may do
-NEW_LEASE = "mynah.new_lease"  # makes a `Lease` on the caller's key, for each of its streams
+NEW_LEASE = "mynah.new_lease"  # makes a `Lease` for each stream, on that grant or a given one
 
 _READS = ("GET", "HEAD")
 _EXPOSED = (
@@ -37,7 +38,8 @@ class Access:
         leases: Leases | None = None,
     ) -> None:
         self._app = app
-        self._grants = {_digest(key.encode()): rules.grants.get(key, Grant()) for key in rules.keys}
+        self._keys = {_digest(key.encode()): key for key in rules.keys}
+        self._grants = rules.grants
         self._origins = rules.origins
         self._public_paths, self._upload_paths = public_paths, upload_paths
         self._leases = leases
@@ -47,10 +49,10 @@ class Access:
             await self._app(scope, receive, send)
             return
         headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
-        found = self._grant_for(_offered_keys(scope, headers))
-        scope[TRUSTED] = found is not None or not self._grants
-        scope[GRANT] = grant = found or Grant()
-        scope[NEW_LEASE] = partial(Lease, self._leases, grant)
+        scope[KEY] = key = self._valid_key(_offered_keys(scope, headers))
+        scope[TRUSTED] = key is not None or not self._keys
+        scope[GRANT] = grant = self._grants.get(key or "", Grant())
+        scope[NEW_LEASE] = partial(Lease, self._leases, grant=grant)
         if grant.name:
             scope[LOG_FIELDS]["key_name"] = grant.name
         cors = self._cors(headers.get("origin"))
@@ -74,7 +76,7 @@ class Access:
     ) -> RequestError | None:
         is_read = scope.get("method") in _READS  # a WebSocket has no method, and is no read
         # With keys the origin needs no check, since another site's page has no key.
-        if not (is_read or is_allowed_origin or self._grants) and _is_from_another_site(headers):
+        if not (is_read or is_allowed_origin or self._keys) and _is_from_another_site(headers):
             message = f"pages of {quoted(headers['origin'])} may not call; see --cors-origin"
             return RequestError(message, code="origin_not_allowed", status=403)
         path = scope["path"].rstrip("/") or "/"
@@ -86,11 +88,11 @@ class Access:
         message = f"the API key {state}; send it as 'Authorization: Bearer KEY'"
         return RequestError(message, code="invalid_api_key", status=401)
 
-    def _grant_for(self, keys: Collection[str]) -> Grant | None:
+    def _valid_key(self, keys: Collection[str]) -> str | None:
         """Find the first valid key in constant time: digests have one length, and all are tried."""
         offered = [_digest(key.encode("latin-1")) for key in keys]
-        valid = [known for o in offered for known in self._grants if hmac.compare_digest(o, known)]
-        return self._grants[valid[0]] if valid else None
+        valid = [known for o in offered for known in self._keys if hmac.compare_digest(o, known)]
+        return self._keys[valid[0]] if valid else None
 
     def _cors(self, origin: str | None) -> dict[str, str]:
         headers = {"vary": "Origin"} if self._origins else {}

@@ -144,6 +144,7 @@ class Connection(Generic[In, Out]):
         request = replace(request, address=self._transport.address, connection=self._id)
         with ExitStack() as on_failure:
             lease = on_failure.enter_context(closing(self._new_lease()))
+            log_fields = log_fields | {"key_name": lease.key_name}
             await self._admit(lease, characters, log_fields)
             context = Context(self.service, request, speaker, sink, log_fields, timed)
             task = self._tasks.create_task(self._run(name, context, sink))

@@ -1,6 +1,7 @@
 """The WebSocket transport, and the dialect that each WebSocket path speaks."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 import msgspec
@@ -9,7 +10,8 @@ from falcon.asgi import Request, Response
 from mynah_cluster.errors import RequestError, quoted
 from mynah_cluster.frontdoor import errors
 from mynah_cluster.frontdoor.asgi import App, Event, Receive, Send, client_address
-from mynah_cluster.frontdoor.middleware.access import GRANT, NEW_LEASE
+from mynah_cluster.frontdoor.leases import Lease
+from mynah_cluster.frontdoor.middleware.access import KEY, NEW_LEASE
 from mynah_cluster.frontdoor.middleware.tracing import LOG_FIELDS
 from mynah_cluster.frontdoor.realtime import cartesia
 from mynah_cluster.frontdoor.realtime.connection import CloseReason, Connection
@@ -52,10 +54,18 @@ class WebSockets:
             await send({"type": "websocket.accept", "headers": []})
             idle = _IDLE_TIMEOUTS * self._service.policy.client_timeout
             socket = _Socket(receive, send, client_address(scope))
-            connection = Connection(self._service, self._shutdown, socket, idle, scope[NEW_LEASE])
+            new_lease = partial(self._new_lease, scope)
+            connection = Connection(self._service, self._shutdown, socket, idle, new_lease)
             log_fields = {"request_id": scope[LOG_FIELDS]["request_id"], "path": path}
-            log_fields["key_name"] = scope[GRANT].name
             await connection.serve(DIALECTS[path](connection, log_fields).handle)
+
+    def _new_lease(self, scope: Event) -> Lease:
+        """Look the key up for each context, since a connection may outlive a change of keys."""
+        if (grant := self._service.policy.access.grant_of(scope[KEY])) is None:
+            message = "the API key is no longer valid; connect again with another"
+            raise RequestError(message, code="invalid_api_key", status=401)
+        lease: Lease = scope[NEW_LEASE](grant=grant)
+        return lease
 
 
 class UpgradeRequired:
