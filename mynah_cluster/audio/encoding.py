@@ -13,6 +13,8 @@ from mynah_cluster.audio.formats import (
     bits_per_sample,
     output_rate,
 )
+from mynah_cluster.audio.gain import UNITY, Gain
+from mynah_cluster.audio.limiter import Limiter
 from mynah_cluster.audio.pcm import from_pcm, to_pcm
 from mynah_cluster.audio.tempo import Tempo
 
@@ -29,9 +31,12 @@ __all__ = [
     "warm",
 ]
 
+# The resampler overshoots, so ahead of the limiter its output is scaled down to fit 16 bits.
+_RESAMPLER_HEADROOM = 0.5
+
 
 class _Stage(Protocol):
-    """A step of the encoder's pipeline: time-stretching, resampling or compression."""
+    """A step of the encoder's pipeline: time-stretching, resampling, gain or compression."""
 
     def feed(self, pcm: bytes, last: bool) -> bytes: ...
 
@@ -52,8 +57,10 @@ class Encoder:
         speed: float = 1.0,
         *,
         as_floats: bool = False,
+        gain: Gain = UNITY,
     ) -> None:
         self._as_floats = as_floats
+        self._gain = gain
         self._format = FORMATS[audio_format]
         self._is_wav = audio_format == "wav"
         self._source_rate = source_rate
@@ -62,7 +69,7 @@ class Encoder:
         self._compressor: Compressor | None = None
         self._stages: list[_Stage] | None = None
         # Whether encode() and flush() are too slow for an event loop.
-        self.is_heavy = self._format.codec is not None or speed != 1
+        self.is_heavy = self._format.codec is not None or speed != 1 or gain.limited is not None
 
     def header(self, body_bytes: int | None = None) -> bytes:
         """Return the bytes before the body. Their length does not depend on `body_bytes`."""
@@ -86,14 +93,20 @@ class Encoder:
 
     def _open(self) -> list[_Stage]:
         stages: list[_Stage] = []
+        (limited, attenuation), scale = self._gain, 1.0
         # Resample where the speech is slowest. While a stream waits for more text, the resampler
         # then buffers only a sentence's closing silence, and not the end of its last word.
         if self._speed < 1:
             stages.append(Tempo(self._source_rate, self._speed))
         if self._source_rate != self._sample_rate:
-            stages.append(_Resampler(self._source_rate, self._sample_rate))
+            scale = 1.0 if limited is None else _RESAMPLER_HEADROOM
+            stages.append(_Resampler(self._source_rate, self._sample_rate, scale))
         if self._speed > 1:
             stages.append(Tempo(self._sample_rate, self._speed))
+        if limited is not None:  # only now, since the stages above move peaks
+            stages.append(Limiter(self._sample_rate, limited / scale))
+        if attenuation != 1:
+            stages.append(_Attenuator(attenuation))
         if compressor := self._open_compressor():
             stages.append(compressor)
         return stages
@@ -108,14 +121,25 @@ class Encoder:
 
 
 class _Resampler:
-    """A stage that changes the sample rate."""
+    """A stage that changes the sample rate, and multiplies the samples by `scale`."""
 
-    def __init__(self, source_rate: int, sample_rate: int) -> None:
+    def __init__(self, source_rate: int, sample_rate: int, scale: float) -> None:
+        self._scale = scale
         self._stream = soxr.ResampleStream(source_rate, sample_rate, 1)
 
     def feed(self, pcm: bytes, last: bool) -> bytes:
         # Resampled as floats, because soxr dithers integers with a seed of its own.
-        return to_pcm(self._stream.resample_chunk(from_pcm(pcm), last=last))
+        return to_pcm(self._stream.resample_chunk(from_pcm(pcm), last=last) * self._scale)
+
+
+class _Attenuator:
+    """A stage that multiplies the samples by a factor of at most 1."""
+
+    def __init__(self, factor: float) -> None:
+        self._factor = factor
+
+    def feed(self, pcm: bytes, last: bool) -> bytes:
+        return to_pcm(from_pcm(pcm) * self._factor)
 
 
 def warm() -> None:
