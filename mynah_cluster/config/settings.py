@@ -35,6 +35,8 @@ SHORT_QUEUE_SECONDS = 2.0  # with a stated capacity, a caller should soon hear t
 MAX_SLOTS = 8192
 MAX_FLOW_STEPS = 32
 LONGEST_SEGMENT_PAUSE = 2
+LOWEST_LUFS, HIGHEST_LUFS = -40, -14  # above that, most of any further gain goes to the limiter
+MAX_VOLUME = 10
 _DAY = 86_400
 
 
@@ -289,6 +291,17 @@ class FrontDoorConfig:
         low=0,
         high=LONGEST_SEGMENT_PAUSE,
         metavar="SECONDS",
+    )
+    loudness: float | None = setting(
+        None,
+        "bring every voice to this loudness, such as -16",
+        default_help="each voice's own",
+        low=LOWEST_LUFS,
+        high=HIGHEST_LUFS,
+        metavar="LUFS",
+    )
+    volume: float = setting(
+        1.0, "multiply the samples by this, after --loudness", low=0, high=MAX_VOLUME, metavar="X"
     )
     data_dir: str | None = setting(
         None,
