@@ -18,6 +18,7 @@ from mynah_cluster.api.audio import Audio
 from mynah_cluster.api.runner import Runner
 from mynah_cluster.api.speech import Idle, Speech
 from mynah_cluster.api.threads import EngineThread, Wakeup
+from mynah_cluster.audio.gain import UNITY, Gain, VoiceLevel
 from mynah_cluster.catalog import Device, ModelCard, Precision
 from mynah_cluster.engines import perf, registry
 from mynah_cluster.engines.seam import Clone, ModelOptions, wrong_choices
@@ -25,6 +26,7 @@ from mynah_cluster.errors import Problems, RequestError, quoted
 from mynah_cluster.host import cpus
 from mynah_cluster.paths import expanded
 from mynah_cluster.synthesis import request
+from mynah_cluster.synthesis.loudness import calibration
 from mynah_cluster.synthesis.request import SpeechRequest
 from mynah_cluster.synthesis.text_stream import TextStream
 from mynah_cluster.text.pronunciations import Pronunciations, read
@@ -55,6 +57,8 @@ class Settings(TypedDict, total=False):
     max_steps: int | None
     normalize: bool | None
     segment_pause: float | None
+    loudness: float | None
+    volume: float | None
 
 
 class Model:
@@ -68,6 +72,8 @@ class Model:
         self._card, self._runner = card, runner
         self._store, self._pronunciations = store, pronunciations
         self._cloning_lock = threading.RLock()
+        self._levels = calibration.LevelCache()
+        self._calibration_lock = threading.RLock()
 
     @property
     def voices(self) -> list[str]:
@@ -166,6 +172,26 @@ class Model:
                 self._store.keep_state(voice, self._card, state)
         return state
 
+    def _gain(self, wanted: SpeechRequest, speaker: resolve.Speaker, clone: Clone | None) -> Gain:
+        """Return the gain for `loudness` and `volume`. This may have to measure the voice."""
+        gain = UNITY
+        if wanted.loudness is not None:
+            key = calibration.key_of(speaker, wanted.language)
+            level = self._levels.get(key) or self._calibrate(key, speaker, clone)
+            gain = level.gain_for(wanted.loudness, wanted.sample_rate)
+        return gain if wanted.volume is None else gain.times(wanted.volume)
+
+    def _calibrate(
+        self, key: calibration.VoiceKey, speaker: resolve.Speaker, clone: Clone | None
+    ) -> VoiceLevel:
+        """Measure and keep the voice's level, unless another thread just has."""
+        with self._calibration_lock:
+            if not (level := self._levels.get(key)):
+                speak = calibration.calibration_request(speaker, key.language)
+                level = calibration.measured(speaker, self._runner.run(speak, clone))
+                self._levels.put(key, level)
+        return level
+
     def _speech(
         self,
         wanted: SpeechRequest,
@@ -174,11 +200,12 @@ class Model:
         source: Iterator[str] | None,
         wake: Callable[[], None] | None,
     ) -> Speech:
-        card = self._card
+        card, gain = self._card, self._gain(wanted, speaker, clone)
         template = structs.replace(wanted.template(card, speaker.preset), mix=speaker.mix)
         reader = wanted.reader(card, self._pronunciations, speaker.preset)
         text = TextStream(template, reader, max_characters=None)
-        return Speech(wanted, text, wanted.encoder(card), self._runner, clone, source, wake)
+        encoder = wanted.encoder(card, gain)
+        return Speech(wanted, text, encoder, self._runner, clone, source, wake, gain)
 
 
 def load(

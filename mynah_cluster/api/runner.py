@@ -100,13 +100,17 @@ class Runner:
 
     def clone_voice(self, request: Learn) -> bytes:
         """Clone a voice in one of the slots, and return its state."""
+        return self.run(request)
+
+    def run(self, request: WorkerRequest, clone: Clone | None = None) -> bytes:
+        """Wait for a request that is not live, and return all of its output."""
         wakeup = Wakeup()
-        job = Job(request, wakeup.set)
+        job = Job(request, wakeup.set, clone)
         try:
             self.submit(job)
-            while not isinstance(state := self.take(job), bytes):
+            while (output := self.take(job)) is None:
                 wakeup.wait()
-            return state
+            return b"" if isinstance(output, End) else output
         finally:
             self.cancel(job)
 

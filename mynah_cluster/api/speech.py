@@ -10,6 +10,7 @@ from mynah_cluster.api.audio import Audio
 from mynah_cluster.api.runner import Job, Runner
 from mynah_cluster.api.threads import Wakeup
 from mynah_cluster.audio.encoding import Encoder
+from mynah_cluster.audio.gain import UNITY, Gain
 from mynah_cluster.audio.pcm import duration
 from mynah_cluster.engines.seam import Clone
 from mynah_cluster.errors import RequestError
@@ -41,16 +42,19 @@ class Speech:
         clone: Clone | None,
         source: Iterator[str] | None,
         wake: Callable[[], None] | None = None,
+        gain: Gain = UNITY,
     ) -> None:
         """With a `source`, a piece is drawn from it whenever all earlier text has been spoken.
 
         A caller that uses `poll` instead of iterating gives `wake`, which tells it to poll again.
+        `gain` is that of `encoder`, for the encoders that follow a flush.
         """
         self._job: Job | None = None
         self.seed = request.seed
         self.sample_rate = request.sample_rate
         self._request, self._text, self._encoder = request, text, encoder
         self._runner, self._clone, self._source = runner, clone, source
+        self._gain = gain
         self._text_lock = threading.RLock()  # never held while waiting
         self._wakeup = Wakeup()
         self._wake = wake or self._wakeup.set
@@ -172,7 +176,8 @@ class Speech:
                 return Idle.NEEDS_TEXT
             else:
                 self._is_complete = True
-        tail, self._encoder = self._encoder.flush(), self._request.encoder(self._runner.card)
+        tail = self._encoder.flush()
+        self._encoder = self._request.encoder(self._runner.card, self._gain)
         return tail
 
     def _wait_for_text(self) -> None:

@@ -15,6 +15,7 @@ from mynah_cluster.cli.options import (
     MODEL_HELP,
     add_data_dir,
     add_model_options,
+    add_settings,
     add_text_options,
     model_options,
     pronunciations,
@@ -45,6 +46,8 @@ _FIELDS = (
     "sample_rate",
     "max_steps",
     "segment_pause",
+    "loudness",
+    "volume",
 )
 
 log = logging.getLogger(__name__)
@@ -79,6 +82,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--sample-rate", type=int, metavar="HZ", help="the output's rate (default: 24000)")
     add("--max-steps", type=int, metavar="N", help="stop after N frames of 80 ms")
     add("--no-normalize", action="store_true", help="pass the text to the model as it is")
+    add_settings(parser, "loudness", "volume")
     add_text_options(parser)
     add_data_dir(parser)
     add_model_options(parser)

@@ -47,10 +47,7 @@ class Cloner:
         name, source = secrets.token_hex(8), (sample.kind, sample.data)
         request = Learn(name, card.name, *source, card.state_key, sample.transcript)
         with self._router.open(request) as stream:
-            parts = []
-            while part := await stream.read():
-                parts.append(part)
-        return b"".join(parts), stream.frames
+            return await stream.read_all(), stream.frames
 
     async def stops_by_itself(self, card: ModelCard, key: str, state: bytes) -> bool:
         """Speak a trial sentence in a new voice, and tell whether it ends before the length cap."""
@@ -66,8 +63,7 @@ class Cloner:
             requires=card.state_key,
         )
         with self._router.open(trial, _constant(state)) as stream:
-            while await stream.read():
-                pass
+            await stream.read_all()
         return stream.end is not None and stream.end.reason is Reason.DONE
 
     async def source(self, voice: StoredVoice, card: ModelCard) -> StateSource:

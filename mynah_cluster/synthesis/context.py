@@ -9,6 +9,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
+from mynah_cluster.audio.gain import UNITY
 from mynah_cluster.errors import RequestError, internal_error
 from mynah_cluster.synthesis.captions import Captions
 from mynah_cluster.synthesis.encoded_stream import EncodedStream, encoded
@@ -66,6 +67,9 @@ class Context:
         self._text = TextStream(self._template, reader)
         self._stretch = request.stretch(card)
         self._captions = Captions() if timed else None
+        self._gain = (
+            UNITY  # finding it may need a worker, so `run` sets it and replaces the encoder
+        )
         self._encoder = request.encoder(card)
         self._playback = Playback()
         self._text_arrived = asyncio.Event()
@@ -145,6 +149,8 @@ class Context:
         self._text_arrived.set()
 
     async def _speak_all(self) -> Reason:
+        self._gain = await self._service.gain(self._request, self._speaker)
+        self._encoder = self._request.encoder(self._speaker.card, self._gain)
         text, state = self._text, await self._service.voice_state(self._speaker)
         while text.reason is None:
             while text.read_ahead():
@@ -204,7 +210,7 @@ class Context:
         Only a flush does this. Doing it at every wait would make the bytes depend on timing.
         """
         await self._send(await encoded(self._encoder, b"", last=True))
-        self._encoder = self._request.encoder(self._speaker.card)
+        self._encoder = self._request.encoder(self._speaker.card, self._gain)
         self._flushes_reached += 1
         if self._flushes.popleft():
             await self._sink.flushed()

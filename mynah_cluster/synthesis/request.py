@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import structs
 
 from mynah_cluster.audio.encoding import Encoder, output_rate
+from mynah_cluster.audio.gain import UNITY, Gain
 from mynah_cluster.catalog import OPENAI_MODELS, ModelCard, folded
 from mynah_cluster.errors import RequestError
 from mynah_cluster.synthesis.fields import Fields, too_long
@@ -54,6 +55,8 @@ class SpeechRequest:
     top_p: float | None = None
     repetition_penalty: float | None = None
     guidance_scale: float | None = None
+    loudness: float | None = None  # None leaves this and `volume` to the server
+    volume: float | None = None
 
     def speak(
         self, card: ModelCard, voice: int, pronunciations: Pronunciations | None = None
@@ -102,9 +105,9 @@ class SpeechRequest:
             keeps_events=card.has_events,
         )
 
-    def encoder(self, card: ModelCard) -> Encoder:
-        rates = card.sample_rate, self.sample_rate
-        return Encoder(self.audio_format, *rates, self.stretch(card), as_floats=self.as_floats)
+    def encoder(self, card: ModelCard, gain: Gain = UNITY) -> Encoder:
+        rates, stretch = (card.sample_rate, self.sample_rate), self.stretch(card)
+        return Encoder(self.audio_format, *rates, stretch, as_floats=self.as_floats, gain=gain)
 
     def own_speed(self, card: ModelCard) -> float:
         """Return the part of `speed` that the model can apply itself."""
@@ -194,6 +197,8 @@ def from_fields(fields: SpeechFields, *, stream: bool, segment_pause: float) -> 
         top_p=fields.top_p,
         repetition_penalty=fields.repetition_penalty,
         guidance_scale=fields.guidance_scale,
+        loudness=fields.loudness,
+        volume=fields.volume,
     )
 
 

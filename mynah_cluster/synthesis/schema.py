@@ -6,7 +6,12 @@ from msgspec import Meta, Struct
 
 from mynah_cluster.audio.encoding import CONTENT_TYPES, SAMPLE_RATES
 from mynah_cluster.catalog import MAX_NAME_LENGTH
-from mynah_cluster.config.settings import LONGEST_SEGMENT_PAUSE
+from mynah_cluster.config.settings import (
+    HIGHEST_LUFS,
+    LONGEST_SEGMENT_PAUSE,
+    LOWEST_LUFS,
+    MAX_VOLUME,
+)
 from mynah_cluster.synthesis.fields import choices
 from mynah_cluster.synthesis.text_stream import MAX_CHARACTERS
 
@@ -33,6 +38,9 @@ SampleRate = Annotated[
     Meta(ge=SAMPLE_RATES[0], le=SAMPLE_RATES[-1]),
     Meta(description="By default 24000, or 8000 for mulaw and alaw"),
 ]
+Volume = Annotated[
+    float, Meta(ge=0, le=MAX_VOLUME, description="A factor on the samples, after loudness")
+]
 _Language = Annotated[LanguageTag, Meta(description="By default the voice's", examples=["en-GB"])]
 _Seed = Annotated[int, Meta(ge=-1, le=2**63 - 1, description="-1 draws one")]
 _Steps = Annotated[int, Meta(ge=1, le=10_000_000, description="The most audio, in units of 80 ms")]
@@ -44,6 +52,10 @@ _Instructions = Annotated[
 ]
 _Guidance = Annotated[
     float, Meta(ge=0, le=20, description="How strongly to follow the instructions; 1 is off")
+]
+_Loudness = Annotated[
+    float,
+    Meta(ge=LOWEST_LUFS, le=HIGHEST_LUFS, description="The voice's target in LUFS", examples=[-16]),
 ]
 _Model = Annotated[Name, Meta(description="A model or its engine", examples=["kokoro"])]
 _Format = Annotated[
@@ -71,6 +83,8 @@ class Options(Struct, kw_only=True):
     repetition_penalty: Annotated[float, Meta(ge=0.1, le=20)] | None = None
     instructions: _Instructions | None = None
     guidance_scale: _Guidance | None = None
+    loudness: _Loudness | None = None
+    volume: Volume | None = None
 
 
 class SpeechFields(Options, kw_only=True):

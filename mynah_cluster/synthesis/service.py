@@ -11,12 +11,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from mynah_cluster import catalog
+from mynah_cluster.audio.gain import Gain
 from mynah_cluster.catalog import ModelCard
 from mynah_cluster.config.policy import Policy
 from mynah_cluster.errors import RequestError, quoted
 from mynah_cluster.synthesis import reply_limit
 from mynah_cluster.synthesis.cloning import Cloner
 from mynah_cluster.synthesis.encoded_stream import EncodedStream
+from mynah_cluster.synthesis.loudness.calibrator import Calibrator
 from mynah_cluster.synthesis.playback import Playback
 from mynah_cluster.synthesis.request import SpeechRequest, with_voice
 from mynah_cluster.synthesis.request_log import LogFields
@@ -53,6 +55,7 @@ class SpeechService:
         self.policy = policy
         self.pronunciations = Pronunciations(policy.pronunciations)
         self._cloner = cloner
+        self._calibrator = Calibrator(router, self.voice_state)
 
     def speaker(self, request: SpeechRequest) -> Speaker:
         """Resolve the request's model and voice, through the operator's aliases."""
@@ -77,6 +80,10 @@ class SpeechService:
         """Return the source of a cloned voice's state, for a worker that lacks it."""
         return await self._cloner.source(speaker.stored, speaker.card) if speaker.stored else None
 
+    async def gain(self, request: SpeechRequest, speaker: Speaker) -> Gain:
+        """Return the gain for a request's `loudness` and `volume`, or else the server's."""
+        return await self._calibrator.gain(request, speaker, self.policy)
+
     async def speak(
         self, request: SpeechRequest, log_fields: LogFields, cleanup: ExitStack
     ) -> SpeechResponse:
@@ -91,8 +98,9 @@ class SpeechService:
         if not request.stream:
             reply_limit.check_estimate(speak, request.speed, self.policy.max_reply_seconds)
 
+        gain = await self.gain(request, speaker)
         stream = cleanup.enter_context(self.router.open(speak, await self.voice_state(speaker)))
-        encoder = cleanup.enter_context(closing(request.encoder(card)))
+        encoder = cleanup.enter_context(closing(request.encoder(card, gain)))
         stretch = request.stretch(card)
         audio = EncodedStream(stream, encoder, card.sample_rate, stretch, asked_at, speak.speed)
         cleanup.callback(lambda: self.record(speak, audio.playback, stream.resumes, log_fields))

@@ -78,6 +78,11 @@ class Stream:
         self._was_lost = False
         self._deaths = self._losses = 0
 
+    @property
+    def fingerprint(self) -> str | None:
+        """The fingerprint of the worker that is speaking, once it has begun."""
+        return self._resume_point.fingerprint
+
     async def read(self) -> bytes:
         """Return all the bytes that have arrived, or b"" at a normal end. Any other end raises."""
         while not self._chunks and self.end is None:
@@ -96,6 +101,13 @@ class Stream:
         pcm = b"".join(self._chunks)
         self._chunks.clear()
         return pcm
+
+    async def read_all(self) -> bytes:
+        """Return all the bytes of a request that needs no credit."""
+        parts = []
+        while part := await self.read():
+            parts.append(part)
+        return b"".join(parts)
 
     def take_words(self) -> list[Word]:
         """Return the word times that have arrived since the last call."""

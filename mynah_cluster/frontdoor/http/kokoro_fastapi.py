@@ -15,7 +15,10 @@ LANGUAGE_CODES = {"a": "en-US", "b": "en-GB", "e": "es", "f": "fr-FR", "h": "hi"
 LANGUAGE_CODES |= {"i": "it", "j": "ja", "p": "pt-BR", "z": "zh"}
 
 _NO_EFFECT = Meta(description="Kokoro-FastAPI's; it has no effect")
-_UNSUPPORTED = ("volume_multiplier", "return_download_link", "allow_voice_tags")
+_UNSUPPORTED = ("return_download_link", "allow_voice_tags")
+_Multiplier = Annotated[
+    float, Meta(ge=0, le=1000, description="With the model kokoro, another name for volume")
+]
 
 
 class _Normalization(Struct):
@@ -32,7 +35,7 @@ class KokoroFields(Struct):
         Meta(description="With the model kokoro, the language or its letter", examples=["b"]),
     ] = ""
     normalization_options: _Normalization = field(default_factory=_Normalization)
-    volume_multiplier: Annotated[float, Meta(ge=0, le=1000), _NO_EFFECT] = 1.0
+    volume_multiplier: _Multiplier | None = None
     return_download_link: Annotated[bool, _NO_EFFECT] = False
     allow_voice_tags: Annotated[bool, _NO_EFFECT] = False
 
@@ -55,4 +58,5 @@ def parse(
     merged = defaults | {name: value for name, value in document.items() if value is not None}
     parsed = request.parse(merged, stream=stream, segment_pause=segment_pause)
     ignored = (name for name in _UNSUPPORTED if getattr(given, name) != getattr(unset, name))
-    return replace(parsed, unsupported=tuple(ignored))
+    volume = given.volume_multiplier if parsed.volume is None else parsed.volume
+    return replace(parsed, volume=volume, unsupported=tuple(ignored))

@@ -56,11 +56,18 @@ class _OutputFormat(Struct):
     sample_rate: schema.SampleRate | None = None
 
 
+class _GenerationConfig(Struct):
+    """Cartesia's controls. Its speed is read apart, since that has several forms."""
+
+    volume: schema.Volume | None = None
+
+
 class _Settings(schema.Options, kw_only=True):
     """The fields of a context's first message that set its voice and audio."""
 
     model_id: schema.Name | None = None
     output_format: _OutputFormat = field(default_factory=_OutputFormat)
+    generation_config: _GenerationConfig = field(default_factory=_GenerationConfig)
 
 
 class BytesBody(_Settings, kw_only=True):
@@ -101,6 +108,8 @@ def text_update(document: Mapping[str, Any]) -> TextUpdate:
 def settings(document: Mapping[str, Any], policy: Policy) -> SpeechRequest:
     """Parse a context's first message into a request with no text."""
     given = Fields(document).decode(_Settings)
+    if given.generation_config.volume is not None:
+        given.volume = given.generation_config.volume
     fields = schema.SpeechFields(
         **{name: getattr(given, name) for name in schema.Options.__struct_fields__},
         model=_model(given.model_id, policy),
