@@ -18,6 +18,8 @@ class Audio:
 
     pcm: bytes = field(repr=False)  # signed 16-bit little-endian mono
     sample_rate: int
+    # Whether it has been through the limiter. `save` then picks codec options that keep its peaks.
+    is_limited: bool = field(default=False, repr=False, compare=False)
 
     @property
     def samples(self) -> NDArray[np.float32]:
@@ -32,7 +34,9 @@ class Audio:
     def save(self, path: str | os.PathLike[str], format: str | None = None) -> None:
         """Write a file at this sample rate, in `format` or else the one that its suffix names."""
         name = os.fspath(path)
-        encoder = saving.encoder(format or saving.format_of(name), self.sample_rate)
+        encoder = saving.encoder(
+            format or saving.format_of(name), self.sample_rate, self.is_limited
+        )
         with saving.replacing(name) as output:
             saving.write(output, encoder, [self.pcm])
 

@@ -297,4 +297,6 @@ def _checked_texts(texts: Iterable[str]) -> list[str]:
 
 
 def _joined(chunks: Iterable[Audio], sample_rate: int) -> Audio:
-    return Audio(b"".join(chunk.pcm for chunk in chunks), sample_rate)
+    parts = list(chunks)
+    is_limited = any(part.is_limited for part in parts)
+    return Audio(b"".join(part.pcm for part in parts), sample_rate, is_limited)

@@ -31,11 +31,12 @@ def format_of(name: str) -> str:
     return _SUFFIXES[suffix]
 
 
-def encoder(audio_format: str, sample_rate: int) -> Encoder:
+def encoder(audio_format: str, sample_rate: int, is_limited: bool = False) -> Encoder:
     if audio_format not in CONTENT_TYPES:
         known = ", ".join(CONTENT_TYPES)
         raise ConfigError(f"format must be one of {known}, not {quoted(audio_format)}")
-    return Encoder(audio_format, sample_rate, output_rate(audio_format, sample_rate))
+    rate = output_rate(audio_format, sample_rate)
+    return Encoder(audio_format, sample_rate, rate, is_limited=is_limited)
 
 
 def write(output: Output, encoder: Encoder, chunks: Iterable[bytes]) -> None:

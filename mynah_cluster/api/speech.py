@@ -52,6 +52,7 @@ class Speech:
         self._job: Job | None = None
         self.seed = request.seed
         self.sample_rate = request.sample_rate
+        self.is_limited = gain.is_limited
         self._request, self._text, self._encoder = request, text, encoder
         self._runner, self._clone, self._source = runner, clone, source
         self._gain = gain
@@ -110,7 +111,7 @@ class Speech:
                 elif isinstance(result, Idle):
                     return result
                 elif result:
-                    return Audio(result, self.sample_rate)
+                    return Audio(result, self.sample_rate, self.is_limited)
         except BaseException:
             self.cancel()
             raise

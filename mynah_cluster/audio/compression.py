@@ -18,7 +18,9 @@ class Compressor:
     The header is kept separately, because the muxer updates it at the end.
     """
 
-    def __init__(self, codec: Codec, sample_rate: int, kilobits: int) -> None:
+    def __init__(
+        self, codec: Codec, sample_rate: int, kilobits: int, is_limited: bool = False
+    ) -> None:
         self._sample_rate = sample_rate
         self._is_lossy = kilobits > 0
         self._position = 0
@@ -32,6 +34,7 @@ class Compressor:
         # Only FLAC takes its frame size from us. The other codecs have their own.
         frame_size = str(sample_rate // _FLAC_FRAMES_PER_SECOND)
         options = {"flags": "+bitexact", "frame_size": frame_size, **codec.options}
+        options |= codec.limited_options if is_limited else {}
         self._track = cast(av.AudioStream, self._file.add_stream(codec.name, sample_rate, options))
         context = self._track.codec_context
         context.layout = "mono"

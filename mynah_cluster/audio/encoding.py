@@ -46,7 +46,8 @@ class Encoder:
 
     For a stream, send header(), then each encode(), then flush(). A whole file has the same body,
     but its header(size of the body) is requested last. Any thread may call it, one at a time. With
-    `as_floats`, the samples of "pcm" are 32-bit floats.
+    `as_floats`, the samples of "pcm" are 32-bit floats. `is_limited` says that the input has been
+    through the limiter already, so that it is compressed as it would be with that `gain`.
     """
 
     def __init__(
@@ -58,9 +59,11 @@ class Encoder:
         *,
         as_floats: bool = False,
         gain: Gain = UNITY,
+        is_limited: bool = False,
     ) -> None:
         self._as_floats = as_floats
         self._gain = gain
+        self._is_limited = is_limited or gain.is_limited
         self._format = FORMATS[audio_format]
         self._is_wav = audio_format == "wav"
         self._source_rate = source_rate
@@ -69,7 +72,7 @@ class Encoder:
         self._compressor: Compressor | None = None
         self._stages: list[_Stage] | None = None
         # Whether encode() and flush() are too slow for an event loop.
-        self.is_heavy = self._format.codec is not None or speed != 1 or gain.limited is not None
+        self.is_heavy = self._format.codec is not None or speed != 1 or gain.is_limited
 
     def header(self, body_bytes: int | None = None) -> bytes:
         """Return the bytes before the body. Their length does not depend on `body_bytes`."""
@@ -116,7 +119,9 @@ class Encoder:
             from mynah_cluster.audio.compression import Compressor  # PyAV is 100 MB of libraries
 
             kilobits = self._format.kilobits.get(self._sample_rate, 0)
-            self._compressor = Compressor(self._format.codec, self._sample_rate, kilobits)
+            self._compressor = Compressor(
+                self._format.codec, self._sample_rate, kilobits, self._is_limited
+            )
         return self._compressor
 
 

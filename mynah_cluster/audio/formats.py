@@ -32,6 +32,7 @@ class Codec:
     sample_format: str = "s16"
     options: Mapping[str, str] = field(default_factory=dict)
     muxer_options: Mapping[str, str] = field(default_factory=dict)
+    limited_options: Mapping[str, str] = field(default_factory=dict)  # added after the limiter
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,8 @@ _OPUS = Codec(
     options={"vbr": "constrained"},  # otherwise tonal sound takes 50% more bits
     muxer_options={"page_duration": "20000"},  # microseconds; by default a page takes a second
 )
-_AAC = Codec("aac", "adts", "fltp")
+# The default coder now and then overshoots by 4 dB, which is more than the limiter leaves room for.
+_AAC = Codec("aac", "adts", "fltp", limited_options={"aac_coder": "fast"})
 _FLAC = Codec("flac", "flac", muxer_options={"metadata_header_padding": "0"})
 
 

@@ -12,6 +12,7 @@ from mynah_cluster.audio.pcm import from_pcm
 
 _QUIETEST_SPEECH = -55.0  # in LUFS. A gain that was found from anything quieter would be a guess
 # The limiter is tried with the gains that would give these loudnesses if there were no limiter.
+# Past the last, it would take away nearly all of any further gain.
 _DRIVES = (-22.0, -18.0, -14.0, -10.0, -6.0)
 _NARROW_RATES = (8_000, 16_000)
 
@@ -21,6 +22,10 @@ class Gain(NamedTuple):
 
     limited: float | None = None  # goes through the limiter; with None there is no limiter
     attenuation: float = 1.0  # follows it, and is at most 1
+
+    @property
+    def is_limited(self) -> bool:
+        return self.limited is not None
 
     def times(self, volume: float) -> "Gain":
         """Add a plain gain. Only one that amplifies needs the limiter."""
@@ -59,9 +64,10 @@ class VoiceLevel:
 
     def gain_for(self, target: float, sample_rate: int) -> Gain:
         """Return the gain at which the voice, after the limiter, has the target loudness."""
-        make_up = np.interp(target, self.after_limiter, np.subtract(_DRIVES, self.after_limiter))
-        own = np.interp(sample_rate, *np.transpose(self.by_rate))
-        return Gain(limited=_factor(float(target + make_up - own)))
+        # A low rate takes away loudness and leaves the peaks, as a higher target would.
+        wanted = target + self.lufs - np.interp(sample_rate, *np.transpose(self.by_rate))
+        make_up = np.interp(wanted, self.after_limiter, np.subtract(_DRIVES, self.after_limiter))
+        return Gain(limited=_factor(float(wanted + make_up - self.lufs)))
 
 
 def _factor(decibels: float) -> float:

@@ -9,19 +9,24 @@ CEILING_DECIBELS = -3.0  # a lossy codec's output overshoots its input, and need
 
 _CEILING = FULL_SCALE * 10 ** (CEILING_DECIBELS / 20)
 _BLOCK_SECONDS = 0.005
-_RECOVERY = 1.06  # of the gain in one block: 100 dB a second
-_REACH = 16  # samples on each side, from which the waveform between two samples is interpolated
+_RECOVERY = 1.12  # of the gain in one block: 200 dB a second
+# MP3 overshoots most on sibilants, so peaks above this frequency count for 3.5 dB more.
+_HISS_HERTZ, _HISS_WEIGHT = 4000, 1.5
+_REACH = 16  # of the peak detector's filters, in samples on each side
 _TAP_SCALE = 1 << 14
 
 
-def _interpolator(fraction: float) -> NDArray[np.float64]:
-    """Return the taps of a windowed sinc, for the point this far past a sample."""
-    distances = np.arange(-_REACH, _REACH + 1) - fraction
-    window = np.cos(np.pi * distances / (2 * _REACH + 2)) ** 2
-    return np.asarray(np.rint(np.sinc(distances) * window * _TAP_SCALE))
+def _detectors(sample_rate: int) -> list[NDArray[np.float64]]:
+    """Return the taps of filters for the waveform at three points between samples, and for hiss."""
 
+    def low_pass(cutoff: float, delay: float = 0.0) -> NDArray[np.float64]:
+        distances = np.arange(-_REACH, _REACH + 1) - delay
+        window = np.cos(np.pi * distances / (2 * _REACH + 2)) ** 2
+        return np.asarray(cutoff * np.sinc(cutoff * distances) * window)
 
-_INTERPOLATORS = [_interpolator(fraction) for fraction in (0.25, 0.5, 0.75)]
+    between = [low_pass(1, delay) for delay in (0.25, 0.5, 0.75)]
+    hiss = low_pass(1) - low_pass(min(1, 2 * _HISS_HERTZ / sample_rate))
+    return [np.rint(taps * _TAP_SCALE) for taps in (*between, hiss * _HISS_WEIGHT)]
 
 
 class Limiter:
@@ -38,6 +43,7 @@ class Limiter:
         self._full_gain = gain
         self._block = round(_BLOCK_SECONDS * sample_rate)
         self._ramp = np.arange(self._block) / self._block
+        self._detectors = _detectors(sample_rate)
         self._gain: float | None = None  # at the start of the next block to be output
         self._buffer: NDArray[np.float64] = np.zeros(_REACH)  # from that far before the block
 
@@ -57,9 +63,9 @@ class Limiter:
         return bytes(np.rint(output[:waiting]).astype("<i2"))
 
     def _peaks(self, samples: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Return each block's true peak, at four times the sample rate."""
+        """Return each block's true peak, or the weighted peak of its hiss if that is higher."""
         peaks = np.abs(samples[_REACH:-_REACH]) * _TAP_SCALE
-        for taps in _INTERPOLATORS:
+        for taps in self._detectors:
             np.maximum(peaks, np.abs(np.correlate(samples, taps)), out=peaks)
         return np.asarray(peaks.reshape(-1, self._block).max(axis=1) / _TAP_SCALE)
 

@@ -106,7 +106,7 @@ def run(arguments: Namespace) -> None:
         with _progress(text) as pieces, model.stream(pieces, **settings) as speech:
             if arguments.seed == -1:
                 log.info("the seed is %d", speech.seed)
-            encoder = saving.encoder(audio_format, speech.sample_rate)
+            encoder = saving.encoder(audio_format, speech.sample_rate, speech.is_limited)
             saving.write(output, encoder, (chunk.pcm for chunk in speech))
 
 
