@@ -52,7 +52,8 @@ def example_value(setting):
         return next(each for each in setting.choices if each != setting.default)
     if setting.item_type is bool:
         return not setting.default
-    item = "/x" if setting.item_type is str else setting.item_type(max(setting.low, 0) + 1)
+    number = min(max(setting.low, 0) + 1, setting.high)
+    item = "/x" if setting.item_type is str else setting.item_type(number)
     if item == setting.default:
         item += 1
     return (item, item * 2) if setting.is_list else item
