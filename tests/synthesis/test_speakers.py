@@ -105,7 +105,7 @@ def test_usage_is_counted_at_speed_1_and_playback_as_it_is_heard(speed):
 
 def test_kokoro_fastapis_defaults_apply_to_its_clients_alone():
     theirs = {"stream": True, "lang_code": "B", "normalization_options": {"normalize": False}}
-    theirs |= {"volume_multiplier": 2.0, "return_download_link": False, "response_format": None}
+    theirs |= {"volume_multiplier": 2.0, "return_download_link": True, "response_format": None}
 
     def read(**more):
         document = {"input": "Hi"} | theirs | more
@@ -113,7 +113,7 @@ def test_kokoro_fastapis_defaults_apply_to_its_clients_alone():
         wanted = parser(document, stream=True)
         return wanted.audio_format, wanted.language, wanted.normalize, wanted.ignored_by(CARD)
 
-    assert read(model="kokoro") == ("mp3", "en-GB", False, ["volume_multiplier"])
+    assert read(model="kokoro") == ("mp3", "en-GB", False, ["return_download_link"])
     assert read(model="kokoro", response_format="wav", language="es")[:2] == ("wav", "es")
     assert read(model="kokoro", lang_code="p")[1] == "pt-BR"
     assert read(model="tts-1") == ("pcm", None, True, [])
