@@ -11,7 +11,7 @@ _CEILING = FULL_SCALE * 10 ** (CEILING_DECIBELS / 20)
 _BLOCK_SECONDS = 0.005
 _RECOVERY = 1.12  # of the gain in one block: 200 dB a second
 # MP3 overshoots most on sibilants, so peaks above this frequency count for 3.5 dB more.
-_HISS_HERTZ, _HISS_WEIGHT = 4000, 1.5
+_HISS_HERTZ, _HISS_WEIGHT = 3000, 1.5
 _REACH = 16  # of the peak detector's filters, in samples on each side
 _TAP_SCALE = 1 << 14
 
