@@ -67,9 +67,7 @@ class Context:
         self._text = TextStream(self._template, reader)
         self._stretch = request.stretch(card)
         self._captions = Captions() if timed else None
-        self._gain = (
-            UNITY  # finding it may need a worker, so `run` sets it and replaces the encoder
-        )
+        self._gain = UNITY  # until `run` finds it, which may need a worker, and a new encoder
         self._encoder = request.encoder(card)
         self._playback = Playback()
         self._text_arrived = asyncio.Event()
