@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -84,17 +85,35 @@ def cgroup_quota(root: Path = Path("/")) -> float | None:
 
 
 def cgroup_folders(controller: str, root: Path = Path("/")) -> Iterator[Path]:
+    """Yield the folder of this process's cgroup, then those of the ancestors that it can see."""
     for line in read(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
-        if not controllers or controller in controllers.split(","):
-            group = Path(path.lstrip("/"))
-            for each in (group, *group.parents):
-                yield root / "sys/fs/cgroup" / controllers / each
+        if controllers and controller not in controllers.split(","):
+            continue
+        mounts = list(_cgroup_mounts(controller if controllers else None, root))
+        for top, mount_point in mounts or [("/", f"/sys/fs/cgroup/{controllers}")]:
+            # A container's mount starts at its own group, though `path` may start at the host's.
+            if Path(path).is_relative_to(top) and ".." not in Path(path).parts:
+                group = Path(path).relative_to(top)
+                yield from (root / mount_point[1:] / each for each in (group, *group.parents))
+
+
+def _cgroup_mounts(controller: str | None, root: Path) -> Iterator[tuple[str, str]]:
+    """Yield the top group and the mount point of a v1 controller's mounts, or with None of v2's."""
+    for line in read(root / "proc/self/mountinfo").splitlines():
+        mount, _, file_system = (part.split(" ") for part in line.partition(" - "))
+        kind, options = file_system[0], file_system[-1].split(",")
+        if (kind == "cgroup" and controller in options) if controller else kind == "cgroup2":
+            yield _unescaped(mount[3]), _unescaped(mount[4])
+
+
+def _unescaped(field: str) -> str:
+    return re.sub(r"\\([0-7]{3})", lambda found: chr(int(found[1], 8)), field)
 
 
 def read(path: Path) -> str:
     """Return a file's text, or "" if it cannot be read."""
     try:
-        return path.read_text()
+        return os.fsdecode(path.read_bytes())
     except OSError:
         return ""
