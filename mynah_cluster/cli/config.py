@@ -9,7 +9,7 @@ from mynah_cluster.config.flags import add_command_flags
 from mynah_cluster.config.settings import API_KEY_VARIABLE, Config
 from mynah_cluster.errors import Problems
 from mynah_cluster.profiles import evidence
-from mynah_cluster.table import print_table
+from mynah_cluster.table import add_json_flag, print_json, print_table
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,6 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     show = actions.add_parser("show", help=text, description=text)
     text = "show only this command's settings, as it would read them (default: every setting)"
     show.add_argument("role", nargs="?", choices=COMMANDS, help=text)
+    add_json_flag(show)
     add_command_flags(show, None)
 
 
@@ -30,13 +31,14 @@ def run(arguments: Namespace) -> None:
     problems.raise_all()
     evidence.warn(profile)
 
-    rows = [
-        [name, shown(getattr(config, name)) or "-", _source(config, setting)]
-        for name, setting in settings.items()
-    ]
+    rows = [(name, getattr(config, name), _source(config, each)) for name, each in settings.items()]
     if "api_key_file" in settings and os.environ.get(API_KEY_VARIABLE, "").strip():
-        rows.append(["API key", "(hidden)", f"environment: {API_KEY_VARIABLE}"])
-    print_table(["setting", "value", "source"], rows)
+        rows.append(("API key", "(hidden)", f"environment: {API_KEY_VARIABLE}"))
+    if arguments.json:
+        print_json(settings=[{"name": n, "value": value, "source": s} for n, value, s in rows])
+    else:
+        cells = [[name, shown(value) or "-", source] for name, value, source in rows]
+        print_table(["setting", "value", "source"], cells)
 
 
 def _source(config: Config, setting: Setting) -> str:

@@ -4,15 +4,16 @@ import os
 import platform
 import shutil
 from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
 from pathlib import Path
 
 from mynah_cluster import __version__
 from mynah_cluster.errors import ConfigError
-from mynah_cluster.table import print_table
+from mynah_cluster.table import add_json_flag, print_json, print_table
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    pass
+    add_json_flag(parser)
 
 
 def run(arguments: Namespace) -> None:
@@ -30,7 +31,36 @@ def run(arguments: Namespace) -> None:
         cards, no_gpu = gpus.detect(), ""
     except ConfigError as error:
         cards, no_gpu = [], str(error)
+    governor = cpus.read(Path("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor")).strip()
+    fixes = [
+        *advice(host, free_gib, load, governor),
+        *gpu_advice(cards, no_gpu, provider.installed_wheels(), provider.has_provider()),
+    ]
     quota = host.cpus.quota
+    if arguments.json:
+        print_json(
+            version=__version__,
+            python=platform.python_version(),
+            platform=platform.platform(),
+            cpu=host.cpu_name,
+            architecture=host.architecture,
+            instruction_sets=host.instruction_sets,
+            cpus_allowed=sorted(host.cpus.allowed),
+            cgroup_quota=quota,
+            workers=len(host.cpus.usable),
+            physical_cores=host.physical_cores,
+            numa_nodes=len(host.numa_nodes) or 1,
+            memory_bytes=round(host.memory_gib * 2**30),
+            open_files=host.open_files,
+            kernels=tiles.chosen().summary,
+            onnx_runtime=sessions.describe_runtime(),
+            gpus=list(map(asdict, cards)),
+            f32_macs_per_second=limits["f32"],
+            cache=str(cache.root()),
+            cache_free_bytes=round(free_gib * 2**30),
+            advice=fixes,
+        )
+        return
     print_table(
         [f"mynah {__version__}", f"Python {platform.python_version()} on {platform.platform()}"],
         [
@@ -52,9 +82,4 @@ def run(arguments: Namespace) -> None:
             ["cache", f"{cache.root()}, {free_gib:.0f} GiB free"],
         ],
     )
-    governor = cpus.read(Path("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor")).strip()
-    fixes = [
-        *advice(host, free_gib, load, governor),
-        *gpu_advice(cards, no_gpu, provider.installed_wheels(), provider.has_provider()),
-    ]
     print("", *[f"- {fix}" for fix in fixes] or ["Nothing to fix."], sep="\n")

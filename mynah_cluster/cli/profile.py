@@ -4,6 +4,8 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+import msgspec
+
 from mynah_cluster.cli.options import (
     absolute_if_path,
     add_model_options,
@@ -16,7 +18,19 @@ from mynah_cluster.config.settings import MODEL_HELP
 from mynah_cluster.errors import ConfigError
 from mynah_cluster.host import machine
 from mynah_cluster.profiles import checks, evidence, files, schema
-from mynah_cluster.table import print_table
+from mynah_cluster.table import add_json_flag, print_json, print_table
+
+
+class _Summary(msgspec.Struct):
+    """A line of `mynah profile list`."""
+
+    name: str
+    model: str
+    status: str
+    streams: int | None
+    weights: str | None
+    fits: bool
+    warnings: list[str]
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,6 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         name = action.__name__.removeprefix("_")
         parsers[name] = actions.add_parser(name, help=action.__doc__, description=action.__doc__)
         parsers[name].set_defaults(action=action)
+    add_json_flag(parsers["list"])
     for name in ("show", "validate", "command"):
         parsers[name].add_argument("profile", help="a file, or a name from `mynah profile list`")
     parsers["validate"].add_argument("--any-host", action="store_true", help="skip the host checks")
@@ -44,20 +59,38 @@ def run(arguments: Namespace) -> None:
 
 def _list(arguments: Namespace) -> None:
     """List the shipped profiles, and whether each fits this host."""
-    host, rows = machine.detect(), []
-    for path in files.shipped_paths():
-        profile, fits = files.read(path), "yes"
-        try:
-            checks.plan(profile, host)
-        except ConfigError:
-            fits = "no"
-        weights = profile.evidence.weights if profile.evidence else "-"
-        streams = str(profile.earned_streams or "-")
-        doubts = ", ".join(evidence.doubts(profile)) or "-"
-        rows.append([path.stem, profile.model.name, profile.status, streams, weights, fits, doubts])
+    host = machine.detect()
+    found = [_summary(path, host) for path in files.shipped_paths()]
+    if arguments.json:
+        print_json(profiles=msgspec.to_builtins(found))
+        return
+    rows = [
+        [
+            *(each.name, each.model, each.status, str(each.streams or "-"), each.weights or "-"),
+            *("yes" if each.fits else "no", ", ".join(each.warnings) or "-"),
+        ]
+        for each in found
+    ]
     print_table(["profile", "model", "status", "streams", "weights", "fits here", "warnings"], rows)
-    if any(row[-1] != "-" for row in rows):
+    if any(each.warnings for each in found):
         print("\n`mynah profile validate PROFILE` explains a warning.")
+
+
+def _summary(path: Path, host: machine.Machine) -> _Summary:
+    profile, fits = files.read(path), True
+    try:
+        checks.plan(profile, host)
+    except ConfigError:
+        fits = False
+    return _Summary(
+        name=path.stem,
+        model=profile.model.name,
+        status=profile.status,
+        streams=profile.earned_streams or None,
+        weights=profile.evidence.weights if profile.evidence else None,
+        fits=fits,
+        warnings=list(evidence.doubts(profile)),
+    )
 
 
 def _show(arguments: Namespace) -> None:

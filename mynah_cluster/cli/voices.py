@@ -1,4 +1,4 @@
-"""List, add or remove cloned voices. A running server sees the change at once."""
+"""Hear voices, and list, add or remove cloned ones. A running server sees a change at once."""
 
 import asyncio
 import logging
@@ -7,7 +7,8 @@ import time
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from mynah_cluster.catalog import FRAME_SECONDS
+from mynah_cluster.catalog import FRAME_SECONDS, folded
+from mynah_cluster.cli import voice_samples
 from mynah_cluster.cli.options import (
     MODEL_HELP,
     add_data_dir,
@@ -16,8 +17,9 @@ from mynah_cluster.cli.options import (
 )
 from mynah_cluster.errors import ConfigError, MynahError, quoted
 from mynah_cluster.host.cpus import lone_threads
-from mynah_cluster.table import print_table
+from mynah_cluster.table import add_json_flag, print_json, print_table
 from mynah_cluster.voices import names, resolve, samples
+from mynah_cluster.voices.records import StoredVoice
 from mynah_cluster.voices.store import DEFAULT_MAX_VOICES, VoiceStore, data_folder
 
 log = logging.getLogger(__name__)
@@ -25,10 +27,13 @@ log = logging.getLogger(__name__)
 
 def add_arguments(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(required=True, metavar="ACTION")
-    for name, action in {"list": _list, "add": _add, "remove": _remove}.items():
+    by_name = {"sample": voice_samples.run, "list": _list, "add": _add, "remove": _remove}
+    for name, action in by_name.items():
         command = actions.add_parser(name, help=action.__doc__, description=action.__doc__)
         command.set_defaults(action=action, max_voices=DEFAULT_MAX_VOICES)
         add_data_dir(command)
+    voice_samples.add_arguments(actions.choices["sample"])
+    add_json_flag(actions.choices["list"])
     actions.choices["remove"].add_argument("name")
 
     add = actions.choices["add"].add_argument
@@ -59,6 +64,9 @@ def run(arguments: Namespace) -> None:
 
 def _list(store: VoiceStore, arguments: Namespace) -> None:
     """List the cloned voices."""
+    if arguments.json:
+        print_json(voices=list(map(_fields, store.voices())))
+        return
     rows = [
         [v.name, v.kind, f"{v.frames * FRAME_SECONDS:.1f}", v.model, _day(v.created_at)]
         for v in store.voices()
@@ -67,6 +75,12 @@ def _list(store: VoiceStore, arguments: Namespace) -> None:
         print_table(["name", "from", "seconds", "model", "added"], rows)
     else:
         log.info("there are no cloned voices in %s", data_folder(arguments.data_dir))
+
+
+def _fields(voice: StoredVoice) -> dict[str, object]:
+    names = "name", "kind", "model", "created_at", "consent", "transcript"
+    seconds = round(voice.frames * FRAME_SECONDS, 2)
+    return {name: getattr(voice, name) for name in names} | {"seconds": seconds}
 
 
 def _add(store: VoiceStore, arguments: Namespace) -> None:
@@ -84,6 +98,7 @@ def _add(store: VoiceStore, arguments: Namespace) -> None:
         None if arguments.file == "-" else names.near(Path(arguments.file).stem)
     )
     store.check_room(name := names.for_new_voice(requested, ()))  # ahead of any download
+    _refuse_a_preset(name)
 
     model = registry.prepare(arguments.model, model_options(arguments))
     card = resolve.model_for_cloning([model.card], sample.kind, transcript)
@@ -98,6 +113,16 @@ def _add(store: VoiceStore, arguments: Namespace) -> None:
     if warning:
         log.warning("%s", warning)
     print(name)
+
+
+def _refuse_a_preset(name: str) -> None:
+    """Check a name against every known model, since any of them may be served with this store."""
+    from mynah_cluster.engines.storage import inventory
+
+    for model in (item.about for item in inventory.items()):
+        presets = *model.voices, model.name.partition("/")[2]
+        if folded(name) in map(folded, presets):
+            raise names.taken(name, f"a preset voice of {model.name}", "choose another with --name")
 
 
 def _remove(store: VoiceStore, arguments: Namespace) -> None:

@@ -10,12 +10,13 @@ import shutil
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from types import ModuleType
 
 import numpy as np
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 
 from mynah_cluster.errors import MynahError
 from mynah_cluster.host.memory import release_freed_memory
@@ -30,6 +31,7 @@ _PACKAGE = Path(__file__).parents[1]
 _NOT_IN_KEYS = frozenset(
     {"api", "cli", "cluster", "frontdoor", "profiles", "qualify", "router", "synthesis", "worker"}
 )
+_used: ContextVar[set[str]] = ContextVar("used")
 
 
 def root() -> Path:
@@ -53,15 +55,21 @@ def digest(*parts: object) -> str:
     return total.hexdigest()[:20]
 
 
+def build_id() -> str:
+    """Identify the code that every key covers. No other build can use this one's entries."""
+    return _code_digest(_PACKAGE).hex()[:20]
+
+
 def entry(name: str, build: Callable[[Path], None]) -> Path:
     """Return the cache folder `name`, calling `build` to fill it unless it is already complete."""
+    _used.get(set()).add(name)
     folder = root() / name
     if is_complete(folder):
         return folder
     partial = folder.with_name(f"{name}.partial")
     try:
         root().mkdir(parents=True, exist_ok=True)
-        with FileLock(root() / ".lock"):
+        with build_lock():
             if not is_complete(folder):  # another process may have built it meanwhile
                 for leftover in [folder, *root().glob("*.partial")]:
                     shutil.rmtree(leftover, ignore_errors=True)
@@ -72,6 +80,27 @@ def entry(name: str, build: Callable[[Path], None]) -> Path:
             "make room there, or set MYNAH_CACHE to another folder"
         ) from None
     return folder
+
+
+def build_lock() -> BaseFileLock:
+    return FileLock(root() / ".lock")
+
+
+@contextmanager
+def tracking() -> Iterator[set[str]]:
+    """Yield a set that collects the name of every entry that is asked for within the block."""
+    token = _used.set(set())
+    try:
+        yield _used.get()
+    finally:
+        _used.reset(token)
+
+
+def size_of(folder: Path) -> int:
+    """Return an entry's bytes, or 0 if it has gone."""
+    with suppress(OSError):
+        return sum(path.lstat().st_size for path in folder.iterdir())
+    return 0
 
 
 def entries_in(settings: object) -> Iterator[Path]:

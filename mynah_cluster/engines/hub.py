@@ -20,6 +20,7 @@ from huggingface_hub.errors import (
 from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
 from tqdm import tqdm
 
+from mynah_cluster.engines.storage import downloads
 from mynah_cluster.errors import HubError, MynahError, first_line
 
 _REFUSALS = (401, 403, 407, 410, 451)
@@ -64,6 +65,14 @@ class _ProgressBar(tqdm):  # type: ignore[type-arg]
         super().__init__(*arguments, **options)
 
 
+class _NoProgressBar(tqdm):  # type: ignore[type-arg]
+    """A progress bar that never shows."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        options["disable"] = True
+        super().__init__(*arguments, **options)
+
+
 @dataclass(frozen=True)
 class HubFile:
     """A file in a hub repository, at a revision."""
@@ -78,9 +87,12 @@ class HubFile:
             return Path(found)
         # The library's look-up misses a file once a later download has moved "main" to another
         # snapshot, or if it recorded the file as missing before it was downloaded.
+        return max(self.copies(), key=lambda path: path.stat().st_mtime, default=None)
+
+    def copies(self) -> list[Path]:
+        """Return its paths in the hub's cache, of which "main" or a glob may have several."""
         snapshots = cached_files(self.repo, self.path)
-        older = [path for path in snapshots if self.revision in ("main", *path.parts)]
-        return max(older, key=lambda path: path.stat().st_mtime, default=None)
+        return [path for path in snapshots if self.revision in ("main", *path.parts)]
 
     def known_missing(self) -> bool:
         """Return whether an earlier download found that this revision has no such file."""
@@ -99,7 +111,9 @@ def has_token() -> bool:
     return huggingface_hub.get_token() is not None
 
 
-def fetch(file: HubFile, *, refresh: bool = False, has_substitute: bool = False) -> Path:
+def fetch(
+    file: HubFile, *, refresh: bool = False, has_substitute: bool = False, quiet: bool = False
+) -> Path:
     """Download a file, and return its path. A cached file costs no request, unless `refresh`.
 
     `has_substitute` says that the caller can do with cached files. The hub then gets one try to
@@ -115,8 +129,9 @@ def fetch(file: HubFile, *, refresh: bool = False, has_substitute: bool = False)
             # A missing file is left to the download, which records that in the cache.
             with suppress(RemoteEntryNotFoundError):
                 huggingface_hub.get_hf_file_metadata(url, token, constants.HF_HUB_ETAG_TIMEOUT)
+        bar = _NoProgressBar if quiet else _ProgressBar
         return huggingface_hub.hf_hub_download(
-            file.repo, file.path, revision=file.revision, token=token, tqdm_class=_ProgressBar
+            file.repo, file.path, revision=file.revision, token=token, tqdm_class=bar
         )
 
     try:
@@ -124,11 +139,13 @@ def fetch(file: HubFile, *, refresh: bool = False, has_substitute: bool = False)
     except Exception as error:
         raise _user_error(file, error) from None
     _answering_repos.add(file.repo)
+    if not cached:
+        downloads.mark_as_ours(Path(path))
     return Path(path)
 
 
 def fetch_available(
-    files: Mapping[str, HubFile], *, optional: bool = False
+    files: Mapping[str, HubFile], *, optional: bool = False, quiet: bool = False
 ) -> tuple[dict[str, Path], HubError | None]:
     """Fetch as many files as possible, and return their paths and the error, if any.
 
@@ -141,7 +158,7 @@ def fetch_available(
         if (optional and file.known_missing()) or (failure and not file.cached()):
             continue
         try:
-            paths[name] = fetch(file, has_substitute=has_some)
+            paths[name] = fetch(file, has_substitute=has_some, quiet=quiet)
         except HubError as error:
             if not (optional and isinstance(error, MissingFileError)):
                 failure = error

@@ -8,7 +8,7 @@ from msgspec import Struct
 from mynah_cluster import catalog
 from mynah_cluster.catalog import ModelCard, SampleKind, folded
 from mynah_cluster.errors import RequestError
-from mynah_cluster.voices import mixes
+from mynah_cluster.voices import mixes, names
 from mynah_cluster.voices.records import StoredVoice
 from mynah_cluster.voices.store import VoiceStore
 
@@ -56,10 +56,16 @@ def speaker_for(
     voice: str | int | None = None,
     language: str | None = None,
 ) -> Speaker:
-    """Resolve a voice, looking among cloned voices before presets."""
+    """Resolve a voice, looking among cloned voices before presets.
+
+    A clone gives way to a preset of its name if the request allows no model that can speak it.
+    """
     if isinstance(voice, str) and (stored := store.find(voice)):
-        card = model_for_voice(stored, catalog.fitting(cards, model, language))
-        return Speaker(card, card.default_voice, stored)
+        allowed = catalog.fitting(cards, model, language)
+        can_speak = any(card.can_clone(stored.kind, stored.transcript) for card in allowed)
+        if can_speak or not names.is_preset(voice, allowed):
+            card = model_for_voice(stored, allowed)
+            return Speaker(card, card.default_voice, stored)
     return preset_speaker(cards, model, voice, language, lambda: (v.name for v in store.voices()))
 
 

@@ -175,7 +175,7 @@ def pcm_of(chunks):
 
 
 def test_every_engine_of_the_registry_is_here():
-    assert {case.engine for case in CASES} == set(registry._ENGINES)
+    assert {case.engine for case in CASES} == set(registry.ENGINES)
 
 
 def run_together(replica, requests, rng):

@@ -8,19 +8,34 @@ from mynah_cluster.engines.breeze import checkpoint, memory
 from mynah_cluster.engines.breeze.checkpoint import Checkpoint, Locate
 from mynah_cluster.engines.breeze.config import Config
 from mynah_cluster.engines.breeze.convert import convert
+from mynah_cluster.engines.breeze.detection import CODEC_FOLDER, INDEX
 from mynah_cluster.engines.breeze.settings import LICENCE, NAME
-from mynah_cluster.engines.seam import Listing, ModelOptions, PreparedModel
+from mynah_cluster.engines.published import PublishedModel
+from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.errors import ModelError, quoted
 
 REPO, REVISION = "BreezeBlue/Breeze-TTS-2", "c1c8ca18b70b30822735633991d9ebf4898e47d4"
 _LAST_FILE = "model-00002-of-00002.safetensors"  # in the order of download
+_FILES = (
+    *(INDEX, checkpoint.CONFIG, checkpoint.TOKENIZER, "model-*-of-*.safetensors"),
+    *(f"{CODEC_FOLDER}/{checkpoint.CONFIG}", checkpoint.CODEC_WEIGHTS),
+)
 
 log = logging.getLogger(__name__)
 
 
-def listings(everything: bool) -> list[Listing]:
-    note = "non-commercial use only; instructions and cloning; 7.7 GB"
-    return [Listing(f"breeze/{NAME}", "en, zh", note, _is_downloaded())]
+def listings(everything: bool) -> list[PublishedModel]:
+    model = PublishedModel.described(
+        f"breeze/{NAME}",
+        ("en", "zh"),
+        note="instructions and cloning",
+        downloaded=_is_downloaded(),
+        licence="non-commercial (BreezeBlue)",
+        size=7_700_000_000,
+        voices=("default",),
+        files=tuple(map(_file, _FILES)),
+    )
+    return [model]
 
 
 def prepare_local(path: Path, options: ModelOptions) -> PreparedModel:

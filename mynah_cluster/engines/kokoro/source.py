@@ -12,7 +12,9 @@ from mynah_cluster.engines.kokoro.detection import (
     VOICE_PATHS,
     folder_of,
 )
-from mynah_cluster.engines.seam import Listing, ModelOptions, PreparedModel
+from mynah_cluster.engines.kokoro.phonemes import LANGUAGES
+from mynah_cluster.engines.published import PublishedModel
+from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.errors import HubError, ModelError, quoted
 
 NAME = "v1.0"
@@ -30,10 +32,18 @@ def voice_file(name: str) -> hub.HubFile:
     return hub.HubFile(REPO, f"voices/{name}.bin", REVISION)
 
 
-def listings(everything: bool) -> list[Listing]:
-    downloaded = all(file.cached() for file in (GRAPH, TOKENIZER, voice_file(voices.DEFAULT)))
-    note = f"8 languages, {len(voices.PUBLISHED)} voices"
-    return [Listing(f"kokoro/{NAME}", "multilingual", note, downloaded)]
+def listings(everything: bool) -> list[PublishedModel]:
+    model = PublishedModel.described(
+        f"kokoro/{NAME}",
+        tuple(LANGUAGES.values()),
+        note=f"{len(voices.PUBLISHED)} voices",
+        downloaded=all(file.cached() for file in (GRAPH, TOKENIZER, voice_file(voices.DEFAULT))),
+        licence=voices.LICENCE,
+        size=325_532_232,
+        voices=voices.PUBLISHED,
+        files=(GRAPH, TOKENIZER, *map(voice_file, voices.PUBLISHED)),
+    )
+    return [model]
 
 
 def prepare_local(path: Path, options: ModelOptions) -> PreparedModel:

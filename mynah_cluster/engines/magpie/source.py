@@ -12,13 +12,26 @@ from mynah_cluster.engines.magpie.convert import convert
 from mynah_cluster.engines.magpie.detection import ARCHIVES
 from mynah_cluster.engines.magpie.releases import CODEC, MODEL, NAME
 from mynah_cluster.engines.magpie.text import extras
-from mynah_cluster.engines.seam import Listing, ModelOptions, PreparedModel
+from mynah_cluster.engines.published import PublishedModel
+from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.errors import ModelError, quoted
 
+_LANGUAGES = ("en", "ar", "de", "es", "fr", "hi", "it", "ja", "ko", "pt-BR", "vi", "zh")
+_VOICES = ("Aria", "Jason", "John", "Leo", "Sofia")
 
-def listings(everything: bool) -> list[Listing]:
-    downloaded = bool(MODEL.cached() and CODEC.cached())
-    return [Listing(f"magpie/{NAME}", "multilingual", "12 languages, 5 voices", downloaded)]
+
+def listings(everything: bool) -> list[PublishedModel]:
+    model = PublishedModel.described(
+        f"magpie/{NAME}",
+        _LANGUAGES,
+        note=f"{len(_VOICES)} voices",
+        downloaded=bool(MODEL.cached() and CODEC.cached()),
+        licence=releases.LICENCE.partition(",")[0],
+        size=1_900_000_000,
+        voices=_VOICES,
+        files=(MODEL, CODEC),
+    )
+    return [model]
 
 
 def prepare_local(path: Path, options: ModelOptions) -> PreparedModel:

@@ -12,22 +12,41 @@ from mynah_cluster.engines.pocket.releases import (
     VOICE_LICENCES,
     Release,
 )
-from mynah_cluster.engines.seam import Listing, ModelOptions, PreparedModel
+from mynah_cluster.engines.published import PublishedModel
+from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.errors import HubError, ModelError, quoted
+
+_LICENCE = "CC-BY-4.0"  # of the weights. Each voice has its own
 
 log = logging.getLogger(__name__)
 
 
-def listings(everything: bool) -> list[Listing]:
-    return [
-        Listing(
-            f"pocket/{name}",
-            release.language.tag,
-            release.note,
-            downloaded=bool(release.gated_weights.cached() or release.open_weights.cached()),
-        )
-        for name, release in sorted(RELEASES.items())
-    ]
+def listings(everything: bool) -> list[PublishedModel]:
+    return [_listing(RELEASES[name]) for name in sorted(RELEASES)]
+
+
+def _listing(release: Release) -> PublishedModel:
+    weights = release.gated_weights.cached() or release.open_weights.cached()
+    voices = map(release.voice, VOICE_LICENCES)
+    return PublishedModel.described(
+        f"pocket/{release.name}",
+        [release.language.tag],
+        note=release.note,
+        downloaded=weights is not None,
+        licence=_LICENCE,
+        size=weights.stat().st_size if weights else _usual_size(release),
+        voices=tuple(sorted(VOICE_LICENCES)),
+        files=(release.gated_weights, release.open_weights, release.tokenizer, *voices),
+    )
+
+
+def _usual_size(release: Release) -> int | None:
+    """Return the size of the weights of a release of this shape, where that is known."""
+    if release.millions:
+        return {18: 112_000_000}.get(release.millions)
+    if release.name.endswith("_24l"):
+        return 1_300_000_000 if release.language.tag == "en" else 672_000_000
+    return 219_000_000
 
 
 def prepare_local(path: Path, options: ModelOptions) -> PreparedModel:
