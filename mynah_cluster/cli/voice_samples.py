@@ -208,9 +208,9 @@ def file_names(takes: Sequence[Take]) -> list[str]:
     """Name a file for each take. A model's files name its voices, so they may hold anything."""
     names: dict[str, str] = {}
     for take in takes:
-        stem = re.sub(r"[^\w-]+", "-", f"{Path(take.model).name[:30]}-{take.voice[:30]}").strip("-")
-        if folded(stem) in names:
-            stem += f"-{hashlib.sha256(ascii(take).encode()).hexdigest()[:6]}"
+        stem = re.sub(r"[^\w-]+", "-", f"{Path(take.model).name[:36]}-{take.voice[:24]}").strip("-")
+        if not stem or folded(stem) in names:
+            stem += f"_{hashlib.sha256(ascii(take).encode()).hexdigest()[:6]}"
         names[folded(stem)] = f"{stem}.wav"
     return list(names.values())
 

@@ -1,12 +1,16 @@
+import os
+from functools import partial
+
 import pytest
 
-from mynah_cluster.host.cpus import Cpus, cgroup_quota, cores_first
+from mynah_cluster.host import memory
+from mynah_cluster.host.cpus import Cpus, cgroup_folders, cgroup_quota, cores_first
 
 
 def tree(root, files):
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text + "\n")
+        (root / name).write_bytes(os.fsencode(text + "\n"))
     return root
 
 
@@ -28,6 +32,54 @@ def tree(root, files):
 def test_the_cgroup_quota(tmp_path, membership, files, quota):
     files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
     assert cgroup_quota(tree(tmp_path, files | {"proc/self/cgroup": membership})) == quota
+
+
+_V1 = "- cgroup cgroup rw,cpu,cpuacct"
+_V2 = "shared:4 - cgroup2 cgroup2 rw,nsdelegate"
+
+
+@pytest.mark.parametrize(
+    ("membership", "mount", "limits", "quota"),
+    [
+        # A container on v1 sees the host's name for its group, and mounts only that group.
+        ("2:cpu,cpuacct:/docker/c", f"/docker/c /cg rw {_V1}", {"cg": 2}, 2),
+        ("2:cpu,cpuacct:/docker/c/a/b", f"/docker/c /cg rw {_V1}", {"cg": 4, "cg/a": 1}, 1),
+        ("2:cpuacct,cpu:/docker/c", f"/docker/c /cg rw {_V1}", {"cg": 2, "cg/docker": 1}, 2),
+        ("2:cpu,cpuacct:/a:b c/d", f"/a:b\\040c /c\\040g rw {_V1}", {"c g/d": 3}, 3),
+        ("0::/", f"/ /cg rw {_V2}", {"cg": 1.5}, 1.5),
+        ("0::/pod/c/app", f"/pod /cg rw {_V2}", {"cg": 2, "cg/c": 8}, 2),
+        ("0::/\udcff", f"/ /cg rw {_V2}", {"cg/\udcff": 2}, 2),
+        # The mounted group is not one of this process's.
+        ("0::/../other", f"/ /cg rw {_V2}", {"cg": 1}, None),
+        ("2:cpu,cpuacct:/docker/cc", f"/docker/c /cg rw {_V1}", {"cg": 1}, None),
+    ],
+)
+def test_the_quota_is_found_through_the_mounts(tmp_path, membership, mount, limits, quota):
+    mounts = (
+        f"1 0 8:1 / / rw - ext4 /dev/a rw\n2 1 0:1 / /c rw - cgroup c rw,cpuset\n3 1 0:2 {mount}"
+    )
+    files = {"proc/self/cgroup": membership, "proc/self/mountinfo": mounts}
+    for folder, cpus in limits.items():
+        if _V2 in mount:
+            files[f"{folder}/cpu.max"] = f"{cpus * 100:.0f} 100"
+        else:
+            files[f"{folder}/cpu.cfs_quota_us"] = f"{cpus * 100}"
+            files[f"{folder}/cpu.cfs_period_us"] = "100"
+    assert cgroup_quota(tree(tmp_path, files)) == quota
+
+
+@pytest.mark.parametrize(
+    ("membership", "mount", "file", "unlimited"),
+    [
+        ("4:memory:/c/a", "/c /cg rw - cgroup c rw,memory", "memory.limit_in_bytes", f"{2**63}"),
+        ("0::/a", f"/ /cg rw {_V2}", "memory.max", "max"),
+    ],
+)
+def test_the_memory_limit_of_an_ancestor(tmp_path, monkeypatch, membership, mount, file, unlimited):
+    files = {"proc/self/cgroup": membership, "proc/self/mountinfo": f"3 1 0:2 {mount}"}
+    root = tree(tmp_path, files | {f"cg/{file}": "1000000", f"cg/a/{file}": unlimited})
+    monkeypatch.setattr(memory, "cgroup_folders", partial(cgroup_folders, root=root))
+    assert memory.total_bytes() == 1_000_000
 
 
 def test_a_quota_limits_the_usable_cpus():

@@ -44,6 +44,14 @@ def test_a_clone_keeps_its_name_when_a_later_model_brings_such_a_preset(store):
     assert resolve.speaker_for([later], store, voice="zoë").stored
 
 
+def test_a_later_preset_is_reached_through_a_model_that_cannot_speak_the_clone(store):
+    later = card("piper/later", voices=("zoë",), languages=("de",))
+    for asked in ({"model": "piper/later"}, {"language": "de"}):
+        speaker = resolve.speaker_for([*CARDS, later], store, voice="Zoë", **asked)
+        assert (speaker.card, speaker.stored) == (later, None)
+    assert resolve.speaker_for([later, *CARDS], store, voice="Zoë").stored
+
+
 def test_aliases_are_looked_up_once_in_any_case():
     aliases = resolve.Aliases({"tts-1": "french"}, {"alloy": "nova", "nova": "ann"})
     assert [aliases.voice(name) for name in (" Alloy", "lee", 1, None)] == ["nova", "lee", 1, None]
