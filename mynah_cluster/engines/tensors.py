@@ -44,10 +44,12 @@ class Tensors:
     def open(cls, path: Path) -> Tensors:
         """Open a safetensors file."""
         try:
-            names = safe_open(path, "numpy").keys()  # type: ignore[no-untyped-call]
-            with path.open("rb") as file:
+            with path.open("rb") as file:  # first, as the library calls a forbidden file missing
+                names = safe_open(path, "numpy").keys()  # type: ignore[no-untyped-call]
                 header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
                 start = file.tell()
+        except PermissionError as error:
+            raise ModelError(f"cannot read {path}: {error.strerror}") from None
         except (SafetensorError, OSError) as error:
             raise ModelError(
                 f"{path} is truncated or not a safetensors file ({first_line(error)}); "
