@@ -8,7 +8,7 @@ ARG BASE=python:3.11-slim-bookworm
 FROM ${BASE} AS common
 
 # tini collects the processes that a killed child leaves behind, which process 1 must do.
-# The folders are open to group 0, so that any --user can write to new volumes.
+# The folders are open to group 0, for platforms that choose a user id of their own.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends tini \
     && rm -rf /var/lib/apt/lists/* \

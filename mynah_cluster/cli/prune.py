@@ -14,4 +14,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from mynah_cluster.engines.storage import removal
 
-    rm.report(removal.prune(everything=arguments.all, dry_run=arguments.dry_run), arguments)
+    done = removal.prune(everything=arguments.all, dry_run=arguments.dry_run)
+    rm.report(done, arguments, "conversions" if arguments.all else "outdated conversions")

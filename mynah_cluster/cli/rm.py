@@ -30,11 +30,11 @@ def add_report_flags(parser: ArgumentParser) -> None:
     add_json_flag(parser)
 
 
-def report(done: "Removal", arguments: Namespace) -> None:
+def report(done: "Removal", arguments: Namespace, conversions: str = "conversions") -> None:
     if arguments.json:
         print_json(dry_run=arguments.dry_run, **dataclasses.asdict(done))
         return
-    sizes = {"downloads": done.downloaded_bytes, "conversions": done.converted_bytes}
+    sizes = {"downloads": done.downloaded_bytes, conversions: done.converted_bytes}
     freed = " and ".join(f"{format_size(size)} of {kind}" for kind, size in sizes.items() if size)
     if freed:
         print(f"{'Would delete' if arguments.dry_run else 'Deleted'} {freed}.")
@@ -48,6 +48,6 @@ def report(done: "Removal", arguments: Namespace) -> None:
         print(f"In use, and left alone: {', '.join(done.in_use)}")
     if done.shared_bytes:
         print(
-            f"{format_size(done.shared_bytes)} stay in the hub's cache, since another program or "
-            "an older release downloaded them. `mynah rm --shared MODEL` deletes them too."
+            f"{format_size(done.shared_bytes)} stay in the hub's cache, since another program "
+            "may have downloaded them. `mynah rm --shared MODEL` deletes them too."
         )

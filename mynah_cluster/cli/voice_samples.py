@@ -8,7 +8,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -100,8 +100,9 @@ def run(store: VoiceStore, arguments: Namespace) -> None:
     cards = {}
     for name in arguments.model or _default_models(language):
         card = registry.prepare(name, options).card
-        cards[name or card.name] = card
+        cards[name if name and card.weights != "released" else card.name] = card
     takes = choose(cards, store, arguments.voices, language, arguments.text, arguments.limit)
+    takes = _with_licences(takes)
     spoken = _speak(takes, arguments, announce=not is_folder)
     if is_folder:
         _report(takes, "file", _write_folder(expanded(output), takes, spoken), arguments)
@@ -152,6 +153,14 @@ def _speakers(card: ModelCard, store: VoiceStore, language: str | None) -> list[
         return not language or any(languages.matches(language, tag) for tag in tags)
 
     return list(filter(speaks, speakers))
+
+
+def _with_licences(takes: Sequence[Take]) -> list[Take]:
+    """Give a voice that has no licence of its own that of its model."""
+    from mynah_cluster.engines import registry
+
+    licences = {model.name: model.licence for model in registry.listings(everything=False)}
+    return [replace(take, licence=take.licence or licences.get(take.model)) for take in takes]
 
 
 def _default_models(language: str | None) -> Sequence[str | None]:

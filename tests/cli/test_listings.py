@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 
-from mynah_cluster.engines import cache
+from mynah_cluster.engines import cache, registry
+from mynah_cluster.engines.seam import ModelOptions
 from mynah_cluster.table import format_size
 from tests.support import sounds
 from tests.support.cluster import eventually, mynah, one_error, serve
@@ -16,8 +17,11 @@ def listed(*arguments, **options):
 
 
 def test_a_server_keeps_its_model_until_it_is_killed(pocket_folder, tmp_path):
-    mynah("pull", pocket_folder, check=True)
-    own = shutil.copytree(cache.root(), tmp_path / "cache", ignore=_all_but_pocket)
+    own = tmp_path / "cache"
+    for entry in set(
+        cache.entries_in(registry.prepare(str(pocket_folder), ModelOptions()).settings)
+    ):
+        shutil.copytree(entry, own / entry.name)  # to save converting it again
     env = {"MYNAH_CACHE": str(own), "HF_HUB_CACHE": str(tmp_path / "hub")}
     with serve("--model", pocket_folder, "--workers", 1, env=env) as cluster:
         assert "a running server" in one_error(mynah("rm", pocket_folder, env=env), 1)
@@ -30,12 +34,6 @@ def test_a_server_keeps_its_model_until_it_is_killed(pocket_folder, tmp_path):
         eventually(lambda: mynah("rm", pocket_folder, env=env).returncode == 0)
     assert list(own.glob("[!.]*")) == []
     assert (pocket_folder / "model.safetensors").exists()
-
-
-def _all_but_pocket(folder, names):
-    """Copy only finished entries: other tests may be converting."""
-    is_top = folder == str(cache.root())
-    return [n for n in names if is_top and (not n.startswith("pocket-") or "partial" in n)]
 
 
 @pytest.mark.parametrize(

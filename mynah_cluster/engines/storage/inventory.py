@@ -71,7 +71,7 @@ def named(known: Sequence[Item], name: str) -> list[Item]:
         return found
     names = [each.name for each in known]
     near = [each for each in names if each.endswith(f"/{name}")] or get_close_matches(name, names)
-    advice = f"did you mean {near[0]}?" if near else "`mynah models --downloaded` lists what is"
+    advice = f"did you mean {near[0]}?" if near else "see `mynah models --downloaded`"
     raise ModelError(f"nothing is stored for {quoted(name, 200)}; {advice}")
 
 
