@@ -9,7 +9,7 @@ from mynah_cluster.cluster import roles
 from mynah_cluster.cluster.conversion import Conversion, Recipe
 from mynah_cluster.cluster.shape import Shape
 from mynah_cluster.cluster.supervisor import ProcessSpec
-from mynah_cluster.engines import host_memory
+from mynah_cluster.engines import host_memory, registry
 from mynah_cluster.engines.seam import PreparedModel
 from mynah_cluster.errors import MynahError
 from mynah_cluster.host import updates
@@ -136,5 +136,6 @@ class Fleet:
     def _publish(self, host: HostModels) -> None:
         updates.publish(self._models_fd, host)
         self._host = host
+        registry.retain(self.models)
         for spec in self.specs:
             spec.repair = None  # from now on a worker reports missing files, and goes on
