@@ -17,6 +17,7 @@ from types import ModuleType
 
 import numpy as np
 from filelock import BaseFileLock, FileLock
+from threadpoolctl import threadpool_limits
 
 from mynah_cluster.errors import MynahError
 from mynah_cluster.host.memory import release_freed_memory
@@ -169,7 +170,8 @@ def _content_digest(path: Path) -> str:
 def _build_then_rename(build: Callable[[Path], None], partial: Path, folder: Path) -> None:
     partial.mkdir()
     try:
-        build(partial)
+        with threadpool_limits(1, "blas"):  # whose rounding depends on its number of threads
+            build(partial)
         (partial / _MANIFEST).write_text(json.dumps(_describe(partial)))
         for path in partial.iterdir():
             with path.open("rb") as file:

@@ -5,8 +5,10 @@ import tomllib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from threadpoolctl import threadpool_limits
 
-from mynah_cluster.engines import cache
+from mynah_cluster.engines import cache, registry
+from mynah_cluster.engines.seam import ModelOptions
 from tests.support.cluster import mynah, one_error
 
 
@@ -62,6 +64,16 @@ def test_a_disk_that_fills_while_converting(root, pocket_folder, limit):
     assert f"cannot write the converted model to {root}: File too large" in message
     assert list(root.glob("[!.]*")) == []
     assert mynah(*arguments).returncode == 0
+
+
+def test_a_conversion_does_not_depend_on_the_threads_of_blas(root, pocket_folder):
+    def converted(threads):
+        shutil.rmtree(root, ignore_errors=True)
+        with threadpool_limits(threads):
+            registry.prepare(str(pocket_folder), ModelOptions(precision="f32"))
+        return {path: path.read_text() for path in root.glob("*/manifest.json")}
+
+    assert converted(1) == converted(2) != {}
 
 
 def test_a_cache_that_cannot_be_made(pocket_folder):
