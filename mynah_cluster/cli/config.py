@@ -3,7 +3,7 @@
 import os
 from argparse import ArgumentParser, Namespace
 
-from mynah_cluster.cli import hosting
+from mynah_cluster.cli import hosting, policy
 from mynah_cluster.config.declaration import COMMANDS, Setting, settings_of, shown
 from mynah_cluster.config.flags import add_command_flags
 from mynah_cluster.config.settings import API_KEY_VARIABLE, Config
@@ -31,7 +31,10 @@ def run(arguments: Namespace) -> None:
     problems.raise_all()
     evidence.warn(profile)
 
-    rows = [(name, getattr(config, name), _source(config, each)) for name, each in settings.items()]
+    values = {name: getattr(config, name) for name in settings}
+    if config.api_key_file and policy.may_be_a_key(config.api_key_file):
+        values["api_key_file"] = "(hidden, as it is no file)"
+    rows = [(name, values[name], _source(config, each)) for name, each in settings.items()]
     if "api_key_file" in settings and os.environ.get(API_KEY_VARIABLE, "").strip():
         rows.append(("API key", "(hidden)", f"environment: {API_KEY_VARIABLE}"))
     if arguments.json:

@@ -108,6 +108,11 @@ def has_key(config: Config) -> bool:
     return config.api_key_file is not None or bool(os.environ.get(API_KEY_VARIABLE, "").strip())
 
 
+def may_be_a_key(file: str) -> bool:
+    """Return whether a key file's name must not be shown: `--api-key KEY` parses as that flag."""
+    return "/" not in file and not os.path.lexists(expanded(file))
+
+
 def check_aliases(policy: Policy, cards: Sequence[ModelCard]) -> None:
     """Refuse a model alias whose target is not served, and warn of such a voice alias."""
     problems = Problems()
@@ -136,8 +141,7 @@ def _keys(label: str, file: str | None) -> dict[str, Grant]:
             problems.add(f"{API_KEY_VARIABLE}: a key must be ASCII with no spaces")
     if file is not None:
         with problems:
-            # `--api-key KEY` parses as this flag, so a bare word that is no file is not shown.
-            if "/" not in file and not os.path.lexists(expanded(file)):
+            if may_be_a_key(file):
                 advice = f"it takes a file's name, and a key itself goes in {API_KEY_VARIABLE}"
                 raise ConfigError(f"cannot read {label}: there is no such file here; {advice}")
             text = files.read_settings(expanded(file), f"{label} {file}")

@@ -33,6 +33,12 @@ def test_show_prints_each_value_and_its_source_but_no_api_key(tmp_path):
     assert b"hush" not in result.stdout + result.stderr
 
 
+def test_show_hides_a_key_that_is_given_in_place_of_its_file():
+    result = mynah("config", "show", "--api-key", "hush")
+    assert b"(hidden, as it is no file)" in result.stdout
+    assert b"hush" not in result.stdout + result.stderr
+
+
 def test_show_refuses_a_flag_that_the_named_command_lacks():
     assert "does not take --slots" in one_error(mynah("config", "show", "router", "--slots", 1), 78)
 
