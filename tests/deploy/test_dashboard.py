@@ -10,9 +10,12 @@ from tests.support.dashboard import DASHBOARD, QUERIES, VARIABLES, filled_in
 
 
 @pytest.fixture(scope="module")
-def labels(pocket_folder):
+def labels(pocket_folder, tmp_path_factory):
     """The labels of each series, with those that Prometheus adds."""
-    with serve("--model", pocket_folder, "--workers", 1) as cluster:
+    (keys := tmp_path_factory.mktemp("dashboard") / "keys").write_text("key name=ann streams=1")
+    with serve("--model", pocket_folder, "--workers", 1, "--api-key-file", keys) as cluster:
+        cluster.headers = {"X-API-Key": "key"}
+        cluster.pcm("Hello.")
         families = text_string_to_metric_families(cluster.get("/metrics").text)
     found = {"up": {"job", "instance"}}
     for sample in (sample for family in families for sample in family.samples):

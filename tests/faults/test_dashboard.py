@@ -28,9 +28,12 @@ def test_every_panel_gets_numbers(tool, pocket_folder, tmp_path):
         with suppress(requests.RequestException):  # it is still starting
             return sum(values("count_over_time(mynah_capacity[5m])")) >= times
 
-    with serve("--model", pocket_folder, "--workers", 1) as cluster:
+    (keys := tmp_path / "keys").write_text("key name=ann streams=1")
+    with serve("--model", pocket_folder, "--workers", 1, "--api-key-file", keys) as cluster:
+        cluster.headers = {"X-API-Key": "key"}
         targets = [{"targets": [cluster.url.removeprefix("http://")]}]
         job = {"job_name": "mynah", "scrape_interval": "1s", "static_configs": targets}
+        job["authorization"] = {"credentials": "key"}
         (tmp_path / "prometheus.yml").write_text(yaml.safe_dump({"scrape_configs": [job]}))
         command = [prometheus, "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
         command.append(f"--web.listen-address={address}")
