@@ -80,6 +80,26 @@ def test_keys_aliases_and_pronunciations_change_under_an_open_stream(cluster, ho
     assert "there is no API key any more" in reload(cluster)
 
 
+def test_a_named_keys_limits_and_its_removal_apply_to_an_open_websocket(cluster, home):
+    (home / "keys").write_text("first name=ann\n")
+    configure(home, model=["a"], api_key_file="keys")
+    reload(cluster)
+    cluster.headers = {"X-API-Key": "first"}
+    with websocket(cluster) as client:
+        client.send("free", TEXTS[0], max_steps=2)
+        assert audio_of(client.until("done"))
+        for context, keys, status in [
+            ("limited", "first name=ann characters_per_minute=5", 400),
+            ("revoked", "second name=ann", 401),
+        ]:
+            (home / "keys").write_text(keys)
+            assert "reloaded: keys" in reload(cluster)
+            client.send(context, TEXTS[0])
+            assert client.until("error")[-1]["status_code"] == status
+    configure(home, model=["a"])
+    reload(cluster)
+
+
 def test_streams_of_a_model_that_is_replaced_go_on_even_if_their_worker_dies(cluster, home):
     expected, worker = cluster.post(**LONG).content, cluster.role("worker")
     spoken = cluster.pcm(f"{TEXTS[0]} Good morning.", seed=1)
