@@ -77,6 +77,12 @@ def private_cache(run_folder, tmp_path_factory):
     os.environ.pop("MYNAH_API_KEY", None)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _private_voices(private_cache, tmp_path_factory):
+    """A voice that one file's tests store is not seen by those of the next."""
+    os.environ["MYNAH_DATA_DIR"] = str(tmp_path_factory.mktemp("data"))
+
+
 def _written_once(folder, write):
     with FileLock(f"{folder}.lock"):
         if not (done := folder.with_suffix(".done")).exists():

@@ -122,14 +122,15 @@ def test_a_hub_that_stays_busy_changes_neither_the_model_nor_its_weights(hub):
     assert all(path.startswith(f"/{GATED_REPO}/") for _, path in hub.requests)
 
 
-def test_a_voice_stays_cached_when_the_repository_moves_on(hub, piper_graph):
+def test_a_voice_stays_cached_when_the_repository_moves_on(hub, piper_graph, tmp_path):
     pull(hub, f"piper/{PIPER}")
     hub.main = "2" * 40
     hub.add_piper("pt_PT-tugão-medium", piper_graph)
     pull(hub, "piper/pt_PT-tugão-medium")
     hub.go_down()
     pull(hub, f"piper/{PIPER}")
-    listed = [line.split() for line in mynah("models", env=hub.env).stdout.decode().splitlines()]
+    env = hub.env | {"MYNAH_CACHE": str(tmp_path / "empty")}  # without other tests' local models
+    listed = [line.split() for line in mynah("models", env=env).stdout.decode().splitlines()]
     downloaded = {row[0] for row in listed if row[2:3] == ["yes"]}
     assert downloaded == {f"piper/{PIPER}", "piper/pt_PT-tugão-medium"}
 

@@ -64,12 +64,13 @@ def test_a_worker_serves_more_than_1024_streams_at_once(pocket_folder, device):
 @pytest.mark.parametrize("fixture", ["magpie_folder", "breeze_folder", "piper_graph"])
 def test_the_other_engines_serve_the_bytes_that_they_make_alone(fixture, device, request):
     model, text = request.getfixturevalue(fixture), "Go on."
+    engine = load(model, "f16", device=device)
     flags = "--device", device, "--precision", "f16", "--workers", 1, "--slots", 4
     with serve("--model", model, *flags, "--perf-mode", "fast") as cluster:
-        heard = cluster.pcm(text, seed=1, max_steps=3)
+        heard = cluster.pcm(text, seed=1, max_steps=3, sample_rate=engine.card.sample_rate)
         (worker,) = cluster.health()["workers"]
     assert (worker["device"], worker["precision"]) == (device, "f16")
-    assert heard == say(load(model, "f16", device=device), speak(text, seed=1, max_steps=3))
+    assert heard == say(engine, speak(text, seed=1, max_steps=3))
 
 
 @pytest.mark.gpu
