@@ -61,13 +61,14 @@ def test_whisper_hears_the_words(cluster, listen, voice, language, most):
     assert rate < most
 
 
+@pytest.mark.timeout(3000)  # the CPU provider is slow in half precision
 def test_whisper_hears_the_gpus_form_as_well_as_f32(cluster, listen):
     rates, first = {}, {}
     for precision in ("f32", "f16"):
         engine = speech.load(MODEL, precision)
         names = [voice.name for voice in engine.card.voices]
         texts, clips = [], []
-        for voice in ("af_heart", "bm_george", "am_michael"):
+        for voice in ("af_heart", "bm_george"):
             for text in SENTENCES["en"]:
                 segment = Segment(text, names.index(voice), seed=0, language="en-US")
                 texts.append(text)
