@@ -1,6 +1,7 @@
 """The models of a host's workers, which a reload can change while the workers run."""
 
 import logging
+import time
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from mynah_cluster.errors import MynahError
 from mynah_cluster.host import updates
 from mynah_cluster.host.memory import total_bytes
 from mynah_cluster.wire.keys import Endpoint
-from mynah_cluster.worker.assignment import HostModels, SizedModel
+from mynah_cluster.worker.assignment import STANDBY_SECONDS, HostModels, SizedModel
 
 _DEFAULT_SHARE_OF_MEMORY = 0.5
 
@@ -41,6 +42,9 @@ class Fleet:
         self._models_fd, missing_fd = updates.create(), updates.create()
         self._missing = updates.Reader(missing_fd, str)
         self._conversions: dict[str, Conversion] = {}  # by the key of what went missing
+        # Removed models stay marked as in use for a while, as an open stream may yet load one.
+        self._removed: list[PreparedModel] = []
+        self._removed_at = 0.0
         self._host = HostModels(self._sized(models), (), self._workers, self._budget(memory_gib))
         fds = None if shape.gpus else (self._models_fd, missing_fd)
         self.specs: list[ProcessSpec] = roles.workers(router, models, shape, recipes, fds)
@@ -92,7 +96,10 @@ class Fleet:
         self._recipes = list(recipes)
 
     def poll(self) -> None:
-        """Convert again, in the background, what a worker has found to be missing."""
+        """Release removed models, and convert again what a worker has found to be missing."""
+        if self._removed and time.monotonic() - self._removed_at >= STANDBY_SECONDS:
+            self._removed = []
+            registry.retain(self.models)
         for key in self._missing.all_new():
             for model, recipe in zip(self._host.models, self._recipes, strict=True):
                 if model.key == key and key not in self._conversions:
@@ -135,7 +142,9 @@ class Fleet:
 
     def _publish(self, host: HostModels) -> None:
         updates.publish(self._models_fd, host)
+        if removed := [each.prepared for each in self._host.models if each in host.withdrawn]:
+            self._removed, self._removed_at = self._removed + removed, time.monotonic()
         self._host = host
-        registry.retain(self.models)
+        registry.retain([*self.models, *self._removed])
         for spec in self.specs:
             spec.repair = None  # from now on a worker reports missing files, and goes on

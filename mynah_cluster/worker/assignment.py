@@ -8,6 +8,10 @@ from msgspec import Struct
 from mynah_cluster.engines.seam import PreparedModel
 from mynah_cluster.wire.messages import Offer, Offers
 
+# For which a model is kept for streams that may come back to it, once it is not a worker's own.
+# A text stream may wait for its next sentence for --client-timeout, which is 60 s by default.
+STANDBY_SECONDS = 75.0
+
 
 class SizedModel(Struct, frozen=True):
     """A prepared model, and the bytes that it counts against a worker's budget."""

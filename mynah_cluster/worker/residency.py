@@ -13,11 +13,10 @@ from mynah_cluster.engines.seam import AnyEngine, PreparedModel
 from mynah_cluster.errors import CacheMissing, MynahError, first_line
 from mynah_cluster.wire.messages import Offer
 from mynah_cluster.worker import eviction, loading
-from mynah_cluster.worker.assignment import Assignment
+from mynah_cluster.worker.assignment import STANDBY_SECONDS, Assignment
 from mynah_cluster.worker.replica import Replica
 
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 5.0, 300.0
-_STANDBY_SECONDS = 30.0  # for which an idle model stays loaded if it is not the worker's own
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +113,7 @@ class Residency:
 
     def _stale(self, in_use: Collection[str], now: float) -> list[str]:
         idle = (key for key in self.replicas if key not in in_use and key not in self._own)
-        return [key for key in idle if now - self._busy_at.setdefault(key, now) > _STANDBY_SECONDS]
+        return [key for key in idle if now - self._busy_at.setdefault(key, now) > STANDBY_SECONDS]
 
     def _over_budget(self, in_use: Collection[str], now: float) -> list[str] | None:
         """A reload may have lowered the budget."""

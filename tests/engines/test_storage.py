@@ -18,12 +18,16 @@ import pytest
 from huggingface_hub import constants
 
 from mynah_cluster.cli import main
+from mynah_cluster.cluster import fleet, shape
+from mynah_cluster.cluster.conversion import Recipe
 from mynah_cluster.engines import cache, hub, registry
 from mynah_cluster.engines.piper import engine, source
 from mynah_cluster.engines.pocket.releases import RELEASES
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel
 from mynah_cluster.engines.storage import inventory, records, removal
 from mynah_cluster.errors import ConfigError, ModelError, MynahError
+from mynah_cluster.host.cpus import Cpus
+from mynah_cluster.wire.keys import Endpoint
 from tests.support.fake_engine import card
 from tests.support.mock_hub import mock_hub
 
@@ -236,6 +240,19 @@ def test_what_is_in_use_follows_a_change_of_models():
     shutil.rmtree(cache.root())
     registry.prepare(ANNA, ModelOptions())
     assert item(ANNA).in_use
+
+
+def test_a_model_that_a_reload_removes_is_in_use_while_a_stream_may_return_to_it(monkeypatch):
+    models, recipes = [pull(ANNA), pull(BOB)], [Recipe(x, ModelOptions()) for x in (ANNA, BOB)]
+    one_worker = shape.plan(shape.ShapeRequest(), Cpus((0,)))
+    served = fleet.Fleet(Endpoint("ipc://unused"), one_worker, models, recipes)
+    served.change(models[:1], recipes[:1], None)
+    served.poll()
+    with pytest.raises(MynahError, match="reload it without the model and wait"):
+        removal.remove([BOB])
+    monkeypatch.setattr(fleet, "STANDBY_SECONDS", 0)
+    served.poll()
+    assert (item(ANNA).in_use, removal.remove([BOB]).models) == (True, [BOB])
 
 
 def test_a_loaded_model_is_in_use_until_it_is_dropped(monkeypatch):

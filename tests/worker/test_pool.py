@@ -6,6 +6,7 @@ from concurrent.futures import Future
 
 import pytest
 
+from mynah_cluster.config.settings import Config
 from mynah_cluster.engines.seam import PreparedModel
 from mynah_cluster.errors import CacheMissing, MynahError
 from mynah_cluster.wire.messages import Cancel, Credit, Learn, Load, Reason, Resume, Stranger
@@ -214,10 +215,13 @@ def test_a_withdrawn_model_finishes_its_streams_and_is_then_unloaded():
     scene = Scene("a")
     scene.ask("old", "a", words=5, credit=0.2)
     scene.residency.assign(host("b", withdrawn="a").assignment(0))
-    scene.run(60, seconds=1)
-    assert scene.loaded == "ab"
-    scene.pool.handle(Credit("old", 9)), scene.run(40, seconds=1)
-    assert (scene.loaded, scene.ends) == ("b", {"old": Reason.DONE})
+    scene.run(100, seconds=1)
+    scene.pool.handle(Credit("old", 9)), scene.run(10)
+    scene.run(1, Config.client_timeout)  # for which a text stream may wait for its next sentence
+    scene.run()
+    assert (scene.loaded, scene.ends) == ("ab", {"old": Reason.DONE})
+    scene.run(20, seconds=1)
+    assert scene.loaded == "b"
 
 
 def test_a_resume_gets_the_version_of_a_model_that_it_began_with():

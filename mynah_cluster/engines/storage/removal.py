@@ -40,7 +40,7 @@ def remove(names: Sequence[str], *, shared: bool = False, dry_run: bool = False)
         if busy := dict.fromkeys(item.name for item in chosen if item.in_use):
             raise MynahError(
                 f"nothing was deleted, as a running server or program uses {', '.join(busy)}; "
-                "stop that, or take the model out of its settings"
+                "stop that, or reload it without the model and wait two minutes"
             )
         conversions = [each for item in chosen for each in item.conversions]
         entries = {name for each in conversions for name in each.record.entries}
