@@ -78,6 +78,8 @@ class Residency:
         in_use = {key for key, replica in self.replicas.items() if not replica.is_empty}
         self._busy_at |= dict.fromkeys(in_use, now)
         budget = self.assignment.offers.budget
+        # A standby model is tried again only for a stream, as a removed one may have been deleted.
+        self.failed = {k: x for k, x in self.failed.items() if k in self._own or x.retry_at > now}
         due = [key for key, failure in self.failed.items() if failure.retry_at <= now]
         pinned = [self.assignment.first] if self.assignment.is_pinned else []
         for key in (*wanted, *due, *(each for each in pinned if each not in self.failed)):
@@ -139,4 +141,4 @@ class Residency:
             why = f"cannot load {self.names[key]}: its converted files have gone"
         elif isinstance(error, MynahError) and self.names[key] in str(error):
             why = str(error)
-        log.error("%s; trying again in %g s", why, delay)
+        log.error("%s", f"{why}; trying again in {delay:g} s" if key in self._own else why)

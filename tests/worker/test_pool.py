@@ -224,6 +224,15 @@ def test_a_withdrawn_model_finishes_its_streams_and_is_then_unloaded():
     assert scene.loaded == "b"
 
 
+def test_a_withdrawn_model_that_fails_to_load_is_not_tried_for_ever():
+    scene = Scene("ab")
+    scene.residency.assign(host("a", withdrawn="b").assignment(0))
+    scene.errors["b"] = CacheMissing("gone")
+    scene.ask("late", "b"), scene.run(100, seconds=1)
+    assert (scene.ends, scene.loads) == ({"late": Reason.BUSY}, ["a", "b"])
+    assert not scene.residency.failed
+
+
 def test_a_resume_gets_the_version_of_a_model_that_it_began_with():
     scene = Scene("a")
     models = HostModels((sized("a", fingerprint="1", state_key="1"),), (sized("a"),), 1, math.inf)
