@@ -7,6 +7,7 @@ import time
 from argparse import Namespace
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from mynah_cluster.cli import hosting
 from mynah_cluster.cli import policy as policies
@@ -24,6 +25,14 @@ from mynah_cluster.host import updates
 from mynah_cluster.paths import expanded
 
 _NOTICED_SECONDS = 0.6  # by when a running process has looked for an update twice
+_POLICY_PARTS = {  # what `changes.OF_THE_FRONT_DOOR` decides, by its name in the log
+    "keys": attrgetter("access.keys", "access.grants"),
+    "allowed hosts": attrgetter("access.hosts"),
+    "origins": attrgetter("access.origins"),
+    "aliases": attrgetter("aliases"),
+    "pronunciations": attrgetter("pronunciations"),
+    "levels": attrgetter("loudness", "volume"),
+}
 
 log = logging.getLogger(__name__)
 
@@ -169,8 +178,7 @@ class Reloader:
 
 
 def _changed_parts(old: Policy, new: Policy) -> list[str]:
-    parts = {"keys": "access", "aliases": "aliases", "pronunciations": "pronunciations"}
-    return [part for part, name in parts.items() if getattr(old, name) != getattr(new, name)]
+    return [part for part, values in _POLICY_PARTS.items() if values(old) != values(new)]
 
 
 def _require_files(*names: str | None) -> None:

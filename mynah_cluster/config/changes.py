@@ -7,7 +7,10 @@ from mynah_cluster.config.declaration import Command, settings_of
 from mynah_cluster.config.settings import Config
 
 OF_THE_WORKERS = frozenset({"model", "model_memory"})
-OF_THE_FRONT_DOOR = frozenset({"api_key_file", "model_alias", "voice_alias", "pronunciations"})
+OF_THE_FRONT_DOOR = frozenset(
+    {"api_key_file", "allowed_hosts", "cors_origin"}
+    | {"model_alias", "voice_alias", "pronunciations", "loudness", "volume"}
+)
 
 
 def changed(running: Config, read: Config, command: Command) -> list[str]:

@@ -80,6 +80,22 @@ def test_keys_aliases_and_pronunciations_change_under_an_open_stream(cluster, ho
     assert "there is no API key any more" in reload(cluster)
 
 
+def test_hosts_origins_and_levels_change_with_no_new_process(cluster, home):
+    family, site = cluster.descendants(), "https://app.example.org"
+    expected = cluster.pcm("Hello.", loudness=-30, volume=0.5)
+    access = {"allowed_hosts": ["tts.lan"], "cors_origin": [site]}
+    configure(home, model=["a"], loudness=-30, volume=0.5, **access)
+    assert "reloaded: allowed hosts, origins, levels\n" in reload(cluster)
+    assert cluster.pcm("Hello.") == expected
+    cluster.headers = {"Host": "tts.lan", "Origin": site}
+    assert cluster.get("/v1/models").headers["Access-Control-Allow-Origin"] == site
+    cluster.headers = {"Host": "other.lan"}
+    assert refusal(cluster.get("/v1/models")) == (403, "host_not_allowed")
+    configure(home, model=["a"])
+    reload(cluster)
+    assert cluster.pcm("Hello.") != expected and cluster.descendants() == family
+
+
 def test_a_named_keys_limits_and_its_removal_apply_to_an_open_websocket(cluster, home):
     (home / "keys").write_text("first name=ann\n")
     configure(home, model=["a"], api_key_file="keys")
