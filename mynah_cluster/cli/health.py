@@ -33,7 +33,8 @@ def run(arguments: Namespace) -> None:
     where = f"{host} port {config.port}"
     try:
         with closing(http.client.HTTPConnection(host, config.port, _TIMEOUT_SECONDS)) as client:
-            client.request("GET", "/health")
+            # --allowed-hosts always admits this name, and need not list that of --host.
+            client.request("GET", "/health", headers={"Host": "localhost"})
             response = client.getresponse()
             status = json.loads(response.read(_MAX_REPLY_BYTES))["status"]
     except (OSError, UnicodeError, http.client.HTTPException) as error:

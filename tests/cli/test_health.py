@@ -8,11 +8,14 @@ from tests.support.cluster import mynah, one_error, serve
 
 
 def test_it_finds_the_port_as_the_server_does_and_needs_no_key(pocket_folder, tmp_path):
-    with serve("--model", pocket_folder, "--workers", 1, env={"MYNAH_API_KEY": "k"}) as cluster:
+    flags = "--model", pocket_folder, "--workers", 1, "--allowed-hosts", "tts.lan"
+    with serve(*flags, env={"MYNAH_API_KEY": "k"}) as cluster:
         port = cluster.url.rpartition(":")[2]
         (tmp_path / "a.toml").write_text(f'port = {port}\nhost = "0.0.0.0"\nmistake = 1')
         for env in ({"MYNAH_PORT": port}, {"MYNAH_CONFIG": str(tmp_path / "a.toml")}):
             assert mynah("health", env=env, check=True).stdout == b"ok\n"
+        # The resolver reads this as 127.0.0.1, and the server as a name that it does not allow.
+        assert mynah("health", "--host", "127.1", "--port", port, check=True).stdout == b"ok\n"
 
 
 def test_a_closed_port():
