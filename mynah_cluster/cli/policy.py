@@ -65,6 +65,8 @@ def read(config: Config) -> Policy:
 def listen_for_wyoming(config: Config) -> socket.socket | None:
     config.require_valid("host", "wyoming_host", "wyoming_port")
     port_label = config.label("wyoming_port")
+    if config.zeroconf_name is not None and not config.zeroconf:
+        log.warning("%s announces nothing without --zeroconf", config.label("zeroconf_name"))
     if config.wyoming_port is None:
         if config.wyoming_host is not None:
             raise ConfigError(f"{config.label('wyoming_host')} needs {port_label}")

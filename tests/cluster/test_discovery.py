@@ -25,6 +25,11 @@ def test_a_port_that_cannot_be_announced_is_a_bad_configuration(settings, why):
         policy.listen_for_wyoming(Config(zeroconf=True, **settings))
 
 
+def test_a_name_that_is_not_announced_gets_a_warning(caplog):
+    with policy.listen_for_wyoming(Config(wyoming_port=0, zeroconf_name="kitchen")):
+        assert "--zeroconf-name announces nothing without --zeroconf" in caplog.text
+
+
 def test_the_default_name_is_one_label_for_any_host():
     assert discovery.default_name("tts1.example.org", 10200) == "mynah-tts1-10200"
     for hostname in ("", "my_böx", "a" * 64):
