@@ -97,6 +97,12 @@ def pocket_folder(run_folder):
 
 
 @pytest.fixture(scope="session")
+def slim_pocket(run_folder):
+    """A stand-in with the architecture of Pocket's small releases."""
+    return _written_once(run_folder / "slim", lambda to: stand_in.write(to, stand_in.SMALL_SLIM))
+
+
+@pytest.fixture(scope="session")
 def magpie_folder(run_folder):
     return _written_once(run_folder / "magpie-stand-in", magpie_stand_in.write)
 

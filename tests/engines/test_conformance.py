@@ -83,11 +83,6 @@ def endless_pocket(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def slim_pocket(tmp_path_factory):
-    return stand_in.write(tmp_path_factory.mktemp("slim"), stand_in.SMALL_SLIM)
-
-
-@pytest.fixture(scope="module")
 def endless_magpie(tmp_path_factory):
     folder = tmp_path_factory.mktemp("endless")
     return magpie_stand_in.write(folder, min_generated_frames=99, max_decoder_steps=6)

@@ -159,6 +159,14 @@ def test_an_overflow_fails_its_row_alone_and_leaves_its_slot_clean(breeze_folder
     ]
 
 
+def test_breezes_cloned_voice_is_a_cpu_workers(breeze_folder, device):
+    engines = load(breeze_folder), load(breeze_folder, "f16", device=device)
+    clip = breeze_parity.CLIP.tobytes()
+    on_cpu, on_gpu = (finished(each.learn_transcribed(clip, "We waited.")) for each in engines)
+    assert on_cpu == on_gpu and on_cpu.frames
+    assert engines[0].card.state_key == engines[1].card.state_key
+
+
 def test_a_weight_that_half_precision_cannot_hold_is_refused(breeze_folder, tmp_path):
     codec = shutil.copytree(breeze_folder, tmp_path / "loud") / "audio_tokenizer/model.safetensors"
     weights = load_file(codec)

@@ -31,6 +31,7 @@ ONE_LAUNCH = [
     Form("pocket_folder", ("int8_kv",)),
     Form("pocket_folder", ("contiguous_kv",)),
     Form("pocket_folder", ("contiguous_kv", "int8_kv")),
+    Form("slim_pocket"),
     Form("magpie_folder", ("fused_depth",)),
     Form("breeze_folder", ("fused_depth",)),
     Form("piper_graph"),
