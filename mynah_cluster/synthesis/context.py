@@ -174,29 +174,24 @@ class Context:
         rate, now = self._speaker.card.sample_rate, time.monotonic()
         with self._service.router.open(request, state) as stream:
             audio = EncodedStream(
-                stream, self._encoder, rate, self._stretch, now, playback=self._playback
+                stream, self._encoder, rate, self._stretch, now, 1.0, self._playback, self._captions
             )
             try:
                 async for data, seconds in audio.chunks():
                     self._underrun_at = max(self._underrun_at, time.monotonic()) + seconds
-                    await self._send_words(stream.take_words())
+                    await self._send_words(audio)
                     await self._send(data)
             finally:
                 self._resumes += stream.resumes
                 progress = stream.end.progress if stream.end else None
                 self._reservation = progress.place if progress else None
         assert stream.end is not None
-        was_cut_short = stream.end.reason is Reason.CAPPED and progress is None
-        await self._send_words(stream.take_words(), with_rest=not was_cut_short)
+        await self._send_words(audio)
         self._text.ended(stream.end)
 
-    async def _send_words(self, spoken: Sequence[Word], with_rest: bool = False) -> None:
-        if self._captions is None:
-            return
-        words = self._captions.timed(spoken) + (self._captions.rest() if with_rest else [])
-        if words:
-            speed = self._stretch
-            await self._sink.words([Word(w.text, w.start / speed, w.end / speed) for w in words])
+    async def _send_words(self, audio: EncodedStream) -> None:
+        if words := audio.take_words():
+            await self._sink.words(words)
 
     async def _send(self, data: bytes) -> None:
         for start in range(0, len(data), _PIECE_BYTES):

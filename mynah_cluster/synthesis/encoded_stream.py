@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from mynah_cluster.audio.encoding import Encoder
 from mynah_cluster.audio.pcm import duration
+from mynah_cluster.synthesis.captions import Captions
 from mynah_cluster.synthesis.playback import Playback
 from mynah_cluster.synthesis.stream import Stream
+from mynah_cluster.wire.messages import Reason, Word
 
 # A pool of their own, so that encoding never waits behind an upload or a long text.
 _encoding_threads = ThreadPoolExecutor(thread_name_prefix="encode")
@@ -26,6 +28,7 @@ class EncodedStream:
         asked_at: float,
         own_speed: float = 1.0,
         playback: Playback | None = None,
+        captions: Captions | None = None,
     ) -> None:
         """`speed` is the encoder's, and `own_speed` the one at which the model speaks."""
         self.encoder = encoder
@@ -35,10 +38,20 @@ class EncodedStream:
         self._waiting_since = asked_at
         self._stream = stream
         self._source_rate = source_rate
+        self._captions = captions
 
     @property
     def finish_reason(self) -> str:
         return self._stream.end.reason.value if self._stream.end else ""
+
+    def take_words(self) -> list[Word]:
+        """Return the written words that have got their times since the last call."""
+        if self._captions is None:
+            return []
+        words, end = self._captions.timed(self._stream.take_words()), self._stream.end
+        if end and (end.reason is Reason.DONE or end.progress):  # all of the text was spoken
+            words += self._captions.rest()
+        return [Word(w.text, w.start / self._speed, w.end / self._speed) for w in words]
 
     async def chunks(self) -> AsyncIterator[tuple[bytes, float]]:
         """Yield each chunk's bytes, which may be none, and its seconds as they will be heard."""

@@ -16,7 +16,7 @@ from mynah_cluster.synthesis.fields import Fields, too_long
 from mynah_cluster.synthesis.schema import SpeechFields, VoiceId
 from mynah_cluster.synthesis.text_stream import MAX_CHARACTERS, with_passages
 from mynah_cluster.text.pronunciations import Pronunciations
-from mynah_cluster.text.reader import Reader
+from mynah_cluster.text.reader import Passage, Reader
 from mynah_cluster.voices.resolve import Speaker
 from mynah_cluster.wire.messages import Speak
 
@@ -57,13 +57,19 @@ class SpeechRequest:
     guidance_scale: float | None = None
     loudness: float | None = None  # None leaves this and `volume` to the server
     volume: float | None = None
+    timed: bool = False  # whether the client wants the times of the words
 
     def speak(
         self, card: ModelCard, voice: int, pronunciations: Pronunciations | None = None
     ) -> Speak:
         """Build the worker request for the whole text. Normalising takes time in its length."""
+        return with_passages(self.template(card, voice), self.passages(card, voice, pronunciations))
+
+    def passages(
+        self, card: ModelCard, voice: int, pronunciations: Pronunciations | None = None
+    ) -> list[Passage]:
         reader = self.reader(card, pronunciations, voice)
-        return with_passages(self.template(card, voice), [*reader.push(self.text), *reader.close()])
+        return [*reader.push(self.text), *reader.close()]
 
     def template(self, card: ModelCard, voice: int) -> Speak:
         """Build a worker request that has everything but the text."""
@@ -81,6 +87,7 @@ class SpeechRequest:
             max_steps=self.max_steps,
             segment_pause=self.segment_pause,
             speed=self.own_speed(card),
+            timed=self.timed,
             address=self.address,
             connection=self.connection,
             top_p=self.top_p,

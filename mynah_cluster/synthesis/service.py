@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -16,6 +15,7 @@ from mynah_cluster.catalog import ModelCard
 from mynah_cluster.config.policy import Policy
 from mynah_cluster.errors import RequestError, quoted
 from mynah_cluster.synthesis import reply_limit
+from mynah_cluster.synthesis.captions import Captions
 from mynah_cluster.synthesis.cloning import Cloner
 from mynah_cluster.synthesis.encoded_stream import EncodedStream
 from mynah_cluster.synthesis.loudness.calibrator import Calibrator
@@ -23,6 +23,7 @@ from mynah_cluster.synthesis.playback import Playback
 from mynah_cluster.synthesis.request import SpeechRequest, with_voice
 from mynah_cluster.synthesis.request_log import LogFields
 from mynah_cluster.synthesis.stream import RouterLink, StateSource
+from mynah_cluster.synthesis.text_stream import with_passages
 from mynah_cluster.text.pronunciations import Pronunciations
 from mynah_cluster.voices import resolve
 from mynah_cluster.voices.resolve import Speaker
@@ -93,8 +94,8 @@ class SpeechService:
         log_fields.update(model=card.name, voice=speaker.name, characters=len(request.text))
         if self.policy.log_text:
             log_fields.update(text=request.text)
-        speak = with_voice(await self._normalized(request, speaker), speaker)
-        speak = replace(speak, stream=log_fields["request_id"])
+        speak, captions = await self._normalized(request, speaker)
+        speak = replace(with_voice(speak, speaker), stream=log_fields["request_id"])
         if not request.stream:
             reply_limit.check_estimate(speak, request.speed, self.policy.max_reply_seconds)
 
@@ -102,7 +103,9 @@ class SpeechService:
         stream = cleanup.enter_context(self.router.open(speak, await self.voice_state(speaker)))
         encoder = cleanup.enter_context(closing(request.encoder(card, gain)))
         stretch = request.stretch(card)
-        audio = EncodedStream(stream, encoder, card.sample_rate, stretch, asked_at, speak.speed)
+        audio = EncodedStream(
+            stream, encoder, card.sample_rate, stretch, asked_at, speak.speed, captions=captions
+        )
         cleanup.callback(lambda: self.record(speak, audio.playback, stream.resumes, log_fields))
         return SpeechResponse(speaker, audio, len(speak.text.split()))
 
@@ -119,8 +122,15 @@ class SpeechService:
         log_fields.update(first_audio=round(playback.first_audio, 3))
         log_fields.update(stalled=stalled or None, resumes=resumes or None)
 
-    async def _normalized(self, request: SpeechRequest, speaker: Speaker) -> Speak:
-        build = partial(request.speak, speaker.card, speaker.preset, self.pronunciations)
+    async def _normalized(
+        self, request: SpeechRequest, speaker: Speaker
+    ) -> tuple[Speak, Captions | None]:
+        def build() -> tuple[Speak, Captions | None]:
+            passages = request.passages(speaker.card, speaker.preset, self.pronunciations)
+            if captions := Captions() if request.timed else None:
+                captions.expect(passages)
+            return with_passages(request.template(speaker.card, speaker.preset), passages), captions
+
         if len(request.text) <= _SHORT_TEXT:
             return build()
         thread = _medium_texts if len(request.text) <= _MEDIUM_TEXT else _long_texts
