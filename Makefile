@@ -147,4 +147,5 @@ $(BREEZE_VENV)/.has-oracle: tests/reference/breeze/requirements.txt | $(BREEZE_V
 
 $(CLIENTS_VENV)/.has-clients: pyproject.toml | $(CLIENTS_VENV)/bin/pip
 	$(CLIENTS_VENV)/bin/pip install --quiet --editable '.[clients]'
+	$(CLIENTS_VENV)/bin/pip install --quiet --no-deps pipecat-ai==1.19.0
 	@touch $@

@@ -1,4 +1,6 @@
 import os
+import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -7,7 +9,19 @@ from tests.clients.network import loopback_only
 from tests.clients.scene import KEY, SECOND_VOICE
 from tests.support.cluster import serve
 
-_CLIENT_SETTINGS = ("OPENAI_", "CARTESIA_", "LIVEKIT_", "OTEL_")
+_CLIENT_SETTINGS = ("OPENAI_", "CARTESIA_", "ELEVEN", "LIVEKIT_", "OTEL_")
+
+
+class _NoResampler:
+    """Takes the place of `pipecat-resampler`, which Pipecat imports and which is not installed."""
+
+    def __init__(self, *rates):
+        raise AssertionError(f"Pipecat got audio at another rate than it asked for: {rates}")
+
+
+sys.modules["pipecat_resampler"] = SimpleNamespace(
+    Resampler=_NoResampler, StreamResampler=_NoResampler
+)
 
 
 @pytest.fixture(scope="session")
