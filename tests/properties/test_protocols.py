@@ -15,6 +15,7 @@ from mynah_cluster.errors import RequestError
 from mynah_cluster.frontdoor.http import kokoro_fastapi
 from mynah_cluster.frontdoor.realtime.cartesia import Cartesia
 from mynah_cluster.frontdoor.realtime.connection import Connection
+from mynah_cluster.frontdoor.realtime.openai.dialect import Realtime
 from mynah_cluster.frontdoor.realtime.wyoming import Wyoming
 from mynah_cluster.frontdoor.shutdown import ShutdownEvent
 from mynah_cluster.synthesis import request
@@ -25,6 +26,7 @@ from mynah_cluster.wire import codec
 from mynah_cluster.wire.messages import Catalog
 from mynah_cluster.worker.local_link import LocalLink
 from tests.support.fake_engine import FakeEngine, card
+from tests.support.realtime import checked, responses
 from tests.support.routing import router
 from tests.support.wire_samples import SAMPLES
 
@@ -162,6 +164,50 @@ def test_websocket_messages_get_replies_that_can_be_sent(messages):
     encoded = [json.dumps({"transcript": text} | more).encode() for text, more in messages]
     for reply in converse(lambda connection: Cartesia(connection, {"request_id": "r"}), encoded):
         assert msgspec.json.decode(msgspec.json.encode(reply))["status_code"] < 500
+
+
+def lists_of(objects):
+    return st.lists(objects | JSON, min_size=1, max_size=2)
+
+
+def nesting(plain, **inner):
+    """Objects like `plain`'s, most of which also have these fields from their own strategies."""
+    return st.builds(dict.__or__, st.fixed_dictionaries(inner), plain)
+
+
+PART = nesting(documents(type=["input_text"], text=TEXTS), text=st.sampled_from(TEXTS))
+ITEM = nesting(
+    documents(type=["message"], role=["user"], id=["a"], content=[[{"text": "Hi."}]]),
+    content=lists_of(PART),
+)
+SESSION_OR_RESPONSE = nesting(
+    documents(
+        model=["gpt-realtime"],
+        output_modalities=[["audio"]],
+        tool_choice=["none"],
+        metadata=[{"a": "b"}],
+        input=[None, [{"content": [{"text": "Hi."}]}]],
+    ),
+    input=lists_of(ITEM),
+    audio=st.fixed_dictionaries({"output": documents(**OPTIONS, format=[{"type": "audio/pcma"}])}),
+)
+REALTIME = nesting(
+    documents(event_id=["e"], item_id=["a"], previous_item_id=["a"], audio_end_ms=[0]),
+    type=st.sampled_from(["response.create", "response.cancel", "session.update"])
+    | st.sampled_from([f"conversation.item.{verb}" for verb in ("create", "delete", "truncate")]),
+    session=SESSION_OR_RESPONSE,
+    response=SESSION_OR_RESPONSE,
+    item=ITEM,
+)
+
+
+@given(st.lists(REALTIME, max_size=3))
+def test_realtime_events_get_replies_of_the_sdks_types(events):
+    encoded = [json.dumps(event).encode() for event in events]
+    sent = converse(lambda connection: Realtime(connection, {"request_id": "r"}), encoded)
+    replies = [checked(msgspec.json.decode(msgspec.json.encode(each))) for each in sent]
+    assert all(each.status != "failed" for each in responses(replies))
+    assert all(each.error.type != "server_error" for each in replies if each.type == "error")
 
 
 WYOMING = st.builds(

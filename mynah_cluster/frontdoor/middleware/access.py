@@ -19,6 +19,8 @@ KEY = "mynah.key"  # the caller's valid key, or None
 GRANT = "mynah.grant"  # what the caller's key may do
 NEW_LEASE = "mynah.new_lease"  # makes a `Lease` for each stream, on that grant or a given one
 
+# OpenAI's browser clients offer two subprotocols, one with the key, and fail if none is selected.
+_SUBPROTOCOL, _KEY_PREFIX = "realtime", "openai-insecure-api-key."
 _READS = ("GET", "HEAD")
 _EXPOSED = (
     "Retry-After, X-Bits-Per-Sample, X-Channels, X-Finish-Reason, X-Ignored-Parameters, X-Model, "
@@ -61,6 +63,8 @@ class Access:
         async def send_with_headers(event: Event) -> None:
             if event["type"] == "http.response.start":
                 event["headers"] = [*event["headers"], *added]
+            elif event["type"] == "websocket.accept" and _SUBPROTOCOL in _subprotocols(scope):
+                event["subprotocol"] = _SUBPROTOCOL
             await send(event)
 
         is_allowed_origin = "access-control-allow-origin" in cors
@@ -113,7 +117,13 @@ def _offered_keys(scope: Event, headers: Mapping[str, str]) -> list[str]:
     if scope["type"] == "websocket":  # on which a browser can set no header
         query = parse_qs(scope["query_string"].decode("latin-1"), encoding="latin-1")
         keys += query.get("api_key", [])[:1]
+        offered = (each for each in _subprotocols(scope) if each.startswith(_KEY_PREFIX))
+        keys.append(next(offered, "").removeprefix(_KEY_PREFIX))
     return [key.strip() for key in keys]
+
+
+def _subprotocols(scope: Event) -> Collection[str]:
+    return scope.get("subprotocols") or ()
 
 
 def _is_from_another_site(headers: Mapping[str, str]) -> bool:

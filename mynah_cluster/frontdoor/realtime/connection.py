@@ -9,7 +9,7 @@ import asyncio
 import secrets
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from typing import Generic, Literal, Protocol, TypeVar
@@ -85,6 +85,7 @@ class Connection(Generic[In, Out]):
         self.contexts: dict[str, Context] = {}
         # The contexts that an error or `max_steps` ended while their text was still arriving.
         self.cut_short: deque[str] = deque(maxlen=_MAX_CUT_SHORT)
+        self.greeting: Out | None = None  # for a protocol in which the server speaks first
         self._shutdown = shutdown
         self._transport = transport
         self._idle_seconds = idle_seconds
@@ -92,6 +93,7 @@ class Connection(Generic[In, Out]):
         self._idle = asyncio.timeout(None)
         self._tasks = asyncio.TaskGroup()
         self._running: dict[Context, _Run] = {}  # until its last message is sent
+        self._deferred: set[asyncio.Task[None]] = set()
         self._id = secrets.token_hex(8)
         self._input = TokenBucket(_MESSAGES_A_SECOND, _MESSAGE_BURST)
         self._send_lock = asyncio.Lock()
@@ -106,6 +108,8 @@ class Connection(Generic[In, Out]):
         try:
             async with self._idle, self._tasks:
                 self._tasks.create_task(self._drain_at_shutdown())
+                if self.greeting is not None:
+                    await self.send(self.greeting)
                 while True:
                     self._reset_idle_timer()
                     before = self._transport.received_bytes
@@ -135,8 +139,8 @@ class Connection(Generic[In, Out]):
 
         The key is charged for a stream and its first `characters`. Call `accepts` for any more.
         """
-        if self._shutdown.is_set():
-            raise RequestError("the server is stopping; connect again", code="busy", status=503)
+        if asyncio.current_task() not in self._deferred:
+            self.check_not_stopping()
         if len(self.contexts) >= MAX_CONTEXTS:
             message = f"a connection may have {MAX_CONTEXTS} contexts at once"
             raise RequestError(message, code="too_many_contexts", status=429)
@@ -171,6 +175,17 @@ class Connection(Generic[In, Out]):
                 context.close()
         run.expects_text = continues and run.refusal is not None
         return run.refusal is None
+
+    def check_not_stopping(self) -> None:
+        if self._shutdown.is_set():
+            raise RequestError("the server is stopping; connect again", code="busy", status=503)
+
+    def defer(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        """Run work that opens a context later. A drain waits for it, and lets it open one."""
+        task = self._tasks.create_task(work)
+        self._deferred.add(task)
+        task.add_done_callback(self._deferred.discard)
+        return task
 
     def charge_request(self) -> None:
         """Slow the client's input for a message that cost as much as an HTTP request."""
@@ -238,6 +253,8 @@ class Connection(Generic[In, Out]):
 
     async def _drain_at_shutdown(self) -> None:
         await self._shutdown.wait()
+        while self._deferred:
+            await asyncio.wait(self._deferred)
         await self.wait_for_contexts()
         await self._close("the server is stopping")
         raise ConnectionAbortedError

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from typing import Protocol
+from urllib.parse import parse_qsl
 
 import msgspec
 from falcon.asgi import Request, Response
@@ -15,6 +16,7 @@ from mynah_cluster.frontdoor.middleware.access import KEY, NEW_LEASE
 from mynah_cluster.frontdoor.middleware.tracing import LOG_FIELDS
 from mynah_cluster.frontdoor.realtime import cartesia
 from mynah_cluster.frontdoor.realtime.connection import CloseReason, Connection
+from mynah_cluster.frontdoor.realtime.openai import dialect as openai
 from mynah_cluster.frontdoor.shutdown import ShutdownEvent
 from mynah_cluster.synthesis.request_log import LogFields
 from mynah_cluster.synthesis.service import SpeechService
@@ -28,6 +30,7 @@ class Dialect(Protocol):
 
 DIALECTS: dict[str, Callable[[Connection[bytes, object], LogFields], Dialect]] = {
     cartesia.PATH: cartesia.Cartesia,
+    openai.PATH: openai.Realtime,
 }
 
 _IDLE_TIMEOUTS = 10  # a connection with no context may be silent for this many client timeouts
@@ -57,7 +60,10 @@ class WebSockets:
             new_lease = partial(self._new_lease, scope)
             connection = Connection(self._service, self._shutdown, socket, idle, new_lease)
             log_fields = {"request_id": scope[LOG_FIELDS]["request_id"], "path": path}
-            await connection.serve(DIALECTS[path](connection, log_fields).handle)
+            dialect = DIALECTS[path](connection, log_fields)
+            if isinstance(dialect, openai.Realtime):
+                await dialect.accept(dict(parse_qsl(scope["query_string"].decode("latin-1"))))
+            await connection.serve(dialect.handle)
 
     def _new_lease(self, scope: Event) -> Lease:
         """Look the key up for each context, since a connection may outlive a change of keys."""
