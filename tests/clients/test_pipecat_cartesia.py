@@ -1,111 +1,35 @@
 """Pipecat's own Cartesia service, in a pipeline that plays in real time and keeps a history."""
 
 import asyncio
-import re
-from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
 
-from mynah_cluster.audio.pcm import duration, from_pcm
 from tests.clients.ears import words
 from tests.clients.network import loopback_only
+from tests.clients.pipecat_call import make_call, replying
 from tests.clients.scene import KEY, REPLY, SECOND_VOICE, SENTENCE, cancellations, directly
-from tests.support.cluster import BOOK, eventually, serve
+from tests.support.cluster import BOOK, serve
 from tests.support.sounds import RATE
 
 with loopback_only():
     from pipecat.frames import frames
-    from pipecat.pipeline.pipeline import Pipeline
-    from pipecat.pipeline.worker import PipelineWorker
-    from pipecat.processors.aggregators.llm_context import LLMContext
-    from pipecat.processors.aggregators.llm_response_universal import LLMAssistantAggregator
     from pipecat.services.cartesia.tts import CartesiaTTSService, GenerationConfig
     from pipecat.services.tts_service import TextAggregationMode
-    from pipecat.transports.base_output import BaseOutputTransport
-    from pipecat.transports.base_transport import TransportParams
-    from pipecat.workers.runner import WorkerRunner
 
 pytestmark = pytest.mark.usefixtures("offline")
 
 
-class Loudspeaker(BaseOutputTransport):
-    def __init__(self):
-        super().__init__(TransportParams(audio_out_enabled=True, audio_out_end_silence_secs=0))
-        self.played = b""
-
-    async def start(self, frame):
-        await super().start(frame)
-        await self.set_transport_ready(frame)
-
-    async def write_audio_frame(self, frame):
-        self.played += frame.audio
-        await asyncio.sleep(duration(frame.audio, frame.sample_rate))
-        return True
-
-
-@dataclass
-class Call:
-    loudspeaker: Loudspeaker
-    context: LLMContext
-    worker: PipelineWorker
-    errors: list = field(default_factory=list)
-
-    @property
-    def history(self):
-        return [message["content"] for message in self.context.get_messages()]
-
-    @property
-    def samples(self):
-        assert self.errors == []
-        return from_pcm(self.loudspeaker.played)
-
-    async def write(self, text):
-        tokens = map(frames.LLMTextFrame, re.findall(r"\s*\S{1,4}", text))
-        start, end = frames.LLMFullResponseStartFrame(), frames.LLMFullResponseEndFrame()
-        await self.worker.queue_frames([start, *tokens, end])
-
-    async def until(self, condition):
-        await asyncio.to_thread(eventually, condition)
-
-
 def converse(cluster, script, api_key="unused", mode=None, voice="ljspeech", **settings):
-    """Runs `await script(call)` in a started pipeline, and returns the call."""
-
-    async def run():
-        tts = CartesiaTTSService(
+    def new_tts():
+        return CartesiaTTSService(
             url=f"{cluster.url.replace('http', 'ws')}/tts/websocket",
             api_key=api_key,
             settings=CartesiaTTSService.Settings(voice=voice, **settings),
             text_aggregation_mode=mode,
         )
-        loudspeaker, context, started = Loudspeaker(), LLMContext(), asyncio.Event()
-        worker = PipelineWorker(Pipeline([tts, loudspeaker, LLMAssistantAggregator(context)]))
-        call = Call(loudspeaker, context, worker)
-        worker.add_event_handler("on_pipeline_started", lambda *_: started.set())
-        worker.add_event_handler("on_pipeline_error", lambda _, f: call.errors.append(f.error))
-        runner = WorkerRunner(handle_sigint=False)
-        await runner.add_workers(worker)
-        running = asyncio.create_task(runner.run())
-        try:
-            await asyncio.wait_for(started.wait(), 60)
-            await script(call)
-            await worker.queue_frame(frames.EndFrame())
-            await asyncio.wait_for(asyncio.shield(running), 120)
-        finally:
-            await runner.cancel()
-            await running
-        return call
 
-    return asyncio.run(run())
-
-
-def replying(text):
-    async def script(call):
-        await call.write(text)
-        await call.until(lambda: call.history or call.errors)
-
-    return script
+    return make_call(new_tts, script)
 
 
 @pytest.mark.parametrize("mode", list(TextAggregationMode))
