@@ -26,7 +26,7 @@ from mynah_cluster.wire import codec
 from mynah_cluster.wire.messages import Catalog
 from mynah_cluster.worker.local_link import LocalLink
 from tests.support.fake_engine import FakeEngine, card
-from tests.support.realtime import checked, responses
+from tests.support.realtime import checked, response, responses
 from tests.support.routing import router
 from tests.support.wire_samples import SAMPLES
 
@@ -166,42 +166,34 @@ def test_websocket_messages_get_replies_that_can_be_sent(messages):
         assert msgspec.json.decode(msgspec.json.encode(reply))["status_code"] < 500
 
 
-def lists_of(objects):
-    return st.lists(objects | JSON, min_size=1, max_size=2)
+@st.composite
+def damaged(draw, value):
+    """A JSON value in which one part, at any depth, is replaced by any value."""
+    if not isinstance(value, dict | list) or draw(st.integers(0, 5)) == 5:
+        return draw(JSON)
+    key = draw(st.sampled_from(list(value) if isinstance(value, dict) else range(len(value))))
+    changed = value.copy()
+    changed[key] = draw(damaged(value[key]))
+    return changed
 
 
-def nesting(plain, **inner):
-    """Objects like `plain`'s, most of which also have these fields from their own strategies."""
-    return st.builds(dict.__or__, st.fixed_dictionaries(inner), plain)
-
-
-PART = nesting(documents(type=["input_text"], text=TEXTS), text=st.sampled_from(TEXTS))
-ITEM = nesting(
-    documents(type=["message"], role=["user"], id=["a"], content=[[{"text": "Hi."}]]),
-    content=lists_of(PART),
+OUTPUT = {"voice": {"id": "0"}, "speed": 2, "language": "en", "format": {"type": "audio/pcma"}}
+SESSION = {"model": "gpt-realtime", "output_modalities": ["audio"], "audio": {"output": OUTPUT}}
+VALID_REALTIME = st.sampled_from(
+    [
+        {"type": "response.create", "response": response("Hi.", {"a": "b"}, **OUTPUT)},
+        {"type": "response.create", "event_id": "e"},
+        {"type": "response.cancel", "response_id": None},
+        {"type": "session.update", "session": SESSION},
+        {"type": "conversation.item.create", "item": {"id": "a", "content": [{"text": "Hi."}]}},
+        {"type": "conversation.item.delete", "item_id": "a"},
+        {"type": "conversation.item.truncate", "item_id": "a", "audio_end_ms": 0},
+    ]
 )
-SESSION_OR_RESPONSE = nesting(
-    documents(
-        model=["gpt-realtime"],
-        output_modalities=[["audio"]],
-        tool_choice=["none"],
-        metadata=[{"a": "b"}],
-        input=[None, [{"content": [{"text": "Hi."}]}]],
-    ),
-    input=lists_of(ITEM),
-    audio=st.fixed_dictionaries({"output": documents(**OPTIONS, format=[{"type": "audio/pcma"}])}),
-)
-REALTIME = nesting(
-    documents(event_id=["e"], item_id=["a"], previous_item_id=["a"], audio_end_ms=[0]),
-    type=st.sampled_from(["response.create", "response.cancel", "session.update"])
-    | st.sampled_from([f"conversation.item.{verb}" for verb in ("create", "delete", "truncate")]),
-    session=SESSION_OR_RESPONSE,
-    response=SESSION_OR_RESPONSE,
-    item=ITEM,
-)
+REALTIME = VALID_REALTIME | VALID_REALTIME.flatmap(damaged)
 
 
-@given(st.lists(REALTIME, max_size=3))
+@given(st.lists(REALTIME, min_size=2, max_size=6))
 def test_realtime_events_get_replies_of_the_sdks_types(events):
     encoded = [json.dumps(event).encode() for event in events]
     sent = converse(lambda connection: Realtime(connection, {"request_id": "r"}), encoded)
