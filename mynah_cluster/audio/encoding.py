@@ -11,6 +11,7 @@ from mynah_cluster.audio.formats import (
     FORMATS,
     SAMPLE_RATES,
     bits_per_sample,
+    output_kilobits,
     output_rate,
 )
 from mynah_cluster.audio.gain import UNITY, Gain
@@ -48,6 +49,7 @@ class Encoder:
     but its header(size of the body) is requested last. Any thread may call it, one at a time. With
     `as_floats`, the samples of "pcm" are 32-bit floats. `is_limited` says that the input has been
     through the limiter already, so that it is compressed as it would be with that `gain`.
+    `bit_rate`, in bit/s, replaces the default of mp3 or opus.
     """
 
     def __init__(
@@ -60,11 +62,13 @@ class Encoder:
         as_floats: bool = False,
         gain: Gain = UNITY,
         is_limited: bool = False,
+        bit_rate: int | None = None,
     ) -> None:
         self._as_floats = as_floats
         self._gain = gain
         self._is_limited = is_limited or gain.is_limited
         self._format = FORMATS[audio_format]
+        self._kilobits = output_kilobits(audio_format, sample_rate, bit_rate)
         self._is_wav = audio_format == "wav"
         self._source_rate = source_rate
         self._sample_rate = sample_rate
@@ -118,9 +122,8 @@ class Encoder:
         if self._format.codec and not self._compressor:
             from mynah_cluster.audio.compression import Compressor  # PyAV is 100 MB of libraries
 
-            kilobits = self._format.kilobits.get(self._sample_rate, 0)
             self._compressor = Compressor(
-                self._format.codec, self._sample_rate, kilobits, self._is_limited
+                self._format.codec, self._sample_rate, self._kilobits, self._is_limited
             )
         return self._compressor
 

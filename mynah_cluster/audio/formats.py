@@ -21,6 +21,11 @@ _MPEG_KILOBITS = {
     48_000: 96,
 }
 _OPUS_KILOBITS = {8_000: 24, 12_000: 24, 16_000: 32, 24_000: 48, 48_000: 48}
+# The bit rates that a request may ask for. Each version of MPEG has its own, for its sample rates.
+_MPEG_1_CHOICES = (32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320)
+_MPEG_2_CHOICES = (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160)
+_MPEG_2_5_CHOICES = _MPEG_2_CHOICES[:8]
+_OPUS_CHOICES = (8, 12, 16, 24, 32, 48, 64, 96, 128, 160, 192, 256)
 
 
 @dataclass(frozen=True)
@@ -100,6 +105,23 @@ def output_rate(audio_format: str, asked: int | None) -> int:
         allowed = f"from {entry.rates[0]} to {entry.rates[-1]}"
     message = f"sample_rate must be {allowed} for {audio_format}, not {asked}"
     raise RequestError(message, param="sample_rate")
+
+
+def output_kilobits(audio_format: str, sample_rate: int, bit_rate: int | None) -> int:
+    """Return a response's kbit/s, or 0 if it is lossless. `bit_rate`, in bit/s, may be an error."""
+    if bit_rate is None:
+        return FORMATS[audio_format].kilobits.get(sample_rate, 0)
+    if audio_format not in ("mp3", "opus"):
+        raise RequestError(f"bit_rate is for mp3 and opus, not {audio_format}", param="bit_rate")
+    choices: Sequence[int] = _OPUS_CHOICES
+    if audio_format == "mp3":
+        lower = _MPEG_2_CHOICES if sample_rate >= 16_000 else _MPEG_2_5_CHOICES
+        choices = _MPEG_1_CHOICES if sample_rate >= 32_000 else lower
+    if bit_rate / 1000 not in choices:
+        allowed = ", ".join(str(kilobits * 1000) for kilobits in choices)
+        message = f"bit_rate must be one of {allowed} for {audio_format} at {sample_rate} Hz"
+        raise RequestError(f"{message}, not {bit_rate}", param="bit_rate")
+    return bit_rate // 1000
 
 
 def bits_per_sample(audio_format: str) -> int | None:

@@ -13,6 +13,7 @@ from mynah_cluster.frontdoor.client import RouterClient
 from mynah_cluster.frontdoor.http.models import Models
 from mynah_cluster.frontdoor.http.monitoring import Health, Metrics
 from mynah_cluster.frontdoor.http.pages import Pages
+from mynah_cluster.frontdoor.http.replies import Responder
 from mynah_cluster.frontdoor.http.speech import Speech
 from mynah_cluster.frontdoor.http.voices import Voices
 from mynah_cluster.frontdoor.middleware.access import Access
@@ -51,7 +52,8 @@ def create_app(
     store = VoiceStore(data_folder(policy.data_dir), policy.max_voices)
     cloner = Cloner(router, store)
     service, shutdown = SpeechService(router, cloner, store, policy), ShutdownEvent()
-    speech, voices = Speech(service), Voices(router, cloner, store, policy)
+    responder = Responder(service)
+    speech, voices = Speech(service, responder), Voices(router, cloner, store, policy)
     models, pages = Models(router, policy.aliases), Pages()
     routes = [
         _Route("/v1/audio/speech", speech),

@@ -58,6 +58,7 @@ class SpeechRequest:
     loudness: float | None = None  # None leaves this and `volume` to the server
     volume: float | None = None
     timed: bool = False  # whether the client wants the times of the words
+    bit_rate: int | None = None  # of mp3 or opus, in bit/s; `encoder` refuses a wrong one
 
     def speak(
         self, card: ModelCard, voice: int, pronunciations: Pronunciations | None = None
@@ -113,8 +114,15 @@ class SpeechRequest:
         )
 
     def encoder(self, card: ModelCard, gain: Gain = UNITY) -> Encoder:
-        rates, stretch = (card.sample_rate, self.sample_rate), self.stretch(card)
-        return Encoder(self.audio_format, *rates, stretch, as_floats=self.as_floats, gain=gain)
+        return Encoder(
+            self.audio_format,
+            card.sample_rate,
+            self.sample_rate,
+            self.stretch(card),
+            as_floats=self.as_floats,
+            gain=gain,
+            bit_rate=self.bit_rate,
+        )
 
     def own_speed(self, card: ModelCard) -> float:
         """Return the part of `speed` that the model can apply itself."""

@@ -1,10 +1,11 @@
-"""The three forms of a response body: a stream of audio, server-sent events, and a whole file."""
+"""The forms of a response body: a stream, its parts, server-sent events, a file, and JSON."""
 
 import base64
 import json
 import math
 from collections.abc import AsyncIterator
-from typing import Any
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 from mynah_cluster.catalog import FRAME_SECONDS
 from mynah_cluster.errors import RequestError
@@ -12,8 +13,19 @@ from mynah_cluster.frontdoor import errors
 from mynah_cluster.frontdoor.http.spool import Spool
 from mynah_cluster.synthesis import reply_limit
 from mynah_cluster.synthesis.encoded_stream import EncodedStream
+from mynah_cluster.wire.messages import Word
 
-_EVENT_BYTES = 24 << 10  # some clients refuse a line of over 64 KiB
+_PART_BYTES, _PART_WORDS = 24 << 10, 200  # some clients refuse a line of over 64 KiB
+
+
+class Part(NamedTuple):
+    """Some of a stream's bytes, and some of its timed words. Either may be empty, but not both.
+
+    The words need not be those of these bytes. Their times count from the start of all the audio.
+    """
+
+    audio: bytes
+    words: list[Word]
 
 
 async def streamed(audio: EncodedStream) -> AsyncIterator[bytes]:
@@ -23,15 +35,24 @@ async def streamed(audio: EncodedStream) -> AsyncIterator[bytes]:
     return _prefixed(audio.encoder.header() + first, pieces)
 
 
+async def parts(pieces: AsyncIterator[bytes], audio: EncodedStream) -> AsyncIterator[Part]:
+    """Cut a body into parts that each fit a line, with the words as soon as they have times."""
+    async for piece in pieces:
+        words = audio.take_words()
+        blocks = (piece[at : at + _PART_BYTES] for at in range(0, len(piece), _PART_BYTES))
+        groups = (words[at : at + _PART_WORDS] for at in range(0, len(words), _PART_WORDS))
+        for block, group in zip_longest(blocks, groups):
+            yield Part(block or b"", group or [])
+
+
 async def events(
     pieces: AsyncIterator[bytes], audio: EncodedStream, words: int
 ) -> AsyncIterator[bytes]:
     """Wrap a body in OpenAI's server-sent events."""
     try:
-        async for piece in pieces:
-            for start in range(0, len(piece), _EVENT_BYTES):
-                text = base64.b64encode(piece[start : start + _EVENT_BYTES]).decode()
-                yield _event("delta", audio=text)
+        async for part in parts(pieces, audio):
+            if part.audio:
+                yield _event("delta", audio=base64.b64encode(part.audio).decode())
     except RequestError as error:
         yield _event("error", error=errors.fields(error))
         raise  # clients skip events that they do not know, so the connection must break too
@@ -41,14 +62,38 @@ async def events(
 
 
 async def whole(
-    audio: EncodedStream, spool: Spool, max_seconds: float = math.inf
+    audio: EncodedStream,
+    spool: Spool,
+    max_seconds: float = math.inf,
+    words: list[Word] | None = None,
 ) -> tuple[int, AsyncIterator[bytes]]:
-    """Write all the audio to `spool`, and return the file's size and its bytes."""
+    """Write the audio to `spool` and its words to `words`. Return the file's size and bytes."""
     async for piece in audio.pieces():
         reply_limit.check_length(audio.playback.audio, max_seconds)
         await spool.write(piece)
+        if words is not None:
+            words += audio.take_words()
     header = audio.encoder.header(spool.size)
     return len(header) + spool.size, _prefixed(header, spool.blocks())
+
+
+def in_json(
+    document: str, size: int, blocks: AsyncIterator[bytes]
+) -> tuple[int, AsyncIterator[bytes]]:
+    """Put a file, in base64, into the empty string that ends a JSON object. Returns as `whole`."""
+    before, after = document[:-2].encode(), document[-2:].encode()
+
+    async def body() -> AsyncIterator[bytes]:
+        yield before
+        rest = b""  # base64 takes three bytes at a time
+        async for block in blocks:
+            data = rest + block
+            cut = len(data) - len(data) % 3
+            rest = data[cut:]
+            yield base64.b64encode(data[:cut])
+        yield base64.b64encode(rest) + after
+
+    return len(before) + 4 * math.ceil(size / 3) + len(after), body()
 
 
 def _event(kind: str, **fields: Any) -> bytes:
