@@ -20,6 +20,8 @@ FRAME_SECONDS = 0.08  # the unit in which the API counts audio, for every model
 # What a voice is cloned from: float32 samples at 24 kHz, or a voice file exported by the
 # model publisher's software.
 SampleKind = Literal["clip", "export"]
+# Word times are the model's own durations, or shares of each segment's length.
+Timestamps = Literal["exact", "estimated"]
 
 # Clients built for OpenAI send these names. They stand for the default model, and for its voice
 # of a similar name or else its default voice.
@@ -66,6 +68,7 @@ class ModelCard(Struct, frozen=True, kw_only=True):
     shortest_segment: Annotated[int, Meta(ge=0)] = 0
     needs_transcript: bool = False  # of a clip, to clone its voice
     has_events: bool = False  # whether it performs events in the text, such as "(laugh)"
+    timestamps: Timestamps = "estimated"
 
     @property
     def short_name(self) -> str:

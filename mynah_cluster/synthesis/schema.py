@@ -17,6 +17,7 @@ from mynah_cluster.synthesis.text_stream import MAX_CHARACTERS
 
 DEFAULT_SEED = 42
 SLOWEST, FASTEST = 0.25, 4
+STREAM_FORMATS = ("audio", "sse")
 
 Name = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]
 LanguageTag = Annotated[str, Meta(max_length=100)]
@@ -94,7 +95,7 @@ class SpeechFields(Options, kw_only=True):
     speaker: Annotated[Voice, Meta(description="The same as voice")] = None
     response_format: _Format | None = None
     stream: bool | None = None
-    stream_format: Annotated[str, choices(["audio", "sse"])] = "audio"
+    stream_format: Annotated[str, choices(STREAM_FORMATS)] = "audio"
     speed: Annotated[float, Meta(ge=SLOWEST, le=FASTEST)] = 1.0
     sample_rate: SampleRate | None = None
 

@@ -58,8 +58,8 @@ def webvtt(words: Iterable[Word]) -> Iterator[str]:
         yield f"{_span(cue, '.')}\n{text}\n\n"
 
 
-# By the file's extension.
-WRITERS: dict[str, Callable[[Iterable[Word]], Iterator[str]]] = {"srt": srt, "vtt": webvtt}
+Writer = Callable[[Iterable[Word]], Iterator[str]]
+WRITERS: dict[str, Writer] = {"srt": srt, "vtt": webvtt}  # by the file's extension
 
 
 def _ends_cue(held: Sequence[Word], following: Word) -> bool:

@@ -43,12 +43,12 @@ def test_it_has_exactly_the_routes_that_falcon_has(document, cluster):
 
 
 def test_the_server_checks_every_field_that_it_describes(fields, cluster):
-    assert len(fields) == 28
+    assert len(fields) == 30
     for name in fields:
         others = {"model": "kokoro"} | ({} if name in ("input", "text") else {"input": "Hi"})
         assert cluster.post(**others | {name: [0]}).json()["error"]["param"] == name
     assert fields["input"]["maxLength"] == request.MAX_CHARACTERS
-    assert fields["response_format"]["enum"] == list(CONTENT_TYPES)
+    assert fields["response_format"]["enum"] == [*CONTENT_TYPES, "srt", "vtt"]
 
 
 def test_its_ranges_are_the_parsers(fields):
@@ -63,8 +63,9 @@ def test_its_ranges_are_the_parsers(fields):
 
 def test_it_describes_the_audio_and_its_headers(document, cluster):
     described = document["components"]["responses"]["Speech"]
-    assert set(described["content"]) == {*CONTENT_TYPES.values(), "text/event-stream"}
-    sent = {name.title() for name in cluster.post(input="Hi", top_k=1).headers}
+    others = "text/event-stream", "application/json", "application/x-subrip", "text/vtt"
+    assert set(described["content"]) == {*CONTENT_TYPES.values(), *others}
+    sent = {name.title() for name in cluster.post(input="Hi", top_k=1, timestamps=True).headers}
     assert {name for name in sent if name.startswith("X-")} == set(described["headers"])
 
 
@@ -75,6 +76,7 @@ def test_real_replies_fit_its_schemas_with_no_field_left_out(document, cluster):
         ("Voice", cluster.upload(sounds.save(sounds.speech_like()))),
         ("Voices", cluster.get("/v1/voices")),
         ("Model", cluster.get("/v1/models/stand-in")),
+        ("TimedSpeech", cluster.post(input="Hi", subtitles="srt")),
         ("Health", cluster.get("/health")),
         ("Routes", cluster.get("/v1")),
         ("Error", cluster.post()),

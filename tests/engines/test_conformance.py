@@ -331,6 +331,7 @@ def test_word_times_are_in_order_within_their_segment_and_change_no_audio(
         assert timed.words[-1].end - timed.words[0].start > (stop - start) / 4
         # An engine's own times come before its audio. An estimate needs the audio's length.
         assert (timed is own[0]) == isinstance(engine, WordTimer)
+        assert (timed is own[0]) == (engine.card.timestamps == "exact")
         start = stop
 
 

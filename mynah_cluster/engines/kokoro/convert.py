@@ -82,6 +82,7 @@ def convert(
         mixes_voices=True,
         own_speeds=OWN_SPEEDS,
         sentence_pause=SENTENCE_PAUSE,
+        timestamps="exact",
     )
     prepared = Settings(str(encoder), str(decoder), str(styles), str(tables), vocabulary)
     return PreparedModel("kokoro", card, msgspec.to_builtins(prepared))

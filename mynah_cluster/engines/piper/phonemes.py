@@ -14,6 +14,17 @@ from mynah_cluster.text.clean import unicode_form
 
 _EXTRAS = {"pinyin": "zh", "japanese": "ja", "thai": "th"}
 _RAW_PHONEMES = re.compile(r"\[(?=\[)")
+_KINDS_WITH_WORDS = ("espeak", "text")
+
+
+def locates_words(config: Mapping[str, Any]) -> bool:
+    """Whether a voice's phonemes are of a type in which `word_ids` can find the words."""
+    return _kind(config) in _KINDS_WITH_WORDS
+
+
+def _kind(config: Mapping[str, Any]) -> str:
+    # Some published configs have the name of Piper's enum member, "PhonemeType.ESPEAK".
+    return str(config.get("phoneme_type", "espeak")).removeprefix("PhonemeType.").lower()
 
 
 class Phonemizer:
@@ -21,8 +32,7 @@ class Phonemizer:
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         """Start the phonemiser, or raise ModelError if it cannot run for this voice."""
-        # Some published configs have the name of Piper's enum member, "PhonemeType.ESPEAK".
-        kind = str(config.get("phoneme_type", "espeak")).removeprefix("PhonemeType.").lower()
+        kind = _kind(config)
         try:
             self._front_end = PiperFrontEnd({**config, "phoneme_type": kind}, cache.root())
             self.ids("a")
@@ -59,7 +69,7 @@ class Phonemizer:
 
     def word_ids(self, text: str) -> list[range] | None:
         """Return each word's range in `ids(text)`, or None for an unsupported phoneme type."""
-        if self._front_end.kind not in ("espeak", "text"):
+        if self._front_end.kind not in _KINDS_WITH_WORDS:
             return None
         phonemes, table = self.phonemes(text), self._front_end.id_map
         # A pad follows the BOS id and each phoneme. A phoneme that the voice lacks has no id.

@@ -1,21 +1,24 @@
 """The forms of a response body: a stream, its parts, server-sent events, a file, and JSON."""
 
+import asyncio
 import base64
 import json
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from mynah_cluster.catalog import FRAME_SECONDS
+from mynah_cluster.catalog import FRAME_SECONDS, Timestamps
 from mynah_cluster.errors import RequestError
 from mynah_cluster.frontdoor import errors
 from mynah_cluster.frontdoor.http.spool import Spool
 from mynah_cluster.synthesis import reply_limit
 from mynah_cluster.synthesis.encoded_stream import EncodedStream
+from mynah_cluster.synthesis.subtitles import Writer
 from mynah_cluster.wire.messages import Word
 
-_PART_BYTES, _PART_WORDS = 24 << 10, 200  # some clients refuse a line of over 64 KiB
+# Some clients refuse a line of over 64 KiB.
+_PART_BYTES, _PART_WORDS, _PART_CHARACTERS = 24 << 10, 200, 5000
 
 
 class Part(NamedTuple):
@@ -46,16 +49,28 @@ async def parts(pieces: AsyncIterator[bytes], audio: EncodedStream) -> AsyncIter
 
 
 async def events(
-    pieces: AsyncIterator[bytes], audio: EncodedStream, words: int
+    pieces: AsyncIterator[bytes],
+    audio: EncodedStream,
+    words: int,
+    kind: Timestamps = "estimated",
+    subtitles: Writer | None = None,
 ) -> AsyncIterator[bytes]:
-    """Wrap a body in OpenAI's server-sent events."""
+    """Wrap a body in OpenAI's server-sent events, and add ours for word times and subtitles."""
+    timed: list[Word] = []
     try:
         async for part in parts(pieces, audio):
+            if part.words:
+                timed += part.words if subtitles else ()
+                yield _event("timestamps", **word_fields(part.words, kind))
             if part.audio:
                 yield _event("delta", audio=base64.b64encode(part.audio).decode())
     except RequestError as error:
         yield _event("error", error=errors.fields(error))
         raise  # clients skip events that they do not know, so the connection must break too
+    if subtitles:
+        text = await asyncio.to_thread("".join, subtitles(timed))
+        for at in range(0, len(text), _PART_CHARACTERS):
+            yield _event("subtitles", text=text[at : at + _PART_CHARACTERS])
     made = math.ceil(round(audio.seconds / FRAME_SECONDS, 3))
     usage = {"input_tokens": words, "output_tokens": made, "total_tokens": words + made}
     yield _event("done", usage=usage, finish_reason=audio.finish_reason)
@@ -75,6 +90,12 @@ async def whole(
             words += audio.take_words()
     header = audio.encoder.header(spool.size)
     return len(header) + spool.size, _prefixed(header, spool.blocks())
+
+
+def word_fields(words: Iterable[Word], kind: Timestamps) -> dict[str, Any]:
+    """Return the fields that our own events and JSON have for word times."""
+    times = [{"word": w.text, "start": round(w.start, 3), "end": round(w.end, 3)} for w in words]
+    return {"timestamps": kind, "words": times}
 
 
 def in_json(

@@ -45,6 +45,7 @@ class Models:
                 "needs_transcript": card.needs_transcript,
                 "licence": card.licence,
                 "mixes_voices": card.mixes_voices,
+                "timestamps": card.timestamps,
                 "fingerprint": card.fingerprint,
             }
             for card in served_cards(self._router.catalog)

@@ -7,6 +7,7 @@ import yaml
 
 from mynah_cluster import __version__
 from mynah_cluster.frontdoor.http.kokoro_fastapi import KokoroFields
+from mynah_cluster.frontdoor.http.timestamps import SUBTITLE_TYPES, TimestampFields
 from mynah_cluster.frontdoor.http.uploads import UploadFields
 from mynah_cluster.frontdoor.realtime import websocket
 from mynah_cluster.frontdoor.realtime.cartesia_messages import BytesBody
@@ -20,6 +21,11 @@ def document() -> dict[str, Any]:
     paths, schemas = spec["paths"], spec["components"]["schemas"]
 
     schemas["Speech"]["properties"] = _fields(TextFields, SpeechFields, KokoroFields)
+    schemas["Speech"]["properties"] |= _fields(TimestampFields)
+    formats = schemas["Speech"]["properties"]["response_format"]
+    schemas["Speech"]["properties"]["response_format"] = formats | {
+        "enum": [*formats["enum"], *SUBTITLE_TYPES]
+    }
     schemas["CartesiaSpeech"] = schema_of(BytesBody)
     schemas["VoiceForm"]["properties"] |= _fields(UploadFields)
     paths["/v1/voices"]["post"]["parameters"] = [

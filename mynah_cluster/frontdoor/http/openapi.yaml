@@ -186,6 +186,9 @@ components:
         X-Bits-Per-Sample: {<<: *whole, description: Absent for lossy compression}
         X-Channels: *whole
         X-Ignored-Parameters: {<<: *text, description: Given and not used by this model}
+        X-Timestamps:
+          description: Whether word times are the model's own, if any were asked for
+          schema: &timestamps {enum: [exact, estimated]}
         X-Finish-Reason: {description: Whole files only, schema: {enum: [done, capped]}}
       content:
         audio/mpeg: {}
@@ -197,7 +200,12 @@ components:
         audio/PCMU: {}
         audio/PCMA: {}
         text/event-stream:
-          schema: {type: string, description: speech.audio.delta events and then speech.audio.done}
+          schema:
+            type: string
+            description: The events speech.audio.delta, .timestamps and .subtitles, and then .done
+        application/json: {schema: {$ref: "#/components/schemas/TimedSpeech"}}
+        application/x-subrip: {}
+        text/vtt: {}
     Error:
       description: A 429 or a 503 has Retry-After
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
@@ -206,6 +214,26 @@ components:
     Speech:
       type: object
       anyOf: [{required: [input]}, {required: [text]}]
+    TimedSpeech:
+      type: object
+      required: [audio, words, timestamps]
+      properties:
+        audio: {type: string, contentEncoding: base64}
+        words:
+          type: array
+          items:
+            type: object
+            description: A written word, in seconds from the start of the audio
+            properties: {word: {type: string}, start: {type: number}, end: {type: number}}
+        timestamps: *timestamps
+        subtitles: {type: string}
+        format: {type: string}
+        sample_rate: {type: integer}
+        duration: {type: number}
+        model: {type: string}
+        voice: {type: string}
+        seed: {type: integer}
+        finish_reason: {enum: [done, capped]}
     VoiceForm:
       type: object
       properties:
@@ -260,6 +288,7 @@ components:
         needs_transcript: {type: boolean, description: Whether cloning takes the recording's words}
         licence: {type: [string, "null"], description: The terms that using its weights accepts}
         mixes_voices: {type: boolean}
+        timestamps: *timestamps
         fingerprint: {type: string, description: Equal fingerprints give equal audio}
 
     Health:

@@ -1,10 +1,11 @@
-"""Start a speech request for any protocol's route, and send its reply in one of four forms.
+"""Start a speech request for any protocol's route, and send its reply in one of five forms.
 
     reply = await responder.start(req, resp, request)
 
     await reply.send_audio()                                 # a stream or a file, as it asks
     await reply.send_events()                                # OpenAI's server-sent events
     await reply.send_json("audio", lambda words: {...})      # one object, with base64 audio
+    await reply.send_words(srt, "application/x-subrip")      # a text file, and no audio
     reply.send_stream(lines(await reply.parts()), "application/x-ndjson")
 
 Each awaits the first audio at least, so a refusal is raised before any status has been sent.
@@ -29,8 +30,10 @@ from mynah_cluster.frontdoor.leases import Lease
 from mynah_cluster.frontdoor.middleware.access import NEW_LEASE
 from mynah_cluster.frontdoor.middleware.limits import CLEANUP
 from mynah_cluster.frontdoor.middleware.tracing import LOG_FIELDS
+from mynah_cluster.synthesis import reply_limit
 from mynah_cluster.synthesis.request import SpeechRequest
 from mynah_cluster.synthesis.service import SpeechResponse, SpeechService
+from mynah_cluster.synthesis.subtitles import Writer
 from mynah_cluster.wire.messages import Word
 
 
@@ -57,8 +60,10 @@ class Reply:
             size, blocks, _ = await self._whole()
             self._send_whole(size, blocks, self.audio_type)
 
-    async def send_events(self) -> None:
-        events = bodies.events(await self._pieces(), self.speech.audio, self.speech.words)
+    async def send_events(self, subtitles: Writer | None = None) -> None:
+        speaker, audio, count = self.speech
+        pieces = await self._pieces()
+        events = bodies.events(pieces, audio, count, speaker.card.timestamps, subtitles)
         self.send_stream(events, "text/event-stream")
 
     async def send_json(
@@ -71,6 +76,16 @@ class Reply:
         size, blocks, words = await self._whole()
         document = await asyncio.to_thread(lambda: json.dumps({**describe(words), audio_field: ""}))
         self._send_whole(*bodies.in_json(document, size, blocks), MEDIA_JSON)
+
+    async def send_words(self, write: Writer, content_type: str) -> None:
+        """Send the file that `write` makes of the timed words. The audio is made, and dropped."""
+        audio, words = self.speech.audio, []
+        async for _ in audio.pieces():
+            reply_limit.check_length(audio.playback.audio, self._max_seconds)
+            words += audio.take_words()
+        self._lease.close()
+        await self._spool.write((await asyncio.to_thread("".join, write(words))).encode())
+        self._send_whole(self._spool.size, self._spool.blocks(), f"{content_type}; charset=utf-8")
 
     async def parts(self) -> AsyncIterator[bodies.Part]:
         """Wait for the first audio, and return all the audio and words, for `send_stream`."""
@@ -105,6 +120,7 @@ class Reply:
             "X-Sample-Rate": request.sample_rate,
             "X-Bits-Per-Sample": 32 if request.as_floats else bits_per_sample(request.audio_format),
             "X-Channels": 1,
+            "X-Timestamps": speaker.card.timestamps if request.timed else None,
             "X-Ignored-Parameters": ", ".join(request.ignored_by(speaker.card)) or None,
         }
         self._resp.stream = body

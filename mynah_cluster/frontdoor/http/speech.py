@@ -6,8 +6,9 @@ from falcon.asgi import Request, Response
 
 from mynah_cluster.frontdoor.http import kokoro_fastapi
 from mynah_cluster.frontdoor.http.replies import Responder
+from mynah_cluster.frontdoor.http.timestamps import Wanted
 from mynah_cluster.frontdoor.realtime import cartesia_messages
-from mynah_cluster.synthesis.request import SpeechRequest, parse, parse_json
+from mynah_cluster.synthesis.request import parse, parse_json
 from mynah_cluster.synthesis.service import SpeechService
 
 
@@ -19,22 +20,21 @@ class Speech:
         self._responder = responder or Responder(service)
 
     async def on_post(self, req: Request, resp: Response) -> None:
-        await self._respond(req, resp, self._parse(await _document(req), stream=True))
+        await self._respond(req, resp, stream=True)
 
     async def on_post_whole(self, req: Request, resp: Response) -> None:
-        await self._respond(req, resp, self._parse(await _document(req), stream=False))
+        await self._respond(req, resp, stream=False)
 
     async def on_post_cartesia(self, req: Request, resp: Response) -> None:
         request = cartesia_messages.whole_request(await _document(req), self._service.policy)
-        await self._respond(req, resp, request)
+        await (await self._responder.start(req, resp, request)).send_audio()
 
-    def _parse(self, document: dict[str, Any], stream: bool) -> SpeechRequest:
+    async def _respond(self, req: Request, resp: Response, stream: bool) -> None:
+        document, pause = await _document(req), self._service.policy.segment_pause
+        wanted = Wanted.read(document)
         parser = kokoro_fastapi.parse if kokoro_fastapi.is_client(document) else parse
-        return parser(document, stream=stream, segment_pause=self._service.policy.segment_pause)
-
-    async def _respond(self, req: Request, resp: Response, request: SpeechRequest) -> None:
-        reply = await self._responder.start(req, resp, request)
-        await (reply.send_events() if request.as_events else reply.send_audio())
+        request = parser(wanted.audio_fields(document), stream=stream, segment_pause=pause)
+        await wanted.send(await self._responder.start(req, resp, wanted.applied(request, document)))
 
 
 async def _document(req: Request) -> dict[str, Any]:

@@ -24,7 +24,7 @@ _SUBPROTOCOL, _KEY_PREFIX = "realtime", "openai-insecure-api-key."
 _READS = ("GET", "HEAD")
 _EXPOSED = (
     "Retry-After, X-Bits-Per-Sample, X-Channels, X-Finish-Reason, X-Ignored-Parameters, X-Model, "
-    "X-Request-Id, X-Sample-Rate, X-Seed, X-Voice"
+    "X-Request-Id, X-Sample-Rate, X-Seed, X-Timestamps, X-Voice"
 )
 
 
