@@ -116,14 +116,16 @@ class Model:
                 speech.cancel()
         return [results[index] for index in range(len(texts))]
 
-    def stream(self, text: str | Iterable[str], **settings: Unpack[Settings]) -> Speech:
+    def stream(
+        self, text: str | Iterable[str], *, timestamps: bool = False, **settings: Unpack[Settings]
+    ) -> Speech:
         """Stream the audio of a text, or of its pieces, such as a language model's tokens."""
         source = iter(_pieces(text))
-        return self._open(_parsed(settings, live=True), source=source)
+        return self._open(replace(_parsed(settings, live=True), timed=timestamps), source=source)
 
-    def open(self, **settings: Unpack[Settings]) -> Speech:
+    def open(self, *, timestamps: bool = False, **settings: Unpack[Settings]) -> Speech:
         """Open a stream to push text into."""
-        return self._open(_parsed(settings, live=True))
+        return self._open(replace(_parsed(settings, live=True), timed=timestamps))
 
     async def asynthesize(self, text: str, **settings: Unpack[Settings]) -> Audio:
         """Do as `synthesize` does, without blocking the event loop."""

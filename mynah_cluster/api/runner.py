@@ -24,7 +24,16 @@ from mynah_cluster.audio.pcm import duration
 from mynah_cluster.engines.seam import AnyEngine, Clone
 from mynah_cluster.errors import MynahError
 from mynah_cluster.synthesis.resume_point import MismatchError, ResumePoint
-from mynah_cluster.wire.messages import Chunk, End, Learn, Reason, Resume, Speak, WorkerRequest
+from mynah_cluster.wire.messages import (
+    Chunk,
+    End,
+    Learn,
+    Reason,
+    Resume,
+    Speak,
+    Word,
+    WorkerRequest,
+)
 from mynah_cluster.worker.offline import raise_if_failed
 from mynah_cluster.worker.replica import Replica
 
@@ -42,6 +51,7 @@ class Job:
         self.wake, self.clone = wake, clone
         self.is_cancelled = False
         self.output: deque[bytes] = deque()
+        self.words: deque[Word] = deque()  # the spoken ones, if the request is timed
         self.outcome: End | BaseException | None = None  # set after the last output
         # The caller keeps all the output of a job that is not live, so it needs no back-pressure.
         self.is_live = isinstance(request, Speak) and request.live
@@ -195,6 +205,7 @@ class Runner:
     def _on_chunk(self, chunk: Chunk) -> None:
         if (job := self._jobs.get(chunk.stream)) is None:
             return
+        job.words.extend(job.received.new_words(chunk))
         try:
             pcm = job.received.take(chunk)
         except MismatchError:

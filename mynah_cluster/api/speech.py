@@ -14,9 +14,10 @@ from mynah_cluster.audio.gain import UNITY, Gain
 from mynah_cluster.audio.pcm import duration
 from mynah_cluster.engines.seam import Clone
 from mynah_cluster.errors import RequestError
+from mynah_cluster.synthesis.captions import Captions
 from mynah_cluster.synthesis.request import SpeechRequest
 from mynah_cluster.synthesis.text_stream import TextStream
-from mynah_cluster.wire.messages import End, Reason
+from mynah_cluster.wire.messages import End, Reason, Word
 
 
 class Idle(Enum):
@@ -60,6 +61,8 @@ class Speech:
         self._wakeup = Wakeup()
         self._wake = wake or self._wakeup.set
         self._flushes_done = 0
+        self._captions = Captions() if request.timed else None
+        self._words: list[Word] = []
         self._playback_end = 0.0  # when a listener will have heard every chunk taken so far
         self._is_cancelled = self._is_complete = False
 
@@ -100,6 +103,13 @@ class Speech:
         """Yield the chunks that need no more text."""
         while isinstance(chunk := self._next_ready(), Audio):
             yield chunk
+
+    def take_words(self) -> list[Word]:
+        """Return the written words that have got their times since the last call."""
+        if self._captions is None:
+            raise RequestError("word times need timestamps=True", param="timestamps")
+        words, self._words = self._words, []
+        return words
 
     def poll(self) -> Audio | Idle:
         """Return the next chunk, or why there is none yet. This never waits for the engine."""
@@ -150,6 +160,10 @@ class Speech:
         output = self._runner.take(job)
         if output is None:
             return Idle.NEEDS_ENGINE
+        if self._captions:
+            said = [job.words.popleft() for _ in range(len(job.words))]
+            end = output if isinstance(output, End) else None
+            self._words += self._captions.heard(said, end, self._request.stretch(self._runner.card))
         if isinstance(output, End):
             with self._text_lock:
                 self._text.ended(output)
@@ -169,6 +183,8 @@ class Speech:
             if self._flushes_done < text.marks_passed:
                 self._flushes_done += 1
             elif request := text.next_request(held=max(0.0, self._playback_end - time.monotonic())):
+                if self._captions:
+                    self._captions.expect(text.passages)
                 self._job = Job(request, self._wake, self._clone)
                 self._runner.submit(self._job)
                 return b""

@@ -21,12 +21,13 @@ from mynah_cluster.cli.options import (
     pronunciations,
 )
 from mynah_cluster.config.declaration import flag_name
-from mynah_cluster.errors import ConfigError, MynahError, RequestError
+from mynah_cluster.errors import ConfigError, MynahError, RequestError, quoted
 from mynah_cluster.text import files
 from mynah_cluster.voices.store import VoiceStore, data_folder
 
 if TYPE_CHECKING:
     from mynah_cluster.api.saving import Output
+    from mynah_cluster.wire.messages import Word
 
 _PROGRESS_BAR_MIN_CHARACTERS = 200
 _PROGRESS_STEP_CHARACTERS = 20
@@ -67,6 +68,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="a file such as out.wav or out.mp3, or - for standard output",
     )
     add("--format", choices=list(CONTENT_TYPES), help="(default: by the output's suffix, or wav)")
+    add(
+        "--subtitles",
+        metavar="FILE",
+        help="also write subtitles, to a file such as out.srt or .vtt",
+    )
     add("--encoding", help="the text's encoding, if it is not UTF-8, UTF-16 or UTF-32")
     add("--model", help=MODEL_HELP)
     add("--voice", help="a preset's name or index, a mix like a(2)+b(1), or a cloned voice")
@@ -95,7 +101,8 @@ def run(arguments: Namespace) -> None:
     audio_format = arguments.format or saving.format_of(arguments.output)
     settings = _settings(arguments, audio_format)
     text = _text(arguments)
-    with _output(arguments.output) as output:
+    settings["timestamps"] = arguments.subtitles is not None
+    with _subtitles(arguments.subtitles) as words, _output(arguments.output) as output:
         model = load(
             arguments.model or _model_of_cloned_voice(arguments.voice, arguments.data_dir),
             slots=1,
@@ -108,6 +115,7 @@ def run(arguments: Namespace) -> None:
                 log.info("the seed is %d", speech.seed)
             encoder = saving.encoder(audio_format, speech.sample_rate, speech.is_limited)
             saving.write(output, encoder, (chunk.pcm for chunk in speech))
+            words += speech.take_words() if settings["timestamps"] else ()
 
 
 def _settings(arguments: Namespace, audio_format: str) -> dict[str, Any]:
@@ -188,6 +196,23 @@ def _progress(text: str | Iterator[str]) -> Iterator[Iterable[str]]:
                 bar.update(len(piece))
 
         yield pieces()
+
+
+@contextmanager
+def _subtitles(name: str | None) -> Iterator[list["Word"]]:
+    """Open the file at once, so that its errors show before any work, and write it at the end."""
+    from mynah_cluster.api import saving
+    from mynah_cluster.synthesis.subtitles import WRITERS
+
+    words: list[Word] = []
+    if name is None:
+        yield words
+        return
+    if not (write := WRITERS.get(Path(name).suffix.lower().removeprefix("."))):
+        raise ConfigError(f"--subtitles must end in .srt or .vtt, not {quoted(name)}")
+    with saving.replacing(name) as output:
+        yield words
+        output.file.writelines(part.encode() for part in write(words))
 
 
 @contextmanager

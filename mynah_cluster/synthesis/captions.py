@@ -16,7 +16,7 @@ import numpy as np
 from mynah_cluster.audio.timing import aligned, letters
 from mynah_cluster.text.clean import cleaned
 from mynah_cluster.text.reader import Passage
-from mynah_cluster.wire.messages import Word
+from mynah_cluster.wire.messages import End, Reason, Word
 
 _TAG = re.compile(r"</?[a-zA-Z][^<>]{0,200}>")
 _WRITTEN_WORD = re.compile(rf"(?:{_TAG.pattern}|\S)+")  # the spaces in a tag divide no words
@@ -51,6 +51,13 @@ class Captions:
     def rest(self) -> list[Word]:
         """Return the words that had no sound, once the request has been spoken."""
         return [self._next(self._time, self._time) for _ in range(len(self._untimed))]
+
+    def heard(self, said: Sequence[Word], end: End | None, speed: float) -> list[Word]:
+        """Do `timed`, and `rest` after the request's `end`, for audio stretched by `speed`."""
+        words = self.timed(said)
+        if end and (end.reason is Reason.DONE or end.progress):  # all of the text was spoken
+            words += self.rest()
+        return [Word(word.text, word.start / speed, word.end / speed) for word in words]
 
     def _completed_by(self, said: Word) -> Iterator[Word]:
         if not (count := len(letters(said.text))):

@@ -10,7 +10,7 @@ from mynah_cluster.audio.pcm import duration
 from mynah_cluster.synthesis.captions import Captions
 from mynah_cluster.synthesis.playback import Playback
 from mynah_cluster.synthesis.stream import Stream
-from mynah_cluster.wire.messages import Reason, Word
+from mynah_cluster.wire.messages import Word
 
 # A pool of their own, so that encoding never waits behind an upload or a long text.
 _encoding_threads = ThreadPoolExecutor(thread_name_prefix="encode")
@@ -48,10 +48,7 @@ class EncodedStream:
         """Return the written words that have got their times since the last call."""
         if self._captions is None:
             return []
-        words, end = self._captions.timed(self._stream.take_words()), self._stream.end
-        if end and (end.reason is Reason.DONE or end.progress):  # all of the text was spoken
-            words += self._captions.rest()
-        return [Word(w.text, w.start / self._speed, w.end / self._speed) for w in words]
+        return self._captions.heard(self._stream.take_words(), self._stream.end, self._speed)
 
     async def chunks(self) -> AsyncIterator[tuple[bytes, float]]:
         """Yield each chunk's bytes, which may be none, and its seconds as they will be heard."""

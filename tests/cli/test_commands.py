@@ -65,6 +65,8 @@ def test_bad_standard_input_keeps_the_old_file(say, tmp_path, data, why):
         (["Hi", "-o", "new/"], 1, "Is a directory"),
         (["Hi", "-o", "/dev/full"], 1, "No space left"),
         (["Hi", "-o", "a.m4a"], 78, "cannot write .m4a"),
+        (["Hi", "--subtitles", "a.txt"], 78, "--subtitles must end in .srt or .vtt"),
+        (["Hi", "--subtitles", "absent/a.srt"], 1, "cannot write absent/a.srt"),
         (["Hi", "--flow-steps", 0], 78, "--flow-steps"),
     ],
 )
