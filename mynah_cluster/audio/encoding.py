@@ -49,7 +49,8 @@ class Encoder:
     but its header(size of the body) is requested last. Any thread may call it, one at a time. With
     `as_floats`, the samples of "pcm" are 32-bit floats. `is_limited` says that the input has been
     through the limiter already, so that it is compressed as it would be with that `gain`.
-    `bit_rate`, in bit/s, replaces the default of mp3 or opus.
+    `bit_rate`, in bit/s, replaces the default of mp3 or opus. `in_wav` puts a WAV header before
+    "pcm", "mulaw" or "alaw".
     """
 
     def __init__(
@@ -63,13 +64,15 @@ class Encoder:
         gain: Gain = UNITY,
         is_limited: bool = False,
         bit_rate: int | None = None,
+        in_wav: bool = False,
     ) -> None:
         self._as_floats = as_floats
         self._gain = gain
         self._is_limited = is_limited or gain.is_limited
         self._format = FORMATS[audio_format]
         self._kilobits = output_kilobits(audio_format, sample_rate, bit_rate)
-        self._is_wav = audio_format == "wav"
+        self._is_wav = in_wav or audio_format == "wav"
+        self._wav_encoding = "float" if as_floats else audio_format if in_wav else "pcm"
         self._source_rate = source_rate
         self._sample_rate = sample_rate
         self._speed = speed
@@ -80,9 +83,11 @@ class Encoder:
 
     def header(self, body_bytes: int | None = None) -> bytes:
         """Return the bytes before the body. Their length does not depend on `body_bytes`."""
+        if self._is_wav:
+            return wav_header(self._sample_rate, body_bytes, self._wav_encoding)
         if compressor := self._open_compressor():
             return compressor.stream_header if body_bytes is None else compressor.file_header
-        return wav_header(self._sample_rate, body_bytes) if self._is_wav else b""
+        return b""
 
     def encode(self, pcm: bytes, last: bool = False) -> bytes:
         if self._stages is None:

@@ -10,6 +10,9 @@ from mynah_cluster.config.policy import Policy
 from mynah_cluster.frontdoor import errors
 from mynah_cluster.frontdoor.asgi import App
 from mynah_cluster.frontdoor.client import RouterClient
+from mynah_cluster.frontdoor.http.captioned_speech import CaptionedSpeech
+from mynah_cluster.frontdoor.http.cartesia.events import CartesiaEvents
+from mynah_cluster.frontdoor.http.cartesia.voices import CLONE_PATH, CartesiaVoices
 from mynah_cluster.frontdoor.http.models import Models
 from mynah_cluster.frontdoor.http.monitoring import Health, Metrics
 from mynah_cluster.frontdoor.http.pages import Pages
@@ -58,7 +61,12 @@ def create_app(
     routes = [
         _Route("/v1/audio/speech", speech),
         _Route("/v1/tts", speech, "whole"),
+        _Route("/dev/captioned_speech", CaptionedSpeech(responder)),
         _Route("/tts/bytes", speech, "cartesia"),
+        _Route("/tts/sse", CartesiaEvents(responder)),
+        _Route("/voices", cartesia_voices := CartesiaVoices(voices), access="list"),
+        _Route("/voices/{name}", cartesia_voices, "one"),
+        _Route(CLONE_PATH, cartesia_voices, "clone"),
         *(_Route(path, websocket.UpgradeRequired()) for path in websocket.DIALECTS),
         _Route("/v1/voices", voices, access="list"),
         _Route("/v1/voices/{name}", voices, "one"),
@@ -98,6 +106,7 @@ def create_app(
     public = {route.path for route in routes if route.access in keyless}
     public |= {f"/playground/{name}" for name in pages.files}
     uploads = [route.path for route in routes if route.resource is voices and not route.suffix]
+    uploads.append(CLONE_PATH)
     _warm()
     limited = RequestLimits(app, policy.client_timeout, uploads)
     with_sockets = websocket.WebSockets(limited, service, shutdown)

@@ -59,6 +59,8 @@ class SpeechRequest:
     volume: float | None = None
     timed: bool = False  # whether the client wants the times of the words
     bit_rate: int | None = None  # of mp3 or opus, in bit/s; `encoder` refuses a wrong one
+    in_wav: bool = False  # whether raw samples, of any encoding, get a WAV header
+    text_locale: str | None = None  # whose rules normalise the text, if not its language's
 
     def speak(
         self, card: ModelCard, voice: int, pronunciations: Pronunciations | None = None
@@ -106,7 +108,7 @@ class SpeechRequest:
         """Build the text normaliser for the language in which `voice` will speak."""
         language = self.language if voice is None else card.language_for(voice, self.language)
         return Reader(
-            card.locale(language),
+            self.text_locale or card.locale(language),
             pronunciations,
             normalize=self.normalize,
             shortest_segment=card.shortest_segment,
@@ -122,6 +124,7 @@ class SpeechRequest:
             as_floats=self.as_floats,
             gain=gain,
             bit_rate=self.bit_rate,
+            in_wav=self.in_wav,
         )
 
     def own_speed(self, card: ModelCard) -> float:

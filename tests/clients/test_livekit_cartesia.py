@@ -10,7 +10,15 @@ import pytest
 from mynah_cluster.audio.pcm import from_pcm
 from tests.clients.ears import words
 from tests.clients.network import loopback_only
-from tests.clients.scene import KEY, REPLY, SECOND_VOICE, SENTENCE, directly
+from tests.clients.scene import (
+    KEY,
+    REPLY,
+    SECOND_VOICE,
+    SENTENCE,
+    cancellations,
+    directly,
+    wait_until_freed,
+)
 from tests.support.cluster import BOOK, eventually
 from tests.support.sounds import RATE
 
@@ -75,6 +83,21 @@ def test_a_whole_text_goes_over_http(piper):
 
     whole = directly(piper, REPLY)
     assert np.array_equal(asyncio.run(run())[: len(whole)], whole)
+
+
+def test_an_interrupted_whole_text_frees_the_row_and_the_next_is_heard(piper, ears):
+    async def run():
+        async with plugin(piper, volume=0.5) as tts:
+            async with tts.synthesize(BOOK, conn_options=NO_RETRY) as stream:
+                await anext(stream)
+            await asyncio.to_thread(wait_until_freed, piper, before)
+            async with tts.synthesize(REPLY, conn_options=NO_RETRY) as stream:
+                return samples_of([event.frame async for event in stream])
+
+    before = cancellations(piper)
+    samples, whole = asyncio.run(run()), directly(piper, REPLY, volume=0.5)
+    assert np.array_equal(samples[: len(whole)], whole)
+    assert words(ears.hear(samples)) == words(REPLY)
 
 
 def test_a_text_with_nothing_to_say_is_not_an_error(piper):

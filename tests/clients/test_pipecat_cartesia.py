@@ -8,24 +8,40 @@ import pytest
 from tests.clients.ears import words
 from tests.clients.network import loopback_only
 from tests.clients.pipecat_call import make_call, replying
-from tests.clients.scene import KEY, REPLY, SECOND_VOICE, SENTENCE, cancellations, directly
+from tests.clients.scene import (
+    KEY,
+    REPLY,
+    SECOND_VOICE,
+    SENTENCE,
+    cancellations,
+    directly,
+    wait_until_freed,
+)
 from tests.support.cluster import BOOK, serve
 from tests.support.sounds import RATE
 
 with loopback_only():
     from pipecat.frames import frames
-    from pipecat.services.cartesia.tts import CartesiaTTSService, GenerationConfig
+    from pipecat.services.cartesia.tts import (
+        CartesiaHttpTTSService,
+        CartesiaTTSService,
+        GenerationConfig,
+    )
     from pipecat.services.tts_service import TextAggregationMode
 
 pytestmark = pytest.mark.usefixtures("offline")
 
 
-def converse(cluster, script, api_key="unused", mode=None, voice="ljspeech", **settings):
+def converse(
+    cluster, script, api_key="unused", mode=None, voice="ljspeech", http=False, **settings
+):
     def new_tts():
-        return CartesiaTTSService(
-            url=f"{cluster.url.replace('http', 'ws')}/tts/websocket",
+        service = CartesiaHttpTTSService if http else CartesiaTTSService
+        socket = f"{cluster.url.replace('http', 'ws')}/tts/websocket"
+        return service(
+            **({"base_url": cluster.url} if http else {"url": socket}),
             api_key=api_key,
-            settings=CartesiaTTSService.Settings(voice=voice, **settings),
+            settings=service.Settings(voice=voice, **settings),
             text_aggregation_mode=mode,
         )
 
@@ -92,6 +108,28 @@ def test_an_interruption_frees_the_row_and_the_history_ends_where_the_speech_did
     assert len(words(call.history[0])) == pytest.approx(len(heard), abs=2)
     assert call.history[1] == SENTENCE
     assert np.array_equal(call.samples[: len(whole := directly(piper))], whole)
+
+
+def test_its_http_service_is_heard_with_a_key_and_a_volume(keyed, ears):
+    config = GenerationConfig(volume=0.5)
+    call = converse(keyed, replying(SENTENCE), KEY, http=True, generation_config=config)
+    assert np.array_equal(call.samples[: len(whole := directly(keyed, volume=0.5))], whole)
+    assert words(ears.hear(call.samples)) == words(SENTENCE)
+    assert "401" in converse(keyed, replying(SENTENCE), "wrong", http=True).errors[0]
+
+
+def test_an_interruption_of_its_http_service_frees_the_row(piper, ears):
+    """The service reads a whole reply before it plays any, so this one is still being made."""
+    before = cancellations(piper)
+
+    async def script(call):
+        await call.worker.queue_frame(frames.TTSSpeakFrame(BOOK))
+        await call.until(lambda: piper.active() == [1])
+        await call.worker.queue_frame(frames.InterruptionFrame())
+        await asyncio.to_thread(wait_until_freed, piper, before)
+        await replying(SENTENCE)(call)
+
+    assert words(ears.hear(converse(piper, script, http=True).samples)) == words(SENTENCE)
 
 
 def test_estimated_times_fill_the_history_too(pocket_folder):

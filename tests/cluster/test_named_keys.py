@@ -30,6 +30,7 @@ OPTIONS = {
     "free": "",
 }
 ROUTES = ("/v1/tts", "input"), ("/v1/audio/speech", "input"), ("/tts/bytes", "transcript")
+TIMED_ROUTES = ("/tts/sse", "transcript"), ("/dev/captioned_speech", "input")
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +79,7 @@ def test_one_stream_blocks_every_route_of_every_front_door_for_its_name_alone(ce
     (near, far), (spare, _) = callers(cell, "one"), callers(cell, "spare")
     with near.post("/v1/audio/speech", input=BOOK, lazily=True) as held:
         assert held.ok
-        refused = [far.post(path, **{field: "Hi."}) for path, field in ROUTES]
+        refused = [far.post(path, **{field: "Hi."}) for path, field in ROUTES + TIMED_ROUTES]
         refused += [spare.post(input="Hi."), far.upload(sounds.save(sounds.speech_like()))]
         for response in refused:
             assert refusal(response) == (429, "too_many_streams")
@@ -90,7 +91,7 @@ def test_one_stream_blocks_every_route_of_every_front_door_for_its_name_alone(ce
         assert far.get("/v1/voices").ok
         assert callers(cell, "free")[1].post(input="Hi.", max_steps=1).ok
         assert use(cell, "one", "streams") == 1
-        eventually(lambda: use(cell, "one", "refusals_total", limit="streams") == 6)
+        eventually(lambda: use(cell, "one", "refusals_total", limit="streams") == 8)
     eventually(lambda: use(cell, "one", "streams") == 0)
     assert far.post(input="Hi.", max_steps=1).ok
     assert [each["outcome"] for each in logged(far, "one") if "context_id" in each] == ["refused"]

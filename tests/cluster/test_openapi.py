@@ -77,6 +77,8 @@ def test_real_replies_fit_its_schemas_with_no_field_left_out(document, cluster):
         ("Voices", cluster.get("/v1/voices")),
         ("Model", cluster.get("/v1/models/stand-in")),
         ("TimedSpeech", cluster.post(input="Hi", subtitles="srt")),
+        ("Captioned", cluster.post("/dev/captioned_speech", input="Hi", stream=False)),
+        ("CartesiaVoice", cluster.get("/voices/alba")),
         ("Health", cluster.get("/health")),
         ("Routes", cluster.get("/v1")),
         ("Error", cluster.post()),

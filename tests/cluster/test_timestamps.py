@@ -5,7 +5,8 @@ import json
 
 import pytest
 
-from tests.support.cluster import eventually, refusal, serve
+from mynah_cluster import load
+from tests.support.cluster import eventually, mynah, refusal, serve
 from tests.support.subtitles import parsed
 
 TEXT = "Dr. Lee paid $18.05 for it. Then she left, and nobody saw her again."
@@ -116,3 +117,54 @@ def test_a_hang_up_frees_the_slot(cluster, fields):
     with cluster.connect(input=TEXT * 200, **fields):
         eventually(lambda: sum(cluster.active()) == 1)
     eventually(lambda: sum(cluster.active()) == 0, seconds=30)
+
+
+def captioned(cluster, **fields):
+    return cluster.post("/dev/captioned_speech", input=TEXT, **fields)
+
+
+def test_captioned_speech_is_whole_or_in_lines_with_no_kokoro_served(cluster, timed):
+    defaults = {"model": "kokoro", "voice": "af_heart", "lang_code": "a"}
+    times = [
+        dict(zip(("word", "start_time", "end_time"), w.values(), strict=True))
+        for w in timed["words"]
+    ]
+    whole = captioned(cluster, **defaults, stream=False)
+    assert (whole.headers["X-Voice"], whole.headers["X-Timestamps"]) == ("ljspeech", "exact")
+    mp3 = base64.b64encode(cluster.post(input=TEXT, response_format="mp3").content).decode()
+    assert whole.json() == {"audio": mp3, "audio_format": "audio/mpeg", "timestamps": times}
+
+    lines = [json.loads(line) for line in captioned(cluster, response_format="wav").iter_lines()]
+    audio = b"".join(base64.b64decode(line["audio"]) for line in lines)
+    assert audio == cluster.post("/v1/audio/speech", input=TEXT).content
+    assert [word for line in lines for word in line["timestamps"]] == times
+    assert {line["audio_format"] for line in lines} == {"audio/wav"}
+
+
+def test_captioned_speech_takes_any_served_voice_and_no_other(cluster):
+    other = captioned(cluster, model="kokoro", voice="alba", stream=False, return_timestamps=False)
+    assert (other.headers["X-Voice"], other.json()["timestamps"]) == ("alba", [])
+    assert refusal(captioned(cluster, model="kokoro", voice="af_bella")) == (400, "voice_not_found")
+    assert refusal(captioned(cluster, model="piper", voice="af_heart")) == (400, "voice_not_found")
+    assert refusal(captioned(cluster, model="other")) == (404, "model_not_found")
+
+
+@pytest.mark.parametrize("model", ["piper", "pocket"])
+def test_python_gives_the_servers_times(cluster, piper_model, pocket_folder, model):
+    loaded = load(piper_model.card.name if model == "piper" else pocket_folder, threads=1)
+    words = []
+    with loaded.stream(iter(f"{TEXT} 👍"), speed=1.5, timestamps=True) as speech:
+        for _ in speech:
+            words += speech.take_words()
+        words += speech.take_words()
+    reply = cluster.post(input=f"{TEXT} 👍", model=model, speed=1.5, timestamps=True).json()
+    expected = [tuple(each.values()) for each in reply["words"]]
+    assert [(w.text, round(w.start, 3), round(w.end, 3)) for w in words] == expected
+
+
+def test_say_writes_the_servers_subtitles(cluster, piper_model, tmp_path):
+    flags = "--model", piper_model.card.name, "-o", "a.wav", "--subtitles", "a.VTT"
+    assert mynah("say", TEXT, *flags, cwd=tmp_path).returncode == 0
+    reply = cluster.post(input=TEXT, subtitles="vtt").json()
+    assert (tmp_path / "a.VTT").read_text() == reply["subtitles"]
+    assert (tmp_path / "a.wav").read_bytes() == base64.b64decode(reply["audio"])

@@ -6,11 +6,13 @@ from typing import Any
 import yaml
 
 from mynah_cluster import __version__
+from mynah_cluster.frontdoor.http.captioned_speech import CaptionFields
+from mynah_cluster.frontdoor.http.cartesia.voices import VoiceQuery
 from mynah_cluster.frontdoor.http.kokoro_fastapi import KokoroFields
 from mynah_cluster.frontdoor.http.timestamps import SUBTITLE_TYPES, TimestampFields
 from mynah_cluster.frontdoor.http.uploads import UploadFields
 from mynah_cluster.frontdoor.realtime import websocket
-from mynah_cluster.frontdoor.realtime.cartesia_messages import BytesBody
+from mynah_cluster.frontdoor.realtime.cartesia_messages import BytesBody, EventsBody
 from mynah_cluster.synthesis.fields import Schema, schema_of
 from mynah_cluster.synthesis.schema import SpeechFields, TextFields
 
@@ -27,15 +29,21 @@ def document() -> dict[str, Any]:
         "enum": [*formats["enum"], *SUBTITLE_TYPES]
     }
     schemas["CartesiaSpeech"] = schema_of(BytesBody)
+    schemas["CartesiaEvents"] = schema_of(EventsBody)
+    schemas["CaptionedSpeech"]["properties"] = _fields(
+        TextFields, SpeechFields, KokoroFields, CaptionFields
+    )
+    paths["/voices"]["get"]["parameters"] = _query(VoiceQuery)
     schemas["VoiceForm"]["properties"] |= _fields(UploadFields)
-    paths["/v1/voices"]["post"]["parameters"] = [
-        {"name": name, "in": "query", "schema": schema}
-        for name, schema in _fields(UploadFields).items()
-    ]
+    paths["/v1/voices"]["post"]["parameters"] = _query(UploadFields)
     handshake = spec.pop("x-websocket")
     for path, dialect in websocket.DIALECTS.items():
         paths[path] = {"get": {"summary": dialect.__doc__, **handshake}}
     return spec
+
+
+def _query(body: type) -> list[Schema]:
+    return [{"name": name, "in": "query", "schema": each} for name, each in _fields(body).items()]
 
 
 def _fields(*bodies: type) -> dict[str, Schema]:

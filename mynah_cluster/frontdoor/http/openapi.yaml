@@ -21,11 +21,72 @@ paths:
       responses: *speech_responses
   /tts/bytes:
     post:
-      summary: Speak a text as a stream of raw audio, in Cartesia's shape
+      summary: Speak a text as a stream of raw audio, wav or mp3, in Cartesia's shape
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/CartesiaSpeech"}}}
       responses: *speech_responses
+  /tts/sse:
+    post:
+      summary: Speak a text as server-sent events, in Cartesia's shape
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/CartesiaEvents"}}}
+      responses:
+        "200":
+          description: Events of the types chunk and timestamps, and then done or error
+          content: {text/event-stream: {}}
+        default: *error
+  /dev/captioned_speech:
+    post:
+      summary: Speak a text with its word times, in Kokoro-FastAPI's shape
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/CaptionedSpeech"}}}
+      responses:
+        "200":
+          description: One object a line, or with stream false one in all
+          content: {application/json: {schema: {$ref: "#/components/schemas/Captioned"}}}
+        default: *error
+
+  /voices:
+    get:
+      summary: List the voices by name, in Cartesia's shape
+      responses:
+        "200":
+          description: One page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data, has_more]
+                properties:
+                  data: {type: array, items: {$ref: "#/components/schemas/CartesiaVoice"}}
+                  has_more: {type: boolean}
+                  next_page: {type: [string, "null"]}
+        default: *error
+  /voices/{name}:
+    parameters:
+      - {name: name, in: path, required: true, schema: {type: string}}
+    get: &cartesia_get
+      summary: Describe a voice, in Cartesia's shape
+      responses: &cartesia_voice
+        "200":
+          description: The voice
+          content: {application/json: {schema: {$ref: "#/components/schemas/CartesiaVoice"}}}
+        default: *error
+    delete: &cartesia_delete
+      summary: Delete a cloned voice
+      responses: {"204": {description: It is gone}, default: *error}
+  /voices/clone:
+    post:
+      summary: Clone a voice from a recording, in Cartesia's shape
+      requestBody:
+        required: true
+        content: {multipart/form-data: {schema: {$ref: "#/components/schemas/VoiceForm"}}}
+      responses: *cartesia_voice
+    get: {<<: *cartesia_get, summary: Describe the voice that is named clone}
+    delete: {<<: *cartesia_delete, summary: Delete the voice that is named clone}
 
   /v1/voices: &voices
     get:
@@ -234,11 +295,44 @@ components:
         voice: {type: string}
         seed: {type: integer}
         finish_reason: {enum: [done, capped]}
+    CaptionedSpeech:
+      type: object
+      anyOf: [{required: [input]}, {required: [text]}]
+    Captioned:
+      type: object
+      required: [audio, audio_format, timestamps]
+      properties:
+        audio: {type: string, contentEncoding: base64}
+        audio_format: {type: string, description: A MIME type}
+        timestamps:
+          type: array
+          items:
+            type: object
+            properties: {word: {type: string}, start_time: {type: number}, end_time: {type: number}}
+    CartesiaVoice:
+      type: object
+      required: [id, name, language]
+      properties:
+        id: {type: string}
+        name: {type: string}
+        description: {type: string, description: Its model}
+        tagline: {const: ""}
+        language: {type: string}
+        locales:
+          type: array
+          items: {type: object, properties: {locale: {type: string}, is_native: {type: boolean}}}
+        is_owner: {type: boolean, description: Whether it was cloned}
+        access: {enum: [private, public]}
+        visibility: {enum: [owner, all]}
+        created_at: {type: string, format: date-time}
+        user_id: {const: ""}
+        warnings: {type: array, items: {type: string}}
     VoiceForm:
       type: object
       properties:
         file: *binary
         audio_sample: {<<: *binary, description: OpenAI's name for file}
+        clip: {<<: *binary, description: Cartesia's name for file}
 
     Voice:
       type: object
@@ -319,7 +413,7 @@ components:
 
     Routes:
       type: object
-      properties: {name: {type: string}, version: {type: string}, routes: *strings}
+      properties: {name: {type: string}, version: {type: string}, routes: *strings, ok: {const: true}}
 
     Error:
       type: object

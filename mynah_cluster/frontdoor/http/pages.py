@@ -43,6 +43,7 @@ class Pages:
 
     async def on_get_routes(self, req: Request, resp: Response) -> None:
         resp.media = {"name": "mynah-cluster", "version": __version__, "routes": self.routes}
+        resp.media["ok"] = True  # for the get_status of Cartesia's SDK
 
     async def on_get_file(self, req: Request, resp: Response, name: str) -> None:
         if name not in self.files:

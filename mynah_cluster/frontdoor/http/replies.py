@@ -50,7 +50,7 @@ class Reply:
 
     @property
     def audio_type(self) -> str:
-        return CONTENT_TYPES[self.request.audio_format]
+        return CONTENT_TYPES["wav" if self.request.in_wav else self.request.audio_format]
 
     async def send_audio(self) -> None:
         """Send the audio alone, as a stream or a whole file."""

@@ -10,9 +10,10 @@ from msgspec.structs import asdict
 
 from mynah_cluster.errors import RequestError
 from mynah_cluster.synthesis.fields import Fields
+from mynah_cluster.synthesis.schema import LanguageTag
 from mynah_cluster.voices.samples import LONGEST_SECONDS, MAX_UPLOAD_BYTES, SHORTEST_SECONDS
 
-_FILE_PARTS = ("file", "audio_sample")
+_FILE_PARTS = ("file", "audio_sample", "clip")
 
 _Text = Annotated[str, Meta(max_length=1000)]
 _Seconds = Annotated[float, Meta(ge=SHORTEST_SECONDS, le=LONGEST_SECONDS)]
@@ -23,6 +24,7 @@ class UploadFields(Struct):
 
     name: Annotated[_Text, Meta(description="Up to 64 characters")] | None = None
     model: _Text | None = None
+    language: Annotated[LanguageTag, Meta(description="Picks a model that speaks it")] | None = None
     seconds: Annotated[_Seconds, Meta(description="How much of the recording to use")] | None = None
     consent: Annotated[_Text, Meta(description="Stored and not checked")] | None = None
     transcript: Annotated[_Text, Meta(description="The recording's words, for Breeze")] | None = (
@@ -40,6 +42,7 @@ class Upload:
     seconds: float | None
     consent: str | None
     transcript: str | None = None
+    language: str | None = None
 
 
 async def read(req: Request) -> Upload:
@@ -68,7 +71,7 @@ async def _read_form(req: Request, document: dict[str, Any]) -> bytes:
     except UnicodeDecodeError:
         raise RequestError("the form's text is not UTF-8") from None
     if len(files) != 1:
-        message = f"the form must have one part named file or audio_sample, and has {len(files)}"
-        raise RequestError(message, param="file")
+        message = f"the form must have one part named {' or '.join(_FILE_PARTS)}"
+        raise RequestError(f"{message}, and has {len(files)}", param="file")
     data: bytes = files[0]
     return data

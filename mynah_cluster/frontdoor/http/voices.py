@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from falcon.asgi import Request, Response
 
-from mynah_cluster.catalog import ModelCard, folded
+from mynah_cluster.catalog import ModelCard, fitting, folded
 from mynah_cluster.config.policy import Policy
 from mynah_cluster.errors import RequestError, quoted
 from mynah_cluster.frontdoor.client import RouterClient
@@ -64,7 +64,7 @@ class Voices:
         await asyncio.to_thread(self._store.check_room, name)
         kind, transcript = samples.kind_of(upload.data), samples.clean_transcript(upload.transcript)
         # A transcript is meant for a model that needs one, and another might cut the recording.
-        cards = self._cards(upload.model)
+        cards = fitting(self._cards(upload.model), None, upload.language)
         cards = sorted(cards, key=lambda card: not (transcript and card.needs_transcript))
         card = resolve.model_for_cloning(cards, kind, transcript)
         seconds = samples.seconds_for(card, upload.seconds, self.policy.clone_seconds)

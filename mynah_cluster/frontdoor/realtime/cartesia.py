@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 from mynah_cluster.errors import RequestError
 from mynah_cluster.frontdoor.realtime import cartesia_messages as messages
+from mynah_cluster.frontdoor.realtime.buffer_delay import FlushTimer
 from mynah_cluster.frontdoor.realtime.cartesia_messages import Reply, TextUpdate
 from mynah_cluster.frontdoor.realtime.connection import Connection
 from mynah_cluster.synthesis.context import Context
@@ -26,6 +27,7 @@ class Cartesia:
         self._connection = connection
         self._log_fields = log_fields
         self._fixed_fields = WeakKeyDictionary[Context, Mapping[str, Any]]()
+        self._timers = WeakKeyDictionary[Context, FlushTimer]()
 
     async def handle(self, message: bytes) -> None:
         """Act on one message. An error ends the message's own context, and no other."""
@@ -70,13 +72,13 @@ class Cartesia:
                 messages.check_unchanged(self._fixed_fields[context], document)
             is_accepted = await connection.accepts(context, len(update.text), update.continues)
             if is_accepted and (has_words or not context.is_closed):
-                _apply(update, context)
+                _apply(update, context, self._timers[context])
             if not update.continues and name in connection.cut_short:  # it ended during that wait
                 connection.cut_short.remove(name)
         elif has_words or update.continues:
             context = await self._open(name, document, len(update.text))
             try:
-                _apply(update, context)
+                _apply(update, context, self._timers[context])
             except RequestError as error:
                 connection.cancel(name, error)  # `handle` does not know a name that we made up
                 raise
@@ -97,6 +99,7 @@ class Cartesia:
             characters=characters,
         )
         self._fixed_fields[context] = fixed_fields
+        self._timers[context] = FlushTimer(context)
         return context
 
 
@@ -130,8 +133,11 @@ def _failure(context: str | None, error: RequestError) -> Reply:
     return messages.failure(context, error) | wait
 
 
-def _apply(update: TextUpdate, context: Context) -> None:
-    context.push(update.text)
+def _apply(update: TextUpdate, context: Context, timer: FlushTimer) -> None:
+    timer.delay.seconds = update.max_delay or timer.delay.seconds
+    timer.push(update.text)
+    if update.awaits_flush or update.is_unbuffered or not update.continues:
+        timer.stop()
     if update.awaits_flush:
         context.flush(answer=True)
     elif update.is_unbuffered and update.may_end_falsely:
