@@ -34,5 +34,5 @@ def check_length(seconds: float, max_seconds: float) -> None:
 
 
 def _refusal(why: str) -> RequestError:
-    advice = 'send less text, or ask for "stream": true'
+    advice = 'send less text, or ask for "stream": true (with timestamps, "stream_format": "sse")'
     return RequestError(f"{why}; {advice}", param="input", code="reply_too_long")

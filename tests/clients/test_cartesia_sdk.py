@@ -106,14 +106,31 @@ def test_a_context_is_interrupted_and_the_next_speaks_after_its_buffer_delay(cli
         first.push(BOOK[:20_000])
         next(first.receive())
         first.cancel()
-        second = connection.context("second", timeout=60, max_buffer_delay_ms=200, **SETTINGS)
+        # Unless these are read, the synchronous client gives them to the next context.
+        assert list(first.receive())[-1].finish_reason == "cancelled"
+        second = connection.context(timeout=60, max_buffer_delay_ms=200, **SETTINGS)
         second.push(SENTENCE[:-1])
-        own = (event for event in second.receive() if event.context_id == "second")
+        own = second.receive()
         events = [next(own)]
         second.no_more_inputs()
         events += own
         assert events[-1].type == "done"
     assert words(ears.hear(samples_of(events))) == words(SENTENCE)
+    eventually(lambda: piper.active() == [0])
+
+
+def test_after_an_interruption_the_asynchronous_client_gets_no_old_audio(piper):
+    async def run():
+        client = client_of(piper, kind=cartesia.AsyncCartesia)
+        async with client, client.tts.websocket_connect() as connection:
+            first, second = (connection.context(timeout=60, **SETTINGS) for _ in range(2))
+            await first.push(BOOK[:20_000])
+            await anext(first.receive())
+            await first.cancel()
+            await second.push(SENTENCE, continue_=False)
+            return [event async for event in second.receive()]
+
+    assert np.array_equal(samples_of(asyncio.run(run())), directly(piper))
     eventually(lambda: piper.active() == [0])
 
 

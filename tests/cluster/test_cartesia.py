@@ -126,7 +126,7 @@ def test_voices_come_in_pages_whose_cursor_need_not_exist(cluster):
     assert (first["has_more"], first["next_page"]) == (True, "jean")
     assert ids(cluster, "starting_after=jean") == ids(cluster, "starting_after=Kim") == ["marius"]
     assert ids(cluster, "starting_after=marius") == ids(cluster, "is_owner=true") == []
-    assert ids(cluster, "ending_before=marius&limit=1") == ids(cluster, "q=EA&legacy=1") == ["jean"]
+    assert ids(cluster, "ending_before=marius&limit=1") == ids(cluster, "q=EA") == ["jean"]
     for query in ("limit=0", "limit=many", "is_owner=maybe", "gender=feminine"):
         response = cluster.get(f"/voices?{query}")
         assert refusal(response) == (400, "invalid_value")

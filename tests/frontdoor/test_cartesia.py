@@ -1,9 +1,13 @@
+import asyncio
+import json
 import random
 
 import pytest
 
 from mynah_cluster.config.policy import Policy
 from mynah_cluster.errors import RequestError
+from mynah_cluster.frontdoor.http.bodies import Part
+from mynah_cluster.frontdoor.http.cartesia import events
 from mynah_cluster.frontdoor.realtime import cartesia_messages as cartesia
 from mynah_cluster.voices.resolve import Aliases
 
@@ -45,3 +49,22 @@ def test_any_message_is_understood_or_refused_by_name():
         except RequestError as error:
             assert error.param in names + inner
     assert accepted > 50
+
+
+def test_a_failure_among_events_is_reported_and_then_breaks_the_connection():
+    async def parts():
+        yield Part(b"ab", [])
+        raise RequestError("the engine failed", code="failed", status=500)
+
+    async def run():
+        async for event in events._events(None, parts(), 0, "c", "r"):
+            sent.append(json.loads(event.removeprefix(b"data: ")))
+
+    sent = []
+    with pytest.raises(RequestError):
+        asyncio.run(run())
+    assert [(each["type"], each["status_code"]) for each in sent] == [
+        ("chunk", 206),
+        ("error", 500),
+    ]
+    assert (sent[1]["message"], sent[1]["request_id"]) == ("the engine failed", "r")

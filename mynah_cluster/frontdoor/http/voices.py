@@ -15,7 +15,7 @@ from mynah_cluster.frontdoor.http import uploads
 from mynah_cluster.frontdoor.middleware.access import GRANT, NEW_LEASE, TRUSTED, cloning_not_allowed
 from mynah_cluster.synthesis.cloning import Cloner
 from mynah_cluster.synthesis.service import listed_cards
-from mynah_cluster.synthesis.voice_list import cloned_entry, entries_of
+from mynah_cluster.synthesis.voice_list import Entry, cloned_entry, entries_of
 from mynah_cluster.voices import names, resolve, samples
 from mynah_cluster.voices.store import VoiceStore
 
@@ -31,11 +31,15 @@ class Voices:
         self._store = store
         self.policy = policy
 
-    async def on_get(self, req: Request, resp: Response) -> None:
+    async def entries(self, req: Request) -> list[Entry]:
+        """List the voices that the caller may see."""
         cards = self._cards(req.get_param("model"))
         shows_clones = req.scope[TRUSTED] or self.policy.access.public_lists == "all"
         stored = await asyncio.to_thread(self._store.voices) if shows_clones else []
-        entries = entries_of(cards, stored)
+        return entries_of(cards, stored)
+
+    async def on_get(self, req: Request, resp: Response) -> None:
+        cards, entries = self._cards(req.get_param("model")), await self.entries(req)
         names_only = (req.get_param("legacy") or "").lower() in ("true", "1")  # Kokoro-FastAPI's
         resp.media = {
             "voices": [entry["id"] for entry in entries] if names_only else entries,

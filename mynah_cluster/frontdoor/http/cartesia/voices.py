@@ -1,4 +1,4 @@
-"""/voices, in Cartesia's shape. Each responder runs that of /v1/voices, and rewrites its reply."""
+"""/voices, in Cartesia's shape. The resource of /v1/voices does the work."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -36,10 +36,7 @@ class CartesiaVoices:
         self._voices = voices
 
     async def on_get(self, req: Request, resp: Response) -> None:
-        query = _query(req)
-        req.params.pop("legacy", None)  # with which our own list has only names
-        await self._voices.on_get(req, resp)
-        resp.media = page(resp.media["voices"], query)
+        resp.media = _page(await self._voices.entries(req), _query(req))
 
     async def on_get_one(self, req: Request, resp: Response, name: str = "clone") -> None:
         await self._voices.on_get_one(req, resp, name)
@@ -59,7 +56,7 @@ class CartesiaVoices:
     on_get_clone, on_delete_clone = on_get_one, on_delete_one
 
 
-def page(entries: Iterable[Entry], query: VoiceQuery) -> dict[str, Any]:
+def _page(entries: Iterable[Entry], query: VoiceQuery) -> dict[str, Any]:
     """Return one page, in the order of names, so that a cursor outlives the voice that it names."""
     words = folded(query.q or "")
     after, before = folded(query.starting_after or ""), folded(query.ending_before or "")
