@@ -6,6 +6,7 @@ from falcon.asgi import Request, Response
 
 from mynah_cluster.frontdoor.client import RouterClient
 from mynah_cluster.synthesis.service import listed_cards, served_cards
+from mynah_cluster.voices import sample_texts
 from mynah_cluster.voices.resolve import Aliases
 
 
@@ -36,6 +37,7 @@ class Models:
                 "created": 0,
                 "owned_by": "mynah",
                 "languages": card.languages,
+                "sample_texts": {tag: sample_texts.for_language(tag) for tag in card.languages},
                 "sample_rate": card.sample_rate,
                 "precision": card.precision,
                 "weights": card.weights,

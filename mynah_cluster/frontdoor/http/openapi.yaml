@@ -373,6 +373,10 @@ components:
         created: {type: integer}
         owned_by: {type: string}
         languages: *strings
+        sample_texts:
+          type: object
+          description: A greeting in each of its languages, for hearing a voice
+          additionalProperties: {type: string}
         sample_rate: {type: integer}
         precision: {enum: [f32, int8, f16, mixed]}
         weights: {enum: [released, local, stand-in]}
