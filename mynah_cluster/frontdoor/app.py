@@ -78,7 +78,7 @@ def create_app(
         _Route("/health", Health(router), access="public"),
         _Route("/metrics", Metrics(router)),
         _Route("/openapi.json", pages, "openapi", "public"),
-        _Route("/playground/{name}", pages, "file"),
+        _Route("/playground/{name:path}", pages, "file"),
         _Route("/", pages, access="public"),
         _Route("/v1", pages, "routes", "public"),  # clients warm their connections here
     ]

@@ -30,8 +30,8 @@ class Pages:
 
     def __init__(self) -> None:
         self.routes: Sequence[str] = ()
-        files = (path for path in _PLAYGROUND.iterdir() if path.suffix in _TYPES)
-        self.files = {path.name: path.read_bytes() for path in files}
+        files = (path for path in _PLAYGROUND.rglob("*") if path.suffix in _TYPES)
+        self.files = {path.relative_to(_PLAYGROUND).as_posix(): path.read_bytes() for path in files}
         self._openapi = openapi.document()
 
     async def on_get(self, req: Request, resp: Response) -> None:

@@ -1,110 +1,91 @@
-// Joins the cards to the form, the keyboard and the API key.
+// Makes the state, gives it to the views, and polls the server.
 
-import * as api from "./api.js";
-import { setUpAudio, speak, stop } from "./audio-panel.js";
-import { deleteClone, setUpCloning, showCloningLimits, stopRecording } from "./clone-panel.js";
-import { setUpCurl, showCurl } from "./curl.js";
-import { byId, show } from "./dom.js";
-import { chosenVoice, showVoiceNote, showVoices, takesInstructions } from "./voices.js";
-import { watchWorkers } from "./workers.js";
+import { Catalog } from "./state/catalog.js";
+import { Clones } from "./state/clones.js";
+import { Connection } from "./state/connection.js";
+import { Downloader } from "./state/downloader.js";
+import { Draft } from "./state/draft.js";
+import { Notices } from "./state/notices.js";
+import { Player } from "./state/player.js";
+import { settingsOf } from "./state/settings.js";
+import { setUpAudio } from "./views/audio.js";
+import { setUpCloneJobs } from "./views/clone-jobs.js";
+import { hasSample, setUpCloning } from "./views/cloning.js";
+import { setUpCurl } from "./views/curl.js";
+import { setUpDownload } from "./views/download.js";
+import { setUpKey } from "./views/key.js";
+import { setUpMix } from "./views/mix.js";
+import { setUpSpeech } from "./views/speech.js";
+import { setUpVoices } from "./views/voices.js";
+import { setUpWorkers } from "./views/workers.js";
 
-let needsKey = api.hasKey();
-let listedFor = null; // the cluster's state when the voices were last listed
+const HEALTH_PERIOD_MS = 1000;
+const VOICES_PERIOD_MS = 3000;
 
-function request() {
-  const voice = chosenVoice();
-  return {
-    input: byId("text").value,
-    model: voice?.model,
-    voice: voice?.id,
-    speed: byId("speed").valueAsNumber,
-    seed: byId("seed").value ? byId("seed").valueAsNumber : undefined,
-    instructions: (takesInstructions() && byId("instructions").value) || undefined,
-  };
+const notices = new Notices();
+const connection = new Connection();
+const catalog = new Catalog();
+const draft = new Draft();
+const player = new Player(notices);
+const sampler = new Player(notices);
+const downloader = new Downloader(notices);
+const clones = new Clones({ catalog, draft, notices });
+const settings = () => settingsOf(draft.values, catalog);
+
+/** Calls `listener` when `source` changes in a way that alters the result of `summary`. */
+function onChange(source, summary, listener) {
+  let last = summary();
+  source.subscribe(() => {
+    const [before, now] = [last, (last = summary())];
+    if (now !== before) listener(now);
+  });
 }
 
-function showRequest() {
-  const wanted = request();
-  const count = [...wanted.input].length; // code points, as the server counts
-  show("count", `${count.toLocaleString("en")} character${count === 1 ? "" : "s"}`);
-  show("speed-shown", `${wanted.speed.toFixed(2)}×`);
-  byId("instructions-field").hidden = !takesInstructions();
-  showVoiceNote();
-  showCurl(wanted, byId("format").value, needsKey);
-}
-
-async function listVoices(wanted) {
-  try {
-    const models = await api.models();
-    const listing = await api.voices();
-    showVoices(models, listing, wanted ?? chosenVoice()?.id, deleteClone);
-    showCloningLimits(models);
-    showRequest();
-    show("voices-error", "");
-  } catch (error) {
-    if (error.status === 401) return; // the key's form says so
-    listedFor = null; // so the next poll tries again
-    show("voices-error", `Could not list the voices: ${error.message}`);
+/** Repeats a task while the tab is visible. */
+async function poll(task, periodMs) {
+  for (;;) {
+    while (document.hidden) {
+      await new Promise((wake) => {
+        document.addEventListener("visibilitychange", wake, { once: true });
+      });
+    }
+    await task();
+    await new Promise((wake) => setTimeout(wake, periodMs));
   }
 }
 
-async function onHealth(report) {
-  if (!report) return;
-  // Lists may be public, so a report without workers can be the only sign that keys are set.
-  if (!report.workers && !api.hasKey()) askForKey();
-  const state = JSON.stringify([report.status, report.models]);
-  if (state === listedFor) return;
-  listedFor = state;
-  await listVoices();
-}
+// One sound at a time.
+onChange(player, () => player.isPlaying, (isPlaying) => isPlaying && sampler.stop());
+onChange(sampler, () => sampler.isPlaying, (isPlaying) => isPlaying && player.silence());
 
-function askForKey() {
-  if (!byId("key-form").hidden) return;
-  needsKey = true;
-  byId("key-form").hidden = false;
-  byId("key").focus();
-  showRequest();
-}
-
-async function useKey(event) {
-  event.preventDefault();
-  show("key-error", "");
-  api.setKey(byId("key").value.trim());
-  const report = await api.health();
-  if (!report?.workers) {
-    api.setKey("");
-    show("key-error", report ? "The server refused this key." : "The server cannot be reached.");
-    return;
-  }
-  await listVoices();
-  byId("key").value = "";
-  byId("key-form").hidden = true;
-  byId("text").focus();
-}
-
-function onKeyDown(event) {
-  if (event.isComposing || event.repeat) return;
-  if (event.key === "Escape") {
-    stop();
-    stopRecording();
-  } else if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
-    event.preventDefault();
-    byId("speech-form").requestSubmit();
-  }
-}
-
-byId("speech-form").addEventListener("submit", (event) => {
-  event.preventDefault();
-  speak(request());
+// No message outlives its cause.
+connection.subscribe(() => notices.review(connection.problems));
+onChange(player, () => player.synthesis, () => downloader.forget());
+draft.subscribe(() => {
+  for (const place of [player, sampler, clones]) notices.clearRefusal(place);
+  downloader.forget();
 });
-byId("speech-form").addEventListener("input", showRequest);
-byId("format").addEventListener("input", showRequest);
-byId("key-form").addEventListener("submit", useKey);
-document.addEventListener("keydown", onKeyDown);
-api.events.addEventListener("unauthorized", askForKey);
 
-setUpAudio();
-setUpCurl();
-setUpCloning({ onChanged: listVoices, onRecord: stop });
-showRequest();
-watchWorkers(onHealth);
+addEventListener("beforeunload", (event) => {
+  const wouldLose = !draft.isSaved || hasSample() || clones.isUnfinished || downloader.isBusy;
+  if (wouldLose) event.preventDefault();
+});
+
+const app = { catalog, clones, connection, downloader, draft, notices, player, sampler, settings };
+setUpKey(app);
+setUpSpeech(app);
+setUpMix(app);
+setUpVoices(app);
+setUpAudio(app);
+setUpDownload(app);
+setUpCurl(app);
+setUpCloning(app);
+setUpCloneJobs(app);
+setUpWorkers(app);
+
+// The server logs each refusal, so one is enough until the key changes.
+const isRefused = () => connection.isLocked && catalog.error?.kind === "unauthorized";
+const listVoices = () => isRefused() || catalog.refresh();
+onChange(connection, () => connection.problems.join(), listVoices);
+poll(() => connection.check(), HEALTH_PERIOD_MS);
+poll(listVoices, VOICES_PERIOD_MS);

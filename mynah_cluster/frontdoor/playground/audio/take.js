@@ -5,6 +5,7 @@ export const SAMPLE_RATE = 24_000;
 const PAGE_SAMPLES = 20 * SAMPLE_RATE;
 const MOST_PEAKS = 2048;
 
+/** Samples that can be read while more arrive, and their peaks for drawing. */
 export class Take {
   samples = 0;
   /** Levels from 0 to 1, each for `samplesPerPeak` samples. */

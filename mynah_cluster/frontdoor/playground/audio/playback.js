@@ -8,24 +8,35 @@ const PIECE = SAMPLE_RATE;
 
 let context;
 
+/** Call it inside a click or a key press, or the browser keeps the page silent. */
+export function wakeAudio() {
+  // At any other rate each piece would be resampled alone, with a click at every seam.
+  context ??= new AudioContext({ sampleRate: SAMPLE_RATE });
+  context.resume();
+  // Otherwise an iPhone's silent switch mutes Web Audio.
+  if (navigator.audioSession) navigator.audioSession.type = "playback";
+}
+
+/** One playing of a take, from the sample `start`. */
 export class Playback {
   #take;
   #onChange;
   #sources = new Set();
-  #cursor = 0; // the take's next sample to schedule
+  #resumedAt; // the sample that followed the last silence
+  #cursor; // the take's next sample to schedule
   #due = 0; // when it will sound, in whole frames of the context, so that pieces meet exactly
   #isFeeding = false;
   #isStopped = false;
 
-  /** Make it inside a click or a key press, or the browser keeps it silent. */
-  constructor(take, onChange) {
+  constructor(take, onChange, start = 0) {
     this.#take = take;
     this.#onChange = onChange;
-    // At any other rate each piece would be resampled alone, with a click at every seam.
-    context ??= new AudioContext({ sampleRate: SAMPLE_RATE });
-    context.resume();
-    // Otherwise an iPhone's silent switch mutes Web Audio.
-    if (navigator.audioSession) navigator.audioSession.type = "playback";
+    this.#resumedAt = this.#cursor = start;
+    wakeAudio();
+  }
+
+  get isStopped() {
+    return this.#isStopped;
   }
 
   get isPlaying() {
@@ -34,7 +45,9 @@ export class Playback {
 
   /** The sample being heard. */
   get position() {
-    return Math.max(0, this.#cursor - Math.max(0, this.#due - now()));
+    const heardUpTo = now() - (context.outputLatency ?? 0) * SAMPLE_RATE;
+    const unheard = Math.max(0, this.#due - heardUpTo);
+    return Math.max(this.#resumedAt, this.#cursor - unheard);
   }
 
   /** Call it when the take has grown. Each piece's end calls it too: hidden tabs delay timers. */
@@ -64,7 +77,10 @@ export class Playback {
       this.feed();
       this.#onChange();
     });
-    if (this.#due <= now()) this.#due = now() + LEAD;
+    if (this.#due <= now()) {
+      this.#due = now() + LEAD;
+      this.#resumedAt = this.#cursor;
+    }
     source.start(this.#due / SAMPLE_RATE);
     this.#sources.add(source);
     this.#due += samples.length;

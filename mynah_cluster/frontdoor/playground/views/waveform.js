@@ -1,6 +1,6 @@
 // Draws a take as bars, with the part already heard in colour.
 
-import { SAMPLE_RATE } from "./take.js";
+import { SAMPLE_RATE } from "../audio/take.js";
 
 const BAR = 2;
 const PITCH = 4;

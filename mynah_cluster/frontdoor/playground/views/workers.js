@@ -1,28 +1,15 @@
-// The cluster's health and each worker's load, polled while the tab is visible.
+// The cluster's health and each worker's load.
 
-import * as api from "./api.js";
 import { byId, element, show } from "./dom.js";
 
-const PERIOD_MS = 1000;
 const STATES = {
   ok: ["Ready", "good"],
   degraded: ["Degraded", "busy"],
   unavailable: ["Not ready", "bad"],
 };
 
-/** `onReport` gets every /health report, or null for no answer. */
-export async function watchWorkers(onReport) {
-  for (;;) {
-    while (document.hidden) {
-      await new Promise((wake) => {
-        document.addEventListener("visibilitychange", wake, { once: true });
-      });
-    }
-    const report = await api.health();
-    render(report);
-    await onReport(report);
-    await new Promise((wake) => setTimeout(wake, PERIOD_MS));
-  }
+export function setUpWorkers({ connection }) {
+  connection.subscribe(() => render(connection.report));
 }
 
 function render(report) {
