@@ -30,6 +30,9 @@ OPENAI_VOICES = frozenset(
     {"alloy", "ash", "ballad", "cedar", "coral", "echo", "fable"}
     | {"marin", "nova", "onyx", "sage", "shimmer", "verse"}
 )
+# The voice ids that clients built for ElevenLabs send unless told otherwise: LiveKit's default, and
+# those in the SDK's examples. They too stand for the default voice.
+ELEVENLABS_VOICES = ("hpp4J3VqNfWAUOO0d1Us", "JBFqnCBsd6RMkjVDRZzb", "21m00Tcm4TlvDq8ikWAM")
 MAX_NAME_LENGTH = 1000  # of a model or a voice in a request, which may be a mix of 16
 _MAX_CHOICES_LISTED = 60
 
@@ -237,7 +240,7 @@ def _by_alias(card: ModelCard, voice: str | int, language: str | None) -> int | 
     if (index := _by_openai_name(card, voice)) is not None:
         return index
     # A model's name is accepted too, since Piper calls a whole model "a voice".
-    aliases = OPENAI_VOICES | {folded(card.name), folded(card.short_name)}
+    aliases = OPENAI_VOICES | set(map(folded, (card.name, card.short_name, *ELEVENLABS_VOICES)))
     return card.voice_for(language) if folded(str(voice)) in aliases else None
 
 

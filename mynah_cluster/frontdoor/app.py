@@ -10,6 +10,7 @@ from mynah_cluster.config.policy import Policy
 from mynah_cluster.frontdoor import errors
 from mynah_cluster.frontdoor.asgi import App
 from mynah_cluster.frontdoor.client import RouterClient
+from mynah_cluster.frontdoor.http import elevenlabs, elevenlabs_voices
 from mynah_cluster.frontdoor.http.captioned_speech import CaptionedSpeech
 from mynah_cluster.frontdoor.http.cartesia.events import CartesiaEvents
 from mynah_cluster.frontdoor.http.cartesia.voices import CLONE_PATH, CartesiaVoices
@@ -58,6 +59,8 @@ def create_app(
     responder = Responder(service)
     speech, voices = Speech(service, responder), Voices(router, cloner, store, policy)
     models, pages = Models(router, policy.aliases), Pages()
+    eleven_speech = elevenlabs.ElevenLabsSpeech(responder)
+    eleven_voices = elevenlabs_voices.ElevenLabsVoices(voices)
     routes = [
         _Route("/v1/audio/speech", speech),
         _Route("/v1/tts", speech, "whole"),
@@ -72,6 +75,9 @@ def create_app(
         _Route("/v1/voices/{name}", voices, "one"),
         _Route("/v1/audio/voices", voices, access="list"),
         _Route("/v1/audio/voices/{name}", voices, "one"),
+        *(_Route(path, eleven_speech, suffix) for path, suffix in elevenlabs.ROUTES.items()),
+        _Route(elevenlabs_voices.ADD_PATH, eleven_voices, "add"),
+        _Route("/v2/voices", eleven_voices, access="list"),
         _Route("/v1/models", models, access="list"),
         _Route("/v1/models/{name:path}", models, "one"),
         _Route("/v1/audio/models", models, "audio", "list"),
@@ -106,7 +112,7 @@ def create_app(
     public = {route.path for route in routes if route.access in keyless}
     public |= {f"/playground/{name}" for name in pages.files}
     uploads = [route.path for route in routes if route.resource is voices and not route.suffix]
-    uploads.append(CLONE_PATH)
+    uploads += [CLONE_PATH, elevenlabs_voices.ADD_PATH]
     _warm()
     limited = RequestLimits(app, policy.client_timeout, uploads)
     with_sockets = websocket.WebSockets(limited, service, shutdown)

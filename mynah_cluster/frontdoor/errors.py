@@ -22,8 +22,11 @@ def fields(error: RequestError) -> dict[str, str | None]:
     return {"message": str(error), "type": kind, "param": error.param, "code": error.code}
 
 
-def render(error: RequestError) -> tuple[dict[str, str], bytes]:
-    """Return the headers and the body of an error's response."""
+def render(error: RequestError, scope: asgi.Event | None = None) -> tuple[dict[str, str], bytes]:
+    """Return the headers and the body of an error's response. ElevenLabs' clients read `detail`."""
+    body = {"error": fields(error)}
+    if scope and asgi.is_for_elevenlabs(scope):
+        body["detail"] = {"status": error.code, "message": str(error)}
     headers = {"content-type": "application/json"}
     if error.status in (429, 503):
         headers["retry-after"] = str(error.retry_after or _RETRY_AFTER_SECONDS)
@@ -33,13 +36,13 @@ def render(error: RequestError) -> tuple[dict[str, str], bytes]:
         headers["connection"] = "close"
     elif error.status == 409:
         headers["x-should-retry"] = "false"  # or OpenAI's SDK sends the upload twice more
-    return headers, json.dumps({"error": fields(error)}).encode()
+    return headers, json.dumps(body).encode()
 
 
 async def refuse(scope: asgi.Event, send: asgi.Send, error: RequestError) -> None:
     """Send an error from ASGI middleware, outside Falcon."""
     scope[LOG_FIELDS]["code"] = error.code
-    await asgi.answer(send, error.status, *render(error))
+    await asgi.answer(send, error.status, *render(error, scope))
 
 
 async def handle(
@@ -55,7 +58,7 @@ async def handle(
         log.exception("a request failed", extra={"facts": req.scope[LOG_FIELDS]})
         error = internal_error()
     req.scope[LOG_FIELDS]["code"] = error.code
-    headers, resp.data = render(error)
+    headers, resp.data = render(error, req.scope)
     resp.status = error.status
     resp.set_headers(headers)
 

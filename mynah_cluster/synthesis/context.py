@@ -69,6 +69,7 @@ class Context:
         self._captions = Captions() if timed else None
         self._gain = UNITY  # until `run` finds it, which may need a worker, and a new encoder
         self._encoder = request.encoder(card)
+        self._has_sent_header = False
         self._playback = Playback()
         self._text_arrived = asyncio.Event()
         self._flushes: deque[bool] = deque()  # those not yet reached: whether to answer each
@@ -97,10 +98,19 @@ class Context:
         self._text.flush()
         self._mark(answer)
 
-    def suggest_end(self) -> None:
-        """Flush, unless the text ends in what may be an abbreviation, a link or a list number."""
+    def suggest_end(self, drains: bool = True) -> None:
+        """Flush, unless the text ends in what may be an abbreviation, a link or a list number.
+
+        Without `drains` the encoder keeps what it holds back, so the bytes are a whole text's.
+        """
         self._text.suggest_end()
-        self._mark(answer=False)
+        self._text_arrived.set()
+        if drains:
+            self._mark(answer=False)
+
+    def drop_unspoken(self) -> None:
+        """End the speech at the flush that the sink is being told of."""
+        self._text.cancel()
 
     def close(self) -> None:
         """End the text. What has been pushed is still spoken."""
@@ -194,6 +204,8 @@ class Context:
             await self._sink.words(words)
 
     async def _send(self, data: bytes) -> None:
+        if data and not self._has_sent_header:
+            self._has_sent_header, data = True, self._encoder.header() + data
         for start in range(0, len(data), _PIECE_BYTES):
             await self._sink.audio(data[start : start + _PIECE_BYTES])
 
@@ -201,9 +213,11 @@ class Context:
         """Send the tens of milliseconds that the encoder holds back, and start a new encoder.
 
         Only a flush does this. Doing it at every wait would make the bytes depend on timing.
+        A format with a header is one file, which a new encoder could not continue.
         """
-        await self._send(await encoded(self._encoder, b"", last=True))
-        self._encoder = self._request.encoder(self._speaker.card, self._gain)
+        if not self._encoder.header():
+            await self._send(await encoded(self._encoder, b"", last=True))
+            self._encoder = self._request.encoder(self._speaker.card, self._gain)
         self._flushes_reached += 1
         if self._flushes.popleft():
             await self._sink.flushed()

@@ -43,7 +43,7 @@ Volume = Annotated[
     float, Meta(ge=0, le=MAX_VOLUME, description="A factor on the samples, after loudness")
 ]
 _Language = Annotated[LanguageTag, Meta(description="By default the voice's", examples=["en-GB"])]
-_Seed = Annotated[int, Meta(ge=-1, le=2**63 - 1, description="-1 draws one")]
+Seed = Annotated[int, Meta(ge=-1, le=2**63 - 1, description="-1 draws one")]
 _Steps = Annotated[int, Meta(ge=1, le=10_000_000, description="The most audio, in units of 80 ms")]
 _Pause = Annotated[
     float, Meta(ge=0, le=LONGEST_SEGMENT_PAUSE, description="Seconds of silence between segments")
@@ -74,7 +74,7 @@ class Options(Struct, kw_only=True):
 
     voice: Voice = None
     language: _Language | None = None
-    seed: _Seed = DEFAULT_SEED
+    seed: Seed = DEFAULT_SEED
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
     top_k: Annotated[int, Meta(ge=1, le=100_000)] | None = None
     max_steps: _Steps | None = None

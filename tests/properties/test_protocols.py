@@ -125,6 +125,9 @@ class Transport:
     async def send(self, message):
         self.sent.append(message)
 
+    async def close(self, reason):
+        """Do nothing: the connection stops reading by itself."""
+
 
 def converse(dialect, messages):
     """Return the replies, after checking that the connection has left nothing behind."""

@@ -4,7 +4,9 @@ from typing import Any
 
 from falcon.asgi import Request, Response
 
+from mynah_cluster.frontdoor.asgi import is_for_elevenlabs
 from mynah_cluster.frontdoor.client import RouterClient
+from mynah_cluster.frontdoor.http import elevenlabs_lists
 from mynah_cluster.synthesis.service import listed_cards, served_cards
 from mynah_cluster.voices import sample_texts
 from mynah_cluster.voices.resolve import Aliases
@@ -18,7 +20,12 @@ class Models:
         self.aliases = aliases
 
     async def on_get(self, req: Request, resp: Response) -> None:
-        resp.media = {"object": "list", "data": self._models()}
+        """List the models as OpenAI does, or for ElevenLabs' clients as a bare array."""
+        resp.append_header("Vary", "xi-api-key, User-Agent")
+        if is_for_elevenlabs(req.scope):
+            resp.media = list(map(elevenlabs_lists.model, self._models()))
+        else:
+            resp.media = {"object": "list", "data": self._models()}
 
     async def on_get_one(self, req: Request, resp: Response, name: str) -> None:
         card, *_ = listed_cards(self._router.catalog, self.aliases.model(name) or name)

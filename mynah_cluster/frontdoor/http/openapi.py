@@ -6,12 +6,13 @@ from typing import Any
 import yaml
 
 from mynah_cluster import __version__
+from mynah_cluster.frontdoor.http import elevenlabs, elevenlabs_lists
 from mynah_cluster.frontdoor.http.captioned_speech import CaptionFields
 from mynah_cluster.frontdoor.http.cartesia.voices import VoiceQuery
 from mynah_cluster.frontdoor.http.kokoro_fastapi import KokoroFields
 from mynah_cluster.frontdoor.http.timestamps import SUBTITLE_TYPES, TimestampFields
 from mynah_cluster.frontdoor.http.uploads import UploadFields
-from mynah_cluster.frontdoor.realtime import websocket
+from mynah_cluster.frontdoor.realtime import elevenlabs_messages, websocket
 from mynah_cluster.frontdoor.realtime.cartesia_messages import BytesBody, EventsBody
 from mynah_cluster.synthesis.fields import Schema, schema_of
 from mynah_cluster.synthesis.schema import SpeechFields, TextFields
@@ -39,11 +40,23 @@ def document() -> dict[str, Any]:
     handshake = spec.pop("x-websocket")
     for path, dialect in websocket.DIALECTS.items():
         paths[path] = {"get": {"summary": dialect.__doc__, **handshake}}
+    _add_elevenlabs(paths, schemas)
     return spec
 
 
 def _query(body: type) -> list[Schema]:
     return [{"name": name, "in": "query", "schema": each} for name, each in _fields(body).items()]
+
+
+def _add_elevenlabs(paths: dict[str, Any], schemas: dict[str, Schema]) -> None:
+    schemas["ElevenLabsSpeech"] = schema_of(elevenlabs_messages.Body)
+    voice = {"name": "voice_id", "in": "path", "required": True, "schema": {"type": "string"}}
+    for path, item in paths.items():
+        if path in elevenlabs.ROUTES:
+            item["parameters"] = [voice, *_query(elevenlabs_messages.Query)]
+        elif path.startswith(elevenlabs_messages.PATH):
+            item["parameters"] = [voice, *_query(elevenlabs_messages.SocketQuery)]
+    paths["/v2/voices"]["get"]["parameters"] += _query(elevenlabs_lists.Search)
 
 
 def _fields(*bodies: type) -> dict[str, Schema]:

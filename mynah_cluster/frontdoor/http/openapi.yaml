@@ -4,7 +4,7 @@ info:
   title: mynah-cluster
   summary: Streaming text-to-speech, compatible with OpenAI's speech API.
   license: {name: MIT, identifier: MIT}
-security: [{}, {bearer: []}, {header: []}]
+security: [{}, {bearer: []}, {header: []}, {elevenlabs: []}]
 
 paths:
   /v1/audio/speech:
@@ -116,10 +116,10 @@ paths:
   /v1/voices/{name}: &one_voice
     parameters: &named
       - {name: name, in: path, required: true, schema: {type: string}}
-    get:
+    get: &get_voice
       summary: Describe a voice
       responses: {"200": *voice, default: *error}
-    delete:
+    delete: &delete_voice
       summary: Delete a cloned voice
       responses:
         "200":
@@ -133,23 +133,27 @@ paths:
                   id: {type: string}
                   object: {const: audio.voice.deleted}
                   deleted: {const: true}
+                  status: {const: ok, description: For ElevenLabs' clients}
         default: *error
   /v1/audio/voices/{name}: *one_voice
 
   /v1/models:
     get:
       summary: List the models, in OpenAI's shape
+      description: A request with xi-api-key, or from ElevenLabs' SDK, gets a bare array.
       responses:
         "200":
           description: The models, the default first
           content:
             application/json:
               schema:
-                type: object
-                required: [object, data]
-                properties:
-                  object: {const: list}
-                  data: &models {type: array, items: {$ref: "#/components/schemas/Model"}}
+                oneOf:
+                  - type: object
+                    required: [object, data]
+                    properties:
+                      object: {const: list}
+                      data: &models {type: array, items: {$ref: "#/components/schemas/Model"}}
+                  - {type: array, items: {$ref: "#/components/schemas/ElevenLabsModel"}}
         default: *error
   /v1/models/{name}:
     parameters: *named
@@ -170,6 +174,53 @@ paths:
             application/json:
               schema: {type: object, required: [models], properties: {models: *models}}
         default: *error
+
+  /v1/text-to-speech/{voice_id}:
+    post: &elevenlabs_speech
+      summary: Speak a text as a whole file, in ElevenLabs' shape
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/ElevenLabsSpeech"}}}
+      responses: *speech_responses
+  /v1/text-to-speech/{voice_id}/stream:
+    post: {<<: *elevenlabs_speech, summary: "Speak a text as a stream, in ElevenLabs' shape"}
+  /v1/text-to-speech/{voice_id}/with-timestamps:
+    post:
+      <<: *elevenlabs_speech
+      summary: Speak a text as a whole file, with the times of its characters
+      responses:
+        "200":
+          description: With the headers of any speech
+          content: {application/json: &aligned {schema: {$ref: "#/components/schemas/AlignedAudio"}}}
+        default: *error
+  /v1/text-to-speech/{voice_id}/stream/with-timestamps:
+    post:
+      <<: *elevenlabs_speech
+      summary: Speak a text as a stream, with the times of its characters
+      responses:
+        "200":
+          description: An object on each line. A failure after the status drops the connection.
+          content: {application/x-ndjson: *aligned}
+        default: *error
+  /v2/voices:
+    get:
+      summary: Search the voices, in ElevenLabs' shape
+      parameters:
+        - {name: voice_ids, in: query, schema: {type: array, items: {type: string}}}
+      responses:
+        "200":
+          description: A page of the voices that fit
+          content: {application/json: {schema: {$ref: "#/components/schemas/VoicePage"}}}
+        default: *error
+  /v1/voices/add:
+    post:
+      summary: Clone a voice, in ElevenLabs' shape
+      requestBody:
+        required: true
+        content: {multipart/form-data: {schema: {$ref: "#/components/schemas/VoiceForm"}}}
+      responses: {"200": *voice, default: *error}
+    get: {<<: *get_voice, summary: Describe the voice named add}
+    delete: {<<: *delete_voice, summary: Delete the voice named add}
 
   /health:
     get:
@@ -228,6 +279,7 @@ components:
   securitySchemes:
     bearer: {type: http, scheme: bearer}
     header: {type: apiKey, in: header, name: X-API-Key}
+    elevenlabs: {type: apiKey, in: header, name: xi-api-key}
 
   requestBodies:
     Speech:
@@ -333,6 +385,7 @@ components:
         file: *binary
         audio_sample: {<<: *binary, description: OpenAI's name for file}
         clip: {<<: *binary, description: Cartesia's name for file}
+        files: {type: array, items: *binary, description: ElevenLabs' name. The first is used}
 
     Voice:
       type: object
@@ -354,6 +407,10 @@ components:
         transcript: {type: [string, "null"], description: The words of its recording}
         cut: {type: boolean, description: Whether the recording was longer than what was used}
         warnings: *strings
+        voice_id: {type: string, description: "This and the rest are for ElevenLabs' clients"}
+        category: {enum: [premade, cloned]}
+        labels: {type: object, additionalProperties: {type: string}}
+        requires_verification: {const: false}
     Voices:
       type: object
       required: [voices, default, builtin, custom]
@@ -388,6 +445,39 @@ components:
         mixes_voices: {type: boolean}
         timestamps: *timestamps
         fingerprint: {type: string, description: Equal fingerprints give equal audio}
+
+    ElevenLabsModel:
+      type: object
+      required: [model_id, name]
+      properties:
+        model_id: {type: string}
+        name: {type: string}
+        can_do_text_to_speech: {const: true}
+        can_do_voice_conversion: {const: false}
+        maximum_text_length_per_request: {type: integer}
+        languages:
+          type: array
+          items: {type: object, properties: {language_id: {type: string}, name: {type: string}}}
+    VoicePage:
+      type: object
+      required: [voices, has_more, total_count]
+      properties:
+        voices: {type: array, items: {$ref: "#/components/schemas/Voice"}}
+        has_more: {type: boolean}
+        total_count: {type: integer}
+        next_page_token: {type: [string, "null"]}
+    AlignedAudio:
+      type: object
+      required: [audio_base64]
+      properties:
+        audio_base64: {type: string}
+        alignment: &alignment
+          type: [object, "null"]
+          properties:
+            characters: *strings
+            character_start_times_seconds: &seconds {type: array, items: {type: number}}
+            character_end_times_seconds: *seconds
+        normalized_alignment: *alignment
 
     Health:
       type: object
@@ -431,3 +521,7 @@ components:
             type: {enum: [invalid_request_error, server_error]}
             param: {type: [string, "null"]}
             code: {type: string}
+        detail:
+          type: object
+          description: For ElevenLabs' clients
+          properties: {status: {type: string, description: The code}, message: {type: string}}

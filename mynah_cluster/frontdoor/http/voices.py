@@ -10,8 +10,9 @@ from falcon.asgi import Request, Response
 from mynah_cluster.catalog import ModelCard, fitting, folded
 from mynah_cluster.config.policy import Policy
 from mynah_cluster.errors import RequestError, quoted
+from mynah_cluster.frontdoor.asgi import is_for_elevenlabs
 from mynah_cluster.frontdoor.client import RouterClient
-from mynah_cluster.frontdoor.http import uploads
+from mynah_cluster.frontdoor.http import elevenlabs_lists, uploads
 from mynah_cluster.frontdoor.middleware.access import GRANT, NEW_LEASE, TRUSTED, cloning_not_allowed
 from mynah_cluster.synthesis.cloning import Cloner
 from mynah_cluster.synthesis.service import listed_cards
@@ -40,6 +41,8 @@ class Voices:
 
     async def on_get(self, req: Request, resp: Response) -> None:
         cards, entries = self._cards(req.get_param("model")), await self.entries(req)
+        if is_for_elevenlabs(req.scope):
+            entries = list(map(elevenlabs_lists.voice, entries))
         names_only = (req.get_param("legacy") or "").lower() in ("true", "1")  # Kokoro-FastAPI's
         resp.media = {
             "voices": [entry["id"] for entry in entries] if names_only else entries,
@@ -52,7 +55,9 @@ class Voices:
         stored = await asyncio.to_thread(self._store.find, name)
         for entry in entries_of(self._cards(None), [stored] if stored else []):
             if folded(entry["id"]) == folded(stored.name if stored else name):
-                resp.media = entry
+                resp.media = (
+                    elevenlabs_lists.voice(entry) if is_for_elevenlabs(req.scope) else entry
+                )
                 return
         raise _missing(name)
 
@@ -76,6 +81,10 @@ class Voices:
         sample = samples.transcribed(sample, transcript, card)
         voice, warning = await self._cloner.add(name, sample, card, upload.consent)
         warnings = [*sample.notes, warning] if warning else sample.notes
+        if upload.ignored:
+            resp.set_header("X-Ignored-Parameters", ", ".join(upload.ignored))
+        if uploads.FILES_PART in upload.ignored:
+            warnings = [*warnings, "Only the first of the files was used."]
         resp.status, resp.location = 201, f"/v1/voices/{quote(name)}"
         resp.media = cloned_entry(voice, card) | {"cut": sample.cut, "warnings": warnings}
 
@@ -83,6 +92,7 @@ class Voices:
         _require_right_to_clone(req)
         if await asyncio.to_thread(self._store.remove, name):
             resp.media = {"id": name, "object": "audio.voice.deleted", "deleted": True}
+            resp.media |= {"status": "ok"} if is_for_elevenlabs(req.scope) else {}
         elif names.is_preset(name, self._cards(None)):
             message = f"{quoted(name)} is a preset voice, and cannot be deleted"
             raise RequestError(message, param="name", code="voice_is_preset", status=403)

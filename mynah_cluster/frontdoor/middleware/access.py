@@ -114,6 +114,7 @@ def cloning_not_allowed() -> RequestError:
 def _offered_keys(scope: Event, headers: Mapping[str, str]) -> list[str]:
     scheme, _, token = headers.get("authorization", "").strip().partition(" ")
     keys = [token if scheme.lower() == "bearer" else "", headers.get("x-api-key", "")]
+    keys.append(headers.get("xi-api-key", ""))
     if scope["type"] == "websocket":  # on which a browser can set no header
         query = parse_qs(scope["query_string"].decode("latin-1"), encoding="latin-1")
         keys += query.get("api_key", [])[:1]

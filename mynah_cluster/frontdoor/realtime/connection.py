@@ -33,7 +33,7 @@ _MESSAGES_A_SECOND, _MESSAGE_BURST, _MESSAGES_A_REQUEST = 1000, 10_000, 20
 
 In = TypeVar("In", covariant=True)
 Out = TypeVar("Out", contravariant=True)
-CloseReason = Literal["idle", "the server is stopping"]
+CloseReason = Literal["idle", "done", "the server is stopping"]
 
 
 class Transport(Protocol[In, Out]):
@@ -202,6 +202,10 @@ class Connection(Generic[In, Out]):
         self._running[context].task.cancel()
         return True
 
+    def close_when_done(self) -> None:
+        """Close the connection once its contexts have ended. A hang-up still cancels them."""
+        self._tasks.create_task(self._drain("done"))
+
     async def wait_for_contexts(self) -> None:
         while self._running:
             await asyncio.wait([run.task for run in self._running.values()])
@@ -255,8 +259,11 @@ class Connection(Generic[In, Out]):
         await self._shutdown.wait()
         while self._deferred:
             await asyncio.wait(self._deferred)
+        await self._drain("the server is stopping")
+
+    async def _drain(self, reason: CloseReason) -> None:
         await self.wait_for_contexts()
-        await self._close("the server is stopping")
+        await self._close(reason)
         raise ConnectionAbortedError
 
     async def _close(self, reason: CloseReason) -> None:
