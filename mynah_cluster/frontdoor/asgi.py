@@ -22,10 +22,10 @@ def query_of(scope: Event) -> dict[str, str]:
 
 def is_for_elevenlabs(scope: Event) -> bool:
     """Whether the client expects ElevenLabs' shapes: by its route, its key's header or its SDK."""
-    headers = dict(scope["headers"])
+    path, headers = scope.get("path", ""), dict(scope["headers"])
     return (
-        scope["path"].startswith(("/v1/text-to-speech/", "/v2/voices"))
-        or (scope.get("method"), scope["path"].rstrip("/")) == ("POST", "/v1/voices/add")
+        path.startswith(("/v1/text-to-speech/", "/v2/voices"))
+        or (scope.get("method"), path.rstrip("/")) == ("POST", "/v1/voices/add")
         or b"xi-api-key" in headers
         or headers.get(b"user-agent", b"").startswith(b"elevenlabs/")
     )

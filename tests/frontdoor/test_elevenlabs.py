@@ -1,6 +1,9 @@
 """ElevenLabs' fields, alignments and lists, with no server."""
 
+import asyncio
 import io
+import json
+from types import SimpleNamespace
 
 import av
 import pytest
@@ -12,12 +15,18 @@ from mynah_cluster.config.policy import Policy
 from mynah_cluster.errors import RequestError
 from mynah_cluster.frontdoor.http import elevenlabs_lists
 from mynah_cluster.frontdoor.realtime import elevenlabs_messages as messages
+from mynah_cluster.frontdoor.realtime.connection import Connection
+from mynah_cluster.frontdoor.realtime.elevenlabs import MultiStreamInput
 from mynah_cluster.frontdoor.realtime.elevenlabs_alignment import TextAligner, WordAligner
+from mynah_cluster.frontdoor.shutdown import ShutdownEvent
+from mynah_cluster.synthesis.service import SpeechService
 from mynah_cluster.synthesis.voice_list import entries_of
 from mynah_cluster.voices.resolve import Aliases
-from mynah_cluster.wire.messages import Word
+from mynah_cluster.voices.store import VoiceStore
+from mynah_cluster.wire.messages import Catalog, Word
+from mynah_cluster.worker.local_link import LocalLink
 from tests.support import sounds
-from tests.support.fake_engine import AllAtOnce, card
+from tests.support.fake_engine import AllAtOnce, FakeEngine, card
 
 
 def parsed(document=None, policy=None, **query):
@@ -126,7 +135,8 @@ def aligned(text, said, batch):
         ("# It’s **so** good.", "It's so good.", {"It": 0, "**so": 1, "good": 2}),
         ("See [this](http://x.org/y) now", "See this now", {"[this": 1, "now": 2}),
         ('One <break time="1s"/> 👍 two', "One 👍 two", {"two": 2}),
-        ("A ﬁne day out", "A fine day out", {"day": 2, "out": 3}),
+        ("A ﬁne day out", "A fine day out", {"ﬁ": 1, "day": 2, "out": 3}),
+        ("Un e\u0301te\u0301 tre\u0300s long", "Un été très long", {"e": 1, "tr": 2, "l": 3}),
         ("你好。再见。", "你好。 再见。", {"再": 1}),
     ],
 )
@@ -136,13 +146,38 @@ def test_a_whole_texts_characters_are_its_own_and_start_with_their_words(text, s
 
 
 def test_a_word_that_is_not_in_the_text_is_not_matched_far_ahead():
-    text = "Ｔhe cat sat. The dog ran."
+    text = "A cat sat. The dog ran."
     characters = aligned(text, "The cat sat. The dog ran.", batch=100)
     assert [characters[text.index(word)].start for word in ("cat", "The", "dog")] == [
         1000,
         3000,
         4000,
     ]
+
+
+def test_the_id_of_a_context_that_timed_out_takes_the_next_text(tmp_path):
+    link, incoming, outgoing = LocalLink(FakeEngine()), asyncio.Queue(), asyncio.Queue()
+    link.catalog = Catalog(link.catalog.cards, has_default=True)
+    policy = Policy(client_timeout=0.01, quiet=True)
+    service = SpeechService(link, None, VoiceStore(tmp_path), policy)
+    socket = SimpleNamespace(address="", received_bytes=0, receive=incoming.get, send=outgoing.put)
+
+    async def last_reply(**message):
+        await incoming.put(json.dumps(message).encode())
+        while (reply := await outgoing.get())["audio"]:
+            pass
+        return reply
+
+    async def run():
+        connection = Connection(service, ShutdownEvent(), socket, idle_seconds=60)
+        dialect = MultiStreamInput(connection, {"request_id": "r"})
+        await dialect.accept({"voice_id": "ann", "output_format": "pcm_8000"})
+        serving = asyncio.create_task(connection.serve(dialect.handle))
+        for _ in range(2):
+            assert (await last_reply(text="Hello"))["error_code"] == "request_timeout"
+        serving.cancel()
+
+    asyncio.run(link.run(run()))
 
 
 def found(ids=(), **query):

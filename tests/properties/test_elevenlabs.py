@@ -12,7 +12,7 @@ from mynah_cluster.frontdoor.realtime.elevenlabs_alignment import TextAligner
 from mynah_cluster.wire.messages import Word
 from tests.properties.test_protocols import JSON, TEXTS, converse, documents
 
-WRITING = st.text("ab .$\n你ﬁ", max_size=30)
+WRITING = st.text("ab .$\n你ﬁfi\u0301", max_size=30)
 SECONDS = st.floats(0, 100)
 
 

@@ -247,9 +247,7 @@ class MultiStreamInput(_Socket):
             return "this context is closed; wait for its isFinal, or use a new context_id"
         # Or text that was already on its way would open a new context, in mid-sentence.
         if name in self._connection.cut_short:
-            return (
-                'this context has ended; open it again with the text " ", or use a new context_id'
-            )
+            return 'this context has ended; reopen it with the text " ", or use a new context_id'
         return None
 
     async def _close_context(self, name: str) -> None:

@@ -1,5 +1,6 @@
 """Turn the times of words into ElevenLabs' alignments, which time each character."""
 
+import unicodedata
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -47,8 +48,9 @@ class TextAligner:
 
     def __init__(self, text: str) -> None:
         self._text = text
-        self._letters = _letters(text)
-        self._places = [place for place, each in enumerate(text) if each.isalnum()]
+        spellings = {each: _letters(each) for each in set(text)}
+        self._letters = "".join(map(spellings.__getitem__, text))
+        self._places = [place for place, each in enumerate(text) for _ in spellings[each]]
         self._next_letter = self._next_place = self._time = 0
 
     def characters(self, words: Sequence[Word]) -> list[Character]:
@@ -82,6 +84,7 @@ class TextAligner:
         return start, end
 
     def _advance(self, place: int, time: int) -> list[Character]:
+        place = max(place, self._next_place)  # one character, such as "½", may hold several words
         characters = _spread(self._text[self._next_place : place], self._time, time)
         self._next_place, self._time = place, time
         return characters
@@ -111,8 +114,9 @@ def _spread(text: str, start: int, end: int) -> list[Character]:
 
 
 def _letters(text: str) -> str:
-    """Keep the letters and digits. Their case is kept too, since lowering can change a length."""
-    return "".join(filter(str.isalnum, text))
+    """Keep the letters and digits, in a form that is the same however they were typed."""
+    forms = (unicodedata.normalize("NFKD", each) for each in text)
+    return "".join(filter(str.isalnum, "".join(forms)))
 
 
 def _is_sign(character: str) -> bool:
