@@ -10,10 +10,11 @@ from mynah_cluster.config.policy import Policy
 from mynah_cluster.frontdoor import errors
 from mynah_cluster.frontdoor.asgi import App
 from mynah_cluster.frontdoor.client import RouterClient
-from mynah_cluster.frontdoor.http import elevenlabs, elevenlabs_voices
 from mynah_cluster.frontdoor.http.captioned_speech import CaptionedSpeech
 from mynah_cluster.frontdoor.http.cartesia.events import CartesiaEvents
 from mynah_cluster.frontdoor.http.cartesia.voices import CLONE_PATH, CartesiaVoices
+from mynah_cluster.frontdoor.http.elevenlabs import speech as elevenlabs
+from mynah_cluster.frontdoor.http.elevenlabs import voices as elevenlabs_voices
 from mynah_cluster.frontdoor.http.models import Models
 from mynah_cluster.frontdoor.http.monitoring import Health, Metrics
 from mynah_cluster.frontdoor.http.pages import Pages

@@ -6,7 +6,7 @@ from falcon.asgi import Request, Response
 
 from mynah_cluster.frontdoor.asgi import is_for_elevenlabs
 from mynah_cluster.frontdoor.client import RouterClient
-from mynah_cluster.frontdoor.http import elevenlabs_lists
+from mynah_cluster.frontdoor.http.elevenlabs import lists as elevenlabs_lists
 from mynah_cluster.synthesis.service import listed_cards, served_cards
 from mynah_cluster.voices import sample_texts
 from mynah_cluster.voices.resolve import Aliases

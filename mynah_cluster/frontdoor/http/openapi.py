@@ -6,14 +6,16 @@ from typing import Any
 import yaml
 
 from mynah_cluster import __version__
-from mynah_cluster.frontdoor.http import elevenlabs, elevenlabs_lists
 from mynah_cluster.frontdoor.http.captioned_speech import CaptionFields
 from mynah_cluster.frontdoor.http.cartesia.voices import VoiceQuery
+from mynah_cluster.frontdoor.http.elevenlabs import lists as elevenlabs_lists
+from mynah_cluster.frontdoor.http.elevenlabs import speech as elevenlabs
 from mynah_cluster.frontdoor.http.kokoro_fastapi import KokoroFields
 from mynah_cluster.frontdoor.http.timestamps import SUBTITLE_TYPES, TimestampFields
 from mynah_cluster.frontdoor.http.uploads import UploadFields
-from mynah_cluster.frontdoor.realtime import elevenlabs_messages, websocket
+from mynah_cluster.frontdoor.realtime import websocket
 from mynah_cluster.frontdoor.realtime.cartesia_messages import BytesBody, EventsBody
+from mynah_cluster.frontdoor.realtime.elevenlabs import messages as elevenlabs_messages
 from mynah_cluster.synthesis.fields import Schema, schema_of
 from mynah_cluster.synthesis.schema import SpeechFields, TextFields
 

@@ -12,7 +12,8 @@ from mynah_cluster.config.policy import Policy
 from mynah_cluster.errors import RequestError, quoted
 from mynah_cluster.frontdoor.asgi import is_for_elevenlabs
 from mynah_cluster.frontdoor.client import RouterClient
-from mynah_cluster.frontdoor.http import elevenlabs_lists, uploads
+from mynah_cluster.frontdoor.http import uploads
+from mynah_cluster.frontdoor.http.elevenlabs import lists as elevenlabs_lists
 from mynah_cluster.frontdoor.middleware.access import GRANT, NEW_LEASE, TRUSTED, cloning_not_allowed
 from mynah_cluster.synthesis.cloning import Cloner
 from mynah_cluster.synthesis.service import listed_cards

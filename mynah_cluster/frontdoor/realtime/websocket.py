@@ -15,8 +15,9 @@ from mynah_cluster.frontdoor.asgi import App, Event, Receive, Send, client_addre
 from mynah_cluster.frontdoor.leases import Lease
 from mynah_cluster.frontdoor.middleware.access import KEY, NEW_LEASE
 from mynah_cluster.frontdoor.middleware.tracing import LOG_FIELDS
-from mynah_cluster.frontdoor.realtime import cartesia, elevenlabs
+from mynah_cluster.frontdoor.realtime import cartesia
 from mynah_cluster.frontdoor.realtime.connection import CloseReason, Connection
+from mynah_cluster.frontdoor.realtime.elevenlabs import dialects as elevenlabs
 from mynah_cluster.frontdoor.realtime.openai import dialect as openai
 from mynah_cluster.frontdoor.shutdown import ShutdownEvent
 from mynah_cluster.synthesis.request_log import LogFields

@@ -3,7 +3,7 @@
 from falcon.asgi import Request, Response
 
 from mynah_cluster.frontdoor.asgi import query_of
-from mynah_cluster.frontdoor.http import elevenlabs_lists
+from mynah_cluster.frontdoor.http.elevenlabs import lists
 from mynah_cluster.frontdoor.http.voices import Voices
 
 ADD_PATH = "/v1/voices/add"
@@ -23,14 +23,14 @@ class ElevenLabsVoices:
 
     async def on_get(self, req: Request, resp: Response) -> None:
         query, ids = query_of(req.scope), req.get_param_as_list("voice_ids") or []
-        resp.media = elevenlabs_lists.page(await self._voices.entries(req), query, ids)
+        resp.media = lists.page(await self._voices.entries(req), query, ids)
         if ignored := [name for name in _NO_EFFECT if name in query]:
             resp.set_header("X-Ignored-Parameters", ", ".join(ignored))
 
     async def on_post_add(self, req: Request, resp: Response) -> None:
         await self._voices.on_post(req, resp)
         resp.status = 200
-        resp.media = elevenlabs_lists.voice(resp.media) | {"requires_verification": False}
+        resp.media = lists.voice(resp.media) | {"requires_verification": False}
 
     # This route hides /v1/voices/{name} from a voice that is named "add".
 

@@ -9,10 +9,10 @@ from urllib.parse import quote
 from weakref import WeakValueDictionary
 
 from mynah_cluster.errors import RequestError
-from mynah_cluster.frontdoor.realtime import elevenlabs_messages as messages
 from mynah_cluster.frontdoor.realtime.connection import Connection
-from mynah_cluster.frontdoor.realtime.elevenlabs_alignment import WordAligner
-from mynah_cluster.frontdoor.realtime.elevenlabs_messages import Message, SocketQuery
+from mynah_cluster.frontdoor.realtime.elevenlabs import messages
+from mynah_cluster.frontdoor.realtime.elevenlabs.alignment import WordAligner
+from mynah_cluster.frontdoor.realtime.elevenlabs.messages import Message, SocketQuery
 from mynah_cluster.synthesis.context import Context
 from mynah_cluster.synthesis.fields import Fields
 from mynah_cluster.synthesis.request import parse_json

@@ -11,8 +11,8 @@ from falcon.asgi import Request, Response
 from mynah_cluster.frontdoor.asgi import query_of
 from mynah_cluster.frontdoor.http.bodies import Part
 from mynah_cluster.frontdoor.http.replies import Reply, Responder
-from mynah_cluster.frontdoor.realtime import elevenlabs_messages as messages
-from mynah_cluster.frontdoor.realtime.elevenlabs_alignment import Character, TextAligner, in_seconds
+from mynah_cluster.frontdoor.realtime.elevenlabs import messages
+from mynah_cluster.frontdoor.realtime.elevenlabs.alignment import Character, TextAligner, in_seconds
 from mynah_cluster.synthesis.fields import Fields
 from mynah_cluster.synthesis.request import parse_json, text_in
 from mynah_cluster.wire.messages import Word
