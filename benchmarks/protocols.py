@@ -5,12 +5,15 @@ python -m benchmarks.protocols MODEL [TRIALS]
 
 import http.client
 import json
+import re
 import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from functools import partial
 
+from tests.support import elevenlabs
 from tests.support.cluster import Cluster, serve
 from tests.support.dictating import websocket
 from tests.support.realtime import audio_of, checked, response
@@ -19,28 +22,40 @@ SENTENCE = "The next train leaves from the second platform."
 REPLY = ["Sure.", SENTENCE, "It stops twice.", "Please have your ticket ready before you board."]
 TARGET_MS = 10
 _BYTES_PER_SECOND = 48_000
+_OURS, _CARTESIA = {"input": SENTENCE, "response_format": "pcm"}, {"transcript": SENTENCE}
+_HAS_AUDIO = re.compile(rb'"(audio|audio_base64|data)": ?"[^"]')
 
 # Ask for SENTENCE on an open connection. Yield at its first audio, and then read it to its end.
 Trial = Callable[[], Iterator[None]]
 
 
 @contextmanager
-def over_http(cluster: Cluster, path: str, body: object) -> Iterator[Trial]:
-    """For a route whose body begins with audio."""
-
+def over_http(path: str, body: object, cluster: Cluster) -> Iterator[Trial]:
     def trial() -> Iterator[None]:
         client.request("POST", path, json.dumps(body), {"Content-Type": "application/json"})
-        (reply := client.getresponse()).read(1)
-        yield
+        reply = client.getresponse()
         assert reply.status == 200, reply.read()
+        if reply.headers["Content-Type"].startswith("audio/"):
+            reply.read(46)  # a sample, after any WAV header
+        else:
+            next(line for line in reply if _HAS_AUDIO.search(line))
+        yield
         reply.read()
 
     with closing(http.client.HTTPConnection(cluster.url.removeprefix("http://"))) as client:
         yield trial
 
 
-def speech(cluster: Cluster) -> AbstractContextManager[Trial]:
-    return over_http(cluster, "/v1/audio/speech", {"input": SENTENCE, "response_format": "pcm"})
+@contextmanager
+def elevenlabs_websocket(cluster: Cluster) -> Iterator[Trial]:
+    def trial() -> Iterator[None]:
+        ws.send(SENTENCE, "c", close_context=True)
+        assert ws.receive()["audio"]
+        yield
+        ws.until_final("c")
+
+    with elevenlabs.connect(cluster) as ws:
+        yield trial
 
 
 @contextmanager
@@ -73,8 +88,25 @@ def openai_realtime(cluster: Cluster) -> Iterator[Trial]:
 
 # The first is the one that the others are compared with.
 PROTOCOLS: dict[str, Callable[[Cluster], AbstractContextManager[Trial]]] = {
-    "/v1/audio/speech": speech,
+    "/v1/audio/speech": partial(over_http, "/v1/audio/speech", _OURS),
+    "the same, as events with word times": partial(
+        over_http, "/v1/audio/speech", _OURS | {"stream_format": "sse", "timestamps": True}
+    ),
+    "/dev/captioned_speech": partial(over_http, "/dev/captioned_speech", _OURS),
+    "Cartesia, /tts/bytes": partial(
+        over_http, "/tts/bytes", _CARTESIA | {"output_format": {"container": "wav"}}
+    ),
+    "Cartesia, /tts/sse": partial(over_http, "/tts/sse", _CARTESIA),
     "Cartesia, WebSocket": cartesia_websocket,
+    "ElevenLabs, /stream": partial(
+        over_http, "/v1/text-to-speech/0/stream?output_format=pcm_24000", {"text": SENTENCE}
+    ),
+    "ElevenLabs, /stream/with-timestamps": partial(
+        over_http,
+        "/v1/text-to-speech/0/stream/with-timestamps?output_format=pcm_24000",
+        {"text": SENTENCE},
+    ),
+    "ElevenLabs, WebSocket": elevenlabs_websocket,
     "OpenAI Realtime": openai_realtime,
 }
 

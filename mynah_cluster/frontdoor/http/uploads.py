@@ -27,7 +27,7 @@ class UploadFields(Struct):
 
     name: Annotated[_Text, Meta(description="Up to 64 characters")] | None = None
     model: _Text | None = None
-    language: Annotated[LanguageTag, Meta(description="Picks a model that speaks it")] | None = None
+    language: Annotated[LanguageTag, Meta(description="Only on /voices/clone")] | None = None
     seconds: Annotated[_Seconds, Meta(description="How much of the recording to use")] | None = None
     consent: Annotated[_Text, Meta(description="Stored and not checked")] | None = None
     transcript: Annotated[_Text, Meta(description="The recording's words, for Breeze")] | None = (

@@ -62,19 +62,20 @@ class Voices:
                 return
         raise _missing(name)
 
-    async def on_post(self, req: Request, resp: Response) -> None:
+    async def on_post(self, req: Request, resp: Response, by_language: bool = False) -> None:
+        """With `by_language`, only a model that speaks the upload's `language` may clone it."""
         _require_right_to_clone(req)
         with closing(req.scope[NEW_LEASE]()) as lease:
             await lease.charge(0)  # cloning takes a worker's slot, so it counts as a stream
-            await self._clone(req, resp)
+            await self._clone(req, resp, by_language)
 
-    async def _clone(self, req: Request, resp: Response) -> None:
+    async def _clone(self, req: Request, resp: Response, by_language: bool) -> None:
         upload = await uploads.read(req)
         name = names.for_new_voice(upload.name, self._cards(None), self.policy.aliases.voices)
         await asyncio.to_thread(self._store.check_room, name)
         kind, transcript = samples.kind_of(upload.data), samples.clean_transcript(upload.transcript)
+        cards = fitting(self._cards(upload.model), None, upload.language if by_language else None)
         # A transcript is meant for a model that needs one, and another might cut the recording.
-        cards = fitting(self._cards(upload.model), None, upload.language)
         cards = sorted(cards, key=lambda card: not (transcript and card.needs_transcript))
         card = resolve.model_for_cloning(cards, kind, transcript)
         seconds = samples.seconds_for(card, upload.seconds, self.policy.clone_seconds)

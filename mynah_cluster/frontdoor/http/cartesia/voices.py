@@ -47,7 +47,7 @@ class CartesiaVoices:
         resp.status, resp.media = 204, None
 
     async def on_post_clone(self, req: Request, resp: Response) -> None:
-        await self._voices.on_post(req, resp)
+        await self._voices.on_post(req, resp, by_language=True)
         made = resp.media
         resp.status, resp.location = 200, f"/voices/{quote(made['id'])}"
         resp.media = _voice(made) | {"user_id": "", "warnings": made["warnings"]}
