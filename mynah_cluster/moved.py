@@ -270,6 +270,10 @@ MOVED: dict[str, Change] = {
             "Worker.seat": "location",
         },
     ),
+    "text.agreement": Change("text.languages.european.agreement"),
+    "text.arithmetic": Change("text.languages.arithmetic"),
+    "text.english": Change("text.languages.english"),
+    "text.international": Change("text.languages.international"),
     "text.layout": Change(names={"Layout": "LayoutParser", "Paragraphs": "PlainLayoutParser"}),
     "text.pauses": Change(
         names={
@@ -282,6 +286,7 @@ MOVED: dict[str, Change] = {
             "PendingPause.take_asked": "take_explicit",
         }
     ),
+    "text.phrasebooks": Change("text.languages.phrasebooks"),
     "text.pieces": Change(names={"Pieces": "PieceSplitter"}),
     "text.sentences": Change(
         names={"Sentences": "SentenceSplitter", "SentenceSplitter(stops)": "detector"}
@@ -295,6 +300,7 @@ MOVED: dict[str, Change] = {
         }
     ),
     "text.tags": Change(names={"Tags": "TagRewriter"}),
+    "text.vocabularies": Change("text.languages.european.vocabularies"),
     "text.wording": Change(names={"Wording": "Verbalizer", "Verbalizer.words": "verbalize"}),
     "voices.casting": Change(
         "voices.resolve",

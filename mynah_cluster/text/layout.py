@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from mynah_cluster.text.characters import EMOJI
 from mynah_cluster.text.clean import is_speakable
-from mynah_cluster.text.international import begins_with_ordinal
+from mynah_cluster.text.languages.european.vocabularies import YES_AND_NO
+from mynah_cluster.text.languages.international import begins_with_ordinal
 from mynah_cluster.text.numerals import Locale
 from mynah_cluster.text.pauses import PAUSE_MARK
 from mynah_cluster.text.pieces import STOPS, UNSPACED_STOPS
-from mynah_cluster.text.vocabularies import YES_AND_NO
 
 PARAGRAPH_PAUSE = 0.5
 LINE_PAUSE = 0.3

@@ -9,8 +9,8 @@ from functools import lru_cache
 
 import sentencex
 
-from mynah_cluster.text import english, international
 from mynah_cluster.text.clean import is_speakable
+from mynah_cluster.text.languages import english, international
 from mynah_cluster.text.pieces import UNSPACED_STOPS
 from mynah_cluster.text.wording import CONTEXT, Verbalizer
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from mynah_cluster.text import english, international
 from mynah_cluster.text.characters import sayable, without_emoji
 from mynah_cluster.text.clean import is_speakable
+from mynah_cluster.text.languages import english, international
 from mynah_cluster.text.markdown import plain
 from mynah_cluster.text.numerals import Locale
 from mynah_cluster.text.pronunciations import Pronunciations

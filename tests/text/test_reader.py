@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from mynah_cluster.text import english
+from mynah_cluster.text.languages import english
 from mynah_cluster.text.pronunciations import Pronunciations
 from mynah_cluster.text.reader import Passage, Reader
 from mynah_cluster.text.sentences import LONGEST_SENTENCE

@@ -2,7 +2,7 @@
 
 import re
 
-from mynah_cluster.text.english.rules import (
+from mynah_cluster.text.languages.english.rules import (
     END,
     FRACTION,
     NUMBER,
@@ -14,7 +14,7 @@ from mynah_cluster.text.english.rules import (
     rewrite,
     rule,
 )
-from mynah_cluster.text.english.words import Speller
+from mynah_cluster.text.languages.english.words import Speller
 
 _MAX_PLAIN_DIGITS = 9  # a longer number without commas is read digit by digit
 _YEAR_CUE = re.compile(

@@ -2,8 +2,8 @@
 
 import re
 
-from mynah_cluster.text.english.rules import Match, any_of, rule
-from mynah_cluster.text.english.words import Speller
+from mynah_cluster.text.languages.english.rules import Match, any_of, rule
+from mynah_cluster.text.languages.english.words import Speller
 
 _SIGNS = {".": "dot", "@": "at", "/": "slash", "-": "dash", "_": "underscore", ":": "colon"}
 _SIGNS |= {"+": "plus", "=": "equals", "&": "and", "?": "question mark", "#": "hash", "~": "tilde"}

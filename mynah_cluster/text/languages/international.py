@@ -8,11 +8,15 @@ by its own rules.
 import re
 from functools import partial
 
-from mynah_cluster.text.agreement import with_agreement
-from mynah_cluster.text.arithmetic import with_operators
+from mynah_cluster.text.languages.arithmetic import with_operators
+from mynah_cluster.text.languages.european.agreement import with_agreement
+from mynah_cluster.text.languages.european.vocabularies import (
+    GERMAN_MONTH,
+    VOCABULARIES,
+    Vocabulary,
+)
+from mynah_cluster.text.languages.phrasebooks import MEASURE, PHRASEBOOKS, SCALE, Phrasebook
 from mynah_cluster.text.numerals import CARDINAL, YEAR, Locale, spelled
-from mynah_cluster.text.phrasebooks import MEASURE, PHRASEBOOKS, SCALE, Phrasebook
-from mynah_cluster.text.vocabularies import GERMAN_MONTH, VOCABULARIES, Vocabulary
 
 _DECIMAL_POINT = re.compile(
     "(?:am|ar|cmn|cy|fa|fil|ga|he|hi|ja|km|ko|ms|mt|my|ne|sw|ta|th|tl|yue|zh|zu)-.*"

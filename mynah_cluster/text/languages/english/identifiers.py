@@ -2,8 +2,8 @@
 
 import re
 
-from mynah_cluster.text.english.rules import END, START, Match, after, before, rule
-from mynah_cluster.text.english.words import Speller
+from mynah_cluster.text.languages.english.rules import END, START, Match, after, before, rule
+from mynah_cluster.text.languages.english.words import Speller
 
 _COUNTED = re.compile(r" ?(?:%|[a-z]+s\b(?<! is)(?<! was)(?<! has)|people|m?[mgl]\b|k[mg]\b)")
 

@@ -2,8 +2,8 @@
 
 import re
 
-from mynah_cluster.text.arithmetic import with_operators
-from mynah_cluster.text.english import (
+from mynah_cluster.text.languages.arithmetic import with_operators
+from mynah_cluster.text.languages.english import (
     abbreviations,
     dates,
     identifiers,
@@ -13,7 +13,7 @@ from mynah_cluster.text.english import (
     units,
     web,
 )
-from mynah_cluster.text.english.words import Speller
+from mynah_cluster.text.languages.english.words import Speller
 from mynah_cluster.text.numerals import Locale
 
 _DIGIT = re.compile(r"\d")

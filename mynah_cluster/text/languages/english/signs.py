@@ -3,8 +3,8 @@
 import re
 import unicodedata
 
-from mynah_cluster.text.english.rules import Match, after, any_of, before, rewrite, rule
-from mynah_cluster.text.english.words import Speller
+from mynah_cluster.text.languages.english.rules import Match, after, any_of, before, rewrite, rule
+from mynah_cluster.text.languages.english.words import Speller
 
 _WORDS = {
     "&": "and",

@@ -2,7 +2,7 @@
 
 import re
 
-from mynah_cluster.text.english.rules import (
+from mynah_cluster.text.languages.english.rules import (
     FRACTION,
     NUMBER,
     START,
@@ -14,7 +14,7 @@ from mynah_cluster.text.english.rules import (
     is_attributive,
     rule,
 )
-from mynah_cluster.text.english.words import Speller, plural
+from mynah_cluster.text.languages.english.words import Speller, plural
 
 # Symbols, then the name; "(s)" marks where the plural goes if that is not the end.
 _TABLE = """

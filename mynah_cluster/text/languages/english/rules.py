@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from mynah_cluster.text.english.words import Speller
+from mynah_cluster.text.languages.english.words import Speller
 
 Match = re.Match[str]
 Reading = Callable[[Match, Speller], str | None]  # None leaves the match as it is

@@ -5,8 +5,8 @@ A noun's gender is guessed from its ending.
 
 import re
 
+from mynah_cluster.text.languages.european.vocabularies import Vocabulary
 from mynah_cluster.text.numerals import Locale, spelled
-from mynah_cluster.text.vocabularies import Vocabulary
 
 _FEMININE = {
     "de": r"(?!Name|Kunde|Junge|Ge|Ende|Auge)\w+(?:e|ung|[hk]eit|ion|schaft|tät)|Person|Frau|Nacht",

@@ -2,7 +2,7 @@
 
 import re
 
-from mynah_cluster.text.english.rules import (
+from mynah_cluster.text.languages.english.rules import (
     END,
     START,
     WEEKDAY,
@@ -15,7 +15,7 @@ from mynah_cluster.text.english.rules import (
     rewrite,
     rule,
 )
-from mynah_cluster.text.english.words import Speller, plural
+from mynah_cluster.text.languages.english.words import Speller, plural
 
 _CALENDAR = """January February March April May June July August September October November
 December"""

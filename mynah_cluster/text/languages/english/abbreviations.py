@@ -2,9 +2,17 @@
 
 import re
 
-from mynah_cluster.text.english.dates import SHORT_MONTHS
-from mynah_cluster.text.english.rules import Match, after, any_of, before, full_stop, rewrite, rule
-from mynah_cluster.text.english.words import Speller
+from mynah_cluster.text.languages.english.dates import SHORT_MONTHS
+from mynah_cluster.text.languages.english.rules import (
+    Match,
+    after,
+    any_of,
+    before,
+    full_stop,
+    rewrite,
+    rule,
+)
+from mynah_cluster.text.languages.english.words import Speller
 
 
 def _table(entries: str) -> dict[str, str]:

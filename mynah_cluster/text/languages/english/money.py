@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from mynah_cluster.text.english.rules import (
+from mynah_cluster.text.languages.english.rules import (
     NUMBER,
     START,
     Match,
@@ -14,7 +14,7 @@ from mynah_cluster.text.english.rules import (
     rewrite,
     rule,
 )
-from mynah_cluster.text.english.words import Speller
+from mynah_cluster.text.languages.english.words import Speller
 
 
 class _Currency(NamedTuple):

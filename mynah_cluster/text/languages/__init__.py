@@ -1,0 +1,1 @@
+"""Spell out numbers, abbreviations and symbols by the rules of each language."""

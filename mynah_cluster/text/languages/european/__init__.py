@@ -1,0 +1,1 @@
+"""One set of rules for Dutch, French, German, Italian, Portuguese and Spanish."""
