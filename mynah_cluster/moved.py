@@ -23,6 +23,11 @@ class Change(NamedTuple):
     names: Mapping[str, str] = {}
 
 
+# No rule needs this pattern any more.
+GERMAN_MONTH = (
+    "(?:Januar|Februar|März|April|Mai|Juni|Juli|August|September|Oktober|November|Dezember|Jänner)"
+)
+
 # By each module's old path within the package. A package's entry covers the modules in it.
 MOVED: dict[str, Change] = {
     "api.model": Change(names={"Model(turns)": "runner"}),
@@ -273,6 +278,13 @@ MOVED: dict[str, Change] = {
     "text.agreement": Change("text.languages.european.agreement"),
     "text.arithmetic": Change("text.languages.arithmetic"),
     "text.english": Change("text.languages.english"),
+    "text.english.rules": Change(
+        "text.languages.english.rules",
+        {
+            name: f"text.languages.rules:{name}"
+            for name in ("Rule", "rule", "rewrite", "any_of", "is_common_fraction")
+        },
+    ),
     "text.international": Change("text.languages.international"),
     "text.layout": Change(names={"Layout": "LayoutParser", "Paragraphs": "PlainLayoutParser"}),
     "text.pauses": Change(
@@ -300,7 +312,9 @@ MOVED: dict[str, Change] = {
         }
     ),
     "text.tags": Change(names={"Tags": "TagRewriter"}),
-    "text.vocabularies": Change("text.languages.european.vocabularies"),
+    "text.vocabularies": Change(
+        "text.languages.european.vocabularies", {"GERMAN_MONTH": "moved:GERMAN_MONTH"}
+    ),
     "text.wording": Change(names={"Wording": "Verbalizer", "Verbalizer.words": "verbalize"}),
     "voices.casting": Change(
         "voices.resolve",

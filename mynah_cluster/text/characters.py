@@ -19,11 +19,13 @@ _TYPOGRAPHY = str.maketrans(
     | {"‼": "!", "⁉": "?", "🔟": "10", "ℹ": "💬"}  # Unicode classes the last emoji as a letter
 )
 # Ligatures, full-width ASCII but for East Asian punctuation, squared units, circled numbers, and
-# the mathematical alphabets that people use as bold and italic.
+# the mathematical alphabets that people use as bold and italic, and the raised letters of "1ᵉʳ".
 _STYLED = re.compile(
     "[\ufb00-\ufb06＃-＆＊＋．-９＜-＞＠-～￠-￦\u3380-\u33df\u2160-\u217f\U0001d400-\U0001d7ff]+|[①-⒛]"
+    "|(?<=[0-9IVXM])[ᵃᵈᵉʰˡᵐⁿᵒʳˢᵗ]+"
 )
 _KEYCAP = re.compile("(?:([0-9])|[#*])\ufe0f?\u20e3")
+_SOFT_HYPHEN_AT_LINE_END = re.compile("\xad(?=[\r\n])")
 _NON_ASCII_DIGIT = re.compile(r"[^\D0-9]")
 
 _EMOJI_RUN = re.compile(f"(?: ?{EMOJI})++")
@@ -45,6 +47,7 @@ def standardized(text: str) -> str:
     """Clean text, and convert it to straight quotes, unstyled letters and ASCII digits."""
     if text.isascii():
         return cleaned(text)
+    text = _SOFT_HYPHEN_AT_LINE_END.sub("-", text)
     text = _STYLED.sub(_unstyled, _KEYCAP.sub(r"\1 ", text)).translate(_TYPOGRAPHY)
     return cleaned(_NON_ASCII_DIGIT.sub(lambda digit: str(int(digit[0])), text))
 

@@ -8,6 +8,7 @@ from mynah_cluster.text.characters import EMOJI
 from mynah_cluster.text.clean import is_speakable
 from mynah_cluster.text.languages.european.vocabularies import YES_AND_NO
 from mynah_cluster.text.languages.international import begins_with_ordinal
+from mynah_cluster.text.languages.spacing import joint, with_missing_space
 from mynah_cluster.text.numerals import Locale
 from mynah_cluster.text.pauses import PAUSE_MARK
 from mynah_cluster.text.pieces import STOPS, UNSPACED_STOPS
@@ -43,7 +44,7 @@ _SENTENCE_OPENER = re.compile(
     r"|They|This|We|What|When|Why|You|Your)\b"
 )
 _LABEL = re.compile(r"[*_]{0,2}[A-Z][\w ]{0,20}[*_]{0,2}:\D")
-_HYPHEN_AT_END = re.compile(r"[^\W\d]- ?$")
+_HYPHEN_AT_END = re.compile(r"(?<![\w-])([\w-]*[^\W\d])- ?$")
 _BEGINS_A_DEFINITION = re.compile(r"\[[^\]^]++\]: (?:$|<?(?:https?:|[./#]))")
 _NUMBER_ALONE = re.compile(r"[-*+#> ]*+\d{1,3}[.)]\** ?")
 _MAY_END_A_SENTENCE = re.compile(rf"[{STOPS}](?:\S*\W|_*) |[{UNSPACED_STOPS}]|{PAUSE_MARK}")
@@ -87,10 +88,10 @@ class LayoutParser:
         self._line = ""
         self._is_classified = False
         self._is_heading = self._is_item = False
-        self._after_hyphen = False  # the space is held back: "well-" may continue with "known"
+        self._hyphenated = ""  # a word whose final hyphen is held back, as it may go on
 
     def push(self, text: str) -> Iterator[str | Break]:
-        *ended, rest = text.split("\n")
+        *ended, rest = (text if self._in_code else with_missing_space(text)).split("\n")
         for part in ended:
             yield from self._extend(part)
             yield from self._end_line()
@@ -101,6 +102,9 @@ class LayoutParser:
     def flush(self) -> Iterator[str | Break]:
         if not self._is_classified and is_speakable(self._line):
             yield from self._classify(is_whole=False)
+        if self._hyphenated:
+            self._hyphenated = ""
+            yield "- "
 
     def _extend(self, text: str) -> Iterator[str]:
         self._line += text
@@ -142,8 +146,11 @@ class LayoutParser:
         self._in_list = self._is_item or (self._in_list and not stands_alone)
 
         if stands_alone or self._is_item or self._in_code or not self._prose.continues_with(line):
+            yield self._rejoined("")
             yield from self._prose.finish()
-        self._after_hyphen &= not "a" <= line[:1] <= "z"
+        elif self._hyphenated:
+            yield joint(self._hyphenated, line, self._locale.language)
+            self._hyphenated = ""
         if self._in_table:
             line = "" if _TABLE_RULE.fullmatch(line) else _cells(line, self._locale)
         elif self._is_heading:
@@ -160,23 +167,26 @@ class LayoutParser:
             yield from self._classify(is_whole=True)
         line, self._line, self._is_classified = self._line.strip(), "", False
         if self._in_table:
+            yield self._rejoined("")
             yield Break(LINE_PAUSE)
         elif self._is_heading or _BOLD_LINE.fullmatch(line):
             self._prose, self._in_list = _WrappedProse(), False
+            yield self._rejoined("")
             yield Break(PARAGRAPH_PAUSE)
         else:
             self._prose.add(self._without_marker(line))
-            if not self._after_hyphen:
+            if not self._hyphenated:
                 yield " "
 
     def _without_marker(self, line: str) -> str:
         return _numbered(_strip_prefix(_BULLET, line)) if self._is_item else line
 
     def _rejoined(self, text: str) -> str:
-        """Hold back the space after a final hyphen, in case the word continues on the next line."""
-        text = " " * self._after_hyphen + text
-        self._after_hyphen = "-" in text[-2:] and bool(_HYPHEN_AT_END.search(text[-3:]))
-        return text.rstrip() if self._after_hyphen else text
+        """Release a hyphen that was held back, and hold back a final one."""
+        held = "- " if self._hyphenated else ""
+        broken = _HYPHEN_AT_END.search(text[-_HEAD:]) if "-" in text[-2:] else None
+        self._hyphenated = broken[1] if broken else ""
+        return held + (text.rstrip()[:-1] if broken else text)
 
 
 class _WrappedProse:

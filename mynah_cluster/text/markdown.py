@@ -1,4 +1,4 @@
-"""Strip inline Markdown, simple TeX and HTML entities from a line.
+"""Strip inline Markdown, TeX, footnote marks and HTML entities from a line.
 
 Emphasis marks are removed one by one and never paired, so an unclosed one is silent too.
 """
@@ -7,6 +7,8 @@ import html
 import re
 
 from mynah_cluster.text.characters import standardized
+from mynah_cluster.text.footnotes import without_footnote_marks
+from mynah_cluster.text.tex import without_tex
 
 LINK_TARGET = r"\((?:[^()\s]|\([^()\s]*+\))*+(?: \"[^\"()]*+\")?\)"
 _IMAGE = re.compile(rf"!\[([^\[\]]*+)\]{LINK_TARGET}")
@@ -17,19 +19,8 @@ _MAX_LABEL_LENGTH = 300
 _OPEN_TARGET = re.compile(r"\]\((?:[^()\s]|\([^()\s]*+\))*+(?: (?:\"[^\"()]*+)?)?")
 _LONG_TARGET = re.compile(r"(?<=\]\()[^()\s]{32,}+")
 _LEADING_FOOTNOTE = re.compile(r"^(?:\[\d{1,3}\] ?)++(?!\()")
-_CITATION = re.compile(
-    r"\[\^[\w-]++\]:?|【[\d:]++†[^【】]*+】|\[!(?=[A-Z]++\])"
-    r"|(?<=[.,!?\"])(?: ?\[\d{1,3}\])++| (?:\[\d{1,3}\])++(?=\.)"
-)
 _AUTOLINK = re.compile(r"<(?:mailto:)?(https?://[^\s<>]++|[^\s<>@]++@[^\s<>]++)>")
 _ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])")
-_MATHS = re.compile(r"\$\$|(?<![\w$])\$(?=[A-Za-z\\])([^$]{0,80}?[^$\s])\$(?!\d)")
-_PRICE_IN_PROSE = re.compile(r"(?<![\\\w])[A-Za-z]{2,}+:? \d[\d.,]*+$")
-_TEX_GROUP = r"\{((?:[^{}]|\{[^{}]*+\})*+)\}"
-_TEX_FRACTION = re.compile(rf"\\[dt]?frac{_TEX_GROUP}{_TEX_GROUP}")
-_TEX_COMMAND = re.compile(r"\\(times|cdot|div|pm|leq?|geq?|neq|approx|sqrt|text|left|right)\b")
-_TEX_SIGNS = {"times": "×", "cdot": "×", "div": "÷", "pm": "±", "neq": "≠", "approx": "≈"}
-_TEX_SIGNS |= {"le": "≤", "leq": "≤", "ge": "≥", "geq": "≥", "sqrt": "√"}
 _POWER = re.compile(
     r"(?:(?<=[\d)])|(?<=[a-z])(?<![^\s\d(+/=-][a-z]))(?:\*\*| \*\* )(?=\d)"
     r"|(?<=[a-z])(?<![^\s(+/=-][a-z])\*\*(?=[nxyz]\b)"
@@ -44,13 +35,11 @@ _ENTITY = re.compile(r"&(?:[A-Za-z][A-Za-z0-9]{1,31}|#[0-9]{1,7}|#[xX][0-9A-Fa-f
 def plain(line: str) -> str:
     """Return the line without its inline markup."""
     if "[" in line or "【" in line:
-        line = _CITATION.sub("", _LINK.sub(r"\1\2", _IMAGE.sub(r"\1", line)))
-    line = _MATHS.sub(_without_dollars, _AUTOLINK.sub(r"\1", line))
+        line = without_footnote_marks(_LINK.sub(r"\1\2", _IMAGE.sub(r"\1", line)))
+    line = _AUTOLINK.sub(r"\1", line)
+    if "$" in line or "\\" in line:
+        line = _ESCAPE.sub(r"\1", without_tex(line))
     line = _UNDERSCORED_NUMBER.sub(lambda number: number[0].replace("_", " "), line)
-    if "\\" in line:
-        line = _TEX_FRACTION.sub(_quotient, _TEX_FRACTION.sub(_quotient, line))  # one may nest
-        line = _TEX_COMMAND.sub(lambda match: f" {_TEX_SIGNS.get(match[1], '')} ", line)
-        line = _ESCAPE.sub(r"\1", line)
     line = _EMPHASIS.sub(_emphasis_replacement, _PRODUCT.sub(" × ", _POWER.sub("^", line)))
     if "&" in line:
         line = standardized(_ENTITY.sub(lambda entity: html.unescape(entity[0]), line))
@@ -73,19 +62,6 @@ def without_long_targets(text: str) -> str:
 def without_leading_footnote(sentence: str) -> str:
     """Drop the previous sentence's footnote mark, as in "It sank. [1] Nobody knows why"."""
     return _LEADING_FOOTNOTE.sub("", sentence)
-
-
-def _without_dollars(match: re.Match[str]) -> str:
-    """Strip the dollar signs around a formula, but not those of "$AAPL costs 6$"."""
-    formula = match[1] or ""
-    return match[0] if _PRICE_IN_PROSE.search(formula) else formula
-
-
-def _quotient(match: re.Match[str]) -> str:
-    if match[1].isdigit() and match[2].isdigit():
-        return f" {match[1]}/{match[2]} "
-    top, bottom = (part if part.isalnum() else f"({part})" for part in match.groups())
-    return f" {top} ÷ {bottom} "
 
 
 def _emphasis_replacement(match: re.Match[str]) -> str:

@@ -7,6 +7,7 @@ from itertools import chain, islice
 from mynah_cluster.text import events
 from mynah_cluster.text.breaks import Strength, breaks, word_ends
 from mynah_cluster.text.characters import EMOJI
+from mynah_cluster.text.footnotes import MARK
 from mynah_cluster.text.markdown import (
     LINK_TARGET,
     is_inside_link,
@@ -21,7 +22,7 @@ from mynah_cluster.text.wording import CONTEXT
 LONGEST_SENTENCE = 400
 LONGEST_WORD = 2000  # a URL, for example
 
-_CLOSER = rf"""\]{LINK_TARGET}|\[\^?[\w-]{{1,12}}\]|【[^【】]*+】|["'”’»)\]*_`~]|{EMOJI}"""
+_CLOSER = rf"""\]{LINK_TARGET}|\[\^?[\w-]{{1,12}}\]|{MARK}|【[^【】]*+】|["'”’»)\]*_`~]|{EMOJI}"""
 _HAS_AN_END = re.compile(rf"[{STOPS};{UNSPACED_STOPS}\]]")
 _EARLIEST_GOOD_CUT = LONGEST_SENTENCE // 4
 _CLAUSE_END = re.compile(r"[,;:–—] |[，；：、—]")

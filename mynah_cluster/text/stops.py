@@ -61,8 +61,9 @@ class BoundaryDetector:
         if _INITIALS.fullmatch(word.lstrip("0123456789:-")) and not word[-2:-1].isdigit():
             return True
         if self._language != "en":
-            is_ordinal = international.may_be_ordinal(word, self.verbalizer.locale)
-            return is_ordinal or self._sentencex_knows(word)
+            tests = (international.may_be_ordinal, international.is_abbreviation)
+            is_known = any(test(word, self.verbalizer.locale) for test in tests)
+            return is_known or self._sentencex_knows(word)
         return english.ends_in_abbreviation(before.rstrip("*_`~")) or self._sentencex_knows(word)
 
     def _lookahead(self, after: str, at_least: int, final: bool) -> str | None:

@@ -32,4 +32,5 @@ class Verbalizer:
         """Return the spoken words before a cut, or None if the cut would change what is spoken."""
         before = before[-CONTEXT:]
         left, right, whole = map(self.verbalize, map(plain, (before, after, before + after)))
-        return left if (left + right).replace(" ", "") == whole.replace(" ", "") else None
+        apart, together = (each.replace(" ", "").lower() for each in (left + right, whole))
+        return left if apart == together else None

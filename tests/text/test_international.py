@@ -39,7 +39,7 @@ from mynah_cluster.text.spoken import Passage, normalize
             "un milione, un anno, una volta, uno studente",
         ),
         ("de", "1 Auto, 1 Woche, 1 Uhr, 1 und 2", "ein Auto, eine Woche, ein Uhr, eins und zwei"),
-        ("de", "1/2 Liter, 1/2 Tasse", "ein halb Liter, eine halbe Tasse"),
+        ("de", "1/2 Liter, 1/2 Tasse", "ein halber Liter, eine halbe Tasse"),
         ("es", "1/2 taza", "media taza"),
         ("fr", "3/4 de tasse", "trois quarts de tasse"),
         ("fr", "1_000_000", "un million"),

@@ -5,21 +5,25 @@ import re
 from mynah_cluster.text.languages.arithmetic import with_operators
 from mynah_cluster.text.languages.english import (
     abbreviations,
+    capitals,
     dates,
     identifiers,
     money,
     numbers,
+    roman,
     signs,
     units,
     web,
 )
 from mynah_cluster.text.languages.english.words import Speller
+from mynah_cluster.text.languages.rules import applied
 from mynah_cluster.text.numerals import Locale
 
 _DIGIT = re.compile(r"\d")
 # Most specific first: each rule replaces digits with words, which later rules do not match.
 _NUMBER_RULES = (
     *dates.RULES,
+    *identifiers.CUED_RULES,
     *numbers.GROUPING_RULES,
     *identifiers.RULES,
     *money.RULES,
@@ -36,14 +40,9 @@ def ends_in_abbreviation(text: str) -> bool:
 
 def in_words(line: str, locale: Locale) -> str:
     say = Speller(locale)
-    for rule in (*web.RULES, *abbreviations.RULES, dates.NAMED_RANGE):
-        line = rule.apply(line, say)
-    line = with_operators(line, minus="minus", over="over")
-    for rule in signs.DIGIT_RULES:
-        line = rule.apply(line, say)
+    line = capitals.in_usual_case(applied(web.RULES, line, say))
+    line = applied((*abbreviations.RULES, *roman.RULES, dates.NAMED_RANGE), line, say)
+    line = applied(signs.DIGIT_RULES, with_operators(line, minus="minus", over="over"), say)
     if _DIGIT.search(line):
-        for rule in _NUMBER_RULES:
-            line = rule.apply(line, say)
-    for rule in signs.RULES:
-        line = rule.apply(line, say)
-    return line
+        line = applied(_NUMBER_RULES, line, say)
+    return applied(signs.RULES, line, say)

@@ -1,18 +1,11 @@
-"""Expand abbreviations, whose full stops would otherwise end a sentence, and Roman numerals."""
+"""Expand abbreviations, whose full stops would otherwise end a sentence."""
 
 import re
 
 from mynah_cluster.text.languages.english.dates import SHORT_MONTHS
-from mynah_cluster.text.languages.english.rules import (
-    Match,
-    after,
-    any_of,
-    before,
-    full_stop,
-    rewrite,
-    rule,
-)
+from mynah_cluster.text.languages.english.rules import full_stop
 from mynah_cluster.text.languages.english.words import Speller
+from mynah_cluster.text.languages.rules import Match, after, any_of, before, rewrite, rule
 
 
 def _table(entries: str) -> dict[str, str]:
@@ -50,6 +43,7 @@ _WEEKDAYS = _table(
     Fri=Friday Sat=Saturday Sun=Sunday"""
 )
 _WEEKDAY = any_of(*_WEEKDAYS)
+_ALSO_WORDS = frozenset(["art", "c", "ca", "est", "no", "p"])
 _TITLE_OR_ROAD = {"St": ("Saint", "Street"), "Dr": ("Doctor", "Drive")}
 _MAX_ABBREVIATION_LENGTH = max(map(len, [*_TITLES, *_TRAILING]))
 _OPENERS = (
@@ -59,8 +53,6 @@ _OPENERS = (
 _NEW_SENTENCE = re.compile(rf"[\"')]*+(?:$| [\"']?{_OPENERS})")
 _STREET_NAME = re.compile(rf"(?:\b(?!{_OPENERS})(?<= )[A-Z][a-z]+|\d(?:st|nd|rd|th)) $")
 _ADDRESS = re.compile(r"(?:\d (?:[A-Z][a-z]*\.? ){1,3}|\b(?:High|Main|Wall) )$")
-_ROMAN = r"(?=[IVXL])((?:XL|L?X{0,3})(?:IX|IV|V?I{0,3}))\b(?![-'][a-rt-z])"
-_ROMAN_VALUES = {"I": 1, "V": 5, "X": 10, "L": 50}
 
 
 def _match_case(written: str, words: str) -> str:
@@ -75,6 +67,11 @@ def _stop_before_opener(match: Match) -> str:
 @rule(rf"\b(?:({any_of(*_TITLES)})\.(?= ?[A-Z]| and M| [dv][aeo]n? )|(Mrs?|Ms|Prof|Mt)(?= [A-Z]))")
 def _title(match: Match, say: Speller) -> str:
     return _TITLES[match[1] or match[2]]
+
+
+@rule(rf"\b(MRS?|DR|PROF)\.(?= (?!{_OPENERS})[A-Z])")
+def _title_in_capitals(match: Match, say: Speller) -> str:
+    return f"{match[1].title()}."
 
 
 @rule(r"\b(St|Dr)\b(?!-)\.?")
@@ -143,48 +140,30 @@ def _dotted_capitals(match: Match, say: Speller) -> str:
     return match[0].replace(".", "").upper() + _stop_before_opener(match)
 
 
-def _roman_value(numeral: str) -> str:
-    values = [_ROMAN_VALUES[letter] for letter in numeral]
-    pairs = zip(values, [*values[1:], 0], strict=True)
-    return str(sum(-value if value < following else value for value, following in pairs))
-
-
-@rule(
-    r"\b(Act|Article|Book|Bowl|CHAPTER|Chapter|Class|Episode|Level|PART|Part|Phase|Scene|Section"
-    rf"|Stage|Title|Type|Volume|War) {_ROMAN}"
-)
-def _roman_count(match: Match, say: Speller) -> str | None:
-    pronoun = match[2] == "I" and match[1] != "War" and re.match(" [a-z]", after(match))
-    if pronoun or not match[2]:
-        return None
-    return f"{match[1]} {say.cardinal(_roman_value(match[2]))}"
-
-
-@rule(
-    r"\b(Alexander|Benedict|Catherine|Charles|Edward|Elizabeth|Frederick|George|Henry|James|John|Leo"
-    rf"|Louis|Napoleon|Nicholas|Paul|Philip|Pius|Richard|William) {_ROMAN}"
-)
-def _regnal_number(match: Match, say: Speller) -> str | None:
-    """Read "Henry VIII". A single letter needs a title, as it may be an initial or a pronoun."""
-    titled = before(match).endswith(("King ", "Queen ", "Pope ", "Emperor ", "Tsar "))
-    if not match[2] or (len(match[2]) == 1 and not titled):
-        return None
-    return f"{match[1]} the {say.ordinal(_roman_value(match[2])).title()}"
-
-
 _ABBREVIATION = re.compile(
     rf"(?<![\w'])(?:{any_of(*_TITLES, *_TRAILING_FORMS, *_WEEKDAYS, *SHORT_MONTHS, 'St', 'Dr')}"
     rf"|(?i:{any_of(*_LEADING)})|(?P<label>(?i:{any_of(*_BEFORE_NUMBER)}))|et al)$"
 )
 
 
+def usual_spelling(word: str) -> str | None:
+    """Return an abbreviation that was written in capitals as these rules know it."""
+    if word.lower() in _TRAILING or word.lower() in _BEFORE_NUMBER.keys() - _ALSO_WORDS:
+        return word.lower()
+    tables = (_TITLES, _TRAILING, _WEEKDAYS, SHORT_MONTHS, _TITLE_OR_ROAD)
+    return word.title() if any(word.title() in table for table in tables) else None
+
+
 def ends_in_one(text: str) -> bool:
     """Whether the text ends in an abbreviation that these rules expand."""
+    if (word := text[-_MAX_ABBREVIATION_LENGTH:].rpartition(" ")[2]).isupper():
+        text = text.removesuffix(word) + (usual_spelling(word) or word)
     short = _ABBREVIATION.search(text, max(0, len(text) - _MAX_ABBREVIATION_LENGTH))
     return bool(short and (not short["label"] or _may_label_number(text[-32:], short["label"])))
 
 
 RULES = (
+    _title_in_capitals,
     _title,
     _saint_or_street,
     _before_number,
@@ -195,7 +174,5 @@ RULES = (
     _weekday,
     _day_or_month_mid_sentence,
     _dotted_capitals,
-    _roman_count,
-    _regnal_number,
     rewrite(r"(?<=[a-z]) v\. (?=[A-Z])", " versus "),
 )

@@ -2,26 +2,23 @@
 
 import re
 
-from mynah_cluster.text.languages.english.rules import (
-    END,
-    START,
-    WEEKDAY,
+from mynah_cluster.text.languages.english.rules import END, START, WEEKDAY, full_stop
+from mynah_cluster.text.languages.english.words import Speller, plural
+from mynah_cluster.text.languages.rules import (
     Match,
     after,
     any_of,
     before,
-    full_stop,
     is_common_fraction,
     rewrite,
     rule,
 )
-from mynah_cluster.text.languages.english.words import Speller, plural
 
 _CALENDAR = """January February March April May June July August September October November
 December"""
-_MONTHS = _CALENDAR.split()
-SHORT_MONTHS = {month[:3]: month for month in _MONTHS if month != "May"} | {"Sept": "September"}
-_MONTH = rf"(?P<month>{any_of(*_MONTHS)}\b|{any_of(*SHORT_MONTHS)}\b\.?)"
+MONTHS = _CALENDAR.split()
+SHORT_MONTHS = {month[:3]: month for month in MONTHS if month != "May"} | {"Sept": "September"}
+_MONTH = rf"(?P<month>{any_of(*MONTHS)}\b|{any_of(*SHORT_MONTHS)}\b\.?)"
 _DAY_NUMBER = r"(?:3[01]|[12]\d|0?[1-9])"
 _NTH = r"(?:st|nd|rd|th)?"
 _DAYS = rf"(?P<day>{_DAY_NUMBER}){_NTH}(?: ?[-–] ?(?P<last>{_DAY_NUMBER}){_NTH})?\b(?![.,:]?\d|%)"
@@ -48,7 +45,7 @@ def _date(say: Speller, month: str, day: str, year: str | None, day_first: bool)
 def _numeric_date(match: Match, say: Speller, year: str | None, month: str, day: str) -> str | None:
     if not (1 <= int(month) <= 12 and 1 <= int(day) <= 31):
         return None
-    words = _date(say, _MONTHS[int(month) - 1], say.ordinal(day), year, say.british)
+    words = _date(say, MONTHS[int(month) - 1], say.ordinal(day), year, say.british)
     return _after_article(match, words)
 
 
@@ -84,7 +81,7 @@ def _year_last(match: Match, say: Speller) -> str | None:
 def _year_and_month(match: Match, say: Speller) -> str:
     if int(match[1]) % 100 + 1 == int(match[2]):  # a season, such as 2008-09
         return f"{say.year(match[1])} to {say.pair(match[2])}"
-    return f"{_MONTHS[int(match[2]) - 1]} {say.year(match[1])}"
+    return f"{MONTHS[int(match[2]) - 1]} {say.year(match[1])}"
 
 
 @rule(r"(?<= )(\d\d?)/(\d\d?)\b(?![/.]\d| of)")
@@ -166,7 +163,7 @@ def _seconds(digits: str | None, say: Speller) -> str:
     return f" and {say.cardinal(digits)} {'second' if digits == '01' else 'seconds'}"
 
 
-@rule(rf"{START}(?:([12]\d\d0)'?s|'([1-9]0)s|([2-9]0)'s)\b|(?<!\w)'([1-9]0)s\b")
+@rule(rf"{START}(?:([12]\d\d0)'?[sS]|([2-9]0)'[sS])\b|(?<!\w)'([1-9]0)[sS]\b")
 def _decade(match: Match, say: Speller) -> str:
     return plural(say.year(next(filter(None, match.groups()))))
 
@@ -178,7 +175,7 @@ def _short_year(match: Match, say: Speller) -> str | None:
 
 # The one rule here that needs no digit. Without it the dash would be read as a pause.
 NAMED_RANGE = rewrite(
-    rf"\b({WEEKDAY}(?= ?[-–] ?{WEEKDAY}\b)|{any_of(*_MONTHS)}(?= ?[-–] ?{any_of(*_MONTHS)}\b))"
+    rf"\b({WEEKDAY}(?= ?[-–] ?{WEEKDAY}\b)|{any_of(*MONTHS)}(?= ?[-–] ?{any_of(*MONTHS)}\b))"
     r" ?[-–] ?",
     r"\1 to ",
 )
@@ -188,7 +185,7 @@ RULES = (
     _year_and_month,
     _without_year,
     rewrite(
-        rf"(\b{_MONTH} {_DAY_NUMBER}{_NTH}) ?[-–] ?(?={any_of(*_MONTHS, *SHORT_MONTHS)}\b)",
+        rf"(\b{_MONTH} {_DAY_NUMBER}{_NTH}) ?[-–] ?(?={any_of(*MONTHS, *SHORT_MONTHS)}\b)",
         r"\1 to ",
     ),
     _day_and_month,

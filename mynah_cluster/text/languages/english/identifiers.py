@@ -2,10 +2,26 @@
 
 import re
 
-from mynah_cluster.text.languages.english.rules import END, START, Match, after, before, rule
+from mynah_cluster.text.languages.english.rules import END, START
 from mynah_cluster.text.languages.english.words import Speller
+from mynah_cluster.text.languages.identifiers import DIGIT_GROUPS, SERIAL, IdentifierCues, is_serial
+from mynah_cluster.text.languages.rules import Match, Words, after, before, rewrite, rule
 
 _COUNTED = re.compile(r" ?(?:%|[a-z]+s\b(?<! is)(?<! was)(?<! has)|people|m?[mgl]\b|k[mg]\b)")
+_CUES = IdentifierCues(
+    telephone=Words(
+        """call calls called calling cell contact dial fax helpline hotline landline line mobile
+        phone reach reached ring tel telephone text whatsapp"""
+    ),
+    code=Words("*code cvv digits extension id otp password pin token zip"),
+    holder=Words(
+        """account amex booking card case claim confirmation customer enter invoice mastercard
+        member membership order policy reference reservation routing serial ticket tracking visa"""
+    ),
+    number=Words("number"),
+    link=Words("is are was as reads"),
+    ending=Words("ending ends"),
+)
 
 
 def _in_groups(text: str, say: Speller) -> str:
@@ -52,12 +68,12 @@ def _version_or_host(match: Match, say: Speller) -> str | None:
 
 @rule(
     r"\b((?i:pin|code|zip|otp|passcode|extension|id|account|ticket|order|invoice|serial|tracking)"
-    rf"(?: number)?(?: is|:)? #?|[A-Z]{{2}} (?=\d{{5}})|(?i:call|dial) (?=(?:911|999|112|988)\b))"
+    rf"(?: number)?(?: is|:)? (?:number )?|[A-Z]{{2}} (?=\d{{5}})|(?i:call|dial) (?=(?:911|999|112|988)\b))"
     rf"(\d{{3,}}+)\b{END}(?![-/:]\d)"
 )
 def _labelled_code(match: Match, say: Speller) -> str | None:
-    counted = _COUNTED.match(after(match)) and "#" not in match[1]
-    return None if counted else match[1].replace("#", "number ") + say.digits(match[2])
+    counted = _COUNTED.match(after(match)) and "number" not in match[1]
+    return None if counted else match[1] + say.digits(match[2])
 
 
 @rule(r"\b((?:[Vv]ersion|Python|iOS|macOS|Ubuntu|[Ss]ection|Figure|Table) \d++)\.([1-9]\d)\b")
@@ -65,14 +81,27 @@ def _minor_version(match: Match, say: Speller) -> str:
     return f"{match[1]} point {say.cardinal(match[2])}"
 
 
-@rule(r"(?<!\w)(?:(?i:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})|[\da-f]{7,}+|[\dA-Z]{8,}+)(?!\w)")
+@rule(SERIAL)
 def _hash_or_serial(match: Match, say: Speller) -> str | None:
     """Read a run of alternating letters and digits one character at a time."""
-    if len(re.findall(r"\d+|\D+", match[0])) < 3:
+    if not is_serial(match[0]):
         return None
     return " ".join(say.digits(each) or each for each in match[0].upper()).replace(" -", ",")
 
 
+@rule(DIGIT_GROUPS)
+def _announced(match: Match, say: Speller) -> str | None:
+    """Read digits that the words around them show to be a telephone number or a code."""
+    is_counted = _COUNTED.match(after(match)) and not re.match(
+        r" (?:as|expires|ends)\b", after(match)
+    )
+    if is_counted or not (_CUES.is_telephone(match) or _CUES.is_code(match)):
+        return None
+    return "(" * (match[0].count("(") > match[0].count(")")) + _in_groups(match[0], say)
+
+
+# This comes before digits are grouped into thousands, which would make an amount of "482 913".
+CUED_RULES = (rewrite(r"(?:\b[Nn]umber )?#(?=\d)", "number "), _announced)
 RULES = (
     _hash_or_serial,
     _telephone,

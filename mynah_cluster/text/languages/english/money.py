@@ -3,18 +3,9 @@
 import re
 from typing import NamedTuple
 
-from mynah_cluster.text.languages.english.rules import (
-    NUMBER,
-    START,
-    Match,
-    after,
-    any_of,
-    before,
-    is_attributive,
-    rewrite,
-    rule,
-)
+from mynah_cluster.text.languages.english.rules import NUMBER, START, is_attributive
 from mynah_cluster.text.languages.english.words import Speller
+from mynah_cluster.text.languages.rules import Match, after, any_of, before, rewrite, rule
 
 
 class _Currency(NamedTuple):

@@ -2,11 +2,9 @@
 
 import re
 
-from mynah_cluster.text.languages.english.rules import (
-    END,
-    FRACTION,
-    NUMBER,
-    START,
+from mynah_cluster.text.languages.english.rules import END, FRACTION, NUMBER, START
+from mynah_cluster.text.languages.english.words import Speller
+from mynah_cluster.text.languages.rules import (
     Match,
     after,
     before,
@@ -14,7 +12,6 @@ from mynah_cluster.text.languages.english.rules import (
     rewrite,
     rule,
 )
-from mynah_cluster.text.languages.english.words import Speller
 
 _MAX_PLAIN_DIGITS = 9  # a longer number without commas is read digit by digit
 _YEAR_CUE = re.compile(
@@ -38,7 +35,8 @@ def _range_or_difference(match: Match, say: Speller) -> str | None:
         return f"{match[1]}{match[2] or ''} minus "
     if re.match(r"/\d", rest) and not match[3] and before(match, 1) != "/":  # "1-1/2"
         return None
-    return f"{match[1]}{match[2] or ''} to "
+    joint = "and" if before(match).lower().endswith("between ") else "to"
+    return f"{match[1]}{match[2] or ''} {joint} "
 
 
 @rule(
@@ -77,7 +75,6 @@ def _multiplied(match: Match, say: Speller) -> str | None:
 
 # These leave the numbers as digits, since a unit may follow.
 JOINING_RULES = (
-    rewrite(r"(?:\b[Nn]umber )?#(?=\d)", "number "),
     rewrite(r"(?<=\d) (?=\d{1,3}(?:st|nd|rd|th)\b)", ", "),  # "350 5th" is not the 355th
     _exponent,
     _range_or_difference,

@@ -3,8 +3,9 @@
 import re
 import unicodedata
 
-from mynah_cluster.text.languages.english.rules import Match, after, any_of, before, rewrite, rule
+from mynah_cluster.text.languages import notation
 from mynah_cluster.text.languages.english.words import Speller
+from mynah_cluster.text.languages.rules import Match, after, any_of, before, rewrite, rule
 
 _WORDS = {
     "&": "and",
@@ -25,6 +26,7 @@ _WORDS = {
     "≈": "approximately",
     "±": "plus or minus",
     "+/-": "plus or minus",
+    "−": "minus",
     "×": "times",
     "÷": "divided by",
     "√": "the square root of",
@@ -45,30 +47,6 @@ _WORDS = {
 _POWERS = {"2": "squared", "3": "cubed"}
 
 
-def _decomposed(characters: str) -> str:
-    return unicodedata.normalize("NFKC", characters).replace("⁄", "/").replace("−", "-")
-
-
-@rule(r"[¼-¾⅐-⅞]")
-def _vulgar_fraction(match: Match, say: Speller) -> str:
-    return _decomposed(match[0])
-
-
-@rule(r"⁻?[⁰¹²³⁴-⁹]++")
-def _superscript(match: Match, say: Speller) -> str | None:
-    """Read an exponent after a number or a letter. After a word it is a footnote or a unit's."""
-    base = before(match, 4)
-    if match[0] in "²³" and re.search(r"(?:[\d /][kcm]?m|ft|mi|in|/s)$", base):
-        return None
-    is_power = re.search(r"(?:[\d)]|(?<![A-Za-z])[A-Za-z]{1,2})$", base)
-    return f"^{_decomposed(match[0])}" if is_power else ""
-
-
-@rule(r"[₀-₉]++")
-def _subscript(match: Match, say: Speller) -> str:
-    return _decomposed(match[0])
-
-
 @rule(r"(?<=[\w)]) ?\^ ?\{?(?:([23])(?!\.?\d)|(?=[\w(-]))")
 def _power(match: Match, say: Speller) -> str:
     return f" {_POWERS[match[1]]}" if match[1] else " to the power of "
@@ -86,9 +64,7 @@ def _comparison(match: Match, say: Speller) -> str | None:
 
 # These come before the numbers are read, because they make digits or look for them.
 DIGIT_RULES = (
-    _vulgar_fraction,
-    _superscript,
-    _subscript,
+    *notation.RULES,
     _power,
     _comparison,
     rewrite(r"(?<=[\d%]) ?(?:→|->) ?(?=[$£€]?\d)", " to "),

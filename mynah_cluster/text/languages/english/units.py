@@ -6,15 +6,11 @@ from mynah_cluster.text.languages.english.rules import (
     FRACTION,
     NUMBER,
     START,
-    Match,
-    after,
-    any_of,
-    before,
     full_stop,
     is_attributive,
-    rule,
 )
 from mynah_cluster.text.languages.english.words import Speller, plural
+from mynah_cluster.text.languages.rules import Match, after, any_of, before, rule
 
 # Symbols, then the name; "(s)" marks where the plural goes if that is not the end.
 _TABLE = """
@@ -42,6 +38,25 @@ _UNITS = {
 }
 _UNITS |= {"fl oz": "fluid ounce", "fl. oz": "fluid ounce"}
 _UNITS |= {"° C": _UNITS["°C"], "° F": _UNITS["°F"]}
+# In capitals, these can be nothing else.
+_UNITS |= {
+    each.upper(): _UNITS[each]
+    for each in [
+        "lb",
+        "lbs",
+        "oz",
+        "kg",
+        "kgs",
+        "km",
+        "cm",
+        "ft",
+        "mph",
+        "mins",
+        "hrs",
+        "tbsp",
+        "tsp",
+    ]
+}
 _IRREGULAR = {"foot": "feet", "inch": "inches"}
 _INVARIABLE = ("hertz", "horsepower", "percent", "mille")
 _POWERS = {"²": "square ", "2": "square ", "³": "cubic ", "3": "cubic "}
@@ -78,14 +93,18 @@ def _measure(match: Match, say: Speller) -> str | None:
     part_of_one = "/" in amount and not re.search("[ -]", amount)
     one = (amount == "1" and not match["scale"]) or match["gap"] == "-" or is_attributive(match)
     power = "square " if match["square"] else _POWERS.get(match["power"], "")
-    stop = full_stop(match) if unit in _ABBREVIATED.split() else match["stop"] or ""
+    stop = full_stop(match) if unit.lower() in _ABBREVIATED.split() else match["stop"] or ""
     name = _name(unit, one or part_of_one)
     return f"{say.number(amount)}{match['scale'] or ''} {power}{name}{stop}"
 
 
+def is_symbol(word: str) -> bool:
+    return word in _UNITS
+
+
 def ends_in_one(text: str) -> bool:
     """Whether the text ends in a unit that may take a full stop, as in "6 ft. tall"."""
-    return bool(_DOTTED_UNIT.search(text[-12:]))
+    return bool(_DOTTED_UNIT.search(text[-12:].lower()))
 
 
 def _is_unit(match: Match) -> bool:

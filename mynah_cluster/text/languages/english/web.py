@@ -2,8 +2,9 @@
 
 import re
 
-from mynah_cluster.text.languages.english.rules import Match, any_of, rule
+from mynah_cluster.text.languages import web
 from mynah_cluster.text.languages.english.words import Speller
+from mynah_cluster.text.languages.rules import Match, any_of, rule
 
 _SIGNS = {".": "dot", "@": "at", "/": "slash", "-": "dash", "_": "underscore", ":": "colon"}
 _SIGNS |= {"+": "plus", "=": "equals", "&": "and", "?": "question mark", "#": "hash", "~": "tilde"}
@@ -12,14 +13,14 @@ _SPELLED = re.compile(
     "ai|api|au|ca|css|csv|de|edu|eu|fr|gz|html|io|jpg|js|md|nl|nz|pdf|php|png|py|sh|svg|ts|tv|txt"
     "|uk|url|xml"
 )
-_PATH = r"""(?:[^\s<>"()\[\]|.,;:!?']|[.,;:!?'](?=[\w/#%?.-]{0,3}[\w/]))*+"""
-_HOST = r"[^\W_][\w-]*+(?:\.[^\W_][\w-]*+)"
-_ENDING = re.compile(any_of(*"com org net gov edu io".upper().split()) + "|[a-z][a-z0-9]{1,7}")
+_ENDING = re.compile(
+    any_of(*"com org net gov edu io".upper().split())
+    + "|(?!(?:and|but|he|she|the|then|they|this|we|you)$)[a-z][a-z0-9]{1,7}"
+)
 
 
 def _address(address: str) -> str:
-    parts = re.findall(r"[^\W\d_]+|\d+|.", address.rstrip("/"))
-    return " ".join(filter(None, map(_part, parts)))
+    return " ".join(filter(None, map(_part, web.parts(address))))
 
 
 def _part(part: str) -> str:
@@ -30,17 +31,17 @@ def _part(part: str) -> str:
     return part if part.isalnum() else _SIGNS.get(part, "")
 
 
-@rule(rf"\b(?i:(?:https?|ftp|wss?|file)://|(?=www\.\w))({_PATH})")
+@rule(web.URL)
 def _url(match: Match, say: Speller) -> str:
     return _address(match[1])
 
 
-@rule(rf"(?<![\w.+-])(?:mailto:)?([\w.+-]++@{_HOST}++)")
+@rule(web.EMAIL)
 def _email(match: Match, say: Speller) -> str:
     return _address(match[1])
 
 
-@rule(rf"(?<![\w-])(?<!\w\.)({_HOST}++)((?::\d++)?(?:/{_PATH})?)")
+@rule(web.DOTTED_NAME)
 def _host_or_file(match: Match, say: Speller) -> str | None:
     """Read a dotted name. "e.g", "3.5kg" and a missing space ("done.Next") are left alone."""
     name, _, ending = match[1].rpartition(".")

@@ -1,68 +1,113 @@
-"""Spell amounts that agree in gender with the next noun: "un perro", "eine Woche", "media taza".
+"""Spell amounts that agree with the next noun: "un perro", "einer Woche", "media taza".
 
-A noun's gender is guessed from its ending.
+A noun's gender is guessed from its ending, with a list of common exceptions.
 """
 
 import re
 
-from mynah_cluster.text.languages.european.vocabularies import Vocabulary
-from mynah_cluster.text.numerals import Locale, spelled
-
-_FEMININE = {
-    "de": r"(?!Name|Kunde|Junge|Ge|Ende|Auge)\w+(?:e|ung|[hk]eit|ion|schaft|tät)|Person|Frau|Nacht",
-    "es": r"(?!(?:día|mapa|planeta|\w*(?:[eo]ma|grama))s?$)\w+(?:as?|[cs]i[oó]n(?:es)?|dad(?:es)?)"
-    r"|vez|veces|mujer(?:es)?|(?:noche|parte|clase|calle)s?",
-    "it": r"(?!\w*(?:ema|gramma)$)\w+(?:a|[sz]ione|tà)|notte|parte",
-    "pt": r"(?!dia$)\w+a|colher",
-}
-_NOT_A_NOUN = {
-    "de": r"[a-zäöü]\w*|Aber|Dann|D(?:as|er|ie)|E[rs]|Ich|Sie|Und|Wir",
-    "es": r"[A-Z]\w*|\w|al|como|con|del?|e[lns]|entre|era|está|fue|ha|hasta|l[aeo]s?|más|menos|no"
-    r"|para|pero|por|que|se|si|sin|sobre|son|tiene|igual",
-    "it": r"[A-Z]\w*|\w|(?:a|da|de|ne|su)l(?:l[aeo]?)?|che|con|d[ai]|ed|era|ha|i[ln]|l[aeo]|ma"
-    r"|meno|non|per|più|s[eiu]|sono|[ft]ra|uguale",
-}
-_LABEL = re.compile(
-    r"(?i:\b(?:kapitel|seite|nummer|nr\.|platz|schritt|teil|gleis|uhr|capítulo|página|número|paso"
-    r"|nivel|capitolo|pagina|numero|passo|livello)) $"
+from mynah_cluster.text.languages import cldr
+from mynah_cluster.text.languages.european import german
+from mynah_cluster.text.languages.european.speller import END, START, Speller
+from mynah_cluster.text.languages.european.vocabularies import Vocabulary, forms
+from mynah_cluster.text.languages.figures import FIGURE
+from mynah_cluster.text.languages.rules import (
+    LETTERS,
+    Match,
+    after,
+    applied,
+    before,
+    is_common_fraction,
+    rule,
+    word_after,
+    word_before,
+    words_after,
+    words_before,
 )
-_DATE_ARTICLE = re.compile(r"(?i:\b(?:[av]o?m|bis|[ei]l|[dh]?al|del|le|du|au|dia|em|op)) $")
-_ENDS_IN_ONE = re.compile(r"(?<![\w.,:'/-])(?<!\d )((?:[1-9]\d{0,3})?1)(?= ([^\W\d]++))")
-_FRACTION = re.compile(r"(?<![\w.,:/-])(?:(\d{1,3}) )?(\d/\d)(?= ([^\W\d]++))")
+from mynah_cluster.text.numerals import Locale
+
+_MAY_ELIDE = "\0"  # marks a word that a rule has added; no text has this character
+_YEAR = re.compile(r"1\d{3}|20\d\d")
+_SECOND_AMOUNT = re.compile(rf" ({LETTERS}) (?:{FIGURE}) ({LETTERS})")
 
 
 def with_agreement(line: str, locale: Locale, vocabulary: Vocabulary) -> str:
-    """Spell the fractions, and the numbers ending in 1, that come before a noun."""
-    language = locale.language
-
-    def is_feminine(noun: str) -> bool:
-        return language in _FEMININE and bool(re.fullmatch(_FEMININE[language], noun[:40]))
-
-    def fraction(match: re.Match[str]) -> str:
-        forms = vocabulary.fractions.get(match[2])
-        if not forms or _DATE_ARTICLE.search(_before(match)):
-            return match[0]
-        words = forms[-1] if is_feminine(match[3]) else forms[0]
-        return f"{match[1]} {vocabulary.signs['&']} {words}" if match[1] else words
-
-    def one(match: re.Match[str]) -> str:
-        number, noun = int(match[1]), match[2]
-        is_count = not re.fullmatch(_NOT_A_NOUN[language], noun) and not _LABEL.search(
-            _before(match)
-        )
-        if not is_count or noun in vocabulary.months.split() or (number > 1 and language != "es"):
-            return match[0]
-        if language == "de":
-            return "eine" if is_feminine(noun) else "ein"
-        if is_feminine(noun):
-            return spelled(number, locale, "spellout-cardinal-feminine") or match[0]
-        if language == "it" and re.match("s[^aeiou]|z|gn|ps", noun):  # "uno studente"
-            return match[0]
-        return spelled(number, locale, "spellout-cardinal-masculine") or match[0]
-
-    line = _FRACTION.sub(fraction, line)
-    return _ENDS_IN_ONE.sub(one, line) if language in _NOT_A_NOUN else line
+    """Spell the fractions, and the numbers whose form depends on the noun after them."""
+    return applied((_fraction, _count, _elision), line, Speller(locale, vocabulary))
 
 
-def _before(match: re.Match[str]) -> str:
-    return match.string[max(0, match.start() - 12) : match.start()]
+def _noun(match: Match, say: Speller) -> str:
+    """Return the noun that follows, past any adjective that shows no gender, or else ""."""
+    if not say.is_noun(word := word_after(match)):
+        return ""
+    following = words_after(match)[1]
+    return following if word in say.grammar.adjectives and say.is_noun(following) else word
+
+
+@rule(rf"{START}(?<!\d-)(?:(\d{{1,3}}) )?([1-9]\d?)/([1-9]\d{{0,2}})\b{END}")
+def _fraction(match: Match, say: Speller) -> str | None:
+    whole, top, bottom = match[1], int(match[2]), int(match[3])
+    denominator = say.vocabulary.denominators.get(match[3])
+    earlier, noun = words_before(match), _noun(match, say)
+    is_rating = bottom == 5 and say.cues.score.any_of([*earlier, word_after(match)])
+    if not is_common_fraction(top, bottom) or is_rating or earlier[0] in say.cues.label:
+        return None
+    if bottom == 2:
+        return _half(match, noun, say)
+    if not denominator:
+        return None
+    words = f"{say.cardinal(top, 'masculine')} {forms(denominator)[top > 1]}"
+    if whole:
+        return f"{say.figure(whole)} {say.signs['&']} {words}"
+    return (
+        f"{words} {say.grammar.partitive}{_MAY_ELIDE}" if noun and say.grammar.partitive else words
+    )
+
+
+def _half(match: Match, noun: str, say: Speller) -> str:
+    alone, *by_gender = say.vocabulary.fractions["1/2"]
+    gender = say.gender(noun) if noun else ""
+    half = dict(zip(say.grammar.genders, by_gender, strict=False)).get(gender, alone)
+    if not match[1]:
+        return (say.grammar.dotted_ordinals and german.one(match, say, half=True)) or half
+    if special := say.vocabulary.fractions.get(f"{match[1]} 1/2"):
+        return special[0]
+    whole = say.cardinal(int(match[1]), gender if gender == "feminine" else "")
+    half = (half if noun else by_gender[0]).rpartition(" ")[2]
+    return say.vocabulary.and_a_half.format(whole=whole, half=half)
+
+
+@rule(rf"{START}(?<!\w-)({FIGURE})(?![\w°-]|[/:]\d)")
+def _count(match: Match, say: Speller) -> str | None:
+    number, grammar = say.value(match[1]), say.grammar
+    if not number or (lead := word_before(match)) in say.cues.label:
+        return None
+    noun, second = _noun(match, say), _SECOND_AMOUNT.match(after(match, 40))
+    if second and second[1] in say.cues.range and say.is_noun(second[2]):  # "1 a 2 horas"
+        gender = say.gender(second[2])
+        if grammar.dotted_ordinals:
+            return say.cardinal(1, "compound") if number == 1 else None
+        return _agreeing(number, gender, say) if gender == "feminine" else None
+    if grammar.dotted_ordinals:
+        return german.one(match, say) if number == 1 else None
+    if not noun or (number > 1 and grammar.singulars and not say.is_plural(noun)):
+        is_feminine = lead in grammar.feminine_articles and not _YEAR.fullmatch(match[1])
+        return _agreeing(number, "feminine", say) if is_feminine else None
+    if _YEAR.fullmatch(match[1]) and lead in say.cues.year:
+        return None
+    if grammar.partitive and cldr.data(say.locale).plural_form(number) == "many":  # whole millions
+        return f"{say.cardinal(number)} {grammar.partitive}{_MAY_ELIDE}"
+    gender = say.gender(noun)
+    if gender != "feminine" and re.match(grammar.full_one_before or "$", word_after(match)):
+        return None
+    words = _agreeing(number, gender, say)
+    return words and words + _MAY_ELIDE * (words in grammar.elisions and before(match, 1) != "'")
+
+
+def _agreeing(number: int, gender: str, say: Speller) -> str | None:
+    limit = say.grammar.agrees_up_to
+    return None if limit and number > limit else say.cardinal(number, gender)
+
+
+@rule(rf"(?<!\w)(\w++){_MAY_ELIDE} (\w++)")
+def _elision(match: Match, say: Speller) -> str:
+    return say.joined(match[1], match[2])

@@ -1,0 +1,37 @@
+"""Remove footnote marks and editors' notes in square brackets, but not an index: `items[2]`."""
+
+import re
+
+_NUMBERS = r"\[[1-9]\d{0,2}(?:(?:, ?|[-–])[1-9]\d{0,2}){0,9}\]"
+_NOTE = (
+    r"\[(?i:(?:[a-z]+ ){1,3}needed|(?:when|who|whom|where|why|which|how|according to whom|by whom)\?"
+    r"|edit|update|dubious[^\[\]]{0,12}|failed verification|(?:note|nb|nota|anm\.|n) \d{1,3}"
+    r"|bearbeiten|beleg fehlt|réf\. (?:nécessaire|souhaitée)|modifier|cita requerida|editar"
+    r"|senza fonte|modifica|carece de fontes\??|bron\?|bewerken)\]"
+)
+MARK = f"{_NUMBERS}|{_NOTE}"
+
+_CITATION = re.compile(
+    rf"\[\^[\w-]++\]:?|【[\d:]++†[^【】]*+】|\[!(?=[A-Z]++\])| ?{_NOTE}"
+    rf"|(?<=[.,;!?\"])(?:{_NUMBERS}|\[[a-z]\]| ?\[\d{{1,3}}\])++| (?:\[\d{{1,3}}\])++(?=\.)"
+)
+_AFTER_WORD = re.compile(rf"(?<![\w.])([\w.]++[)%*']{{0,3}}+)(?:{_NUMBERS})++(?![\w(\[]|\.[a-z_])")
+_VARIABLE = re.compile(
+    r"[^\W\d]|\w*[^\W_]_\w+|[a-z]+[A-Z]\w*|[a-z]\w*\.[a-z][\w.]*|[a-z]+\d+|args|argv|arr|array|buf"
+    r"|buffer|cells|chars|cols|df|dp|elements|fields|grid|groups|items|keys|lines|list|lista|liste|lst"
+    r"|match|matrix|names|numbers|nums|params|parts|row|rows|stack|str|tab|tokens|tuple|values|vec"
+)
+_CODE = re.compile(
+    r"\w\[0\]|\w\(\)|\] ?[-+*]?=|=[ =]\w+\[|\b(?i:arrays?|index|indexing|indices|prints?|returns|variable)\b"
+)
+
+
+def without_footnote_marks(line: str) -> str:
+    is_code = bool(_CODE.search(line))
+    spans = line.split("`")  # every second one is code
+
+    def after_word(match: re.Match[str]) -> str:
+        return match[0] if is_code or _VARIABLE.fullmatch(match[1]) else match[1]
+
+    spans[::2] = (_AFTER_WORD.sub(after_word, _CITATION.sub("", span)) for span in spans[::2])
+    return "`".join(spans)

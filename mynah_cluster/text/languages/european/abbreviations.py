@@ -1,0 +1,100 @@
+"""Expand abbreviations, whose full stops would otherwise end a sentence."""
+
+import re
+from functools import cache, partial
+
+from mynah_cluster.text.languages.capitals import recased
+from mynah_cluster.text.languages.european.speller import Speller
+from mynah_cluster.text.languages.european.vocabularies import Table
+from mynah_cluster.text.languages.roman import NUMERAL
+from mynah_cluster.text.languages.rules import LETTERS, Match, Rule, after, before, rule, word_after
+
+_NAME = re.compile(
+    rf" ?(?:(?:d[aeiou]l?s?|della|l[ae]s?|los|v[ao]n|der|med\.|rer\.) |[dl]'){{0,2}}({LETTERS})"
+)
+_NUMBER = re.compile(rf" ?(?:\d|{NUMERAL}(?:e|er)?\b)|:? [+(]?\d")
+_NAME_OR_INITIAL = re.compile(r"(?:[^\s.!?\"] [A-ZÀ-Þ]\w+ |\b[A-Z]\.[ -]?)$")
+
+
+def expanded(line: str, say: Speller) -> str:
+    grammar = say.grammar
+    line = recased(line, grammar.function_words, partial(_usual, say), grammar.capital_nouns)
+    line = _rule_for(say.vocabulary.abbreviations.keys).apply(line, say)
+    return _compound.apply(line, say) if say.vocabulary.abbreviations.endings else line
+
+
+def _usual(say: Speller, word: str) -> str | None:
+    """Return the usual spelling of a word in capitals, if it is a unit or an abbreviation."""
+    spellings = (word.lower(), word.title())
+    tables = (*say.vocabulary.abbreviations.tables, say.vocabulary.units, say.vocabulary.scales)
+    if len(word) == 1 or word in say.grammar.function_words or re.fullmatch(NUMERAL, word):
+        return None
+    if any(word in table for table in tables):
+        return None
+    listed = (
+        each for each in spellings for table in tables if each in table or f"{each}." in table
+    )
+    if word in say.cues.kings or word in say.cues.queens or say.month(word):
+        return word.title()
+    return next(listed, None)
+
+
+@cache
+def _rule_for(keys: tuple[str, ...]) -> Rule[Speller]:
+    """Make the rule for a language's abbreviations. The space in "z. B." may be left out."""
+
+    def pattern(key: str) -> str:
+        first = re.escape(key[0]) if len(key) <= 2 and key.endswith(".") else _either_case(key[0])
+        return first + re.escape(key[1:]).replace(r"\.\ ", r"\. ?") + r"(?!\w)" * key[-1].isalnum()
+
+    listed = "|".join(map(pattern, sorted(keys, key=len, reverse=True)))
+    # Two tests that rule out most words, and are far quicker than trying each abbreviation.
+    likely = r"(?=\w{1,8}+(?:[./°º]| [A-ZÀ-Þ\d])|\w{2,5}\b)"
+    return Rule(re.compile(rf"(?<![\w/°º])(?<!\w\.(?=\w\.)){likely}(?:{listed})"), _abbreviation)
+
+
+def _either_case(letter: str) -> str:
+    return f"[{letter.upper()}{letter.lower()}]"
+
+
+def _abbreviation(match: Match, say: Speller) -> str | None:
+    short = say.vocabulary.abbreviations
+    if (words := _look_up(short.labels, match)) and _NUMBER.match(after(match)):
+        return words
+    if (words := _look_up(short.titles, match)) and _is_title(match, say):
+        return words
+    if words := _look_up(short.leading, match):
+        return words
+    words = _look_up(short.trailing, match)
+    is_last = match[0].endswith(".") and (say.ends_sentence(match) or word_after(match).istitle())
+    return words and words + "." * is_last
+
+
+def _look_up(table: Table, match: Match) -> str | None:
+    written = re.sub(r"\.(?=\w)", ". ", match[0])
+    spellings = (match[0], written, written[0].swapcase() + written[1:])
+    words = next((table[each] for each in spellings if each in table), None)
+    starts_sentence = written[0].isupper() and not re.search(r"[\w,;:] ?\W? ?$", before(match, 4))
+    return words[0].upper() + words[1:] if words and starts_sentence else words
+
+
+def _is_title(match: Match, say: Speller) -> bool:
+    """Whether a name follows. One letter may be an initial instead, as in "Jean M. Blanc"."""
+    name = _NAME.match(after(match, 40))
+    if len(match[0]) == 2 and match[0].endswith(".") and _NAME_OR_INITIAL.search(before(match)):
+        return False
+    is_price = match[0] in say.vocabulary.currencies and re.search(r"\d $", before(match, 2))
+    if is_price or not name:
+        return False
+    if name[1][0].isupper():
+        return name[1] not in say.grammar.function_words or len(name[1]) == 1
+    return name.start(1) > 1  # "M. le maire"
+
+
+@rule(rf"(?<!\w)({LETTERS})\.")
+def _compound(match: Match, say: Speller) -> str | None:
+    """Expand the end of a compound, as in "Hauptstr."."""
+    for short, full in say.vocabulary.abbreviations.endings.items():
+        if match[1].endswith(short) and match[1][0].isupper():
+            return match[1].removesuffix(short) + full + say.full_stop(match)
+    return None

@@ -1,0 +1,73 @@
+"""Tell telephone numbers and codes from amounts, by their shape and the words around them."""
+
+import re
+from dataclasses import dataclass, field
+from itertools import dropwhile
+
+from mynah_cluster.text.languages.rules import Match, Words, words_after, words_before
+
+DIGIT_GROUPS = (
+    r"(?<![\w$€£¥+])(?<![\d$€£][ .,:'/-])(?=[\d(+][\d ()./-]{2})[(+]?+\d++"
+    r"(?:(?:\)? ?[/-] ?|\) ?| \(?|\.)\d++(?![,:]\d))*+(?![\w°]|[,:]\d| ?[%€$£])"
+)
+SERIAL = r"(?<!\w)(?:(?i:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})|[\da-f]{7,}+|[\dA-Z]{8,}+)(?!\w)"
+
+_TELEPHONE_DIGITS = range(7, 16)
+_MIN_CODE_DIGITS = 4
+_YEARS = re.compile(r"(?:1[1-9]|20)\d\d ?[-/] ?(?:1[1-9]|20)\d\d")
+_ROUND = re.compile(r".*000|[1-9]\d*0 ?- ?[1-9]\d*00")
+_DECIMAL = re.compile(r"\d+\.\d+")
+_MARKS = Words(": # - = ( \" '")
+
+
+@dataclass(frozen=True)
+class IdentifierCues:
+    """One language's words that announce a telephone number or a code."""
+
+    telephone: Words = field(default_factory=Words)  # anywhere just before: "call"
+    code: Words = field(default_factory=Words)  # "PIN"
+    holder: Words = field(default_factory=Words)  # has a number, but also amounts: "account"
+    number: Words = field(default_factory=Words)
+    link: Words = field(default_factory=Words)  # between a cue and its digits: "is"
+    ending: Words = field(default_factory=Words)  # as in "the card ending in"
+
+    def is_telephone(self, match: Match) -> bool:
+        """Whether a cue makes a match of `DIGIT_GROUPS` a telephone number, if it counts nothing."""
+        digits = sum(map(str.isdigit, match[0]))
+        is_amount = any(each.fullmatch(match[0]) for each in (_YEARS, _ROUND, _DECIMAL))
+        if digits not in _TELEPHONE_DIGITS or is_amount:
+            return False
+        earlier, later = words_before(match), words_after(match)
+        if self.telephone.any_of(earlier) or next(dropwhile(self._is_link, earlier)) in self.number:
+            return True
+        return later[0] in self.link and (self.telephone.any_of(later) or self.number.any_of(later))
+
+    def is_code(self, match: Match) -> bool:
+        """Whether a cue makes a match of `DIGIT_GROUPS` a code, if it counts nothing."""
+        digits = sum(map(str.isdigit, match[0]))
+        if digits < _MIN_CODE_DIGITS or re.search("[./]", match[0]) or _YEARS.fullmatch(match[0]):
+            return False
+        earlier, later = words_before(match), words_after(match)
+        cue = next(each for each in earlier if not (self._is_link(each) or each in self.number))
+        between = earlier[: earlier.index(cue)]
+        is_numbered = self.number.any_of(earlier) or "#" in between
+        if cue in self.code or (self.ending.any_of(earlier[:3]) and self._has_holder(earlier[:6])):
+            return True
+        if match[0].endswith("00") and not (cue in self.holder and self.number.any_of(between)):
+            return False
+        if cue in self.holder:
+            return is_numbered or (digits > _MIN_CODE_DIGITS and not between)
+        if self.code.any_of(earlier) or (is_numbered and self.holder.any_of(earlier)):
+            return bool(between)
+        return later[0] in self.link and self.code.any_of(later[:8])
+
+    def _is_link(self, word: str) -> bool:
+        return word in self.link or word in _MARKS
+
+    def _has_holder(self, words: list[str]) -> bool:
+        return any(each.any_of(words) for each in (self.holder, self.number, self.telephone))
+
+
+def is_serial(text: str) -> bool:
+    """Whether a match of `SERIAL` alternates between letters and digits."""
+    return len(re.findall(r"\d+|\D+", text)) >= 3

@@ -1,0 +1,97 @@
+"""Rejoin a word that was hyphenated at the end of a line, and part sentences that lack a space.
+
+There is no dictionary here. A compound that loses its hyphen sounds much the same, while a word
+that keeps one does not, so a hyphen is dropped unless one of its two parts is listed.
+"""
+
+import re
+from typing import NamedTuple
+
+from mynah_cluster.text.languages.rules import LETTERS, Words
+
+
+class _Parts(NamedTuple):
+    """One language's words that show what a hyphen at the end of a line is."""
+
+    first: Words  # keep a hyphen after them
+    last: Words  # keep a hyphen before them
+    conjunctions: Words  # follow a hyphen that stands for a later word's end: "pre- and post-war"
+
+
+def _parts(first: str, last: str, conjunctions: str = "") -> _Parts:
+    return _Parts(Words(first), Words(last), Words(conjunctions))
+
+
+_PARTS = {
+    "en": _parts(
+        """well self half ill all non long short high low old full far good hard best first second
+        third last one two three four five six seven eight nine twenty thirty forty fifty sixty
+        seventy eighty ninety cross great open real world year ever much middle mother father
+        brother sister daughter state user dark deep blue red white black large small left right""",
+        """known based old free like term time year made up off looking related friendly owned driven
+        eyed haired minded fashioned hearted class scale level quality specific called sized shaped
+        aged operate operation ordinate worker mail shirt ray""",
+        "and",
+    ),
+    "de": _parts("", "", "und oder bis sowie bzw beziehungsweise"),
+    "nl": _parts("oud niet ex", "", "of tot"),
+    "fr": _parts(
+        """peut celui celle ceux celles rendez après arrière demi grand dix vingt trente quarante
+        cinquante soixante quatre week est lui elle eux moi toi nous vous là""",
+        "il ils elle elles vous nous moi toi même mêmes là être midi dessus dessous delà",
+    ),
+    "es": _parts("", ""),
+    "it": _parts("", ""),
+    "pt": _parts("guarda bem recém vice pós pré", "feira feiras lhe lhes"),
+}
+_NO_PARTS = _parts("", "")
+_LINKS = Words("a and by for in of on the to à en t")  # of "mother-in-law" and "state-of-the-art"
+# After a listed first part, these still make one word: "well-ness", "self-ish".
+_SUFFIX = re.compile(
+    "(?:ing|ings|er|ers|est|ed|en|ened|ly|ness|ish|less|ful|age|ies|s|th|teen|teenth|ty|ment|ments|side"
+    "|way|ways|thing|body|where|come|ward|wards|hood|ity|ize|ized|ow|owed|ows|sense|y|lar|cial"
+    "|tion|tions|ution|lution|gle|gled|ual|ure|uce|uced)$"
+)
+
+_MISSING_SPACE = re.compile(
+    r"(?<![^\s\"(*_¿¡])(?P<last>[^\W\d_][\w'-]*+|[$€£]?\d[\d,:%]*+(?:\.\d++)?)[\")]?(?:[.!?]|\.\.\.)"
+    r"(?=[¿¡]|(?P<first>[A-ZÀ-Þ](?:[a-zß-ÿ]++|(?<=[AIÀÈÉOEY])(?=[ '])|(?='\w)))(?![\w(@/`]|\.\w))"
+)
+_MAY_LACK_A_SPACE = re.compile(r"[.!?][A-ZÀ-Þ¿¡]")
+_NAMESPACES = Words(
+    """self this user obj df np pd nn fmt os io http sync strings errors context ctx torch typing
+    system math console string react microsoft object array vue node asp ph"""
+)
+_OPENERS = Words("a and but he i if it she so that the then there they this we what when you")
+_DOMAINS = Words("com org net gov edu io js txt pdf")
+
+
+def joint(first: str, line: str, language: str) -> str:
+    """Return what stands between a word that ended a line with a hyphen, and the next line."""
+    word = re.match(rf"({LETTERS})(-?)", line)
+    parts = _PARTS.get(language, _NO_PARTS)
+    if not word or (word[1] in parts.conjunctions and not word[2] and first.lower() != "thous"):
+        return "- "
+    last, (_, chain, stem) = word[1], first.rpartition("-")
+    if last[0].isupper() and not (stem.isupper() and last.isupper()):
+        return "-" if stem[0].isupper() else "- "
+    if len(stem) == 1 or (stem.isupper() and not last.isupper()):  # "e-mail", "EU-weit"
+        return "-"
+    if _SUFFIX.match(last.lower()) and not word[2]:
+        return ""
+    is_in_chain = (chain and stem in _LINKS) or (word[2] and last in _LINKS)
+    return "-" if is_in_chain or stem in parts.first or last in parts.last else ""
+
+
+def with_missing_space(text: str) -> str:
+    """Add the space in "all day.We stayed", but not in a name such as "Console.Write"."""
+
+    def spaced(match: re.Match[str]) -> str:
+        last, first = match["last"], match["first"] or ""
+        is_name = (
+            (last in _NAMESPACES and first not in _OPENERS) or first in _DOMAINS or "_" in last
+        )
+        is_initial = len(last) == 1 and last.isalpha()  # "z.B", "J.Smith"
+        return match[0] if is_name or is_initial else f"{match[0]} "
+
+    return _MISSING_SPACE.sub(spaced, text) if _MAY_LACK_A_SPACE.search(text) else text
