@@ -4,7 +4,7 @@ import re
 
 _NUMBERS = r"\[[1-9]\d{0,2}(?:(?:, ?|[-–])[1-9]\d{0,2}){0,9}\]"
 _NOTE = (
-    r"\[(?i:(?:[a-z]+ ){1,3}needed|(?:when|who|whom|where|why|which|how|according to whom|by whom)\?"
+    r"\[(?i:(?:[a-z]+ ){1,3}needed|(?:when|who|where|why|which|how|(?:according to|by) whom)\?"
     r"|edit|update|dubious[^\[\]]{0,12}|failed verification|(?:note|nb|nota|anm\.|n) \d{1,3}"
     r"|bearbeiten|beleg fehlt|réf\. (?:nécessaire|souhaitée)|modifier|cita requerida|editar"
     r"|senza fonte|modifica|carece de fontes\??|bron\?|bewerken)\]"
@@ -22,7 +22,8 @@ _VARIABLE = re.compile(
     r"|match|matrix|names|numbers|nums|params|parts|row|rows|stack|str|tab|tokens|tuple|values|vec"
 )
 _CODE = re.compile(
-    r"\w\[0\]|\w\(\)|\] ?[-+*]?=|=[ =]\w+\[|\b(?i:arrays?|index|indexing|indices|prints?|returns|variable)\b"
+    r"\w\[0\]|\w\(\)|\] ?[-+*]?=|=[ =]\w+\["
+    r"|\b(?i:arrays?|indexing|indices|prints|returns|variable|stored|python|javascript)\b"
 )
 
 

@@ -12,7 +12,8 @@ _LONGEST_SHORT_WORD = 3
 # A Roman numeral, letters that make no syllable, or one of the acronyms that look like words.
 _NOT_A_WORD = re.compile(
     "[IVXL]+$|[B-DF-HJ-NP-TV-XZ]+$|(?![BCDFGKPTV][HLR]|S[CHKLMNPQTWZ]|[DTZ]W|[GK]N|P[FNS]|W[HR]|LL)"
-    "[B-DF-HJ-NP-TV-XZ]{2}|(?:ADAC|ADHD|ASAP|ESPN|IEEE|IUCN|NAACP|NYPD|NYSE|OECD|UCLA|USDA|YMCA)$"
+    "[B-DF-HJ-NP-TV-XZ]{2}"
+    "|(?:ADAC|ADHD|AIDS|ASAP|ESPN|IEEE|NAACP|NASA|NATO|NYPD|NYSE|OECD|UCLA|UNESCO|USDA|YMCA)$"
 )
 
 
@@ -37,10 +38,9 @@ def recased(line: str, short_words: Words, known: Callable[[str], str | None], n
 
     def respelled(word: Match) -> str:
         spelling = usual(word)
-        # After a full stop comes a name or a new sentence, unless that stop is a unit's.
-        is_capital = re.search(r"[.!?]\W+$", before(word, 4)) and not (
-            word[0] in short_words and re.search(r"\d ?\w+\. $", before(word, 8))
-        )
+        # After a full stop comes a name or a sentence, but not in "MAIN ST. IN BOSTON".
+        ended = re.search(r"(\w*)[.!?]\W+$", before(word, 12))
+        is_capital = ended and not (word[0] in short_words and known(ended[1]))
         return spelling[0].upper() + spelling[1:] if is_capital else spelling
 
     def read(run: Match) -> str:

@@ -1,8 +1,9 @@
 """Tell telephone numbers and codes from amounts, by their shape and the words around them."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 
 from mynah_cluster.text.languages.rules import Match, Words, words_after, words_before
 
@@ -10,7 +11,11 @@ DIGIT_GROUPS = (
     r"(?<![\w$€£¥+])(?<![\d$€£][ .,:'/-])(?=[\d(+][\d ()./-]{2})[(+]?+\d++"
     r"(?:(?:\)? ?[/-] ?|\) ?| \(?|\.)\d++(?![,:]\d))*+(?![\w°]|[,:]\d| ?[%€$£])"
 )
-SERIAL = r"(?<!\w)(?:(?i:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})|[\da-f]{7,}+|[\dA-Z]{8,}+)(?!\w)"
+# A UUID, a hash, a serial number or an IBAN.
+SERIAL = (
+    r"(?<!\w)(?:(?i:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})|[\da-f]{7,}+|[\dA-Z]{8,}+"
+    r"|[A-Z]{2}\d\d [\dA-Z]{4}(?: \d{4}){2,6}(?: \d{1,3})?)(?!\w)"
+)
 
 _TELEPHONE_DIGITS = range(7, 16)
 _MIN_CODE_DIGITS = 4
@@ -32,7 +37,7 @@ class IdentifierCues:
     ending: Words = field(default_factory=Words)  # as in "the card ending in"
 
     def is_telephone(self, match: Match) -> bool:
-        """Whether a cue makes a match of `DIGIT_GROUPS` a telephone number, if it counts nothing."""
+        """Whether a cue makes a match of `DIGIT_GROUPS` a telephone number."""
         digits = sum(map(str.isdigit, match[0]))
         is_amount = any(each.fullmatch(match[0]) for each in (_YEARS, _ROUND, _DECIMAL))
         if digits not in _TELEPHONE_DIGITS or is_amount:
@@ -43,7 +48,7 @@ class IdentifierCues:
         return later[0] in self.link and (self.telephone.any_of(later) or self.number.any_of(later))
 
     def is_code(self, match: Match) -> bool:
-        """Whether a cue makes a match of `DIGIT_GROUPS` a code, if it counts nothing."""
+        """Whether a cue makes a match of `DIGIT_GROUPS` a code."""
         digits = sum(map(str.isdigit, match[0]))
         if digits < _MIN_CODE_DIGITS or re.search("[./]", match[0]) or _YEARS.fullmatch(match[0]):
             return False
@@ -57,7 +62,8 @@ class IdentifierCues:
             return False
         if cue in self.holder:
             return is_numbered or (digits > _MIN_CODE_DIGITS and not between)
-        if self.code.any_of(earlier) or (is_numbered and self.holder.any_of(earlier)):
+        phrase = list(takewhile(lambda each: not each.isdecimal(), earlier))  # a cue serves once
+        if self.code.any_of(phrase) or (is_numbered and self.holder.any_of(phrase)):
             return bool(between)
         return later[0] in self.link and self.code.any_of(later[:8])
 
@@ -68,6 +74,9 @@ class IdentifierCues:
         return any(each.any_of(words) for each in (self.holder, self.number, self.telephone))
 
 
-def is_serial(text: str) -> bool:
-    """Whether a match of `SERIAL` alternates between letters and digits."""
-    return len(re.findall(r"\d+|\D+", text)) >= 3
+def serial(text: str, digits: Callable[[str], str]) -> str | None:
+    """Spell a match of `SERIAL` by characters, if it alternates between letters and digits."""
+    if len(re.findall(r"\d+|\D+", text)) < 3:
+        return None
+    groups = re.split("[ -]", text.upper())
+    return ", ".join(" ".join(digits(c) if c.isdecimal() else c for c in each) for each in groups)

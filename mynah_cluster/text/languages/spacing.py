@@ -28,9 +28,8 @@ _PARTS = {
         third last one two three four five six seven eight nine twenty thirty forty fifty sixty
         seventy eighty ninety cross great open real world year ever much middle mother father
         brother sister daughter state user dark deep blue red white black large small left right""",
-        """known based old free like term time year made up off looking related friendly owned driven
-        eyed haired minded fashioned hearted class scale level quality specific called sized shaped
-        aged operate operation ordinate worker mail shirt ray""",
+        """known based free like term year made up off looking related friendly owned driven eyed
+        haired minded fashioned hearted scale level specific called shaped""",
         "and",
     ),
     "de": _parts("", "", "und oder bis sowie bzw beziehungsweise"),
@@ -46,16 +45,21 @@ _PARTS = {
 }
 _NO_PARTS = _parts("", "")
 _LINKS = Words("a and by for in of on the to à en t")  # of "mother-in-law" and "state-of-the-art"
+_PREFIXES = Words("be de dis in mis re un")
 # After a listed first part, these still make one word: "well-ness", "self-ish".
 _SUFFIX = re.compile(
     "(?:ing|ings|er|ers|est|ed|en|ened|ly|ness|ish|less|ful|age|ies|s|th|teen|teenth|ty|ment|ments|side"
     "|way|ways|thing|body|where|come|ward|wards|hood|ity|ize|ized|ow|owed|ows|sense|y|lar|cial"
-    "|tion|tions|ution|lution|gle|gled|ual|ure|uce|uced)$"
+    "|tion|tions|ution|lution|gle|gled|ual|ure|uce|uced"
+    "|lands?|lights?|lighted|board|ware|bye|self|cut|roads?|berry|berries|ergy|over|overs)$"
 )
 
 _MISSING_SPACE = re.compile(
-    r"(?<![^\s\"(*_¿¡])(?P<last>[^\W\d_][\w'-]*+|[$€£]?\d[\d,:%]*+(?:\.\d++)?)[\")]?(?:[.!?]|\.\.\.)"
-    r"(?=[¿¡]|(?P<first>[A-ZÀ-Þ](?:[a-zß-ÿ]++|(?<=[AIÀÈÉOEY])(?=[ '])|(?='\w)))(?![\w(@/`]|\.\w))"
+    r"""(?<![^\s"(*_¿¡])
+    (?P<last>(?:[^\W\d]\.){1,3}[^\W\d]|[^\W\d_][\w'-]*+|[$€£]?\d[\w,:%]*+(?:\.\d++)?)
+    [")]?(?:[.!?]|\.\.\.)
+    (?=[¿¡]|(?P<first>[A-ZÀ-Þ](?:[a-zß-ÿ]++|(?<=[AIÀÈÉOEY])(?=[ '])|(?='\w)))(?![\w(@/`]|\.\w))""",
+    re.VERBOSE,
 )
 _MAY_LACK_A_SPACE = re.compile(r"[.!?][A-ZÀ-Þ¿¡]")
 _NAMESPACES = Words(
@@ -63,7 +67,7 @@ _NAMESPACES = Words(
     system math console string react microsoft object array vue node asp ph"""
 )
 _OPENERS = Words("a and but he i if it she so that the then there they this we what when you")
-_DOMAINS = Words("com org net gov edu io js txt pdf")
+_DOMAINS = Words("com org net gov edu io ai js txt pdf")
 
 
 def joint(first: str, line: str, language: str) -> str:
@@ -77,7 +81,7 @@ def joint(first: str, line: str, language: str) -> str:
         return "-" if stem[0].isupper() else "- "
     if len(stem) == 1 or (stem.isupper() and not last.isupper()):  # "e-mail", "EU-weit"
         return "-"
-    if _SUFFIX.match(last.lower()) and not word[2]:
+    if (_SUFFIX.match(last.lower()) or stem in _PREFIXES) and not word[2]:
         return ""
     is_in_chain = (chain and stem in _LINKS) or (word[2] and last in _LINKS)
     return "-" if is_in_chain or stem in parts.first or last in parts.last else ""
@@ -88,10 +92,9 @@ def with_missing_space(text: str) -> str:
 
     def spaced(match: re.Match[str]) -> str:
         last, first = match["last"], match["first"] or ""
-        is_name = (
-            (last in _NAMESPACES and first not in _OPENERS) or first in _DOMAINS or "_" in last
-        )
-        is_initial = len(last) == 1 and last.isalpha()  # "z.B", "J.Smith"
-        return match[0] if is_name or is_initial else f"{match[0]} "
+        # An initial, as in "z.B" or "J.Smith", or a name in code.
+        is_doubtful = re.fullmatch(r"(?:\w\.)*[^\W\d]", last) or last in _NAMESPACES or "_" in last
+        is_name = first in _DOMAINS or (is_doubtful and (len(first) < 2 or first not in _OPENERS))
+        return match[0] if is_name else f"{match[0]} "
 
     return _MISSING_SPACE.sub(spaced, text) if _MAY_LACK_A_SPACE.search(text) else text

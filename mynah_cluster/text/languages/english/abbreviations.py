@@ -43,7 +43,7 @@ _WEEKDAYS = _table(
     Fri=Friday Sat=Saturday Sun=Sunday"""
 )
 _WEEKDAY = any_of(*_WEEKDAYS)
-_ALSO_WORDS = frozenset(["art", "c", "ca", "est", "no", "p"])
+_IN_LOWER_CASE = {*_TRAILING, *_LEADING, *_BEFORE_NUMBER} - {"art", "c", "ca", "est", "no", "p"}
 _TITLE_OR_ROAD = {"St": ("Saint", "Street"), "Dr": ("Doctor", "Drive")}
 _MAX_ABBREVIATION_LENGTH = max(map(len, [*_TITLES, *_TRAILING]))
 _OPENERS = (
@@ -148,7 +148,7 @@ _ABBREVIATION = re.compile(
 
 def usual_spelling(word: str) -> str | None:
     """Return an abbreviation that was written in capitals as these rules know it."""
-    if word.lower() in _TRAILING or word.lower() in _BEFORE_NUMBER.keys() - _ALSO_WORDS:
+    if word.lower() in _IN_LOWER_CASE:
         return word.lower()
     tables = (_TITLES, _TRAILING, _WEEKDAYS, SHORT_MONTHS, _TITLE_OR_ROAD)
     return word.title() if any(word.title() in table for table in tables) else None

@@ -9,13 +9,13 @@ from mynah_cluster.text.languages.rules import Words
 # "US" is left out, since it may be the country.
 _SHORT_WORDS = Words(
     """a act add age ago aid aim air all am an and any are arm art as ask at bad bag bar be bed bet
-    big bit box boy bus but buy by can cap car cat cry cup cut day did die dig do dog dry due ear eat
-    egg end eye fan far fat fee few fit fix fly for fun gas get go god got gun guy had has hat he her
-    hey hi him his hit hot how ice if ill in is it its job joy key kid law lay led leg let lie lot low
-    mad man map me men met mix my net new no nor not now odd of off oh oil old on one or our out own
-    pay pen per pet put ran raw red run sad saw say sea see set she shy sin sir sit six sky so son tax
-    tea ten the tie tip to too top toy try two up use van war was way we wet who why win won yes yet
-    you zoo"""
+    big bit box boy bus but buy by can cap car cat cry cup cut day did die dig do dog dry due ear
+    eat egg end eye fan far fat fee few fit fix fly for fun gas get go god got gun guy had has hat
+    he her hey hi him his hit hot how ice if ill in is it its job joy key kid law lay led leg let
+    lie lot low mad man map me men met mix my net new no nor not now odd of off oh oil old on one or
+    our out own pay pen per pet put ran raw red run sad saw say sea see set she shy sin sir sit six
+    sky so son tax tea ten the tie tip to too top toy try two up use van war was way we wet who why
+    win won yes yet you zoo"""
 )
 _NAMES = Words(f"{' '.join(MONTHS)} Monday Tuesday Wednesday Thursday Friday Saturday Sunday")
 

@@ -163,7 +163,7 @@ def _seconds(digits: str | None, say: Speller) -> str:
     return f" and {say.cardinal(digits)} {'second' if digits == '01' else 'seconds'}"
 
 
-@rule(rf"{START}(?:([12]\d\d0)'?[sS]|([2-9]0)'[sS])\b|(?<!\w)'([1-9]0)[sS]\b")
+@rule(rf"{START}(?:([12]\d\d0)'?[sS]|([2-9]0)(?:'[sS]|S))\b|(?<!\w)'([1-9]0)[sS]\b")
 def _decade(match: Match, say: Speller) -> str:
     return plural(say.year(next(filter(None, match.groups()))))
 

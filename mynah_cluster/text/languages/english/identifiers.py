@@ -4,7 +4,7 @@ import re
 
 from mynah_cluster.text.languages.english.rules import END, START
 from mynah_cluster.text.languages.english.words import Speller
-from mynah_cluster.text.languages.identifiers import DIGIT_GROUPS, SERIAL, IdentifierCues, is_serial
+from mynah_cluster.text.languages.identifiers import DIGIT_GROUPS, SERIAL, IdentifierCues, serial
 from mynah_cluster.text.languages.rules import Match, Words, after, before, rewrite, rule
 
 _COUNTED = re.compile(r" ?(?:%|[a-z]+s\b(?<! is)(?<! was)(?<! has)|people|m?[mgl]\b|k[mg]\b)")
@@ -13,10 +13,10 @@ _CUES = IdentifierCues(
         """call calls called calling cell contact dial fax helpline hotline landline line mobile
         phone reach reached ring tel telephone text whatsapp"""
     ),
-    code=Words("*code cvv digits extension id otp password pin token zip"),
+    code=Words("*code confirmation cvv digits extension id otp password pin reference zip"),
     holder=Words(
-        """account amex booking card case claim confirmation customer enter invoice mastercard
-        member membership order policy reference reservation routing serial ticket tracking visa"""
+        """account amex booking card case claim customer enter invoice mastercard
+        member membership order policy reservation routing serial ticket tracking visa"""
     ),
     number=Words("number"),
     link=Words("is are was as reads"),
@@ -68,7 +68,8 @@ def _version_or_host(match: Match, say: Speller) -> str | None:
 
 @rule(
     r"\b((?i:pin|code|zip|otp|passcode|extension|id|account|ticket|order|invoice|serial|tracking)"
-    rf"(?: number)?(?: is|:)? (?:number )?|[A-Z]{{2}} (?=\d{{5}})|(?i:call|dial) (?=(?:911|999|112|988)\b))"
+    rf"(?: number)?(?: is|:)? (?:number )?"
+    rf"|[A-Z]{{2}} (?=\d{{5}})|(?i:call|dial) (?=(?:911|999|112|988)\b))"
     rf"(\d{{3,}}+)\b{END}(?![-/:]\d)"
 )
 def _labelled_code(match: Match, say: Speller) -> str | None:
@@ -84,9 +85,7 @@ def _minor_version(match: Match, say: Speller) -> str:
 @rule(SERIAL)
 def _hash_or_serial(match: Match, say: Speller) -> str | None:
     """Read a run of alternating letters and digits one character at a time."""
-    if not is_serial(match[0]):
-        return None
-    return " ".join(say.digits(each) or each for each in match[0].upper()).replace(" -", ",")
+    return serial(match[0], say.digits)
 
 
 @rule(DIGIT_GROUPS)

@@ -12,19 +12,22 @@ MONARCHS = Words(
     Cleopatra Constantine Darius David Edward Elizabeth Felipe Ferdinand Francis Frederick George
     Gregory Gustav Harald Harold Henri Henry Innocent Isabella Ivan James John Joseph Julius Leo
     Leopold Louis Ludwig Malcolm Margrethe Mary Maximilian Mehmed Napoleon Nicholas Otto Paul Pedro
-    Peter Philip Pius Rameses Ramesses Ramses Richard Robert Sixtus Thutmose Urban Wilhelm William"""
+    Peter Philip Pius Rameses Ramesses Ramses Richard Robert Sixtus Thutmose Urban Wilhelm
+    William"""
 )
-LABELS = Words(
+_LABELS = Words(
     """act annex appendix article book bowl canto category chapter class division episode figure
     grade level part phase plate psalm round scene schedule season section series stage table tier
     title type vatican volume war"""
 )
 _TITLES = Words("czar emperor empress kaiser king pharaoh pope prince queen sultan tsar")
+_BEFORE_A_SUBJECT = Words("after before by of under until when while")
 _JOINT = r"(?:,? (?:and|or|to|through|&) |, | ?[-–] ?)"
 _NOT_A_WORD = r"\b(?![-'][a-rt-z]|\.\w)"
 # None of these can follow the pronoun.
 _THIRD_PERSON = re.compile(
-    r"'s\b|[,.;:)?!]|$| \(| (?:is|has|and|of|in|on|to|who|reigned|ruled|died|succeeded|ascended)\b"
+    r"'s\b|[,.;:)?!]|$| \(| (?:is|has|and|of|in|on|to|at|by|for|from|with|the|an?|we|who|reigned"
+    r"|ruled|died|succeeded|ascended)\b"
 )
 _PAST = re.compile(r" (?:was|had|became|came|took|made|led|built|gave|won|lost|[a-z]+ed)\b")
 
@@ -32,7 +35,7 @@ _PAST = re.compile(r" (?:was|had|became|came|took|made|led|built|gave|won|lost|[
 @rule(rf"\b([A-Za-z]++) ({NUMERAL}(?:{_JOINT}{NUMERAL}{_NOT_A_WORD}){{0,12}}+){_NOT_A_WORD}")
 def _after_a_word(match: Match, say: Speller) -> str | None:
     word, numerals = match[1], re.findall("[IVXL]+", match[2])
-    if word in LABELS or word.removesuffix("s") in LABELS:
+    if word in _LABELS or word.removesuffix("s") in _LABELS:
         return f"{word} {_counts(match, say)}" if _is_count(match, numerals[0]) else None
     if not word.istitle() or not numerals:
         return None
@@ -67,7 +70,7 @@ def _is_count(match: Match, first: str) -> bool:
         r" (?:diabetes|trials?|cancer|error|covers|begins|describes)\b", after(match)
     )
     return bool(is_named or _THIRD_PERSON.match(after(match))) or (
-        match[1].istitle() and not re.match(" [a-z]", after(match))
+        match[1].istitle() and re.match(" was |(?! [a-z])", after(match)) is not None
     )
 
 
@@ -79,7 +82,7 @@ def _is_regnal(match: Match, letter: str, earlier: list[str]) -> bool:
         return False
     if letter != "I" or _THIRD_PERSON.match(match[2][1:] + after(match)):
         return True
-    is_subject = earlier[0].lower() in ("", "of", "under", "by", "when", "after", "before", "while")
+    is_subject = earlier[0] in _BEFORE_A_SUBJECT or earlier[0] in ("", ",") or earlier[0].isdigit()
     return is_subject and bool(_PAST.match(after(match)))
 
 

@@ -38,25 +38,8 @@ _UNITS = {
 }
 _UNITS |= {"fl oz": "fluid ounce", "fl. oz": "fluid ounce"}
 _UNITS |= {"° C": _UNITS["°C"], "° F": _UNITS["°F"]}
-# In capitals, these can be nothing else.
-_UNITS |= {
-    each.upper(): _UNITS[each]
-    for each in [
-        "lb",
-        "lbs",
-        "oz",
-        "kg",
-        "kgs",
-        "km",
-        "cm",
-        "ft",
-        "mph",
-        "mins",
-        "hrs",
-        "tbsp",
-        "tsp",
-    ]
-}
+_ALSO_IN_CAPITALS = "lb lbs oz kg kgs km cm ft mph mins hrs tbsp tsp"  # they can be nothing else
+_UNITS |= {each.upper(): _UNITS[each] for each in _ALSO_IN_CAPITALS.split()}
 _IRREGULAR = {"foot": "feet", "inch": "inches"}
 _INVARIABLE = ("hertz", "horsepower", "percent", "mille")
 _POWERS = {"²": "square ", "2": "square ", "³": "cubic ", "3": "cubic "}

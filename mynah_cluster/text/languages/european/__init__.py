@@ -15,6 +15,7 @@ from mynah_cluster.text.languages.european import (
     money,
     numbers,
     ordinals,
+    roman,
     signs,
     times,
     units,
@@ -26,7 +27,7 @@ from mynah_cluster.text.languages.rules import LETTERS, applied
 from mynah_cluster.text.numerals import Locale
 
 _DIGIT = re.compile(r"\d")
-_WORD_RULES = (*ordinals.ROMAN_RULES, *notation.RULES)
+_WORD_RULES = (*roman.RULES, *notation.RULES)
 # Most specific first.
 _NUMBER_RULES = (
     *dates.RULES,
@@ -41,8 +42,8 @@ _NUMBER_RULES = (
 
 def in_words(line: str, locale: Locale) -> str:
     say = speller_for(locale)
-    line = abbreviations.expanded(applied(identifiers.WEB_RULES, line, say), say)
-    line = applied(_WORD_RULES, dates.with_weekday_ranges(line, say), say)
+    line = dates.with_weekday_ranges(applied(identifiers.WEB_RULES, line, say), say)
+    line = applied(_WORD_RULES, abbreviations.expanded(line, say), say)
     line = with_operators(line, say.signs["-"], say.signs["/"])
     line = applied(signs.DIGIT_RULES, line, say)
     if _DIGIT.search(line):

@@ -7,11 +7,10 @@ from mynah_cluster.text.languages.capitals import recased
 from mynah_cluster.text.languages.european.speller import Speller
 from mynah_cluster.text.languages.european.vocabularies import Table
 from mynah_cluster.text.languages.roman import NUMERAL
-from mynah_cluster.text.languages.rules import LETTERS, Match, Rule, after, before, rule, word_after
+from mynah_cluster.text.languages.rules import LETTERS, Match, Rule, after, before, rule
 
-_NAME = re.compile(
-    rf" ?(?:(?:d[aeiou]l?s?|della|l[ae]s?|los|v[ao]n|der|med\.|rer\.) |[dl]'){{0,2}}({LETTERS})"
-)
+_PARTICLE = r"(?i:d[aeiou]l?s?|della|l[ae]s?|los|v[ao]n|der|(?:dr|ir|med|rer)\.) |[dl]'"
+_NAME = re.compile(rf" ?(?:{_PARTICLE}){{0,2}}({LETTERS})")
 _NUMBER = re.compile(rf" ?(?:\d|{NUMERAL}(?:e|er)?\b)|:? [+(]?\d")
 _NAME_OR_INITIAL = re.compile(r"(?:[^\s.!?\"] [A-ZÀ-Þ]\w+ |\b[A-Z]\.[ -]?)$")
 
@@ -66,13 +65,17 @@ def _abbreviation(match: Match, say: Speller) -> str | None:
     if words := _look_up(short.leading, match):
         return words
     words = _look_up(short.trailing, match)
-    is_last = match[0].endswith(".") and (say.ends_sentence(match) or word_after(match).istitle())
+    is_last = match[0].endswith(".") and say.ends_sentence(match, before_nouns=True)
     return words and words + "." * is_last
 
 
 def _look_up(table: Table, match: Match) -> str | None:
     written = re.sub(r"\.(?=\w)", ". ", match[0])
-    spellings = (match[0], written, written[0].swapcase() + written[1:])
+    spellings = (
+        match[0],
+        written,
+        *(each[0].swapcase() + each[1:] for each in (match[0], written)),
+    )
     words = next((table[each] for each in spellings if each in table), None)
     starts_sentence = written[0].isupper() and not re.search(r"[\w,;:] ?\W? ?$", before(match, 4))
     return words[0].upper() + words[1:] if words and starts_sentence else words
@@ -88,7 +91,7 @@ def _is_title(match: Match, say: Speller) -> bool:
         return False
     if name[1][0].isupper():
         return name[1] not in say.grammar.function_words or len(name[1]) == 1
-    return name.start(1) > 1  # "M. le maire"
+    return name.start(1) > 1 and name[0].lstrip()[0].islower()  # "M. le maire"
 
 
 @rule(rf"(?<!\w)({LETTERS})\.")

@@ -92,7 +92,8 @@ def _count(match: Match, say: Speller) -> str | None:
     if not noun or (number > 1 and grammar.singulars and not say.is_plural(noun)):
         is_feminine = lead in grammar.feminine_articles and not _YEAR.fullmatch(match[1])
         return _agreeing(number, "feminine", say) if is_feminine else None
-    if _YEAR.fullmatch(match[1]) and lead in say.cues.year:
+    is_address = noun in say.cues.street and any(map(str.istitle, words_after(match)[:4]))
+    if is_address or (_YEAR.fullmatch(match[1]) and lead in say.cues.year):
         return None
     if grammar.partitive and cldr.data(say.locale).plural_form(number) == "many":  # whole millions
         return f"{say.cardinal(number)} {grammar.partitive}{_MAY_ELIDE}"

@@ -51,7 +51,8 @@ def _year_first(match: Match, say: Speller) -> str:
 
 
 @rule(
-    rf"{_ALONE}{_DAY}([./-]|\. ){_MONTH}\2(?P<year>{_YEAR}|\d\d)\b(?![.,/]\d|-\d++(?![./])){_LATER_DATE}"
+    rf"{_ALONE}{_DAY}([./-]|\. ){_MONTH}\2(?P<year>{_YEAR}|\d\d)\b"
+    rf"(?![.,/]\d|-\d++(?![./])){_LATER_DATE}"
 )
 def _year_last(match: Match, say: Speller) -> str | None:
     """Read a date. With a short year, "3.11.24" may also be a version."""
@@ -125,10 +126,7 @@ def _short_month(match: Match, say: Speller) -> str | None:
 
 @rule(rf"{START}(0?1|0[2-9])(?=(?: \w{{1,3}} \d\d?)? (?:de )?({LETTERS}))")
 def _first_or_padded_day(match: Match, say: Speller) -> str | None:
-    if (
-        not say.month(match[2])
-        or match[2] in say.vocabulary.abbreviations.months.keys() - say.months
-    ):
+    if not say.month(match[2]) or match[2] in say.cues.not_months:
         return None
     is_elided = before(match, 1) == "'"  # "l'1 maggio" is "l'uno maggio"
     return say.vocabulary.first_day if int(match[1]) == 1 and not is_elided else match[1][-1]
@@ -142,15 +140,16 @@ def with_weekday_ranges(line: str, say: Speller) -> str:
 @cache
 def _range_rule(names: tuple[str, ...]) -> Rule[Speller]:
     day = any_of(*names, *map(str.title, names))
-    return Rule(re.compile(rf"\b({day})\.?(?: ?[-–] ?| ({LETTERS}) )({day})\b\.?"), _weekday_range)
+    return Rule(
+        re.compile(rf"\b({day})\.?(?: ?[-–] ?| (t/m|{LETTERS}) )({day})\b\.?"), _weekday_range
+    )
 
 
 def _weekday_range(match: Match, say: Speller) -> str | None:
     first, last = (_weekdays(say)[each.lower()] for each in (match[1], match[3]))
     if first == last:
         return None
-    # Some of them are also words, as in "so bis Mo".
-    if match[2] and not (match[2] in say.cues.range and re.search(r"\.|[A-Z]", match[0][:4])):
+    if match[2] and match[2] not in say.cues.range:
         return None
     return f"{first} {match[2] or say.signs['~']} {last}{say.full_stop(match)}"
 

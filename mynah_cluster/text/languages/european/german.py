@@ -45,12 +45,16 @@ _DETERMINER = re.compile(
 _JOINTS = Words(". , und oder bis sowie beziehungsweise")
 
 
+def _governed(word: str) -> str | None:
+    """Return the case that a preposition takes, or None for another word."""
+    return next((case for case, listed in _PREPOSITIONS.items() if word in listed), None)
+
+
 def _case(earlier: list[str]) -> str:
     """Guess the case of a noun phrase from the words before it, the nearest first."""
     word = next(dropwhile(_ADVERBS.__contains__, earlier))
-    for case, prepositions in _PREPOSITIONS.items():
-        if word in prepositions:
-            return case
+    if case := _governed(word):
+        return case
     clause = takewhile(lambda each: each not in ":;(", earlier)
     return "accusative" if _TAKE_AN_OBJECT.any_of(clause) else "nominative"
 
@@ -112,8 +116,7 @@ def ordinal(number: int, match: Match, say: Speller) -> str | None:
     determiner = _DETERMINER.fullmatch(earlier[0].lower())
     is_known = bool(say.month(word)) or word in say.cues.ranked
     if say.ends_sentence(match) and not is_known:
-        is_elliptic = determiner and (determiner["oblique"] or determiner[0] == "der")
-        if not (determiner and is_elliptic):
+        if not (determiner and (determiner["oblique"] or determiner[0] == "der")):
             return None
         return f"{say.ordinal(number)}{'n' * bool(determiner['oblique'])}."
     if not (determiner or is_known or word[:1].islower()):
@@ -122,18 +125,18 @@ def ordinal(number: int, match: Match, say: Speller) -> str | None:
     if determiner:
         ending = _after_determiner(determiner, earlier[1:], gender, word)
     elif say.month(word):
-        ending = "er" if _case(earlier) == "nominative" and earlier[0] != "zum" else "en"
+        ending = "en" if _governed(earlier[0]) else "er"
     else:
-        ending = _ENDINGS[_case(earlier[:1] + [""])][gender]
+        ending = _ENDINGS[_governed(earlier[0]) or "nominative"][gender]
     return say.ordinal(number).removesuffix("e") + ending
 
 
 def _after_determiner(determiner: Match, earlier: list[str], gender: str, noun: str) -> str:
     if determiner["mixed"] and not determiner["ending"]:
         return "es" if gender == "neuter" else "er"
-    if determiner[0] in ("der", "dieser", "jeder", "jener"):
-        is_governed = _case([earlier[0], ""]) != "nominative"
-        return "en" if is_governed or gender == "feminine" else "e"
+    if determiner[0].lower() in ("der", "dieser", "jeder", "jener"):
+        is_genitive = gender == "feminine" and determiner[0].lower() != "jeder"
+        return "en" if _governed(earlier[0]) or is_genitive else "e"
     if determiner[0] == "die" and noun.endswith("en"):  # a plural
         return "en"
     is_oblique = determiner["oblique"] or (determiner["ending"] or "e") != "e"
@@ -148,13 +151,7 @@ def regnal(number: int, gender: str, match: Match, say: Speller) -> str:
     lead = next(
         each for each in earlier if not each.istitle() or each in say.grammar.function_words
     )
-    case = (
-        "genitive"
-        if is_genitive
-        else _case([lead, ""])
-        if lead not in _TAKE_AN_OBJECT
-        else "nominative"
-    )
+    case = "genitive" if is_genitive else _governed(lead) or "nominative"
     ending = _ENDINGS[case][gender]
     is_weak = ending != "e" and case != "nominative"
     article = "die" if ending == "e" else f"d{ending}"

@@ -1,10 +1,11 @@
 """Rules for what is no amount: telephone numbers, codes, postcodes, URLs and e-mail addresses."""
 
 import re
+from collections.abc import Iterator
 
 from mynah_cluster.text.languages import web
 from mynah_cluster.text.languages.european.speller import END, START, Speller
-from mynah_cluster.text.languages.identifiers import DIGIT_GROUPS, SERIAL, is_serial
+from mynah_cluster.text.languages.identifiers import DIGIT_GROUPS, SERIAL, serial
 from mynah_cluster.text.languages.rules import Match, Words, before, rule, word_before
 
 _ENDINGS = Words(
@@ -12,12 +13,16 @@ _ENDINGS = Words(
     uy it pt br nl uk us tv me pdf txt csv json xml html md py js ts doc docx xls xlsx pptx jpg jpeg
     png gif svg mp3 mp4 wav zip exe yaml yml toml ini log conf sh"""
 )
-# With a country code or a trunk prefix, or in groups that no amount has.
+_MIN_TELEPHONE_DIGITS = 7
+# Shapes that need no cue, since no amount has them.
 _TELEPHONE = re.compile(
-    r"\+\d{1,3}(?![. ]\d{3}(?:[. ]000)+$)[\d ()./-]{7,}|\(?0(?!\d?\.\d+$)(?=\d*\D|\d{8})[\d ()./-]{7,}"
-    r"|\(\d{2,4}\) ?\d[\d -]{6,}|\d{3}[ -]\d{6,8}|\d{2,3}(?:[ .-]\d\d){3,4}"
-    r"|\d{2,3}[ .-]\d{3}[ .-]\d\d[ .-]?\d\d|\d\d[ -]\d{4,5}[ -]\d{4}|\d{5}-\d{3}|\d{4}(?: \d{4}){2,7}(?: \d+)?"
-    r"|\d{3}\.\d{3}\.\d{3}-\d\d"
+    r"""\+\d{1,3}(?![.\ ]\d{3}(?:[.\ ]000)+$)[\d\ ()./-]+  # a country code
+    |\(?0(?!\d?\.\d+$)(?=\d*\D|\d{8})[\d\ ()./-]+  # a trunk prefix
+    |\(\d{2,4}\)\ ?\d[\d\ -]+|\d{3}[\ -]\d{6,8}|\d\d[\ -]\d{4,5}[\ -]\d{4}  # an area code
+    |\d{2,3}(?:[\ .-]\d\d){3,4}|\d{2,3}[\ .-]\d{3}[\ .-]\d\d[\ .-]?\d\d
+    |\d{4}(?:\ \d{4}){3}  # a card
+    |\d{5}-\d{3}|\d{3}\.\d{3}\.\d{3}-\d\d  # Brazil's postcodes and tax numbers""",
+    re.VERBOSE,
 )
 
 
@@ -45,17 +50,15 @@ def _host_or_file(match: Match, say: Speller) -> str | None:
 
 @rule(SERIAL)
 def _serial(match: Match, say: Speller) -> str | None:
-    if not is_serial(match[0]):
-        return None
-    characters = (say.digits(each) if each.isdecimal() else each for each in match[0].upper())
-    return " ".join(characters).replace(" -", ",")
+    return serial(match[0], say.digits)
 
 
 @rule(DIGIT_GROUPS)
 def _telephone_or_code(match: Match, say: Speller) -> str | None:
     cues, groups = say.vocabulary.identifiers, re.findall(r"\d+", match[0])
     is_free = not say.is_counted(match) and word_before(match) not in say.vocabulary.currencies
-    if _TELEPHONE.fullmatch(match[0]) or (is_free and cues.is_telephone(match)):
+    has_shape = sum(map(len, groups)) >= _MIN_TELEPHONE_DIGITS and _TELEPHONE.fullmatch(match[0])
+    if has_shape or (is_free and cues.is_telephone(match)):
         said = _in_pairs(groups, say) if say.grammar.telephone_in_pairs else map(say.digits, groups)
     elif is_free and cues.is_code(match):
         said = map(say.digits, groups)
@@ -65,7 +68,7 @@ def _telephone_or_code(match: Match, say: Speller) -> str | None:
     return f"{'(' * is_opened}{'+' * match[0].startswith('+')}{', '.join(said)}"
 
 
-def _in_pairs(groups: list[str], say: Speller) -> "map[str]":
+def _in_pairs(groups: list[str], say: Speller) -> Iterator[str]:
     """Read groups of up to three digits as numbers. With a longer group, read every digit."""
     if len(groups) == 1 and len(groups[0]) % 2 == 0:
         groups = re.findall("..", groups[0])

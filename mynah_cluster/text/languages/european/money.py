@@ -41,34 +41,44 @@ def _scale_words(text: str, say: Speller) -> str:
 
 @rule(
     rf"(?<![^\W\d])(?P<sign>{_SIGN}) ?(?P<minus>-)?(?P<amount>{FIGURE}){_NO_CENTS}"
-    rf"(?:(?P<joint> ?[-–] ?)(?P=sign)? ?(?P<top>{FIGURE})(?![\d/:]))?"
+    rf"(?: ?[-–] ?(?P=sign)? ?(?P<top>{FIGURE})(?![\d/:]))?"
     r"(?P<rest>(?: [MmBbTt][a-zà-ÿ]{2,10}\b){0,2})"
 )
 def _sign_first(match: Match, say: Speller) -> str | None:
     """Move the sign after the amount, or drop it where the currency is named there too."""
     currencies = say.vocabulary.currencies
-    if match["sign"] not in currencies or re.search(r"\d ?$", before(match, 2)):
+    if match["sign"] not in currencies or _closes_an_amount(match):
         return None
     scale = _scale_words(match["rest"], say)
     rest = match["rest"][len(scale) :]
     amount = f"{match['minus'] or ''}{match['amount']}{'-' + match['top'] if match['top'] else ''}"
-    words = re.match(rf"(?: ({LETTERS}))?(?:[ ']({LETTERS}))?", rest + after(match))
-    following = [word for word in words.groups() if word] if words else []
-    names = {name.partition(" ")[0] for pair in currencies.values() for name in pair}
-    if following[1:] and say.grammar.partitive.startswith(following[0]):
-        following.pop(0)
-    is_named = bool(following) and (following[0] in names or following[0] in currencies)
-    return f"{amount}{scale}{'' if is_named else ' ' + _marked(match['sign'])}{rest}"
+    if _names_a_currency(rest + after(match), say):
+        return f"{amount}{scale}{rest}"
+    # The brackets keep the full stop of "Fr." from being taken for a sentence's.
+    sign = f"⟨{match['sign']}⟩" if match["sign"].endswith((".", "/")) else match["sign"]
+    return f"{amount}{scale} {sign}{rest}"
 
 
-def _marked(sign: str) -> str:
-    """Enclose a sign that ends in a full stop, so that the stop cannot end a sentence."""
-    return f"⟨{sign}⟩" if sign.endswith((".", "/")) else sign
+def _closes_an_amount(match: Match) -> bool:
+    """Whether a sign between two numbers belongs to the first: "12€50", but not "in 2021 € 5"."""
+    if re.search(r"\d$", earlier := before(match, 6)):
+        return True
+    is_spaced = match.end("sign") < match.start("amount") and match["sign"] != "R$"
+    return is_spaced and bool(re.search(r"\d(?<!\b(?:19|20)\d\d) $", earlier))
+
+
+def _names_a_currency(text: str, say: Speller) -> bool:
+    """Whether a text starts as " MXN" or " de pesos" does."""
+    currencies = say.vocabulary.currencies
+    word = re.match(rf" (?:d[ei] |d')?({LETTERS})", text)
+    names = (name.partition(" ")[0] for pair in currencies.values() for name in pair)
+    return word is not None and (word[1] in currencies or word[1] in names)
 
 
 @rule(
-    rf"{START}(?P<amount>{FIGURE}){_NO_CENTS}(?P<scale>(?: [^\W\d_]{{3,12}}+){{0,2}}?)(?: d[ei]| d')?"
-    rf" ?⟨?(?P<sign>{_SIGN})⟩?(?:(?<=€)(?P<cents>\d\d)\b| (?P<code>[A-Z]{{3}})\b)?"
+    rf"{START}(?P<amount>{FIGURE}){_NO_CENTS}(?P<scale>(?: [^\W\d_]{{3,12}}+){{0,2}}?)"
+    rf"(?: d[ei]| d')? ?⟨?(?P<sign>{_SIGN})⟩?"
+    rf"(?:(?<=€)(?P<cents>\d\d)\b| (?P<code>[A-Z]{{3}})\b)?"
     rf"(?: ?/ ?(?P<per>{LETTERS}[²³]?))?"
 )
 def _sign_last(match: Match, say: Speller) -> str | None:
@@ -76,15 +86,14 @@ def _sign_last(match: Match, say: Speller) -> str | None:
     sign = code if code in currencies else match["sign"]
     if sign not in currencies or _scale_words(match["scale"], say) != match["scale"]:
         return None
-    if match["scale"]:
-        words = f"{match['amount']}{match['scale']} "
-        words += say.joined(say.grammar.partitive, currencies[sign][1])
+    amount, scale, name = match["amount"], match["scale"], currencies[sign]
+    if scale:
+        partitive = "" if scale.split()[-1] in say.vocabulary.thousand else say.grammar.partitive
+        words = f"{amount}{scale} {say.joined(partitive, name[1])}"
+    elif re.search(r"\d[-–]$", before(match, 2)):  # the end of a range
+        words = quantity(amount, name, match, say)
     else:
-        words = _price(
-            match["amount"] + ("," + match["cents"] if match["cents"] else ""), sign, say
-        )
-        if re.search(r"\d[-–]$", before(match, 2)):
-            words = quantity(re.sub("[.,]00$", "", match["amount"]), currencies[sign], match, say)
+        words = _price(f"{amount},{match['cents']}" if match["cents"] else amount, sign, say)
     words += f" {code}" if code and code != sign else ""
     return words + (f" {per(match['per'], say)}" if match["per"] else "") + say.full_stop(match)
 
@@ -112,16 +121,12 @@ def _price(amount: str, sign: str, say: Speller) -> str:
     change = say.inflected(hundredth, cents)
     if whole == "0":
         return f"{cents} {change}"
-    gender = say.gender(name[0].partition(" ")[0])
-    units = (
-        say.cardinal(1, gender) + f" {name[0]}"
-        if whole == "1"
-        else quantity(whole, name, None, say)
-    )
-    named = "{name}" in say.vocabulary.price
-    return say.vocabulary.price.format(
-        amount=units, cents=cents if named else say.figure(cents), name=change
-    )
+    units, template = quantity(whole, name, None, say), say.vocabulary.price
+    if whole == "1":  # a price has no case: "ein Euro fünfzig"
+        units = f"{say.cardinal(1, say.gender(name[0].split()[0]))} {name[0]}"
+    # Spelled now if no noun follows, so that it does not agree with the next word.
+    cents = cents if "{name}" in template else say.figure(cents)
+    return template.format(amount=units, cents=cents, name=change)
 
 
 RULES = (_scale, _sign_first, _named, _sign_last)

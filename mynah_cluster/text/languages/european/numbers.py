@@ -9,6 +9,7 @@ from mynah_cluster.text.languages.rules import (
     Match,
     after,
     before,
+    rewrite,
     rule,
     word_before,
     words_after,
@@ -23,6 +24,9 @@ def _range_or_score(match: Match, say: Speller) -> str | None:
         return None
     is_score = say.cues.score.any_of(words_before(match) + words_after(match)[:4])
     is_level = len(low + high) <= 4 and (match[1] + match[4]).isdecimal() and int(low) >= int(high)
+    is_falling = (match[1] + match[4]).isdecimal() and (len(high), high) < (len(low), low)
+    if is_falling and not is_level and (len(low), len(high)) != (4, 2):  # "123-4", not "1914-18"
+        return None
     if is_level or (is_score and len(low + high) == 2):
         joint = say.signs[":"]
     else:
@@ -39,6 +43,8 @@ def _minus(match: Match, say: Speller) -> str:
 def _dimensions(match: Match, say: Speller) -> str | None:
     if not re.search(r"\d(?: ?[cm]?m)?$", before(match, 4)) or re.search(r"\b0$", before(match, 2)):
         return None
+    if say.cues.score.any_of(words_before(match)) and re.match(r"\d\b(?! ?[cm]?m)", after(match)):
+        return f" {say.signs[':']} "
     is_product = re.match(r"[\d.,]+ ?[=+]", after(match)) or re.search(
         r"= ?[\d.,]+$", before(match)
     )
@@ -59,7 +65,14 @@ def _compound(match: Match, say: Speller) -> str | None:
 
 
 # These leave the numbers as digits, since a unit may follow.
-JOINING_RULES = (_range_or_score, _minus, _dimensions, _compound)
+JOINING_RULES = (
+    rewrite(r"'(?<!\w')(?=\d\d0?\b(?!'))", ""),  # "anni '80"
+    rewrite(r"[.,]–(?<=\d..)(?!\w)", ""),  # a price with no cents and no currency
+    _range_or_score,
+    _minus,
+    _dimensions,
+    _compound,
+)
 
 
 @rule(rf"{START}({FIGURE})( ?)([/:])\2(?=({FIGURE})(?![/:]\d))")
@@ -71,6 +84,8 @@ def _ratio(match: Match, say: Speller) -> str:
         joint = say.signs["/" if is_quotient else ":"] if bottom is not None else ""
     elif match[2] or "=" in after(match):
         joint = say.signs["/"]
+    elif word_before(match) in say.cues.label and 1900 < (bottom or 0) < 2100:  # a law's number
+        joint = say.vocabulary.web["/"]
     elif match[4][0] == "0" or any(1900 < (each or 0) < 2100 for each in (top, bottom)):
         joint = ""
     else:

@@ -13,7 +13,7 @@ from mynah_cluster.text.numerals import CARDINAL, YEAR, Locale, spelled
 START = r"(?=\d)(?<!\w)(?<!\d[.,:'/])"
 END = r"(?![.,:/]?\d)"
 
-_NEXT_SENTENCE = re.compile(rf"""["')\]]*+(?: ?$| ["'(¿¡]?({LETTERS}'?))""")
+_NEXT_SENTENCE = re.compile(rf"""["')\]]*+(?: ?$| ["'(¿¡]?({LETTERS}'?+)(?!\$))""")
 _VOWEL = re.compile("(?i:[aeiouàâéèêîô]|h(?!aut|ér|ar|om|ui|am))")
 
 
@@ -108,13 +108,16 @@ class Speller:
             return self.grammar.elisions[word] + following
         return f"{word} {following}".lstrip()
 
-    def ends_sentence(self, match: Match) -> bool:
-        """Whether what follows a match looks like the start of a sentence, or is nothing."""
+    def ends_sentence(self, match: Match, before_nouns: bool = False) -> bool:
+        """Whether what follows a match looks like the start of a sentence, or is nothing.
+
+        Where every noun has a capital, only a function word shows that, unless `before_nouns`.
+        """
         following = _NEXT_SENTENCE.match(after(match))
         if not following or not (word := following[1]):
             return bool(following)
         may_be_a_noun = self.grammar.capital_nouns and word not in self.grammar.function_words
-        return word[0].isupper() and not may_be_a_noun
+        return word[0].isupper() and (before_nouns or not may_be_a_noun)
 
     def full_stop(self, match: Match) -> str:
         """Return "." if an abbreviation's full stop also ends the sentence, and else ""."""

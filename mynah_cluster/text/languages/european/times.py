@@ -80,7 +80,8 @@ def _time(match: Match, say: Speller) -> str | None:
     rest = "" if has_clock or has_period else match[0][len(_figures(match)) :]
     if not (has_period or _is_time(match, say, has_clock, has_cue)):
         return None
-    if mark == "h" and not has_cue and match["minutes"]:
+    is_duration = match["minutes"] or "{hours}" not in say.vocabulary.time
+    if mark == "h" and is_duration and not has_cue and int(match["minute"]):
         hours, minutes = (
             _amount(match["hour"], _HOURS, say),
             _amount(match["minute"], _MINUTES, say),

@@ -7,7 +7,17 @@ from mynah_cluster.text.languages.european import german
 from mynah_cluster.text.languages.european.speller import START, Speller
 from mynah_cluster.text.languages.european.vocabularies import forms
 from mynah_cluster.text.languages.figures import FIGURE
-from mynah_cluster.text.languages.rules import LETTERS, Match, after, before, rule, word_after
+from mynah_cluster.text.languages.rules import (
+    LETTERS,
+    Match,
+    after,
+    before,
+    rewrite,
+    rule,
+    word_after,
+    word_before,
+    words_before,
+)
 
 _SYMBOL = rf"(?:[°º] ?[CF]\b|[%‰°]|{LETTERS}(?:[²³]|(?<=m)[23]\b)?)"
 
@@ -25,6 +35,10 @@ def quantity(amount: str, noun: Forms, match: Match | None, say: Speller) -> str
 
 def per(word: str, say: Speller) -> str:
     """Read the "/kg" or "/month" after a price or a measure."""
+    if hundred := re.fullmatch(r"100 ?(.+)", word):
+        unit = _unit(hundred[1], say)
+        preposition = say.signs.get("per hundred", say.signs["per"])
+        return f"{preposition} 100 {say.unit(unit)[1] if unit else hundred[1]}"
     unit = _unit(word, say)
     name = say.unit(unit)[0] if unit else word
     gender = say.gender(name.partition(" ")[0])
@@ -38,8 +52,9 @@ def _unit(symbol: str, say: Speller) -> str | None:
 
 
 @rule(
-    rf"{START}(?P<amount>(?:\d{{1,3}} )?\d/\d\d?|{FIGURE})(?P<scale> [Mm]il\w{{3,7}}+| [Bb]il\w{{3,6}}+)?"
-    rf"(?P<gap>[ -]?)(?P<unit>{_SYMBOL})(?:/(?P<per>(?:100 ?)?{_SYMBOL}))?(?!(?<=\w)['\d])(?P<stop>\.(?![.\w]))?"
+    rf"{START}(?P<amount>(?:\d{{1,3}} )?\d/\d\d?|{FIGURE})(?P<scale> [BMbm]il\w{{3,7}}+)?"
+    rf"(?P<gap>[ -]?)(?P<unit>{_SYMBOL})(?:/(?P<per>(?:100 ?)?{_SYMBOL}))?(?!(?<=\w)['\d])"
+    r"(?P<stop>\.(?![.\w]))?"
 )
 def _measure(match: Match, say: Speller) -> str | None:
     symbol, rate, stop = match["unit"], match["per"], match["stop"] or ""
@@ -58,28 +73,21 @@ def _measure(match: Match, say: Speller) -> str | None:
         words = f"{match['amount']}-{name[1]}"
     else:
         words = quantity(match["amount"], name, match, say)
-    if rate:
-        hundred = re.fullmatch(r"100 ?(.+)", rate)
-        words += (
-            f" {say.signs['per']} 100 {_plural(hundred[1], say)}"
-            if hundred
-            else f" {per(rate, say)}"
-        )
-    return words + stop
-
-
-def _plural(symbol: str, say: Speller) -> str:
-    unit = _unit(symbol, say)
-    return say.unit(unit)[1] if unit else symbol
+    return f"{words} {per(rate, say)}{stop}" if rate else words + stop
 
 
 def _is_unit(match: Match, say: Speller) -> bool:
-    """Tell a unit of one letter from an initial, and from a label such as "Zimmer 12 L"."""
-    if len(match["unit"]) > 1 or not match["unit"].isalpha():
+    """Tell a unit from the verb "ha", an initial, and a label such as "Zimmer 12 L"."""
+    symbol, following = match["unit"], word_after(match)
+    if symbol in say.grammar.function_words and match["gap"]:
+        is_verb = (
+            not match["stop"] and after(match, 1) == " " and following != say.grammar.partitive
+        )
+        return not is_verb
+    if len(symbol) > 1 or not symbol.isalpha():
         return True
-    is_initial = match["unit"].isupper() and match["stop"] and word_after(match).istitle()
-    label = re.search(rf"({LETTERS}) $", before(match))
-    return not is_initial and not (label and label[1] in say.cues.label)
+    is_initial = symbol.isupper() and match["stop"] and following.istitle()
+    return not is_initial and word_before(match) not in say.cues.label
 
 
 @rule(rf"{START}({FIGURE}) ?[x×](?![\w²³^]| ?(?:[-+=^<>]|\d))")
@@ -91,4 +99,18 @@ def _times(match: Match, say: Speller) -> str | None:
     return say.inflected(forms(say.vocabulary.times), match[1]).format(match[1])
 
 
-RULES = (_measure, _times)
+@rule(rf"/(?<=[^\W\d]/)({LETTERS})\b(?!/)")
+def _per_period(match: Match, say: Speller) -> str | None:
+    """Read the slash of "20 Euro/Monat", but not of "Tag/Nacht"."""
+    is_rate = match[1] in say.cues.period and any(map(str.isdecimal, words_before(match)[:4]))
+    return f" {per(match[1], say)}" if is_rate else None
+
+
+@rule(rf"{START}({FIGURE})(?:″|\"(?= [a-zà-ÿ]))")
+def _inches(match: Match, say: Speller) -> str | None:
+    if match[0].endswith('"') and '"' in before(match, 200):  # it closes a quotation
+        return None
+    return quantity(match[1], say.unit("length-inch"), match, say)
+
+
+RULES = (_inches, rewrite(rf"{START}([12])m(\d\d)\b", r"\1 m \2"), _measure, _per_period, _times)

@@ -86,6 +86,8 @@ class Cues(_Section, frozen=True):
     article: Words = field(default_factory=Words)  # singular ones, as before an ordinal
     degrees: Words = field(default_factory=Words)  # just before a temperature or an angle
     score: Words = field(default_factory=Words)  # near a result or a rating
+    period: Words = field(default_factory=Words)  # after a slash that means "per"
+    street: Words = field(default_factory=Words)  # after a house number
     scripture: Words = field(default_factory=Words)
     century: Words = field(default_factory=Words)  # before a Roman numeral that is an ordinal
     kings: Words = field(default_factory=Words)
@@ -208,7 +210,7 @@ def _file(name: str) -> dict[str, Any]:
 
 
 def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """Apply changes to a file's entries. A text that begins with "+" is added to the earlier one."""
+    """Apply changes to a file's entries. A text that begins with "+" extends the earlier one."""
     merged = dict(base)
     for key, change in changes.items():
         if isinstance(change, dict):
