@@ -28,11 +28,9 @@ _CODE = re.compile(
 
 
 def without_footnote_marks(line: str) -> str:
-    is_code = bool(_CODE.search(line))
+    names = (match[1] for match in _AFTER_WORD.finditer(line))
+    is_code = bool(_CODE.search(line)) or any(map(_VARIABLE.fullmatch, names))
     spans = line.split("`")  # every second one is code
-
-    def after_word(match: re.Match[str]) -> str:
-        return match[0] if is_code or _VARIABLE.fullmatch(match[1]) else match[1]
-
-    spans[::2] = (_AFTER_WORD.sub(after_word, _CITATION.sub("", span)) for span in spans[::2])
+    kept = r"\g<0>" if is_code else r"\1"
+    spans[::2] = (_AFTER_WORD.sub(kept, _CITATION.sub("", span)) for span in spans[::2])
     return "`".join(spans)

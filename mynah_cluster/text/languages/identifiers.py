@@ -8,7 +8,7 @@ from itertools import dropwhile, takewhile
 from mynah_cluster.text.languages.rules import Match, Words, words_after, words_before
 
 DIGIT_GROUPS = (
-    r"(?<![\w$€£¥+])(?<![\d$€£][ .,:'/-])(?=[\d(+][\d ()./-]{2})[(+]?+\d++"
+    r"(?<![\w$€£¥+])(?<![\d$€£][ .,:'/-])(?=[\d(+][\d ()./-]{3})[(+]?+\d++"
     r"(?:(?:\)? ?[/-] ?|\) ?| \(?|\.)\d++(?![,:]\d))*+(?![\w°]|[,:]\d| ?[%€$£])"
 )
 # A UUID, a hash, a serial number or an IBAN.
@@ -16,9 +16,9 @@ SERIAL = (
     r"(?<!\w)(?:(?i:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})|[\da-f]{7,}+|[\dA-Z]{8,}+"
     r"|[A-Z]{2}\d\d [\dA-Z]{4}(?: \d{4}){2,6}(?: \d{1,3})?)(?!\w)"
 )
+MIN_CODE_DIGITS = 4
 
 _TELEPHONE_DIGITS = range(7, 16)
-_MIN_CODE_DIGITS = 4
 _YEARS = re.compile(r"(?:1[1-9]|20)\d\d ?[-/] ?(?:1[1-9]|20)\d\d")
 _ROUND = re.compile(r".*000|[1-9]\d*0 ?- ?[1-9]\d*00")
 _DECIMAL = re.compile(r"\d+\.\d+")
@@ -50,7 +50,7 @@ class IdentifierCues:
     def is_code(self, match: Match) -> bool:
         """Whether a cue makes a match of `DIGIT_GROUPS` a code."""
         digits = sum(map(str.isdigit, match[0]))
-        if digits < _MIN_CODE_DIGITS or re.search("[./]", match[0]) or _YEARS.fullmatch(match[0]):
+        if digits < MIN_CODE_DIGITS or re.search("[./]", match[0]) or _YEARS.fullmatch(match[0]):
             return False
         earlier, later = words_before(match), words_after(match)
         cue = next(each for each in earlier if not (self._is_link(each) or each in self.number))
@@ -61,7 +61,7 @@ class IdentifierCues:
         if match[0].endswith("00") and not (cue in self.holder and self.number.any_of(between)):
             return False
         if cue in self.holder:
-            return is_numbered or (digits > _MIN_CODE_DIGITS and not between)
+            return is_numbered or (digits > MIN_CODE_DIGITS and not between)
         phrase = list(takewhile(lambda each: not each.isdecimal(), earlier))  # a cue serves once
         if self.code.any_of(phrase) or (is_numbered and self.holder.any_of(phrase)):
             return bool(between)

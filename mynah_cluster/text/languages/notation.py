@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
+from typing import Any
 
-from mynah_cluster.text.languages.rules import Match, before, rule
+from mynah_cluster.text.languages.rules import Match, Rule, before, rule
 
 
 def _decomposed(characters: str) -> str:
@@ -26,4 +27,4 @@ def _superscript(match: Match, say: object) -> str | None:
     return f"^{_decomposed(match[0])}" if is_power and not is_year else ""
 
 
-RULES = (_fraction_or_subscript, _superscript)
+RULES: tuple[Rule[Any], ...] = (_fraction_or_subscript, _superscript)

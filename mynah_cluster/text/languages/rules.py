@@ -104,7 +104,10 @@ def words_after(match: Match) -> list[str]:
 
 
 def word_before(match: Match) -> str:
-    return words_before(match)[0]
+    """Return the word, number or mark just before, or else ""."""
+    text = before(match).rstrip()
+    tokens = _TOKEN.findall(text, text.rfind(" ") + 1)
+    return tokens[-1] if tokens else ""
 
 
 def word_after(match: Match) -> str:

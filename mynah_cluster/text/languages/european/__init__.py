@@ -27,6 +27,7 @@ from mynah_cluster.text.languages.rules import LETTERS, applied
 from mynah_cluster.text.numerals import Locale
 
 _DIGIT = re.compile(r"\d")
+_MAY_BE_AN_ADDRESS = re.compile(r"\.\w|://")
 _WORD_RULES = (*roman.RULES, *notation.RULES)
 # Most specific first.
 _NUMBER_RULES = (
@@ -42,7 +43,9 @@ _NUMBER_RULES = (
 
 def in_words(line: str, locale: Locale) -> str:
     say = speller_for(locale)
-    line = dates.with_weekday_ranges(applied(identifiers.WEB_RULES, line, say), say)
+    if _MAY_BE_AN_ADDRESS.search(line):
+        line = applied(identifiers.WEB_RULES, line, say)
+    line = dates.with_weekday_ranges(line, say)
     line = applied(_WORD_RULES, abbreviations.expanded(line, say), say)
     line = with_operators(line, say.signs["-"], say.signs["/"])
     line = applied(signs.DIGIT_RULES, line, say)

@@ -79,7 +79,8 @@ def _half(match: Match, noun: str, say: Speller) -> str:
 @rule(rf"{START}(?<!\w-)({FIGURE})(?![\w°-]|[/:]\d)")
 def _count(match: Match, say: Speller) -> str | None:
     number, grammar = say.value(match[1]), say.grammar
-    if not number or (lead := word_before(match)) in say.cues.label:
+    is_invariable = grammar.agrees_up_to and grammar.agrees_up_to < (number or 0) < 10**6
+    if not number or is_invariable or (lead := word_before(match)) in say.cues.label:
         return None
     noun, second = _noun(match, say), _SECOND_AMOUNT.match(after(match, 40))
     if second and second[1] in say.cues.range and say.is_noun(second[2]):  # "1 a 2 horas"
@@ -90,7 +91,10 @@ def _count(match: Match, say: Speller) -> str | None:
     if grammar.dotted_ordinals:
         return german.one(match, say) if number == 1 else None
     if not noun or (number > 1 and grammar.singulars and not say.is_plural(noun)):
-        is_feminine = lead in grammar.feminine_articles and not _YEAR.fullmatch(match[1])
+        is_hour = number <= 12 and say.cues.day_part.any_of(words_after(match)[1:2])
+        is_feminine = is_hour or (
+            lead in grammar.feminine_articles and not _YEAR.fullmatch(match[1])
+        )
         return _agreeing(number, "feminine", say) if is_feminine else None
     is_address = noun in say.cues.street and any(map(str.istitle, words_after(match)[:4]))
     if is_address or (_YEAR.fullmatch(match[1]) and lead in say.cues.year):

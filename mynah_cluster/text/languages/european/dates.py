@@ -106,22 +106,19 @@ def _month_and_year(match: Match, say: Speller) -> str | None:
 
 
 @rule(
-    rf"(?<![^\W\d])({_SHORT_NAME})(?![^\W\d])(?:\.?(?=(?: de|,)? {_YEAR}\b)"
-    r"|(?:(?<=\d \w{3})|(?<=\d \w{4})|(?<=\d \w{5})|(?<=\d[.º°] \w{3})|(?<=\d\. \w{4})"
-    r"|(?<=\d\.\w{3})|(?<=\d de \w{3})|(?<=\d de \w{4})|(?<=1er \w{3})|(?<=1er \w{4}))\.?)"
+    rf"(?:{START}(?P<day>\d\d?(?:\. ?|(?:\.?[º°]|er)? (?:de )?))|(?<!\w)(?=\w+\.?(?: de)? \d{{4}}))"
+    rf"(?P<name>{_SHORT_NAME})\b\.?"
 )
 def _short_month(match: Match, say: Speller) -> str | None:
-    """Expand a month after a day or before a year. One that is also a word needs both."""
-    if not (month := say.vocabulary.abbreviations.months.get(match[1].lower())):
+    """Expand a month after a day or before a year. One that is also a word needs more."""
+    month = say.vocabulary.abbreviations.months.get(match["name"].lower())
+    if not month or month.lower() == match["name"].lower():
         return None
-    if match[1].lower() == month.lower():
-        return None
-    if match[1] in say.cues.not_months:
-        earlier = [word for word in words_before(match) if word not in (".", "de")] + [""]
+    if match["name"] in say.cues.not_months:
         has_year = re.match(rf"(?: de|,)? {_YEAR}", after(match))
-        if not (earlier[0].isdecimal() and (has_year or earlier[1] in say.cues.date)):
+        if not (match["day"] and (has_year or _has_cue(match, say))):
             return None
-    return month + say.full_stop(match)
+    return f"{match['day'] or ''}{month}{say.full_stop(match)}"
 
 
 @rule(rf"{START}(0?1|0[2-9])(?=(?: \w{{1,3}} \d\d?)? (?:de )?({LETTERS}))")

@@ -26,7 +26,8 @@ _TAKE_AN_OBJECT = Words(
     kostete brauche brauchst braucht brauchen benötige benötigt benötigen erhalten erhält bekommen
     bekommt bekommst möchte möchten nimm nehme nehmen wiegt misst enthält kaufe kaufte warte warten
     bleibe bleibt bleiben zahlen zahlt zahle spart sparen buche buchen bestelle gib geben füge fügen
-    belegte erreichte feiert feierte"""
+    belegte erreichte feiert feierte wartet wartete blieb blieben brauchte bekam erhielt fand sucht
+    suche suchen trank aß bestellte reserviere reservieren finde finden"""
 )
 _ADVERBS = Words(
     "circa etwa fast gut höchstens je jeweils knapp maximal mindestens noch nur rund ungefähr"

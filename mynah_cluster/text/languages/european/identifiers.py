@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from mynah_cluster.text.languages import web
 from mynah_cluster.text.languages.european.speller import END, START, Speller
-from mynah_cluster.text.languages.identifiers import DIGIT_GROUPS, SERIAL, serial
+from mynah_cluster.text.languages.identifiers import DIGIT_GROUPS, MIN_CODE_DIGITS, SERIAL, serial
 from mynah_cluster.text.languages.rules import Match, Words, before, rule, word_before
 
 _ENDINGS = Words(
@@ -56,6 +56,8 @@ def _serial(match: Match, say: Speller) -> str | None:
 @rule(DIGIT_GROUPS)
 def _telephone_or_code(match: Match, say: Speller) -> str | None:
     cues, groups = say.vocabulary.identifiers, re.findall(r"\d+", match[0])
+    if sum(map(len, groups)) < MIN_CODE_DIGITS:
+        return None
     is_free = not say.is_counted(match) and word_before(match) not in say.vocabulary.currencies
     has_shape = sum(map(len, groups)) >= _MIN_TELEPHONE_DIGITS and _TELEPHONE.fullmatch(match[0])
     if has_shape or (is_free and cues.is_telephone(match)):

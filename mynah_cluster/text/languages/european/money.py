@@ -13,7 +13,7 @@ _NO_CENTS = r"(?:[.,][-–—]{1,2}(?![\w-]))?"
 _CENTS = re.compile(r"(.+)[.,](\d\d)")
 
 
-@rule(rf"{START}(?<![^\W\d]-)({FIGURE}) ?({LETTERS})(\.?)(?=( ?(?:{_SIGN}))?)")
+@rule(rf"{START}(?<![^\W\d]-)({FIGURE}) ?({LETTERS})(?!\.\w)(\.?)(?=( ?(?:{_SIGN}))?)")
 def _scale(match: Match, say: Speller) -> str | None:
     """Spell out a scale. One letter needs a currency beside it, as "2 M" may be anything."""
     amount, word, stop = match[1], match[2], match[3]

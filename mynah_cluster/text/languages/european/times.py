@@ -75,6 +75,8 @@ def _range(match: Match, say: Speller) -> str | None:
 )
 def _time(match: Match, say: Speller) -> str | None:
     word, mark = match["word"] or "", (match["mark"] or "").strip().lower()
+    if not (mark or match["half"] or word in say.cues.clock):
+        return None
     has_period = bool(match["half"] and say.vocabulary.day_periods) and int(match["hour"]) <= 12
     has_clock, has_cue = word in say.cues.clock, word_before(match) in say.cues.time
     rest = "" if has_clock or has_period else match[0][len(_figures(match)) :]

@@ -78,6 +78,7 @@ class Cues(_Section, frozen=True):
     date: Words = field(default_factory=Words)  # before "3/5"
     time: Words = field(default_factory=Words)  # before "9.20"
     clock: Words = field(default_factory=Words)  # after a time
+    day_part: Words = field(default_factory=Words)  # after a bare hour: "2 da manhã"
     year: Words = field(default_factory=Words)
     range: Words = field(default_factory=Words)  # between two amounts
     between: Words = field(default_factory=Words)  # before a range that takes "and"
