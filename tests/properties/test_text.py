@@ -1,5 +1,6 @@
 """Any text, text file or pronunciation list is read, or is refused with our own error."""
 
+import re
 import unicodedata
 from itertools import combinations, groupby, pairwise
 
@@ -14,6 +15,7 @@ from mynah_cluster.text.clean import cleaned, is_speakable
 from mynah_cluster.text.reader import Reader
 from mynah_cluster.text.segments import Segmenter
 from mynah_cluster.text.sentences import LONGEST_SENTENCE
+from tests.support.readings import READINGS
 from tests.support.text_strategies import TEXTS
 
 LANGUAGES = st.sampled_from(["en", "en-GB", "de", "fr", "es", "ru", "zh", "ja", "ar", "hi", "xx"])
@@ -27,6 +29,15 @@ SENTENCES = st.builds(
     st.sampled_from([". ", "! ", "? ", ". ", ".\n\n", ". [pause:1s] "]),
 )
 PROSE = st.lists(SENTENCES, max_size=6).map("".join)
+RULED = st.sampled_from(sorted({language for language, _, _ in READINGS}))
+# The words that rules look for, in any order.
+NOTATION = sorted(
+    {word for _, text, _ in READINGS for word in text.split(" ") if not word.isalpha()}
+)
+JOINTS = st.sampled_from([" ", " ", "", "\n", "-\n", ". ", " de ", " am "])
+JUMBLE = st.lists(st.builds(str.__add__, st.sampled_from(NOTATION), JOINTS), max_size=12).map(
+    "".join
+)
 
 
 def in_pieces(whole, cuts):
@@ -46,6 +57,13 @@ def test_any_text_gives_the_same_passages_in_pieces_as_whole(text, cuts, languag
     for said, pause, written in whole:
         assert is_speakable(said) if said else 0 < pause <= 10
         assert b"\0" not in (said + written).encode()  # which also fails for a lone surrogate
+
+
+@given(JUMBLE, CUTS, RULED)
+def test_any_notation_is_spelled_in_full_and_the_same_in_pieces(text, cuts, language):
+    whole = read([text], language)
+    assert read(in_pieces(text, cuts), language) == read(text, language) == whole
+    assert not any(re.search(r"[\d%€°\0]", said) for said, _, _ in whole)
 
 
 @given(TEXTS, st.integers(1, 300), st.sampled_from([0, 7]))

@@ -21,7 +21,7 @@ MIN_CODE_DIGITS = 4
 _TELEPHONE_DIGITS = range(7, 16)
 _YEARS = re.compile(r"(?:1[1-9]|20)\d\d ?[-/] ?(?:1[1-9]|20)\d\d")
 _ROUND = re.compile(r".*000|[1-9]\d*0 ?- ?[1-9]\d*00")
-_DECIMAL = re.compile(r"\d+\.\d+")
+_DECIMAL_OR_MILLIONS = re.compile(r"\d+\.\d+|[1-9]\d?(?:[ .]\d{3})+")
 _MARKS = Words(": # - = ( \" '")
 
 
@@ -39,7 +39,7 @@ class IdentifierCues:
     def is_telephone(self, match: Match) -> bool:
         """Whether a cue makes a match of `DIGIT_GROUPS` a telephone number."""
         digits = sum(map(str.isdigit, match[0]))
-        is_amount = any(each.fullmatch(match[0]) for each in (_YEARS, _ROUND, _DECIMAL))
+        is_amount = any(each.fullmatch(match[0]) for each in (_YEARS, _ROUND, _DECIMAL_OR_MILLIONS))
         if digits not in _TELEPHONE_DIGITS or is_amount:
             return False
         earlier, later = words_before(match), words_after(match)

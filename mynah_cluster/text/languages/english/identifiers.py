@@ -10,7 +10,7 @@ from mynah_cluster.text.languages.rules import Match, Words, after, before, rewr
 _COUNTED = re.compile(r" ?(?:%|[a-z]+s\b(?<! is)(?<! was)(?<! has)|people|m?[mgl]\b|k[mg]\b)")
 _CUES = IdentifierCues(
     telephone=Words(
-        """call calls called calling cell contact dial fax helpline hotline landline line mobile
+        """call called calling cell contact dial fax helpline hotline landline mobile
         phone reach reached ring tel telephone text whatsapp"""
     ),
     code=Words("*code confirmation cvv digits extension id otp password pin reference zip"),

@@ -52,6 +52,8 @@ def _sign_first(match: Match, say: Speller) -> str | None:
     scale = _scale_words(match["rest"], say)
     rest = match["rest"][len(scale) :]
     amount = f"{match['minus'] or ''}{match['amount']}{'-' + match['top'] if match['top'] else ''}"
+    if re.search(r"\d $", before(match, 2)):  # so that "dia 21 R$ 500" is not 21 500
+        amount = f", {amount}"
     if _names_a_currency(rest + after(match), say):
         return f"{amount}{scale}{rest}"
     # The brackets keep the full stop of "Fr." from being taken for a sentence's.
