@@ -22,6 +22,22 @@ def test_real_text_is_read_as_a_person_would(language, written, spoken):
     assert texts(written, language) == spoken
 
 
+@pytest.mark.parametrize(
+    ("language", "prose"),
+    [
+        ("de", "Ich weiß, dass er es mag. Peter auch."),
+        ("de", "Sie hat eine nette Art. Das mögen alle."),
+        ("es", "Fuimos al mar. Dos días después volvimos."),
+        ("fr", "J'ai pris ce vol. Il était plein."),
+        ("it", "Abbiamo vinto il set. Poi siamo usciti."),
+        ("nl", "Dat zei Max. Hij wachtte op de bus."),
+        ("pt", "Falei com meu ex. Ele tem dez."),
+    ],
+)
+def test_a_word_that_looks_like_an_abbreviation_is_unchanged(language, prose):
+    assert " ".join(texts(prose, language)) == prose
+
+
 @pytest.mark.parametrize("language", ["en", *VOCABULARIES])
 def test_a_character_at_a_time_gives_the_same_passages(language):
     text = " ".join(written for each, written, _ in READINGS if each == language)

@@ -29,7 +29,8 @@ _PARTS = {
         seventy eighty ninety cross great open real world year ever much middle mother father
         brother sister daughter state user dark deep blue red white black large small left right""",
         """known based free like term year made up off looking related friendly owned driven eyed
-        haired minded fashioned hearted scale level specific called shaped""",
+        haired minded fashioned hearted scale level specific called shaped because but that then
+        they when which while""",
         "and",
     ),
     "de": _parts("", "", "und oder bis sowie bzw beziehungsweise"),

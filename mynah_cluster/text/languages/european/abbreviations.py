@@ -43,17 +43,14 @@ def _rule_for(keys: tuple[str, ...]) -> Rule[Speller]:
     """Make the rule for a language's abbreviations. The space in "z. B." may be left out."""
 
     def pattern(key: str) -> str:
-        first = re.escape(key[0]) if len(key) <= 2 and key.endswith(".") else _either_case(key[0])
+        is_initial = len(key) == 2 and key.endswith(".")
+        first = key[0] if is_initial else f"[{key[0]}{key[0].upper()}]"
         return first + re.escape(key[1:]).replace(r"\.\ ", r"\. ?") + r"(?!\w)" * key[-1].isalnum()
 
     listed = "|".join(map(pattern, sorted(keys, key=len, reverse=True)))
     # Two tests that rule out most words, and are far quicker than trying each abbreviation.
     likely = r"(?=\w{1,8}+(?:[./°º]| [A-ZÀ-Þ\d])|\w{2,5}\b)"
     return Rule(re.compile(rf"(?<![\w/°º])(?<!\w\.(?=\w\.)){likely}(?:{listed})"), _abbreviation)
-
-
-def _either_case(letter: str) -> str:
-    return f"[{letter.upper()}{letter.lower()}]"
 
 
 def _abbreviation(match: Match, say: Speller) -> str | None:
@@ -70,14 +67,10 @@ def _abbreviation(match: Match, say: Speller) -> str | None:
 
 
 def _look_up(table: Table, match: Match) -> str | None:
-    written = re.sub(r"\.(?=\w)", ". ", match[0])
-    spellings = (
-        match[0],
-        written,
-        *(each[0].swapcase() + each[1:] for each in (match[0], written)),
-    )
+    written = (match[0], re.sub(r"\.(?=\w)", ". ", match[0]))
+    spellings = (*written, *(each[0].lower() + each[1:] for each in written))
     words = next((table[each] for each in spellings if each in table), None)
-    starts_sentence = written[0].isupper() and not re.search(r"[\w,;:] ?\W? ?$", before(match, 4))
+    starts_sentence = match[0][0].isupper() and not re.search(r"[\w,;:] ?\W? ?$", before(match, 4))
     return words[0].upper() + words[1:] if words and starts_sentence else words
 
 
@@ -86,12 +79,13 @@ def _is_title(match: Match, say: Speller) -> bool:
     name = _NAME.match(after(match, 40))
     if len(match[0]) == 2 and match[0].endswith(".") and _NAME_OR_INITIAL.search(before(match)):
         return False
-    is_price = match[0] in say.vocabulary.currencies and re.search(r"\d $", before(match, 2))
-    if is_price or not name:
+    is_measure = match[0] in say.vocabulary.currencies or match[0] in say.vocabulary.units
+    if not name or (is_measure and re.search(r"\d $", before(match, 2))):  # "20 Fr."
         return False
     if name[1][0].isupper():
         return name[1] not in say.grammar.function_words or len(name[1]) == 1
-    return name.start(1) > 1 and name[0].lstrip()[0].islower()  # "M. le maire"
+    has_article = name.start(1) > 1 and name[0].lstrip()[0].islower()  # "M. le maire"
+    return has_article and match[0].endswith(".")
 
 
 @rule(rf"(?<!\w)({LETTERS})\.")

@@ -23,6 +23,12 @@ def _amount(digits: str, unit: str, say: Speller) -> str:
     return f"{int(digits)} {say.inflected(say.unit(unit), str(int(digits)))}"
 
 
+def _both(whole: str, large: str, part: str, small: str, say: Speller) -> str:
+    """Return a duration such as "2 hours and 30 minutes"."""
+    words = _amount(whole, large, say)
+    return f"{words} {say.signs['&']} {_amount(part, small, say)}" if int(part) else words
+
+
 def _is_measured(match: Match, say: Speller) -> bool:
     """Whether the digits are an amount, as in "um 2.50 Euro"."""
     word = word_after(match)
@@ -32,7 +38,8 @@ def _is_measured(match: Match, say: Speller) -> bool:
 
 @rule(rf"{START}(\d{{1,3}})[:,]([1-9]\d{{0,2}})\b(?![:.,]\d)")
 def _chapter_and_verse(match: Match, say: Speller) -> str | None:
-    is_verse = word_before(match) in say.cues.scripture and word_after(match) not in say.cues.clock
+    is_other = word_after(match) in say.cues.clock or _is_measured(match, say)
+    is_verse = word_before(match) in say.cues.scripture and not is_other
     return f"{say.figure(match[1])}, {match[2]}" if is_verse else None
 
 
@@ -42,8 +49,7 @@ def _duration(match: Match, say: Speller) -> str | None:
     for large, small in ((_HOURS, _MINUTES), (_MINUTES, _SECONDS)):
         is_named = word in say.unit(large) or large in (symbols.get(word), symbols.get(f"{word}."))
         if is_named and word not in say.cues.clock:
-            rest = f" {say.signs['&']} {_amount(match[2], small, say)}" if int(match[2]) else ""
-            return _amount(match[1], large, say) + rest + say.full_stop(match)
+            return _both(match[1], large, match[2], small, say) + say.full_stop(match)
     return None
 
 
@@ -71,7 +77,7 @@ def _range(match: Match, say: Speller) -> str | None:
 @rule(
     rf"{START}(?P<hour>{_HOUR})(?:(?P<mark>[:.hHu]| h )(?P<minute>{_MINUTE})"
     rf"(?::(?P<second>{_MINUTE})Z?|(?P<minutes> ?min\b|m\b))?)?(?![:.,]?\d)"
-    rf"(?: ?(?P<half>[AaPp])(?:\. ?[Mm]\b\.?|[Mm]\b)|(?P<tail> ?(?P<word>{LETTERS})))?"
+    rf"(?: ?(?P<half>[AaPp])(?:\. ?[Mm]\b\.?|[Mm]\b)| ?(?P<word>{LETTERS}))?"
 )
 def _time(match: Match, say: Speller) -> str | None:
     word, mark = match["word"] or "", (match["mark"] or "").strip().lower()
@@ -83,12 +89,8 @@ def _time(match: Match, say: Speller) -> str | None:
     if not (has_period or _is_time(match, say, has_clock, has_cue)):
         return None
     is_duration = match["minutes"] or "{hours}" not in say.vocabulary.time
-    if mark == "h" and is_duration and not has_cue and int(match["minute"]):
-        hours, minutes = (
-            _amount(match["hour"], _HOURS, say),
-            _amount(match["minute"], _MINUTES, say),
-        )
-        return f"{hours} {say.signs['&']} {minutes}{rest}"
+    if mark == "h" and is_duration and not has_cue:
+        return _both(match["hour"], _HOURS, match["minute"], _MINUTES, say) + rest
     words = _clock(match, say, names_hours=(has_clock or mark == "h"))
     if int(match["second"] or 0):
         words += f" {say.signs['&']} {_amount(match['second'], _SECONDS, say)}"
@@ -124,12 +126,10 @@ def _clock(match: Match, say: Speller, names_hours: bool) -> str:
         "hours": say.inflected(say.unit(_HOURS), str(hour)),
         "minute": say.cardinal(minute, "minute"),
     }
-    if minute:
-        return say.vocabulary.time.format(**fields)
-    template = say.vocabulary.full_hour
-    return (f"{template} {{hours}}" if names_hours and template == "{hour}" else template).format(
-        **fields
-    )
+    template = say.vocabulary.time if minute else say.vocabulary.full_hour
+    if names_hours and template == "{hour}":
+        template = "{hour} {hours}"
+    return template.format(**fields)
 
 
 RULES = (_chapter_and_verse, _duration, _range, _time)

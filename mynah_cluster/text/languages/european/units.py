@@ -84,6 +84,8 @@ def _is_unit(match: Match, say: Speller) -> bool:
             not match["stop"] and after(match, 1) == " " and following != say.grammar.partitive
         )
         return not is_verb
+    if symbol == say.signs["-"] and re.match(r" (?:\d|[a-z]\b)", after(match)):  # Dutch "5 min 3"
+        return False
     if len(symbol) > 1 or not symbol.isalpha():
         return True
     is_initial = symbol.isupper() and match["stop"] and following.istitle()

@@ -97,7 +97,7 @@ class Cues(_Section, frozen=True):
 
 
 class Abbreviations(_Section, frozen=True, dict=True):
-    """A language's abbreviations, by where they stand. A first letter matches in either case."""
+    """A language's abbreviations, by where they stand. A small first letter matches a capital."""
 
     titles: Table = field(default_factory=Table)  # before a name
     labels: Table = field(default_factory=Table)  # before a number
