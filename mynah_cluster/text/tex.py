@@ -1,6 +1,7 @@
 """Rewrite simple TeX as the signs that the languages' rules read, and tell it from prices."""
 
 import re
+from collections.abc import Iterator
 
 # As in Pandoc, no digit may follow the closing dollar sign.
 _FORMULA = re.compile(
@@ -35,7 +36,7 @@ _WITHIN_A_FORMULA = [
 
 
 def without_tex(line: str) -> str:
-    line = _FORMULA.sub(_formula, line)
+    line = "".join(_with_plain_formulas(line))
     if "\\" not in line:
         return line
     line = _FRACTION.sub(_quotient, _FRACTION.sub(_quotient, line))  # one may nest
@@ -43,10 +44,20 @@ def without_tex(line: str) -> str:
     return _COMMAND.sub(lambda command: f" {_SIGNS.get(command[1], '')} ", line)
 
 
+def _with_plain_formulas(line: str) -> Iterator[str]:
+    done = start = 0
+    while match := _FORMULA.search(line, start):
+        kind = match.lastgroup
+        if kind in (None, "display") or _is_maths(match[kind or 0], kind):
+            yield line[done : match.start()] + _formula(match)
+            done = start = match.end()
+        else:  # a price, and the sign that seemed to close it may open a formula
+            start = match.start() + 1
+    yield line[done:]
+
+
 def _formula(match: re.Match[str]) -> str:
     formula = match[match.lastgroup] if match.lastgroup else ""
-    if match.lastgroup not in (None, "display") and not _is_maths(formula, match.lastgroup):
-        return match[0]
     for pattern, replacement in _WITHIN_A_FORMULA:
         formula = pattern.sub(replacement, formula)
     return f"({formula.strip()})" if match.lastgroup == "inline" else formula

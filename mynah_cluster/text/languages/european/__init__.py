@@ -64,6 +64,8 @@ def is_abbreviation(word: str, locale: Locale) -> bool:
 
 def may_be_ordinal(word: str, locale: Locale) -> bool:
     """Whether a full stop after this word may make it an ordinal, or part of a date."""
+    if re.fullmatch(rf"\d{{1,3}}(?:{ordinals.DOTTED_SUFFIX})", word):
+        return True
     is_dotted = speller_for(locale).grammar.dotted_ordinals
     return is_dotted and bool(re.search(rf"(?<!\d)\d{{1,3}}$|^{NUMERAL}$", word))
 

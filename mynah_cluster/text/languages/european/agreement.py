@@ -87,7 +87,7 @@ def _count(match: Match, say: Speller) -> str | None:
         gender = say.gender(second[2])
         if grammar.dotted_ordinals:
             return say.cardinal(1, "compound") if number == 1 else None
-        return _agreeing(number, gender, say) if gender == "feminine" else None
+        return say.cardinal(number, gender) if gender == "feminine" else None
     if grammar.dotted_ordinals:
         return german.one(match, say) if number == 1 else None
     if not noun or (number > 1 and grammar.singulars and not say.is_plural(noun)):
@@ -95,7 +95,7 @@ def _count(match: Match, say: Speller) -> str | None:
         is_feminine = is_hour or (
             lead in grammar.feminine_articles and not _YEAR.fullmatch(match[1])
         )
-        return _agreeing(number, "feminine", say) if is_feminine else None
+        return say.cardinal(number, "feminine") if is_feminine else None
     is_address = noun in say.cues.street and any(map(str.istitle, words_after(match)[:4]))
     if is_address or (_YEAR.fullmatch(match[1]) and lead in say.cues.year):
         return None
@@ -104,13 +104,8 @@ def _count(match: Match, say: Speller) -> str | None:
     gender = say.gender(noun)
     if gender != "feminine" and re.match(grammar.full_one_before or "$", word_after(match)):
         return None
-    words = _agreeing(number, gender, say)
-    return words and words + _MAY_ELIDE * (words in grammar.elisions and before(match, 1) != "'")
-
-
-def _agreeing(number: int, gender: str, say: Speller) -> str | None:
-    limit = say.grammar.agrees_up_to
-    return None if limit and number > limit else say.cardinal(number, gender)
+    words = say.cardinal(number, gender)
+    return words + _MAY_ELIDE * (words in grammar.elisions and before(match, 1) != "'")
 
 
 @rule(rf"(?<!\w)(\w++){_MAY_ELIDE} (\w++)")

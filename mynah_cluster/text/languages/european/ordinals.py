@@ -7,12 +7,15 @@ from mynah_cluster.text.languages.european.speller import START, Speller
 from mynah_cluster.text.languages.rules import (
     LETTERS,
     Match,
+    rewrite,
     rule,
     word_after,
     word_before,
     words_after,
     words_before,
 )
+
+DOTTED_SUFFIX = "[º°ª]|e?r[oa]|[dtmvn][oa]|er"  # a full stop may follow it: "2do. lugar"
 
 _MAX_BARE_ORDINAL = 10  # beyond this, "25° ..." is more likely a temperature
 
@@ -85,4 +88,9 @@ def _dotted(match: Match, say: Speller) -> str | None:
     return german.ordinal(int(match[1]), match, say) if say.grammar.dotted_ordinals else None
 
 
-RULES = (_indicator_or_degrees, _suffixed, _dotted)
+RULES = (
+    rewrite(rf"{START}(\d{{1,3}}(?:{DOTTED_SUFFIX}))\.(?= [a-z])", r"\1"),
+    _indicator_or_degrees,
+    _suffixed,
+    _dotted,
+)

@@ -38,7 +38,8 @@ class Speller:
 
     def cardinal(self, number: int, gender: str = "") -> str:
         """Spell a number as it is before a noun of a gender, or with none, as in counting."""
-        return self.by_rules(number, self.grammar.cardinals.get(gender, CARDINAL))
+        agrees = number <= (self.grammar.agrees_up_to or number) or gender == "compound"
+        return self.by_rules(number, self.grammar.cardinals.get(gender if agrees else "", CARDINAL))
 
     def ordinal(self, number: int, form: str = "masculine") -> str:
         rules = self.vocabulary.ordinals
