@@ -72,6 +72,7 @@ class ModelCard(Struct, frozen=True, kw_only=True):
     needs_transcript: bool = False  # of a clip, to clone its voice
     has_events: bool = False  # whether it performs events in the text, such as "(laugh)"
     timestamps: Timestamps = "estimated"
+    phonemes: tuple[tuple[str, str], ...] = ()  # languages, each with the IPA symbols that it takes
 
     @property
     def short_name(self) -> str:
@@ -94,6 +95,10 @@ class ModelCard(Struct, frozen=True, kw_only=True):
             return _base(own) != _base(wanted), wanted not in (_tag(own), _base(own))
 
         return min((self.default_voice, *range(len(self.voices))), key=distance)
+
+    def phonemes_for(self, language: str) -> str:
+        """Return the IPA symbols in which a word of this language may be given, if any."""
+        return next((each for tag, each in self.phonemes if _base(tag) == _base(language)), "")
 
     def can_clone(self, kind: SampleKind, transcript: str | None) -> bool:
         return kind in self.clones_from and bool(transcript or not self.needs_transcript)

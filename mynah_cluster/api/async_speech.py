@@ -38,6 +38,11 @@ class AsyncSpeech:
         """Whether it ended, and `max_steps` or the model's length cap cut something short."""
         return self._speech is not None and self._speech.is_capped
 
+    @property
+    def ignored(self) -> list[str]:
+        """The names of the SSML so far that has had no effect."""
+        return self._speech.ignored if self._speech else []
+
     def cancel(self) -> None:
         """End the audio and free the slot. Any thread may call this."""
         self._is_cancelled = True

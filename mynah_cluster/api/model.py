@@ -11,12 +11,10 @@ from functools import partial
 from itertools import islice
 from typing import TypedDict, Unpack
 
-from msgspec import structs
-
 from mynah_cluster.api.async_speech import AsyncSpeech
 from mynah_cluster.api.audio import Audio
 from mynah_cluster.api.runner import Runner
-from mynah_cluster.api.speech import Idle, Speech
+from mynah_cluster.api.speech import Idle, Speech, Voices
 from mynah_cluster.api.threads import EngineThread, Wakeup
 from mynah_cluster.audio.gain import UNITY, Gain, VoiceLevel
 from mynah_cluster.catalog import Device, ModelCard, Precision
@@ -26,6 +24,7 @@ from mynah_cluster.errors import Problems, RequestError, quoted
 from mynah_cluster.host import cpus
 from mynah_cluster.paths import expanded
 from mynah_cluster.synthesis import request
+from mynah_cluster.synthesis.dialogue.turns import Dialogue, Turn
 from mynah_cluster.synthesis.loudness import calibration
 from mynah_cluster.synthesis.request import SpeechRequest
 from mynah_cluster.synthesis.text_stream import TextStream
@@ -59,6 +58,7 @@ class Settings(TypedDict, total=False):
     segment_pause: float | None
     loudness: float | None
     volume: float | None
+    pronunciations: dict[str, str] | None
 
 
 class Model:
@@ -156,13 +156,22 @@ class Model:
 
     def _voice(self, wanted: SpeechRequest) -> tuple[resolve.Speaker, Clone | None]:
         """Look the voice up. This reads the disk, and may have to clone the voice."""
-        card = self._card
-        speaker = resolve.speaker_for([card], self._store, None, wanted.voice, wanted.language)
+        card, speaker = self._card, self._speaker(wanted)
         if ignored := wanted.ignored_by(card):
             log.warning("%s ignores %s", card.name, " and ".join(ignored))
+        return speaker, self._clone_of(speaker)
+
+    def _speaker(self, wanted: SpeechRequest) -> resolve.Speaker:
+        return resolve.speaker_for([self._card], self._store, None, wanted.voice, wanted.language)
+
+    def _clone_of(self, speaker: resolve.Speaker) -> Clone | None:
         if not (voice := speaker.stored):
-            return speaker, None
-        return speaker, Clone(voice.key, self._store.state(voice, card) or self._clone(voice))
+            return None
+        return Clone(voice.key, self._store.state(voice, self._card) or self._clone(voice))
+
+    def _prepare(self, turn: Turn) -> tuple[Gain, Clone | None]:
+        clone = self._clone_of(turn.speaker)
+        return self._gain(turn.request, turn.speaker, clone), clone
 
     def _clone(self, voice: StoredVoice) -> bytes:
         """Make and store the voice's state for this model, unless another thread just has."""
@@ -203,11 +212,10 @@ class Model:
         wake: Callable[[], None] | None,
     ) -> Speech:
         card, gain = self._card, self._gain(wanted, speaker, clone)
-        template = structs.replace(wanted.template(card, speaker.preset), mix=speaker.mix)
-        reader = wanted.reader(card, self._pronunciations, speaker.preset)
-        text = TextStream(template, reader, max_characters=None)
-        encoder = wanted.encoder(card, gain)
-        return Speech(wanted, text, encoder, self._runner, clone, source, wake, gain)
+        dialogue = Dialogue(wanted, speaker, self._pronunciations, self._speaker)
+        text = TextStream(dialogue.request_for, dialogue.reader, max_characters=None)
+        encoder, voices = wanted.encoder(card, gain), Voices(dialogue, self._prepare)
+        return Speech(wanted, text, encoder, self._runner, clone, source, wake, gain, voices)
 
 
 def load(

@@ -1,10 +1,11 @@
 """A stream of speech: text goes in, in pieces, and audio comes out, in chunks."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
-from typing import Self
+from typing import NamedTuple, Self
 
 from mynah_cluster.api.audio import Audio
 from mynah_cluster.api.runner import Job, Runner
@@ -15,9 +16,15 @@ from mynah_cluster.audio.pcm import duration
 from mynah_cluster.engines.seam import Clone
 from mynah_cluster.errors import RequestError
 from mynah_cluster.synthesis.captions import Captions
+from mynah_cluster.synthesis.dialogue.turns import Dialogue, Turn
+from mynah_cluster.synthesis.loudness.calibration import VoiceKey
 from mynah_cluster.synthesis.request import SpeechRequest
 from mynah_cluster.synthesis.text_stream import TextStream
-from mynah_cluster.wire.messages import End, Reason, Word
+from mynah_cluster.wire.messages import End, Reason, Speak, Word
+
+log = logging.getLogger(__name__)
+
+_Voice = tuple[Gain, Clone | None]
 
 
 class Idle(Enum):
@@ -26,6 +33,13 @@ class Idle(Enum):
     NEEDS_ENGINE = auto()
     NEEDS_TEXT = auto()
     ENDED = auto()
+
+
+class Voices(NamedTuple):
+    """The dialogue that builds a stream's requests, and how to prepare each of its voices."""
+
+    dialogue: Dialogue
+    prepare: Callable[[Turn], _Voice]
 
 
 class Speech:
@@ -44,11 +58,13 @@ class Speech:
         source: Iterator[str] | None,
         wake: Callable[[], None] | None = None,
         gain: Gain = UNITY,
+        voices: Voices | None = None,
     ) -> None:
         """With a `source`, a piece is drawn from it whenever all earlier text has been spoken.
 
         A caller that uses `poll` instead of iterating gives `wake`, which tells it to poll again.
-        `gain` is that of `encoder`, for the encoders that follow a flush.
+        `gain` is that of `encoder`, for the encoders that follow a flush. It and `clone` are those
+        of the request's own voice, and `voices` has any others that the text's tags name.
         """
         self._job: Job | None = None
         self.seed = request.seed
@@ -56,13 +72,17 @@ class Speech:
         self.is_limited = gain.is_limited
         self._request, self._text, self._encoder = request, text, encoder
         self._runner, self._clone, self._source = runner, clone, source
-        self._gain = gain
+        self._gain, self._voices = gain, voices
+        self._prepared: dict[VoiceKey, _Voice] = {}
+        if voices:
+            self._prepared[voices.dialogue.turn.voice_key] = gain, clone
         self._text_lock = threading.RLock()  # never held while waiting
         self._wakeup = Wakeup()
         self._wake = wake or self._wakeup.set
         self._flushes_done = 0
         self._captions = Captions() if request.timed else None
         self._words: list[Word] = []
+        self._word_clock = request.stretch(runner.card), 0.0  # the present turn's speed and offset
         self._playback_end = 0.0  # when a listener will have heard every chunk taken so far
         self._is_cancelled = self._is_complete = False
 
@@ -70,6 +90,11 @@ class Speech:
     def is_capped(self) -> bool:
         """Whether it ended, and `max_steps` or the model's length cap cut something short."""
         return self._text.reason is Reason.CAPPED
+
+    @property
+    def ignored(self) -> list[str]:
+        """The names of the SSML so far that has had no effect, such as "prosody.pitch"."""
+        return self._voices.dialogue.ignored if self._voices else []
 
     def push(self, text: str) -> None:
         """Add text, which may end anywhere. After a cancel, it is dropped."""
@@ -112,7 +137,10 @@ class Speech:
         return words
 
     def poll(self) -> Audio | Idle:
-        """Return the next chunk, or why there is none yet. This never waits for the engine."""
+        """Return the next chunk, or why there is none yet.
+
+        This waits for the engine only to clone or measure a voice that a tag names.
+        """
         try:
             while not (self._is_cancelled or self._is_complete):
                 result = self._read_job(self._job) if self._job else self._read_text()
@@ -163,7 +191,7 @@ class Speech:
         if self._captions:
             said = [job.words.popleft() for _ in range(len(job.words))]
             end = output if isinstance(output, End) else None
-            self._words += self._captions.heard(said, end, self._request.stretch(self._runner.card))
+            self._words += self._captions.heard(said, end, *self._word_clock)
         if isinstance(output, End):
             with self._text_lock:
                 self._text.ended(output)
@@ -176,26 +204,42 @@ class Speech:
 
     def _read_text(self) -> bytes | Idle:
         """Start the next job, or return the encoder's tail at a flush or at the end of the text."""
-        text = self._text
+        text, request = self._text, None
         with self._text_lock:
             while text.read_ahead():
                 pass
             if self._flushes_done < text.marks_passed:
                 self._flushes_done += 1
             elif request := text.next_request(held=max(0.0, self._playback_end - time.monotonic())):
-                if self._captions:
-                    self._captions.expect(text.passages)
-                self._job = Job(request, self._wake, self._clone)
-                self._runner.submit(self._job)
-                return b""
+                pass  # it starts outside the lock, since its voice may take time to prepare
             elif text.reason is None:
                 # The encoder keeps its tail here, or the bytes would depend on the writer's pace.
                 return Idle.NEEDS_TEXT
             else:
                 self._is_complete = True
+        if request:
+            self._start_job(request)
+            return b""
+        if self._is_complete and self.ignored:
+            log.warning("%s ignores %s", self._runner.card.name, " and ".join(self.ignored))
         tail = self._encoder.flush()
         self._encoder = self._request.encoder(self._runner.card, self._gain)
         return tail
+
+    def _start_job(self, request: Speak) -> None:
+        clone = self._clone
+        if self._voices:
+            turn = self._voices.dialogue.turn
+            if turn.voice_key not in self._prepared:
+                self._prepared[turn.voice_key] = self._voices.prepare(turn)
+            gain, clone = self._prepared[turn.voice_key]
+            turn.set_up(self._encoder, gain)
+            self._word_clock = turn.stretch, self._voices.dialogue.time_offset
+            self.is_limited |= gain.times(turn.volume).is_limited
+        if self._captions:
+            self._captions.expect(self._text.passages)
+        self._job = Job(request, self._wake, clone)
+        self._runner.submit(self._job)
 
     def _wait_for_text(self) -> None:
         if self._source is None:

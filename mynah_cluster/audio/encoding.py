@@ -77,7 +77,8 @@ class Encoder:
         self._sample_rate = sample_rate
         self._speed = speed
         self._compressor: Compressor | None = None
-        self._stages: list[_Stage] | None = None
+        self._stages: list[_Stage] | None = None  # those before the compressor
+        self._has_new_source = False
         # Whether encode() and flush() are too slow for an event loop.
         self.is_heavy = self._format.codec is not None or speed != 1 or gain.is_limited
 
@@ -89,11 +90,21 @@ class Encoder:
             return compressor.stream_header if body_bytes is None else compressor.file_header
         return b""
 
+    def change_source(self, source_rate: int, speed: float, gain: Gain) -> None:
+        """Take later input at another rate, speed or gain. The output goes on as one stream."""
+        if (source_rate, speed, gain) != (self._source_rate, self._speed, self._gain):
+            self._source_rate, self._speed, self._gain = source_rate, speed, gain
+            self._has_new_source = True
+            self.is_heavy |= speed != 1 or gain.is_limited
+
     def encode(self, pcm: bytes, last: bool = False) -> bytes:
-        if self._stages is None:
-            self._stages = self._open()
-        for stage in self._stages:
-            pcm = stage.feed(pcm, last)
+        tail = b""
+        if self._stages is None or self._has_new_source:
+            tail = _fed(self._stages or [], b"", last=True)
+            self._stages, self._has_new_source = self._open(), False
+        pcm = tail + _fed(self._stages, pcm, last)
+        if self._compressor:
+            pcm = self._compressor.feed(pcm, last)
         return from_pcm(pcm).astype("<f4").tobytes() if self._as_floats else pcm
 
     def flush(self) -> bytes:
@@ -119,8 +130,7 @@ class Encoder:
             stages.append(Limiter(self._sample_rate, limited / scale))
         if attenuation != 1:
             stages.append(_Attenuator(attenuation))
-        if compressor := self._open_compressor():
-            stages.append(compressor)
+        self._open_compressor()
         return stages
 
     def _open_compressor(self) -> "Compressor | None":
@@ -131,6 +141,12 @@ class Encoder:
                 self._format.codec, self._sample_rate, self._kilobits, self._is_limited
             )
         return self._compressor
+
+
+def _fed(stages: list[_Stage], pcm: bytes, last: bool) -> bytes:
+    for stage in stages:
+        pcm = stage.feed(pcm, last)
+    return pcm
 
 
 class _Resampler:

@@ -88,6 +88,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--sample-rate", type=int, metavar="HZ", help="the output's rate (default: 24000)")
     add("--max-steps", type=int, metavar="N", help="stop after N frames of 80 ms")
     add("--no-normalize", action="store_true", help="pass the text to the model as it is")
+    add(
+        "--pronounce",
+        action="append",
+        default=[],
+        metavar="WORD=SPOKEN",
+        help="say a word as other words, or as IPA between slashes; may be repeated",
+    )
     add_settings(parser, "loudness", "volume")
     add_text_options(parser)
     add_data_dir(parser)
@@ -121,13 +128,16 @@ def run(arguments: Namespace) -> None:
 def _settings(arguments: Namespace, audio_format: str) -> dict[str, Any]:
     """Check the request's fields before the model loads, and set the format's sample rate."""
     from mynah_cluster.synthesis import request
+    from mynah_cluster.text.pronunciations import split_entry
 
     settings = {name: getattr(arguments, name) for name in _FIELDS}
+    settings["pronunciations"] = dict(map(split_entry, arguments.pronounce))
     try:
         wanted = request.parse_settings(settings | {"response_format": audio_format}, stream=True)
     except RequestError as error:
         name = error.param or ""
-        raise ConfigError(str(error).replace(name, flag_name(name), 1)) from None
+        flag = "--pronounce" if name == "pronunciations" else flag_name(name)
+        raise ConfigError(str(error).replace(name, flag, 1)) from None
     return settings | {"sample_rate": wanted.sample_rate, "normalize": not arguments.no_normalize}
 
 

@@ -52,12 +52,22 @@ class Captions:
         """Return the words that had no sound, once the request has been spoken."""
         return [self._next(self._time, self._time) for _ in range(len(self._untimed))]
 
-    def heard(self, said: Sequence[Word], end: End | None, speed: float) -> list[Word]:
-        """Do `timed`, and `rest` after the request's `end`, for audio stretched by `speed`."""
-        words = self.timed(said)
+    def heard(
+        self, said: Sequence[Word], end: End | None, speed: float, offset: float = 0.0
+    ) -> list[Word]:
+        """Do `timed`, and `rest` after the request's `end`, in the listener's time.
+
+        The audio is stretched by `speed`, and `offset` seconds are then added.
+        """
+        words = self.timed(
+            [
+                Word(word.text, offset + word.start / speed, offset + word.end / speed)
+                for word in said
+            ]
+        )
         if end and (end.reason is Reason.DONE or end.progress):  # all of the text was spoken
             words += self.rest()
-        return [Word(word.text, word.start / speed, word.end / speed) for word in words]
+        return words
 
     def _completed_by(self, said: Word) -> Iterator[Word]:
         if not (count := len(letters(said.text))):

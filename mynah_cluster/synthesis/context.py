@@ -5,19 +5,19 @@ import logging
 import time
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Protocol
 
-from msgspec.structs import replace
-
-from mynah_cluster.audio.gain import UNITY
+from mynah_cluster.audio.gain import Gain
 from mynah_cluster.errors import RequestError, internal_error
 from mynah_cluster.synthesis.captions import Captions
+from mynah_cluster.synthesis.dialogue.audio import PreparedVoice
 from mynah_cluster.synthesis.encoded_stream import EncodedStream, encoded
+from mynah_cluster.synthesis.loudness.calibration import VoiceKey
 from mynah_cluster.synthesis.playback import Playback
-from mynah_cluster.synthesis.request import SpeechRequest, with_voice
+from mynah_cluster.synthesis.request import SpeechRequest
 from mynah_cluster.synthesis.request_log import LogFields, log_line
 from mynah_cluster.synthesis.service import SpeechService
-from mynah_cluster.synthesis.stream import StateSource
 from mynah_cluster.synthesis.text_stream import MAX_CHARACTERS, TextStream
 from mynah_cluster.voices.resolve import Speaker
 from mynah_cluster.wire.messages import Cancel, Reason, Speak, Word
@@ -61,14 +61,13 @@ class Context:
         self._service, self._request, self._speaker, self._sink = service, request, speaker, sink
         self.log_fields: LogFields = log_fields | {"outcome": "abandoned", "model": card.name}
         self.log_fields |= {"voice": speaker.name, "characters": 0}
-        template = with_voice(request.template(card, speaker.preset), speaker)
-        self._template = replace(template, stream=log_fields["request_id"], timed=timed)
-        reader = request.reader(card, service.pronunciations, speaker.preset)
-        self._text = TextStream(self._template, reader)
-        self._stretch = request.stretch(card)
+        self._template = request.template(card, speaker.preset)
+        name = log_fields["request_id"]
+        self._dialogue = service.dialogue(replace(request, timed=timed), speaker, name)
+        self._text = TextStream(self._dialogue.request_for, self._dialogue.reader)
         self._captions = Captions() if timed else None
-        self._gain = UNITY  # until `run` finds it, which may need a worker, and a new encoder
-        self._encoder = request.encoder(card)
+        self._voices: dict[VoiceKey, PreparedVoice] = {}
+        self._encoder = request.encoder(card)  # until `run` finds the gain, which may need a worker
         self._has_sent_header = False
         self._playback = Playback()
         self._text_arrived = asyncio.Event()
@@ -85,6 +84,11 @@ class Context:
     @property
     def playback(self) -> Playback:
         return self._playback
+
+    @property
+    def ignored(self) -> list[str]:
+        """The names of the markup so far that has had no effect."""
+        return self._dialogue.ignored
 
     def push(self, text: str) -> None:
         self._text.push(text)
@@ -138,6 +142,7 @@ class Context:
         finally:
             self._cancel_reservation()
             self._encoder.close()
+            fields.update(ignored=",".join(self.ignored) or None)
             self._service.record(self._template, self._playback, self._resumes, fields)
             we_failed = fields["outcome"] == "aborted"
             if we_failed or not self._service.policy.quiet:
@@ -157,34 +162,45 @@ class Context:
         self._text_arrived.set()
 
     async def _speak_all(self) -> Reason:
-        self._gain = await self._service.gain(self._request, self._speaker)
-        self._encoder = self._request.encoder(self._speaker.card, self._gain)
-        text, state = self._text, await self._service.voice_state(self._speaker)
+        gain, text = (await self._prepared_voice()).gain, self._text
+        self._encoder = self._request.encoder(self._speaker.card, gain)
         while text.reason is None:
             while text.read_ahead():
+                if self._dialogue.reader.is_waiting:
+                    await self._service.look_up_voice(self._dialogue)
                 await asyncio.sleep(0)
             if self._flushes_reached < text.marks_passed:
-                await self._finish_flush()
+                await self._finish_flush(gain)
                 continue
             self._text_arrived.clear()
             if request := text.next_request(held=max(0.0, self._underrun_at - time.monotonic())):
-                await self._speak(request, state)
+                await self._speak(request)
             elif text.reason is None:
                 await self._wait_for_text()
         await self._send(await encoded(self._encoder, b"", last=True))
         return text.reason
 
-    async def _speak(self, request: Speak, state: StateSource | None) -> None:
+    async def _prepared_voice(self) -> PreparedVoice:
+        turn = self._dialogue.turn
+        if turn.voice_key not in self._voices:
+            self._expire_reservation()  # preparing a voice may need that very slot
+            self._voices[turn.voice_key] = await self._service.prepare(turn)
+        return self._voices[turn.voice_key]
+
+    async def _speak(self, request: Speak) -> None:
+        turn, (gain, state) = self._dialogue.turn, await self._prepared_voice()
+        turn.set_up(self._encoder, gain)
         if self._reservation_expiry:
             self._reservation_expiry.cancel()
         self._reservation_expiry = None
         if self._captions:
             self._captions.expect(self._text.passages)
         # The playback clock starts here, since a wait for text is not a stall of the server's.
-        rate, now = self._speaker.card.sample_rate, time.monotonic()
+        clock = time.monotonic(), 1.0, self._playback
+        words = self._captions, self._dialogue.time_offset
         with self._service.router.open(request, state) as stream:
             audio = EncodedStream(
-                stream, self._encoder, rate, self._stretch, now, 1.0, self._playback, self._captions
+                stream, self._encoder, turn.sample_rate, turn.stretch, *clock, *words
             )
             try:
                 async for data, seconds in audio.chunks():
@@ -209,7 +225,7 @@ class Context:
         for start in range(0, len(data), _PIECE_BYTES):
             await self._sink.audio(data[start : start + _PIECE_BYTES])
 
-    async def _finish_flush(self) -> None:
+    async def _finish_flush(self, gain: Gain) -> None:
         """Send the tens of milliseconds that the encoder holds back, and start a new encoder.
 
         Only a flush does this. Doing it at every wait would make the bytes depend on timing.
@@ -217,16 +233,13 @@ class Context:
         """
         if not self._encoder.header():
             await self._send(await encoded(self._encoder, b"", last=True))
-            self._encoder = self._request.encoder(self._speaker.card, self._gain)
+            self._encoder = self._request.encoder(self._speaker.card, gain)
         self._flushes_reached += 1
         if self._flushes.popleft():
             await self._sink.flushed()
 
     async def _wait_for_text(self) -> None:
-        if self._reservation and self._reservation_expiry is None:
-            self._reservation_expiry = asyncio.get_running_loop().call_later(
-                _RESERVATION_SECONDS, self._cancel_reservation
-            )
+        self._expire_reservation()
         timeout = self._service.policy.client_timeout
         try:
             async with asyncio.timeout(timeout):
@@ -234,6 +247,12 @@ class Context:
         except TimeoutError:
             message = f"the text was left open, and no more came for {timeout:g} s"
             raise RequestError(message, code="request_timeout", status=408) from None
+
+    def _expire_reservation(self) -> None:
+        if self._reservation and self._reservation_expiry is None:
+            self._reservation_expiry = asyncio.get_running_loop().call_later(
+                _RESERVATION_SECONDS, self._cancel_reservation
+            )
 
     def _cancel_reservation(self) -> None:
         if self._reservation:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from mynah_cluster.audio.encoding import Encoder
@@ -29,8 +29,13 @@ class EncodedStream:
         own_speed: float = 1.0,
         playback: Playback | None = None,
         captions: Captions | None = None,
+        time_offset: float = 0.0,
     ) -> None:
-        """`speed` is the encoder's, and `own_speed` the one at which the model speaks."""
+        """`speed` is the encoder's, and `own_speed` the one at which the model speaks.
+
+        `time_offset` is added to word times, after earlier turns at other speeds.
+        """
+        self.ignored: Sequence[str] = ()  # the markup of a whole text that has no effect
         self.encoder = encoder
         self.seconds = 0.0  # at speed 1, as `max_steps` counts them
         self.playback = playback or Playback()
@@ -38,7 +43,7 @@ class EncodedStream:
         self._waiting_since = asked_at
         self._stream = stream
         self._source_rate = source_rate
-        self._captions = captions
+        self._captions, self._time_offset = captions, time_offset
 
     @property
     def finish_reason(self) -> str:
@@ -48,7 +53,8 @@ class EncodedStream:
         """Return the written words that have got their times since the last call."""
         if self._captions is None:
             return []
-        return self._captions.heard(self._stream.take_words(), self._stream.end, self._speed)
+        said, end = self._stream.take_words(), self._stream.end
+        return self._captions.heard(said, end, self._speed, self._time_offset)
 
     async def chunks(self) -> AsyncIterator[tuple[bytes, float]]:
         """Yield each chunk's bytes, which may be none, and its seconds as they will be heard."""

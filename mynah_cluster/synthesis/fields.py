@@ -96,6 +96,16 @@ class Fields:
             raise self.wrong(name, "an object")
         return Fields(value or {})
 
+    def strings(self, name: str, most: int) -> dict[str, str]:
+        """Return an object whose keys are the client's own, and whose values are strings."""
+        given = self.within(name).document
+        if len(given) > most:
+            message = f"{name} has {len(given):,} entries, and the limit is {most:,}"
+            raise TooLongError(message, param=name)
+        if not all(isinstance(each, str) for pair in given.items() for each in pair):
+            raise RequestError(f"{name} must have a string for each word", param=name)
+        return dict(given)
+
     def number(self, name: str, low: float, high: float) -> float | None:
         value = self.document.get(name)
         if value is not None and not _is_within(value, low, high):
@@ -139,6 +149,8 @@ class Fields:
                 return self.string(name, schema.get("maxLength"))
             case {"type": "boolean"}, _:
                 return self.boolean(name)
+            case {"type": "object", "maxProperties": most}, _:
+                return self.strings(name, most)
             case {"type": "object"}, _:
                 return self.within(name)._checked_object(schema)
             case {"type": "number", "minimum": low, "maximum": high}, _:

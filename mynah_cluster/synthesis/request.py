@@ -15,7 +15,8 @@ from mynah_cluster.errors import RequestError
 from mynah_cluster.synthesis.fields import Fields, too_long
 from mynah_cluster.synthesis.schema import SpeechFields, VoiceId
 from mynah_cluster.synthesis.text_stream import MAX_CHARACTERS, with_passages
-from mynah_cluster.text.pronunciations import Pronunciations
+from mynah_cluster.text.markup.styles import VoiceTraits
+from mynah_cluster.text.pronunciations import Pronunciations, check_request
 from mynah_cluster.text.reader import Passage, Reader
 from mynah_cluster.voices.resolve import Speaker
 from mynah_cluster.wire.messages import Speak
@@ -61,11 +62,12 @@ class SpeechRequest:
     bit_rate: int | None = None  # of mp3 or opus, in bit/s; `encoder` refuses a wrong one
     in_wav: bool = False  # whether raw samples, of any encoding, get a WAV header
     text_locale: str | None = None  # whose rules normalise the text, if not its language's
+    pronunciations: tuple[tuple[str, str], ...] = ()  # its own, each as written and as spoken
 
     def speak(
         self, card: ModelCard, voice: int, pronunciations: Pronunciations | None = None
     ) -> Speak:
-        """Build the worker request for the whole text. Normalising takes time in its length."""
+        """Build one worker request for the whole text, in one voice. A `Dialogue` has several."""
         return with_passages(self.template(card, voice), self.passages(card, voice, pronunciations))
 
     def passages(
@@ -107,13 +109,17 @@ class SpeechRequest:
     ) -> Reader:
         """Build the text normaliser for the language in which `voice` will speak."""
         language = self.language if voice is None else card.language_for(voice, self.language)
+        traits = traits_of(card, card.locale(language), self.text_locale)
+        entries = self.with_own(pronunciations)
         return Reader(
-            self.text_locale or card.locale(language),
-            pronunciations,
-            normalize=self.normalize,
-            shortest_segment=card.shortest_segment,
-            keeps_events=card.has_events,
+            traits.language, entries, normalize=self.normalize, traits_of=lambda _: traits
         )
+
+    def with_own(self, pronunciations: Pronunciations | None) -> Pronunciations | None:
+        """Add the request's own pronunciations to the operator's."""
+        if not self.pronunciations:
+            return pronunciations
+        return Pronunciations.of_request(dict(self.pronunciations), pronunciations)
 
     def encoder(self, card: ModelCard, gain: Gain = UNITY) -> Encoder:
         return Encoder(
@@ -144,7 +150,15 @@ class SpeechRequest:
             given["instructions"] = None
             used.discard("guidance_scale")  # which only strengthens instructions
         unused = (name for name, value in given.items() if value is not None and name not in used)
-        return [*unused, *self.unsupported]
+        unread = ["pronunciations"] if self.pronunciations and not self.normalize else []
+        return [*unused, *unread, *self.unsupported]
+
+
+def traits_of(card: ModelCard, language: str, text_locale: str | None = None) -> VoiceTraits:
+    """Return what a reader must know of a model, to read a text in this language for it."""
+    phonemes = card.phonemes_for(language)
+    locale = text_locale or language
+    return VoiceTraits(locale, card.shortest_segment, card.has_events, phonemes, card.name)
 
 
 def with_voice(request: Speak, speaker: Speaker) -> Speak:
@@ -195,6 +209,7 @@ def from_fields(fields: SpeechFields, *, stream: bool, segment_pause: float) -> 
         raise RequestError('stream_format "sse" is a stream, but stream is false', param="stream")
     audio_format = fields.response_format or _default_format(fields)
     voice = fields.speaker if fields.voice is None else fields.voice
+    check_request(pronunciations := fields.pronunciations or {})
     return SpeechRequest(
         text="",
         model=fields.model or None,
@@ -217,6 +232,7 @@ def from_fields(fields: SpeechFields, *, stream: bool, segment_pause: float) -> 
         guidance_scale=fields.guidance_scale,
         loudness=fields.loudness,
         volume=fields.volume,
+        pronunciations=tuple(pronunciations.items()),
     )
 
 

@@ -14,6 +14,7 @@ from mynah_cluster.config.settings import (
 )
 from mynah_cluster.synthesis.fields import choices
 from mynah_cluster.synthesis.text_stream import MAX_CHARACTERS
+from mynah_cluster.text.pronunciations import MAX_ENTRIES
 
 DEFAULT_SEED = 42
 SLOWEST, FASTEST = 0.25, 4
@@ -58,6 +59,11 @@ _Loudness = Annotated[
     float,
     Meta(ge=LOWEST_LUFS, le=HIGHEST_LUFS, description="The voice's target in LUFS", examples=[-16]),
 ]
+_Pronunciations = Annotated[
+    dict[str, str],
+    Meta(max_length=MAX_ENTRIES, description="Other words, or IPA between slashes, for each word"),
+    Meta(examples=[{"nginx": "engine ex", "Nguyen": "/ŋwɪn/"}]),
+]
 _Model = Annotated[Name, Meta(description="A model or its engine", examples=["kokoro"])]
 _Format = Annotated[
     str,
@@ -86,6 +92,7 @@ class Options(Struct, kw_only=True):
     guidance_scale: _Guidance | None = None
     loudness: _Loudness | None = None
     volume: Volume | None = None
+    pronunciations: _Pronunciations | None = None
 
 
 class SpeechFields(Options, kw_only=True):

@@ -5,9 +5,9 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
+from itertools import groupby
 from typing import NamedTuple
-
-from msgspec.structs import replace
 
 from mynah_cluster import catalog
 from mynah_cluster.audio.gain import Gain
@@ -17,14 +17,18 @@ from mynah_cluster.errors import RequestError, quoted
 from mynah_cluster.synthesis import reply_limit
 from mynah_cluster.synthesis.captions import Captions
 from mynah_cluster.synthesis.cloning import Cloner
+from mynah_cluster.synthesis.dialogue.audio import DialogueStream, Part, PreparedVoice
+from mynah_cluster.synthesis.dialogue.turns import Dialogue, Turn
 from mynah_cluster.synthesis.encoded_stream import EncodedStream
+from mynah_cluster.synthesis.loudness.calibration import VoiceKey
 from mynah_cluster.synthesis.loudness.calibrator import Calibrator
 from mynah_cluster.synthesis.playback import Playback
-from mynah_cluster.synthesis.request import SpeechRequest, with_voice
+from mynah_cluster.synthesis.request import SpeechRequest
 from mynah_cluster.synthesis.request_log import LogFields
 from mynah_cluster.synthesis.stream import RouterLink, StateSource
 from mynah_cluster.synthesis.text_stream import with_passages
 from mynah_cluster.text.pronunciations import Pronunciations
+from mynah_cluster.text.reader import Passage
 from mynah_cluster.voices import resolve
 from mynah_cluster.voices.resolve import Speaker
 from mynah_cluster.voices.store import VoiceStore
@@ -43,6 +47,15 @@ class SpeechResponse(NamedTuple):
     speaker: Speaker
     audio: EncodedStream
     words: int  # in the normalised text
+
+
+class _ReadText(NamedTuple):
+    """A whole text, normalised and divided into turns."""
+
+    dialogue: Dialogue
+    parts: list[Part]
+    turns: list[Turn]  # one for each style
+    whole: Speak  # as if it were one turn, for its size and its metrics
 
 
 class SpeechService:
@@ -85,6 +98,20 @@ class SpeechService:
         """Return the gain for a request's `loudness` and `volume`, or else the server's."""
         return await self._calibrator.gain(request, speaker, self.policy)
 
+    def dialogue(
+        self, request: SpeechRequest, speaker: Speaker, name: str, may_block: bool = False
+    ) -> Dialogue:
+        """Start reading a text whose tags may name any served voice."""
+        return Dialogue(request, speaker, self.pronunciations, self._of_a_turn, name, may_block)
+
+    async def look_up_voice(self, dialogue: Dialogue) -> None:
+        """Find the voice that the dialogue's reader waits for."""
+        await asyncio.get_running_loop().run_in_executor(_store_threads, dialogue.look_up)
+
+    async def prepare(self, turn: Turn) -> PreparedVoice:
+        gain = await self.gain(turn.request, turn.speaker)
+        return PreparedVoice(gain, await self.voice_state(turn.speaker))
+
     async def speak(
         self, request: SpeechRequest, log_fields: LogFields, cleanup: ExitStack
     ) -> SpeechResponse:
@@ -94,20 +121,20 @@ class SpeechService:
         log_fields.update(model=card.name, voice=speaker.name, characters=len(request.text))
         if self.policy.log_text:
             log_fields.update(text=request.text)
-        speak, captions = await self._normalized(request, speaker)
-        speak = replace(with_voice(speak, speaker), stream=log_fields["request_id"])
+        name = log_fields["request_id"]
+        dialogue, parts, turns, whole = await self._normalized(request, speaker, name)
         if not request.stream:
-            reply_limit.check_estimate(speak, request.speed, self.policy.max_reply_seconds)
+            fastest = max(turn.request.speed for turn in turns)
+            reply_limit.check_estimate(whole, fastest, self.policy.max_reply_seconds)
 
-        gain = await self.gain(request, speaker)
-        stream = cleanup.enter_context(self.router.open(speak, await self.voice_state(speaker)))
-        encoder = cleanup.enter_context(closing(request.encoder(card, gain)))
-        stretch = request.stretch(card)
-        audio = EncodedStream(
-            stream, encoder, card.sample_rate, stretch, asked_at, speak.speed, captions=captions
-        )
-        cleanup.callback(lambda: self.record(speak, audio.playback, stream.resumes, log_fields))
-        return SpeechResponse(speaker, audio, len(speak.text.split()))
+        voices: dict[VoiceKey, PreparedVoice] = {}
+        for turn in turns:
+            if turn.voice_key not in voices:
+                voices[turn.voice_key] = await self.prepare(turn)
+        audio = DialogueStream(self.router, dialogue, parts, voices, asked_at)
+        cleanup.enter_context(closing(audio))
+        cleanup.callback(lambda: self.record(whole, audio.playback, audio.resumes, log_fields))
+        return SpeechResponse(speaker, audio, len(whole.text.split()))
 
     def record(
         self, request: Speak, playback: Playback, resumes: int, log_fields: LogFields
@@ -122,19 +149,33 @@ class SpeechService:
         log_fields.update(first_audio=round(playback.first_audio, 3))
         log_fields.update(stalled=stalled or None, resumes=resumes or None)
 
-    async def _normalized(
-        self, request: SpeechRequest, speaker: Speaker
-    ) -> tuple[Speak, Captions | None]:
-        def build() -> tuple[Speak, Captions | None]:
-            passages = request.passages(speaker.card, speaker.preset, self.pronunciations)
-            if captions := Captions() if request.timed else None:
-                captions.expect(passages)
-            return with_passages(request.template(speaker.card, speaker.preset), passages), captions
+    def _of_a_turn(self, request: SpeechRequest) -> Speaker:
+        """Do as `speaker` does. The router would keep a later turn waiting for a model's worker."""
+        speaker = self.speaker(request)
+        listed_cards(self.router.catalog, speaker.card.name)
+        return speaker
 
-        if len(request.text) <= _SHORT_TEXT:
-            return build()
+    async def _normalized(self, request: SpeechRequest, speaker: Speaker, name: str) -> _ReadText:
+        read = partial(_read, request, self.dialogue(request, speaker, name, may_block=True))
+        # A tag may name a voice on the disk, and a request's own entries may lengthen its text.
+        if len(request.text) <= _SHORT_TEXT and not ("<" in request.text or request.pronunciations):
+            return read()
         thread = _medium_texts if len(request.text) <= _MEDIUM_TEXT else _long_texts
-        return await asyncio.get_running_loop().run_in_executor(thread, build)
+        return await asyncio.get_running_loop().run_in_executor(thread, read)
+
+
+def _read(request: SpeechRequest, dialogue: Dialogue) -> _ReadText:
+    def part(passages: Sequence[Passage]) -> Part:
+        if captions := Captions() if request.timed else None:
+            captions.expect(passages)
+        return Part(passages, captions)
+
+    passages = [*dialogue.reader.push(request.text), *dialogue.reader.close()]
+    runs = [list(run) for _, run in groupby(passages, lambda passage: passage.style)]
+    turns = [dialogue.turn_of(style) for style in dict.fromkeys(run[0].style for run in runs)]
+    speaker = dialogue.turn.speaker
+    whole = with_passages(request.template(speaker.card, speaker.preset), passages)
+    return _ReadText(dialogue, list(map(part, runs or [[]])), turns or [dialogue.turn], whole)
 
 
 def served_cards(known: Catalog, model: str | None = None) -> Sequence[ModelCard]:

@@ -10,8 +10,9 @@ A worker keeps nothing between requests, so a stream that waits for text holds n
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -23,6 +24,9 @@ MAX_CHARACTERS = 100_000  # in one request, or not yet spoken in a text stream
 _SLICE_CHARACTERS = 500  # are normalised at a time, so that a long push blocks nobody
 _REQUEST_CHARACTERS = 1000  # a request takes no further passage once it has this many
 _BETWEEN_PASSAGES = "\n\n"  # every engine ends a segment here
+
+# Builds a request from passages of one style, and the progress of the requests before it.
+RequestBuilder = Callable[[Sequence[Passage], Progress | None], Speak]
 
 
 class _Control(Enum):
@@ -50,14 +54,20 @@ class TextStream:
     """A queue of incoming text, from which whole sentences leave as worker requests."""
 
     def __init__(
-        self, template: Speak, reader: Reader, max_characters: int | None = MAX_CHARACTERS
+        self,
+        template: Speak | RequestBuilder,
+        reader: Reader,
+        max_characters: int | None = MAX_CHARACTERS,
     ) -> None:
-        """Each request is `template` with some text. `max_characters` bounds the unspoken text."""
+        """Each request is `template` with some text, or what `template` builds if it is a function.
+
+        `max_characters` bounds the unspoken text.
+        """
         self.is_closed = False
         self.reason: Reason | None = None  # set once no further request will follow
         self.passages: list[Passage] = []  # of the request in flight
         self.marks_passed = 0
-        self._template = template
+        self._build = partial(_continuing, template) if isinstance(template, Speak) else template
         self._reader = reader
         self._max_characters = max_characters
         self._progress: Progress | None = None
@@ -101,7 +111,13 @@ class TextStream:
         self._stop(self.reason or Reason.CANCELLED)
 
     def read_ahead(self) -> bool:
-        """Do a bounded part of the work of `next_request`. Returns False if none is left."""
+        """Do a bounded part of the work of `next_request`. Returns False if none is left.
+
+        If the reader then `is_waiting`, give it its voice before the next call.
+        """
+        if self._reader.is_waiting and self.reason is None:
+            self._release(self._reader.resume())
+            return True
         if not self._unread or self._ready_characters() >= _REQUEST_CHARACTERS:
             return False
         if self._unread[0] is _Control.MARK and (self._ready or self._is_in_flight):
@@ -121,7 +137,7 @@ class TextStream:
                 self._is_all_read = True
             case _:
                 self._in_reader += len(piece)
-                if passages := self._reader.push(piece):
+                if (passages := self._reader.push(piece)) or self._reader.is_skipping:
                     self._release(passages)
         return True
 
@@ -143,13 +159,8 @@ class TextStream:
                 return None
         self._take_passages()
         self._is_in_flight = True
-        return replace(
-            with_passages(self._template, self.passages),
-            is_open=bool(self._ready) or not self._is_all_read,
-            after=self._progress,
-            held=held,
-            requires=progress.fingerprint or self._template.requires,
-        )
+        is_open = bool(self._ready) or not self._is_all_read
+        return replace(self._build(self.passages, self._progress), is_open=is_open, held=held)
 
     def ended(self, end: End) -> None:
         """Take the End of the request in flight. After a cap or a failure, the rest is dropped."""
@@ -190,6 +201,8 @@ class TextStream:
     def _take_passages(self) -> None:
         self.passages, self._in_request, size = [], 0, 0
         while self._ready and size < _REQUEST_CHARACTERS:
+            if self.passages and self._ready[0][0].style != self.passages[0].style:
+                break
             passage, characters = self._ready.popleft()
             self.passages.append(passage)
             self._in_request += characters
@@ -199,6 +212,11 @@ class TextStream:
         self.reason = reason
         self._unread.clear()
         self._ready.clear()
+
+
+def _continuing(template: Speak, passages: Sequence[Passage], after: Progress | None) -> Speak:
+    requires = (after and after.fingerprint) or template.requires
+    return replace(with_passages(template, passages), after=after, requires=requires)
 
 
 def _size(passage: Passage) -> int:

@@ -1,10 +1,13 @@
-"""Rewrite HTML and SSML tags as the equivalent Markdown and pause marks.
+"""Find HTML and SSML tags, and rewrite them as Markdown, pause marks and the interpreter's marks.
 
 Words in angle brackets, such as `<your name>` or a `<title>` that is never closed, are not tags.
 """
 
+import html
 import re
 
+from mynah_cluster.text.characters import standardized
+from mynah_cluster.text.markup.elements import Interpreter, Tag
 from mynah_cluster.text.pieces import UNSPACED_STOPS
 
 LONGEST_WAIT = 4000  # characters to buffer while waiting for the end of a tag or an element
@@ -34,14 +37,13 @@ _QUOTED = r"""(?:"[^"<]*+"|'[^'<]*+')"""
 _MARKUP = re.compile(
     rf"""<(?:!doctype|\?xml)[^<>]*+>|<!\[CDATA\[
     |<sub\ alias=["'](?P<alias>[^"'<>]*+)["']>[^<]*+</sub>
-    |<sup>(?P<power>\d++)</sup>
     |<(?P<end>/?)(?P<name>[a-z][\w:-]*+)
     (?P<attributes>(?:\s++(?:{_KEY}=\s*+(?:{_QUOTED}|[^\s<>]++)|{_FLAG}))*+)\s*+/?>""",
     re.IGNORECASE | re.VERBOSE,
 )
 # A prefix of something that `_MARKUP` could match.
 _UNFINISHED = re.compile(
-    rf"""<(?:!doctype|\?xml)[^<>]*+|<sub\ alias=[^<>]*+>[^<]*+|<sup>\d*+
+    rf"""<(?:!doctype|\?xml)[^<>]*+|<sub\ alias=[^<>]*+>[^<]*+
     |</?[a-z][\w:-]*+
     (?:\s++(?:{_KEY}=\s*+(?:{_QUOTED}|(?!["'])[^\s<>]++)|{_FLAG}\b(?!\s*+=)))*+
     \s*+(?:{_KEY}(?:=\s*+(?:"(?P<double>[^"<]*+)|'(?P<single>[^'<]*+))?)?)?/?
@@ -51,44 +53,66 @@ _UNFINISHED = re.compile(
 _SILENT = re.compile(r"<!--|<(script|style|head(?=[^<>]*+>\s*+(?:<|$)))(?:\s[^<>]*+)?>", re.I)
 _CODE_CHARACTER = re.compile(r"[{};=<>/]|\d[ ,-]++\d")
 _SENTENCE_END = re.compile(rf"[.!?]\S{{0,4}}\s|[{UNSPACED_STOPS}]")
-_VALUE = re.compile(
-    r"""(?<=\s)(alt|time|strength)\s*=\s*("[^"]*"|'[^']*'|[^\s/]*)""", re.IGNORECASE
-)
-_SUPERSCRIPT = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+_VALUE = re.compile(r"""(?<=\s)([\w:.-]++)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|([^\s/]*+))""")
+_THINKING = ("think", "thinking")  # a language model's notes to itself
+_NAMES_A_TAG = re.compile(r" (?:tag|block|element|token)s?\b")
+_LONGEST_END_TAG = 40
 
-_Parsed = tuple[int, str]  # the number of characters consumed, and their replacement
+_Parsed = tuple[int, str | Tag]  # the number of characters consumed, and what they stand for
 
 
 class TagRewriter:
     """A streaming rewriter, which buffers from a `<` until it knows whether that starts a tag."""
 
     def __init__(self) -> None:
+        self.interpreter = Interpreter()
+        self._skipped: list[str] = []  # the open elements of which nothing is spoken
         self._buffer = ""
         self._before = "\n"  # the last two characters that were read
         self._in_code = self._in_row = False
         self._closed: set[str] = set()  # names that have had an end tag
 
+    @property
+    def is_skipping(self) -> bool:
+        return bool(self._skipped)
+
     def push(self, piece: str) -> str:
-        if self._buffer or "<" in piece or ">" in piece:
+        if self._buffer or self._skipped or "<" in piece or ">" in piece:
             self._buffer += piece
             return self._rewrite_buffer(final=False)
         self._track(piece)
-        return piece
+        return self.interpreter.text(piece)
 
     def flush(self) -> str:
-        return self._rewrite_buffer(final=True)
+        return self._rewrite_buffer(final=True) + self.interpreter.flush()
 
     def _rewrite_buffer(self, final: bool) -> str:
         rewritten = ""
-        while self._buffer:
+        while self._buffer and (not self._skipped or self._skip()):
             text = self._buffer.partition("<")[0]
             parsed = (len(text), text.replace("]]>", "")) if text else self._parse_markup(final)
             if parsed is None:
                 break
-            length, replacement = parsed
+            length, found = parsed
+            replacement = self._rewritten(found)
             self._track(self._buffer[:length])
             self._buffer, rewritten = self._buffer[length:], rewritten + replacement
         return rewritten
+
+    def _skip(self) -> bool:
+        """Discard the buffer up to the end of the skipped element. False if no text follows yet."""
+        name, end = self._skipped[0], 0
+        for tag in re.finditer(rf"(?i)(</{name}\s{{0,20}}>)|<{name}[\s>]", self._buffer):
+            end = tag.end()
+            if tag[1]:
+                self._skipped.pop()
+            elif name not in _THINKING and len(self._skipped) < _MAX_TAG_NAMES:
+                self._skipped.append(name)
+            if not self._skipped:
+                self._buffer = " " + self._buffer[end:]
+                return True
+        self._buffer = self._buffer[end:][-_LONGEST_END_TAG:]
+        return False
 
     def _track(self, text: str) -> None:
         """Note whether the text leaves us inside inline code or a table row."""
@@ -122,8 +146,8 @@ class TagRewriter:
                 return None
         if not (markup := _MARKUP.match(self._buffer)):
             return 1, "<"
-        replacement = self._replacement(markup, final)
-        return None if replacement is None else (markup.end(), replacement)
+        found = self._tag_or_text(markup, final)
+        return None if found is None else (markup.end(), found)
 
     def _lookahead_is_spent(self) -> bool:
         """Whether waiting longer would delay a finished sentence, or buffer too much."""
@@ -146,27 +170,54 @@ class TagRewriter:
         self._buffer = self._buffer[:start] + silent[-len("</script") :]
         return True
 
-    def _replacement(self, markup: re.Match[str], final: bool) -> str | None:
-        if markup["power"]:
-            return markup["power"].translate(_SUPERSCRIPT)
+    def _tag_or_text(self, markup: re.Match[str], final: bool) -> str | Tag | None:
         if not markup["name"]:
             return markup["alias"] or ""
-        name, attributes = markup["name"].lower(), markup["attributes"]
-        values = {key.lower(): value.strip("\"'") for key, value in _VALUE.findall(attributes)}
-        if markup["end"] and len(self._closed) < _MAX_TAG_NAMES:
+        name, values = markup["name"].lower(), _VALUE.findall(markup["attributes"])
+        attributes = {key.lower(): html.unescape("".join(value)).strip() for key, *value in values}
+        tag = Tag(name, attributes, bool(markup["end"]), markup[0].endswith("/>"))
+        if tag.is_end and len(self._closed) < _MAX_TAG_NAMES:
             self._closed.add(name)
-        if name == "break":
-            length = values.get("time") or _BREAK_STRENGTHS.get(values.get("strength", ""), 0.5)
-            return "" if markup["end"] else f"[pause:{length}]"
-        if name == "img":
-            return f" {values.get('alt', '')} "
-        if name == "s" and markup["end"]:  # a sentence in SSML
+        if name in ("break", "img"):
+            return tag
+        if name in _THINKING and not re.search("[=/]", markup[0]):
+            is_tag = self._starts_thinking(markup, name, final)
+        else:
+            is_tag = self._is_tag(markup, name, final)
+        return None if is_tag is None else tag if is_tag else markup[0]
+
+    def _rewritten(self, found: str | Tag) -> str:
+        if isinstance(found, str):
+            return self.interpreter.text(found)
+        is_thinking = found.name in _THINKING and not (found.is_end or found.is_empty)
+        if is_thinking or found.starts_note:
+            self._skipped.append(found.name)
+            return self.interpreter.text(" ")  # which releases a sentence that has just ended
+        return self.interpreter.tag(found, self._layout_of(found))
+
+    def _layout_of(self, tag: Tag) -> str:
+        """Return the Markdown or the pause mark that has a tag's effect on the layout."""
+        if tag.name == "break":
+            strength = _BREAK_STRENGTHS.get(tag.attributes.get("strength", ""), 0.5)
+            return "" if tag.is_end else f"[pause:{_one_line(tag, 'time') or strength}]"
+        if tag.name == "img":
+            return f" {_one_line(tag, 'alt')} "
+        if tag.name == "s" and tag.is_end:  # a sentence in SSML
             return " "
-        if name == "br" and self._in_row:
+        if tag.name == "br" and self._in_row:
             return ", "
-        if (is_tag := self._is_tag(markup, name, final)) is None:
-            return None
-        return _REPLACEMENTS.get(name, " ") if is_tag else markup[0]
+        return _REPLACEMENTS.get(tag.name, " ")
+
+    def _starts_thinking(self, markup: re.Match[str], name: str, final: bool) -> bool | None:
+        """Tell a `<think>` block from a mention of that tag, or return None to wait."""
+        after = self._buffer[markup.end() :]
+        if not after.strip():
+            return True if final else None
+        if _NAMES_A_TAG.match(after):
+            return False
+        if not self._is_used_as_a_word(markup) or re.search(f"(?i)</{name}\\b", after):
+            return True
+        return False if final or len(after) > LONGEST_WAIT else None
 
     def _is_tag(self, markup: re.Match[str], name: str, final: bool) -> bool | None:
         """Tell a tag from a word in angle brackets, or return None to wait.
@@ -197,3 +248,8 @@ class TagRewriter:
     def _is_used_as_a_word(self, tag: re.Match[str]) -> bool:
         after = self._buffer[tag.end() : tag.end() + 2]
         return self._follows_a_word() and bool(re.match(r" [a-z]|[.,;:?!]|\s?$", after))
+
+
+def _one_line(tag: Tag, attribute: str) -> str:
+    """Return a value that is to be text again. An entity in it may have been any character."""
+    return " ".join(standardized(tag.attributes.get(attribute, "")).split())

@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 from mynah_cluster.catalog import Device, ModelCard, Precision, SampleKind
 
 PROTOCOL = 1
+TAKES_PHONEMES = "phonemes"  # what a Speak `requires` if its text has words in IPA
 
 _PART_BYTES = 1 << 20
 
@@ -38,6 +39,8 @@ class Offer(Struct, frozen=True):
         return f"{self.card.name} {self.card.fingerprint}"
 
     def suits(self, requires: str | None) -> bool:
+        if requires == TAKES_PHONEMES:
+            return bool(self.card.phonemes)
         return requires in (None, self.card.fingerprint, self.card.state_key)
 
 
@@ -151,7 +154,7 @@ class Speak(_Message, frozen=True):
     pauses: tuple[tuple[_Count, _Silence], ...] = ()  # at offsets into `text`, in order
     segment_pause: _Silence = 0.0  # between segments that have no other pause
     clone: str | None = None  # the key of a cloned voice, which speaks instead of `voice`
-    requires: str | None = None  # a fingerprint or a state key, that the worker must have
+    requires: str | None = None  # of the worker: a fingerprint, a state key or TAKES_PHONEMES
     resume: Resume | None = None
     is_open: bool = False  # whether another request may continue this one
     after: Progress | None = None  # of the requests that this one continues

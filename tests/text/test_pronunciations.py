@@ -1,7 +1,9 @@
 import pytest
 
-from mynah_cluster.errors import ConfigError
+from mynah_cluster.errors import ConfigError, RequestError
+from mynah_cluster.text.markup.styles import VoiceTraits
 from mynah_cluster.text.pronunciations import Pronunciations, read
+from mynah_cluster.text.reader import Reader
 from mynah_cluster.text.spoken import normalize
 
 
@@ -54,3 +56,49 @@ def test_an_unreadable_file_is_a_configuration_error(tmp_path):
     path.write_bytes("café = kaffay".encode("cp1252"))
     with pytest.raises(ConfigError, match="UTF-8"):
         read(path)
+
+
+def test_ipa_stands_between_slashes_or_has_symbols_that_only_ipa_has():
+    entries = {"route": "/ruːt/", "Nguyen": "ŋwɪn", "tomato": "[təˈmɑːtəʊ]", "sip": "/sip/ seep"}
+    assert said("Dr. Nguyen's route: tomato, sip.", entries) == (
+        "Doctor ⦃ŋwˈɪnz⦄ ⦃ɹˈuːt⦄: ⦃təˈmɑːtəʊ⦄, ⦃sˈip⦄."
+    )
+    respellings = {"a": "/usr/bin/", "b": "/Engine X/", "c": "Ɔsɛe"}
+    assert [said(each, respellings) for each in respellings] == [
+        said(each, {}) for each in respellings.values()
+    ]
+
+
+def test_a_voice_without_the_phonemes_takes_the_respelling_or_else_is_refused():
+    entries = Pronunciations({"route": "/ɹuːt/ root", "loch": "/lɒx/"})
+
+    def by(phonemes, text):
+        voice = VoiceTraits("en", phonemes=phonemes, model="m")
+        return (
+            Reader("en", entries, traits_of=lambda _: voice).push(f"The {text} is long. ")[0].text
+        )
+
+    assert by("", "route") == "The root is long."
+    with pytest.raises(RequestError, match="'loch' is in IPA, and m takes no phonemes"):
+        by("", "loch")
+    with pytest.raises(RequestError, match="m lacks the phonemes 'x'"):
+        by("lɒ", "loch")
+
+
+def test_bad_ipa_is_reported_with_its_line(tmp_path):
+    path = tmp_path / "words.txt"
+    path.write_text("a = /ɑ/\nb = /bˈi5/\n", "utf-8")
+    with pytest.raises(ConfigError, match=r"line 2: .* '5' is not an IPA symbol"):
+        read(path)
+
+
+def test_a_requests_entries_come_first_unless_the_operators_match_more():
+    theirs = Pronunciations({"york": "a", "new york": "b", "St. Ives": "c"})
+    both = Pronunciations.of_request({"york": "d", "new": "e"}, theirs)
+    assert normalize("York, New York, new St. Ives", "en", both)[0].text == "d, b, e c"
+
+
+def test_a_requests_entries_cannot_multiply_its_text():
+    entries = Pronunciations.of_request({"a": "long " * 40}, None)
+    with pytest.raises(RequestError, match="3 times as long"):
+        normalize("a a a a. " * 100, "en", entries)

@@ -83,6 +83,7 @@ def convert(
         own_speeds=OWN_SPEEDS,
         sentence_pause=SENTENCE_PAUSE,
         timestamps="exact",
+        phonemes=phonemes.ipa_symbols(vocabulary),
     )
     prepared = Settings(str(encoder), str(decoder), str(styles), str(tables), vocabulary)
     return PreparedModel("kokoro", card, msgspec.to_builtins(prepared))

@@ -61,6 +61,7 @@ def convert(
         # `fused_depth` is left out: it changes no audio, so streams can resume across it.
         fingerprint=cache.digest(__version__, key, codec_key, front_end.key),
         perf_options=options.applied("fused_depth"),
+        phonemes=text.ipa_symbols(front_end),
     )
     paths = str(graphs), str(codec_folder), fused_depth
     prepared = Settings(config.decoding, front_end, *paths)

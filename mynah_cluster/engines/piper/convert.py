@@ -14,7 +14,7 @@ from mynah_cluster import __version__
 from mynah_cluster.catalog import ModelCard, Precision, Voice
 from mynah_cluster.engines import cache
 from mynah_cluster.engines.piper import punctuation
-from mynah_cluster.engines.piper.phonemes import Phonemizer, locates_words
+from mynah_cluster.engines.piper.phonemes import Phonemizer, ipa_symbols, locates_words
 from mynah_cluster.engines.piper.settings import LAYOUT, NOT_COVERED, Layout, Scales, Settings
 from mynah_cluster.engines.seam import ModelOptions, PreparedModel, cpu_only_error
 from mynah_cluster.errors import ModelError
@@ -87,6 +87,7 @@ def convert(name: str, graph: Path, config_path: Path, options: ModelOptions) ->
         perf_options=options.applied(),
         sentence_pause=punctuation.SENTENCE_PAUSE,
         timestamps="exact" if locates_words(document) else "estimated",
+        phonemes=((_language_tag(config), symbols),) if (symbols := ipa_symbols(document)) else (),
     )
     prepared = Settings(str(graphs), layout, config.inference, document, kernels)
     return PreparedModel("piper", card, msgspec.to_builtins(prepared))

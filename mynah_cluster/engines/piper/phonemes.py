@@ -7,10 +7,12 @@ from typing import Any
 
 from mynah_cluster.engines import cache
 from mynah_cluster.engines.espeak import PiperFrontEnd
+from mynah_cluster.engines.piper import transcriptions
 from mynah_cluster.engines.piper.punctuation import with_audible_pauses, with_firm_pauses
 from mynah_cluster.engines.piper.words import phoneme_ranges
 from mynah_cluster.errors import ModelError, first_line
 from mynah_cluster.text.clean import unicode_form
+from mynah_cluster.text.markup import ipa
 
 _EXTRAS = {"pinyin": "zh", "japanese": "ja", "thai": "th"}
 _RAW_PHONEMES = re.compile(r"\[(?=\[)")
@@ -20,6 +22,16 @@ _KINDS_WITH_WORDS = ("espeak", "text")
 def locates_words(config: Mapping[str, Any]) -> bool:
     """Whether a voice's phonemes are of a type in which `word_ids` can find the words."""
     return _kind(config) in _KINDS_WITH_WORDS
+
+
+def _kind(config: Mapping[str, Any]) -> str:
+    # Some published configs have the name of Piper's enum member, "PhonemeType.ESPEAK".
+    return str(config.get("phoneme_type", "espeak")).removeprefix("PhonemeType.").lower()
+
+
+def ipa_symbols(config: Mapping[str, Any]) -> str:
+    """Return the symbols in which a word may be given to a voice. Only espeak's are IPA."""
+    return ipa.among("".join(config["phoneme_id_map"]) + "ɝ") if _kind(config) == "espeak" else ""
 
 
 def _kind(config: Mapping[str, Any]) -> str:
@@ -49,7 +61,8 @@ class Phonemizer:
     def phonemes(self, text: str) -> list[str]:
         """Phonemise a text as one utterance, even where espeak splits it, as after "Dr."."""
         if self._front_end.kind == "espeak":
-            return with_firm_pauses(self._phonemized(with_audible_pauses(text)))
+            text = with_audible_pauses(text)
+            return with_firm_pauses(transcriptions.phonemized(text, self._phonemized))
         if self._front_end.kind == "text":
             text = "".join(map(self._in_known_case, unicode_form("NFD", text)))
         return self._phonemized(text)

@@ -5,7 +5,16 @@ from mynah_cluster.engines.kokoro.phonemes.phonemizer import (
     Encoded,
     Phonemizer,
     identity,
+    ipa_symbols,
     write_tables,
 )
 
-__all__ = ["LANGUAGES", "Encoded", "Phonemizer", "identity", "missing_extras", "write_tables"]
+__all__ = [
+    "LANGUAGES",
+    "Encoded",
+    "Phonemizer",
+    "identity",
+    "ipa_symbols",
+    "missing_extras",
+    "write_tables",
+]

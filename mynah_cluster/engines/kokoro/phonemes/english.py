@@ -17,8 +17,6 @@ _PRONOUNCEABLE = re.compile(r"(?=.{5})(?:[^AEIOUY]{0,3}[AEIOUY]+){2,}[^AEIOUY]{0
 # Any other two capitals are letters.
 _SHORT_WORDS = frozenset(["BE", "DO", "GO", "IF", "IS", "ME", "MY", "NO", "OF", "SO", "UP", "WE"])
 _TRANSPARENT_MARKS = "“”()"
-# Version 1.0 has a letter of its own for the flap, and none for the glottal stop.
-_TRAINED_AS = str.maketrans("ɾʔ", "Tt")
 
 
 class English:
@@ -52,7 +50,7 @@ class English:
                 found = self._inflected(self._spelled(stem), clitic)
             else:
                 found = self._word(_SYMBOLS.get(token.text, token.text), ())
-            sounds[place] = found.translate(_TRAINED_AS)
+            sounds[place] = found.translate(ipa.TRAINED_AS)
             following = found.lstrip(stress.PRIMARY + stress.SECONDARY)[:1] or following
         return sounds
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 
 from mynah_cluster.engines import espeak
+from mynah_cluster.text.markup.ipa import as_espeak_writes
 
 # The accents that the model was trained on, whatever the region asked for.
 VOICES = {"es": "es", "fr": "fr", "hi": "hi", "it": "it", "pt": "pt-br"}
@@ -11,6 +12,8 @@ VOICES = {"es": "es", "fr": "fr", "hi": "hi", "it": "it", "pt": "pt-br"}
 _OTHER_SCRIPTS = re.compile("[^ -\u024f\u0300-\u045f\u0900-\u097f\u1e00-\u1eff€]")
 
 _ONE_LETTER = {"aɪ": "I", "aʊ": "W", "eɪ": "A", "ɔɪ": "Y", "dʒ": "ʤ", "tʃ": "ʧ"}
+# Version 1.0 has a letter of its own for the flap, and none for the glottal stop.
+TRAINED_AS = str.maketrans("ɾʔ", "Tt")
 _SYLLABIC = "\u0329"
 
 _ENGLISH = _ONE_LETTER | {
@@ -89,6 +92,16 @@ def english(word: str, is_british: bool) -> str:
     """Phonemise an English word or number, in the lexicon's alphabet."""
     (ipa,) = _read([word], "en" if is_british else "en-us")
     return (_british if is_british else _american)(_SYLLABIC_L.sub("ᵊl", ipa))
+
+
+def given(transcription: str, language: str, is_british: bool) -> str:
+    """Rewrite a user's IPA in the model's alphabet."""
+    ipa = as_espeak_writes(transcription).replace("c\u0327", "ç")
+    if language != "en":
+        return _others[language](ipa) if language in _others else ipa
+    # The model has one vowel of "goat" for each accent, whichever way a dictionary writes it.
+    ipa = _british(ipa.replace("oʊ", "əʊ")) if is_british else _american(ipa.replace("əʊ", "oʊ"))
+    return ipa.translate(TRAINED_AS)
 
 
 def other(texts: Iterable[str], language: str) -> list[str]:

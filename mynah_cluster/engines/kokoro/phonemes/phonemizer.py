@@ -11,6 +11,7 @@ from mynah_cluster.engines.kokoro.phonemes import clauses, ipa, japanese, lexico
 from mynah_cluster.engines.kokoro.phonemes.english import English
 from mynah_cluster.engines.kokoro.phonemes.languages import EXTRAS, missing_extras, version
 from mynah_cluster.engines.kokoro.phonemes.tokens import Token, tokenize
+from mynah_cluster.text.markup.ipa import among
 from mynah_cluster.text.numerals import Locale
 
 log = logging.getLogger(__name__)
@@ -50,6 +51,12 @@ def identity() -> str:
     return cache.digest(*sources, cjk, espeak, espeak_input, tables, *map(version, _PACKAGES))
 
 
+def ipa_symbols(vocabulary: Mapping[str, int]) -> tuple[tuple[str, str], ...]:
+    """Return the languages in which a word may be given in IPA, each with its symbols."""
+    symbols = among("".join(vocabulary) + "ɝ")
+    return tuple((language, symbols) for language in ("en", *ipa.VOICES))
+
+
 class Phonemizer:
     """Encodes text in any of Kokoro's languages, given the folder from `write_tables`."""
 
@@ -72,6 +79,9 @@ class Phonemizer:
         ids: list[int] = []
         sounding: dict[int, range] = {}
         for token, phonemes in zip(tokens, self._reader(language).read(tokens), strict=True):
+            if token.transcription:
+                base, region = Locale.parse(language)
+                phonemes = ipa.given(token.transcription, base, region in _BRITISH_REGIONS)
             if not (found := [vocabulary[each] for each in phonemes if each in vocabulary]):
                 continue
             if ids and token.spaced:

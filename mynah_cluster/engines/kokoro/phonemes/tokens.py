@@ -10,6 +10,7 @@ from itertools import groupby
 from typing import Literal
 
 from mynah_cluster.text.clean import unicode_form
+from mynah_cluster.text.markup import ipa
 
 Kind = Literal["word", "initials", "number", "symbol", "mark"]
 
@@ -52,13 +53,14 @@ class Token:
     kind: Kind
     word: int  # its place in `text.split()`
     spaced: bool  # whether a space comes before its phonemes
+    transcription: str = ""  # in IPA, if it was given so. `text` is then only a stand-in
 
 
 def tokenize(text: str) -> list[Token]:
     tokens: list[Token] = []
     is_quoting = False  # inside 'single quotes', where a last apostrophe is the closing one
     for index, word in enumerate(text.split()):
-        for written, kind, start in _parts(word):
+        for written, kind, start, transcription in _parts(word):
             last = tokens[-1] if tokens else None
             is_first = last is None or last.word != index
             if kind == "mark":
@@ -73,7 +75,7 @@ def tokenize(text: str) -> list[Token]:
             # Chinese and Japanese write no spaces around marks, but their phonemes have them.
             may_start = kind != "mark" or written in ("“", "(")
             spaced = is_first or (may_start and last is not None and last.text not in _OPENERS)
-            tokens.append(Token(written, kind, index, spaced))
+            tokens.append(Token(written, kind, index, spaced, transcription))
     return _without_dots_of_abbreviations(tokens)
 
 
@@ -91,7 +93,16 @@ def read_in_runs(tokens: Sequence[Token], read: Callable[[str], str]) -> list[st
     return sounds
 
 
-def _parts(word: str) -> Iterator[tuple[str, Kind, int]]:
+def _parts(word: str) -> Iterator[tuple[str, Kind, int, str]]:
+    """Yield each token's text, kind, offset and transcription."""
+    for index, part in enumerate(ipa.TRANSCRIBED.split(word)):
+        if index % 2:
+            yield ipa.stand_in(part), "word", index, part
+        else:
+            yield from ((text, kind, index + start, "") for text, kind, start in _plain_parts(part))
+
+
+def _plain_parts(word: str) -> Iterator[tuple[str, Kind, int]]:
     if not word.isascii():
         # Before NFKC, which would turn an acute used as an apostrophe into a space.
         word = unicode_form("NFKC", word.translate(_SPELLINGS))

@@ -4,13 +4,26 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
+from mynah_cluster.engines.magpie.text.ipa import Ipa
 from mynah_cluster.engines.magpie.text.languages import nearest, token_limit
 from mynah_cluster.engines.magpie.text.settings import TextSettings, Vocabulary, load_vocabularies
 from mynah_cluster.engines.magpie.text.tables import TableStore
-from mynah_cluster.text.clean import is_speakable
+from mynah_cluster.text.clean import is_speakable, unicode_form
+from mynah_cluster.text.markup import ipa
 from mynah_cluster.text.segments import Segmenter
 
 _CACHED_TEXTS = 32  # a segment is tokenised when it is cut, and again when it is opened
+
+
+def ipa_symbols(settings: TextSettings) -> tuple[tuple[str, str], ...]:
+    """Return the languages whose tokenizers have IPA, each with its symbols."""
+    vocabularies = load_vocabularies(Path(settings.folder))
+    used = zip(settings.languages, (vocabularies[n] for n in settings.tokenizers), strict=True)
+    return tuple(
+        (tag, ipa.among("".join(symbol for symbol in each.symbols if len(symbol) == 1)))
+        for tag, each in used
+        if isinstance(each.recipe, Ipa)
+    )
 
 
 class FrontEnd:
@@ -62,4 +75,17 @@ class _Tokenizer:
         return any(map(is_speakable, self._known(text)))
 
     def _known_symbols(self, text: str) -> list[str]:
-        return [symbol for symbol in self._transcribe(text) if symbol in self._ids]
+        symbols: list[str] = []
+        for index, part in enumerate(ipa.TRANSCRIBED.split(text)):
+            symbols += self._given(part) if index % 2 else self._transcribe(part)
+        return [symbol for symbol in symbols if symbol in self._ids]
+
+    def _given(self, transcription: str) -> list[str]:
+        """Return a transcribed word's symbols. Only the English dictionary is not espeak's."""
+        is_english = isinstance(self._spec, Ipa) and self._spec.locale == "en-US"
+        word = unicode_form(
+            "NFC", transcription if is_english else ipa.as_espeak_writes(transcription)
+        )
+        return [
+            x for each in word for x in (each if each in self._ids else unicode_form("NFD", each))
+        ]
