@@ -19,6 +19,7 @@ from mynah_cluster.config.settings import API_KEY_VARIABLE, Config, FrontDoorCon
 from mynah_cluster.errors import ConfigError, Problems, RequestError, quoted
 from mynah_cluster.paths import expanded
 from mynah_cluster.text import files
+from mynah_cluster.text.pronunciations import only_in_ipa
 from mynah_cluster.voices import resolve, store
 
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[^/\s*]+")
@@ -132,6 +133,17 @@ def check_aliases(policy: Policy, cards: Sequence[ModelCard]) -> None:
             # Only a warning, or deleting a voice would keep the server from starting again.
             log.warning("--voice-alias %s fails until its voice exists: %s", name, error)
     problems.raise_all()
+
+
+def warn_of_ipa(policy: Policy, cards: Sequence[ModelCard]) -> None:
+    """Warn of entries that some model will refuse. Other requests to it are still served."""
+    unable = [card.name for card in cards if not card.phonemes]
+    if unable and (words := only_in_ipa(policy.pronunciations)):
+        log.warning(
+            "%s takes no phonemes, and will refuse a text with a word that --pronunciations gives "
+            "only in IPA, such as %s; add a respelling after the IPA",
+            *(" or ".join(unable), quoted(words[0])),
+        )
 
 
 def _keys(label: str, file: str | None) -> dict[str, Grant]:

@@ -111,6 +111,7 @@ class Reloader:
             models, recipes = yield from self._prepare(fleet, config)
             if door:
                 policies.check_aliases(policy, [model.card for model in models])
+                policies.warn_of_ipa(policy, [model.card for model in models])
 
         self._is_applying, applied = True, []
         if changes.OF_THE_WORKERS.intersection(changed, live):

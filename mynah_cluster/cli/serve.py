@@ -44,6 +44,7 @@ def run(arguments: Namespace) -> None:
         shape = hosting.suited(shape, config, models)
         evidence.warn(profile, models[0].card)
         policies.check_aliases(policy, [model.card for model in models])
+        policies.warn_of_ipa(policy, [model.card for model in models])
         log.info("starting %d worker(s)", len(shape.cpu_sets))
         router, key = Endpoint(address), next(iter(policy.access.keys), "")
         fleet = hosting.fleet(router, shape, config, options, models)

@@ -23,7 +23,7 @@ from mynah_cluster.synthesis.encoded_stream import EncodedStream
 from mynah_cluster.synthesis.loudness.calibration import VoiceKey
 from mynah_cluster.synthesis.loudness.calibrator import Calibrator
 from mynah_cluster.synthesis.playback import Playback
-from mynah_cluster.synthesis.request import SpeechRequest
+from mynah_cluster.synthesis.request import SpeechRequest, with_voice
 from mynah_cluster.synthesis.request_log import LogFields
 from mynah_cluster.synthesis.stream import RouterLink, StateSource
 from mynah_cluster.synthesis.text_stream import with_passages
@@ -174,7 +174,8 @@ def _read(request: SpeechRequest, dialogue: Dialogue) -> _ReadText:
     runs = [list(run) for _, run in groupby(passages, lambda passage: passage.style)]
     turns = [dialogue.turn_of(style) for style in dict.fromkeys(run[0].style for run in runs)]
     speaker = dialogue.turn.speaker
-    whole = with_passages(request.template(speaker.card, speaker.preset), passages)
+    template = with_voice(request.template(speaker.card, speaker.preset), speaker)
+    whole = with_passages(template, passages)
     return _ReadText(dialogue, list(map(part, runs or [[]])), turns or [dialogue.turn], whole)
 
 

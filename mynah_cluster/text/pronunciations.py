@@ -179,6 +179,11 @@ def check_request(entries: Mapping[str, str]) -> None:
             raise refusal(f"has a bad entry for {quoted(written)}: {problem}")
 
 
+def only_in_ipa(entries: Mapping[str, str]) -> list[str]:
+    """Return the words that a model cannot say unless it takes phonemes."""
+    return [word for word, spoken in entries.items() if not _entry(_one_line(spoken)).respelling]
+
+
 def split_entry(line: str) -> tuple[str, str]:
     """Return the two sides of `written = spoken`. Either may be empty."""
     written, _, spoken = line.partition(" = " if " = " in line else "=")

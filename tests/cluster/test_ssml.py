@@ -43,6 +43,7 @@ def test_a_dialogue_of_two_models_and_a_clone_is_the_same_whole_and_in_pieces(cl
         replies = socket.say(pieces, add_timestamps=True, **OWN)
     is_the_same = dictating.audio_of(replies) == response.content
     assert is_the_same
+    assert replies[-1]["ignored_parameters"] == ["prosody.pitch"]
     words, starts, ends = zip(*dictating.words_of(replies), strict=True)
     assert " ".join(words) == "Your code is 2093. Ask for Nguyen at nginx. Thank you. Bye. Bye."
     assert list(starts) == sorted(starts)

@@ -7,6 +7,7 @@ _PARTS = [
     *["\u0301", "\u0316", "\uff9e", "\u200d", "\ufffd", "\ud800", "\x1b[1m", "\r\n", "\n\n"],
     *[". ", " .", "..", "[[", "]]", "000", "un", "ness", "read ", "Dr. ", "St. John", "3. Mai"],
     *["<b>", "</b>", "<!--", "-->", "<break time='", "[pause:", "1s]", "](", "&#", "\\frac{"],
+    *["⦃", "⦄", "⦃ˈaɪ⦄"],
 ]
 _UNITS = st.lists(st.sampled_from(_PARTS) | st.characters(), min_size=1, max_size=4).map("".join)
 _RUNS = st.builds(str.__mul__, _UNITS, st.sampled_from([1, 1, 1, 2, 3, 20, 100]))

@@ -20,7 +20,7 @@ from mynah_cluster.synthesis.stream import RouterLink, deliver
 from mynah_cluster.synthesis.text_stream import MAX_CHARACTERS
 from mynah_cluster.text.markup import ipa
 from mynah_cluster.voices.resolve import Aliases
-from mynah_cluster.wire.messages import TAKES_PHONEMES, Cancel, Catalog, End, Offer, Reason, Speak
+from mynah_cluster.wire.messages import TAKES_PHONEMES, Catalog, End, Offer, Reason, Speak
 from mynah_cluster.worker.replica import Replica
 from tests.support.fake_engine import AllAtOnce, Distinct, card
 
@@ -47,7 +47,7 @@ class Router(RouterLink):
     def __init__(self, loses_at=None):
         engines = Distinct(), AllAtOnce(), German()
         self.catalog = Catalog(tuple(each.card for each in engines), has_default=True)
-        self.streams, self.requests, self.cancels = {}, [], []
+        self.streams, self.requests = {}, []
         self._replicas = {each.card.name: Replica(each, 1) for each in engines}
         self._steps_to_loss = loses_at
 
@@ -56,7 +56,6 @@ class Router(RouterLink):
             self.requests.append(message)
             self._replicas[message.model].handle(message)
             return True
-        self.cancels += [message.stream] * isinstance(message, Cancel)
         for replica in self._replicas.values():
             replica.handle(message)
         return True

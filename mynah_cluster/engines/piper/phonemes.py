@@ -44,7 +44,7 @@ class Phonemizer:
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         """Start the phonemiser, or raise ModelError if it cannot run for this voice."""
-        kind = _kind(config)
+        kind, self._clusters = _kind(config), config.get("vowel_clusters") or ()
         try:
             self._front_end = PiperFrontEnd({**config, "phoneme_type": kind}, cache.root())
             self.ids("a")
@@ -62,7 +62,9 @@ class Phonemizer:
         """Phonemise a text as one utterance, even where espeak splits it, as after "Dr."."""
         if self._front_end.kind == "espeak":
             text = with_audible_pauses(text)
-            return with_firm_pauses(transcriptions.phonemized(text, self._phonemized))
+            return with_firm_pauses(
+                transcriptions.phonemized(text, self._phonemized, self._clusters)
+            )
         if self._front_end.kind == "text":
             text = "".join(map(self._in_known_case, unicode_form("NFD", text)))
         return self._phonemized(text)

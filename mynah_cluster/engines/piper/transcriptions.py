@@ -1,7 +1,7 @@
 """Phonemise a text in which some words are given in IPA."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from mynah_cluster.text.markup import ipa
 
@@ -10,8 +10,12 @@ _STARTS_WITH_A_PAUSE = re.compile(r"""["')]*+[.,;:!?]++["')]*+(?:\s|$)""")
 _BEFORE = ipa.stand_in("t")
 
 
-def phonemized(text: str, phonemize: Callable[[str], list[str]]) -> list[str]:
+def phonemized(
+    text: str, phonemize: Callable[[str], list[str]], clusters: Iterable[Sequence[str]]
+) -> list[str]:
     """Return the phonemes of a text, given a function that knows only plain text.
+
+    `clusters` are the runs of vowels that the voice takes as one phoneme.
 
     The text between two transcriptions is phonemised between two plain words, which are then cut
     off. Alone, it would lose its first mark, and an "a" at its end would be read as the letter.
@@ -20,6 +24,8 @@ def phonemized(text: str, phonemize: Callable[[str], list[str]]) -> list[str]:
     if len(parts) == 1:
         return phonemize(text)
     words = [ipa.as_espeak_writes(word) for word in parts[1::2]]
+    merged = sorted(map("".join, clusters), key=len, reverse=True)
+    symbol = re.compile("|".join([*map(re.escape, merged), "."]))
     phonemes: list[str] = []
     for index, part in enumerate(parts[::2]):
         before = _BEFORE if index else ""
@@ -28,7 +34,7 @@ def phonemized(text: str, phonemize: Callable[[str], list[str]]) -> list[str]:
         found = phonemize(f"{before}{gap}{part} {after}".strip())
         found = _without_first(found, phonemize(before)) if before else found
         found = _without_first(found[::-1], phonemize(after))[::-1] if after else found
-        phonemes += [*found, *words[index]] if after else found
+        phonemes += [*found, *symbol.findall(words[index])] if after else found
     return phonemes
 
 

@@ -298,7 +298,7 @@ components:
         X-Sample-Rate: *whole
         X-Bits-Per-Sample: {<<: *whole, description: Absent for lossy compression}
         X-Channels: *whole
-        X-Ignored-Parameters: {<<: *text, description: Given and not used by this model}
+        X-Ignored-Parameters: {<<: *text, description: Fields and SSML that had no effect}
         X-Timestamps:
           description: Whether word times are the model's own, if any were asked for
           schema: &timestamps {enum: [exact, estimated]}

@@ -89,15 +89,17 @@ class Cartesia:
         service = self._connection.service
         request = messages.settings(document, service.policy)
         fixed_fields = messages.fixed_fields(document)
+        sink = _Sink(name, self._connection.send)
         context = await self._connection.open(
             name,
             request,
             await service.find_speaker(request),
-            _Sink(name, self._connection.send),
+            sink,
             self._log_fields | {"context_id": name},
             timed=Fields(document).decode(messages.Control).add_timestamps,
             characters=characters,
         )
+        sink.ignored = lambda: context.ignored
         self._fixed_fields[context] = fixed_fields
         self._timers[context] = FlushTimer(context)
         return context
@@ -110,6 +112,7 @@ class _Sink:
     context: str
     send: Callable[[Reply], Awaitable[None]]
     flush_id: int = 1  # of the next flush; the audio before a flush carries its id
+    ignored: Callable[[], list[str]] = list  # the markup that has had no effect
 
     async def audio(self, data: bytes) -> None:
         await self.send(messages.chunk(self.context, data, self.flush_id))
@@ -122,7 +125,8 @@ class _Sink:
         self.flush_id += 1
 
     async def done(self, reason: Reason) -> None:
-        await self.send(messages.done(self.context, reason))
+        about = {"ignored_parameters": names} if (names := self.ignored()) else {}
+        await self.send(messages.done(self.context, reason) | about)
 
     async def failed(self, error: RequestError) -> None:
         await self.send(_failure(self.context, error))

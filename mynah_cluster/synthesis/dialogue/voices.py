@@ -58,7 +58,7 @@ class Voices:
             return voice
         if len(self._found) > MAX_VOICES:
             message = f"the text's tags name over {MAX_VOICES} pairs of a voice and a language"
-            raise RequestError(message, param="input", code="too_many_voices")
+            raise RequestError(message, param="input")
         speaker = self._speaker_for(style)
         voice = self._found[_choice(style)] = Voice.of(speaker, self._language_for(style, speaker))
         return voice

@@ -236,3 +236,15 @@ def test_mandarin_reads_digits_and_english(reader):
     assert said(reader, "25个", "zh") == said(reader, "二十五个", "zh")
     assert said(reader, "2024年", "zh") == said(reader, "二零二四年", "zh")
     assert said(reader, "用table", "zh") == "jʊ↘ŋ tˈAbᵊl"
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "expected"),
+    [
+        ("en", "The ⦃ˈaɪvi⦄, a ⦃təˈmeɪtəʊ⦄ ⦃ˈtʃɝtʃ⦄.", ["ði", "ˈIvi", "ɐ", "təmˈAtO", "ʧˈɜɹʧ"]),
+        ("en-GB", "(⦃təˈmɑːtoʊ⦄)", ["təmˈɑːtQ"]),
+        ("fr", "Un ⦃ˈbɔ\u0303⦄ ⦃ˈça⦄", ["œ\u0303", "bˈɔ\u0303", "çˈa"]),
+    ],
+)
+def test_a_transcribed_word_is_rewritten_in_the_models_alphabet(reader, language, text, expected):
+    assert words(reader, text, language) == expected

@@ -5,6 +5,7 @@ import json
 import random
 import sys
 from importlib import metadata
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from mynah_cluster.catalog import choose
 from mynah_cluster.engines.magpie import text
 from mynah_cluster.engines.magpie.archive import Archive
 from mynah_cluster.engines.magpie.text import extras, japanese, languages
+from mynah_cluster.engines.magpie.text.settings import load_vocabularies
 from mynah_cluster.errors import ModelError, RequestError
 from mynah_cluster.text.spoken import normalize
 from tests.support import magpie_stand_in, nemo_file
@@ -195,3 +197,12 @@ def test_an_archive_whose_text_does_not_fit_is_refused(tmp_path, monkeypatch):
     ]:
         with pytest.raises(ModelError, match=why):
             prepare(tmp_path, change)
+
+
+def test_a_transcribed_word_has_the_ids_of_its_dictionary_entry(settings, front_end):
+    english = load_vocabularies(Path(settings.folder))[settings.tokenizers[0]]
+    ids = front_end.tokens("hello")[:-1]
+    sounds = "".join(english.symbols[each - english.offset] for each in ids).strip()
+    assert "ˈ" in sounds
+    assert front_end.tokens(f"Say ⦃{sounds}⦄, now.") == front_end.tokens("Say hello, now.")
+    assert {tag[:2] for tag, _ in text.ipa_symbols(settings)} == {"en", "es", "de", "pt", "hi"}

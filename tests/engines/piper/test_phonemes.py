@@ -27,3 +27,26 @@ def test_a_voice_with_no_capitals_says_them_as_small_letters():
 def test_a_voice_keeps_the_capitals_that_it_has():
     voice = Phonemizer(piper_config(symbols="_^$ Aabß", phoneme_type="text"))
     assert "".join(voice.phonemes("AaBßẞ")) == "Aabßß"
+
+
+@pytest.mark.parametrize(
+    ("text", "phonemes"),
+    [
+        ("Buy a ⦃təˈmɑːtoʊ⦄, or the ⦃ˈæpəl⦄.", "bˈaɪ ɐ təmˈɑːtoʊ, ɔːɹ ðɪʲ ˈæpəl."),
+        ('⦃ˈwɝd⦄ ⦃ˈtuː⦄-like "⦃ˈzuː⦄"?', "wˈɜːd tˈuː lˈaɪk zˈuː?"),
+    ],
+)
+def test_a_transcribed_word_keeps_the_marks_and_weak_forms_around_it(text, phonemes):
+    voice = Phonemizer(piper_config())
+    assert "".join(voice.phonemes(text)) == phonemes
+    assert all(voice.word_ids(text))
+
+
+@pytest.mark.parametrize("language", ["de", "fr", "ru", "ar", "cmn", "ko", "hi"])
+def test_nothing_but_the_transcriptions_is_added_in_any_language(language):
+    assert "".join(Phonemizer(piper_config(language)).phonemes("⦃ˈa⦄, ⦃ˈbo⦄.")) == "ˈa, bˈo."
+
+
+def test_a_transcribed_diphthong_is_one_phoneme_for_a_voice_that_merges_it():
+    voice = Phonemizer(piper_config(vowel_clusters=[["a", "ɪ"]]))
+    assert voice.phonemes("⦃ˈmaɪ⦄") == ["m", "ˈ", "aɪ"]
