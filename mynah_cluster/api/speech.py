@@ -210,14 +210,13 @@ class Speech:
                 pass
             if self._flushes_done < text.marks_passed:
                 self._flushes_done += 1
-            elif request := text.next_request(held=max(0.0, self._playback_end - time.monotonic())):
-                pass  # it starts outside the lock, since its voice may take time to prepare
-            elif text.reason is None:
-                # The encoder keeps its tail here, or the bytes would depend on the writer's pace.
-                return Idle.NEEDS_TEXT
             else:
-                self._is_complete = True
-        if request:
+                request = text.next_request(held=max(0.0, self._playback_end - time.monotonic()))
+                self._is_complete = text.reason is not None
+                if not (request or self._is_complete):
+                    # The encoder keeps its tail, or the bytes would depend on the writer's pace.
+                    return Idle.NEEDS_TEXT
+        if request:  # outside the lock, since its voice may take time to prepare
             self._start_job(request)
             return b""
         if self._is_complete and self.ignored:

@@ -136,7 +136,11 @@ class Reader:
             yield from self._styled(self._untagged(piece))
 
     def _drain(self, ends_line: bool) -> Iterator[Passage | None]:
-        rest = self._untagged(self._pieces.flush()) + self._tags.flush() + "\n" * ends_line
+        rest = (
+            self._untagged(self._pieces.flush())
+            + self._tags.flush(not ends_line)
+            + "\n" * ends_line
+        )
         yield from self._styled(rest)
         yield from self._end_sentence()
         if seconds := self._pause.take_explicit():

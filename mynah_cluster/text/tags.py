@@ -57,6 +57,10 @@ _VALUE = re.compile(r"""(?<=\s)([\w:.-]++)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|([^\
 _THINKING = ("think", "thinking")  # a language model's notes to itself
 _NAMES_A_TAG = re.compile(r" (?:tag|block|element|token)s?\b")
 _LONGEST_END_TAG = 40
+# A flush that falls inside one of these tags leaves it for the text that follows.
+_KEPT_WHOLE = """break emotion lang phoneme prosody say-as speak speed spell think thinking
+voice volume"""
+_LAST_TAG = re.compile(r"</?([a-z-]*+)(\s[^<>]{0,400}+)?$", re.IGNORECASE)
 
 _Parsed = tuple[int, str | Tag]  # the number of characters consumed, and what they stand for
 
@@ -83,8 +87,12 @@ class TagRewriter:
         self._track(piece)
         return self.interpreter.text(piece)
 
-    def flush(self) -> str:
-        return self._rewrite_buffer(final=True) + self.interpreter.flush()
+    def flush(self, more_may_follow: bool = False) -> str:
+        cut = _start_of_unfinished_tag(self._buffer) if more_may_follow else len(self._buffer)
+        self._buffer, kept = self._buffer[:cut], self._buffer[cut:]
+        rewritten = self._rewrite_buffer(final=True)
+        self._buffer += kept
+        return rewritten + self.interpreter.flush()
 
     def _rewrite_buffer(self, final: bool) -> str:
         rewritten = ""
@@ -212,10 +220,11 @@ class TagRewriter:
         """Tell a `<think>` block from a mention of that tag, or return None to wait."""
         after = self._buffer[markup.end() :]
         if not after.strip():
-            return True if final else None
+            return True if final or "\n" in after else None
         if _NAMES_A_TAG.match(after):
             return False
-        if not self._is_used_as_a_word(markup) or re.search(f"(?i)</{name}\\b", after):
+        may_be_a_word = self._is_used_as_a_word(markup) and self._before != ", "
+        if not may_be_a_word or re.search(f"(?i)</{name}\\b", after):
             return True
         return False if final or len(after) > LONGEST_WAIT else None
 
@@ -248,6 +257,15 @@ class TagRewriter:
     def _is_used_as_a_word(self, tag: re.Match[str]) -> bool:
         after = self._buffer[tag.end() : tag.end() + 2]
         return self._follows_a_word() and bool(re.match(r" [a-z]|[.,;:?!]|\s?$", after))
+
+
+def _start_of_unfinished_tag(text: str) -> int:
+    """Return where a tag that must be kept whole begins at the end of the text, or else the end."""
+    if (tag := _LAST_TAG.search(text)) and _UNFINISHED.fullmatch(tag[0]):
+        name, known = tag[1].lower(), _KEPT_WHOLE.split()
+        if name in known or (not tag[2] and any(each.startswith(name) for each in known)):
+            return tag.start()
+    return len(text)
 
 
 def _one_line(tag: Tag, attribute: str) -> str:

@@ -50,6 +50,15 @@ def test_thinking_is_not_spoken_and_a_mention_of_it_is(text, words):
     assert said(text) == words
 
 
+@pytest.mark.parametrize(
+    "text", ["<think>No no.</think>y", "<thinking>\nNo.</thinking>y", "<voice name='a b'>y</voice>"]
+)
+def test_a_flush_after_every_character_breaks_no_tag(text):
+    reader = Reader("en")
+    passages = [each for piece in text for each in reader.push(piece) + reader.flush()]
+    assert [each.text for each in passages + reader.close()] == ["y"]
+
+
 def test_thinking_of_any_length_is_neither_spoken_nor_kept_even_across_flushes():
     reader = Reader("en")
     assert [each.text for each in reader.push("Let me look. <think>So ")] == ["Let me look."]
@@ -112,6 +121,12 @@ def test_notes_and_their_references_are_not_spoken(text, words):
             "The farm (in Kent) is it.",
         ),
         ("en", "Oak<sup>a</sup> and Acme<sup>TM</sup> glue<sup>[3]</sup>.", "Oak and Acme glue."),
+        (
+            "en",
+            "It fell on May 5<sup>2</sup>, see page 12<sup>3</sup>.",
+            "It fell on May 5, see page 12.",
+        ),
+        ("en", "Add <sup>3</sup>&frasl;<sub>4</sub> cup.", "Add 3/4 cup."),
         ("en", "It has <sup>14</sup>C in it.", "It has 14C in it."),
         ("en", "It is <sup>very small</sup> print.", "It is very small print."),
     ],
@@ -124,6 +139,7 @@ def test_a_superscript_is_an_ending_a_power_or_a_silent_note_mark(language, mark
     ("language", "text", "words"),
     [
         ("en", f"It is {say_as('digits', '2093')}.", "It is two zero nine three."),
+        ("en", say_as("digits", "10.25"), "one zero point two five"),
         ("de", f"Nummer {say_as('digits', '110')}.", "Nummer eins eins null."),
         ("en", f"Spell {say_as('characters', 'cab')}.", "Spell C, A, B."),
         ("en", f"The {say_as('spell-out', 'U.S. A')} won.", "The U, dot S, dot, A, won."),

@@ -12,9 +12,9 @@ from mynah_cluster.text.pieces import STOPS
 
 MAX_CONTENT = 500  # characters of a span. A longer one is taken to lack its end tag
 _MAX_IGNORED = 32
-_CONTEXT = 16  # characters before a superscript that tell what it is
+_CONTEXT = 24  # characters before a superscript that tell what it is
 
-_NOTE = re.compile(r"(?:doc-)?(?:foot|end|rear|side|margin)-?notes?|note")
+_NOTE = re.compile(r"(?:doc-)?(?:foot|end|rear|side|margin)-?note[\w-]*|note")
 _NOTE_REFERENCE = re.compile(
     r"(?:doc-)?noteref|(?:foot|end)note-?ref(?:erence)?|fn-?(?:ref|anchor)"
 )
@@ -101,6 +101,8 @@ class Interpreter:
             return ready + self._style(tag, replacement)
         if _UNSUPPORTED_WITH.get(name) in tag.attributes:
             self.ignored.add(name)
+        if name == "sub" and self._before.endswith(("/", "&frasl;")):
+            replacement = ""  # it is a fraction's denominator
         ready += self._passed(replacement)
         self._after_link |= is_link
         return ready

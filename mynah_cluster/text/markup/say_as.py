@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from datetime import date
+from functools import cache
 from typing import NamedTuple
 
 import babel
@@ -47,30 +48,41 @@ def reading(content: str, attributes: Mapping[str, str], verbalizer: Verbalizer)
 def _characters(content: str, verbalizer: Verbalizer) -> Reading:
     """Name each character. Commas keep a letter such as A from being read as a word."""
     signs = _ENGLISH_SIGNS if verbalizer.locale.language == "en" else {}
-    names = []
+    names, name = [], cache(verbalizer.verbalize)
     for character in re.findall(r"\w[\u0300-\u036f\u0900-\u0903\u093a-\u094f]*|\W", content):
         if character[0].isalpha():
             capital = character.upper()
             names.append(f"{capital if len(capital) == len(character) else character},")
         else:
-            names.append(signs.get(character) or verbalizer.verbalize(character) or ",")
+            names.append(signs.get(character) or name(character) or ",")
     spelled = re.sub(r"(?: ?,)+", ",", " ".join(names)).lstrip(", ")
     return Reading(spelled if spelled.endswith("A,") else spelled.rstrip(","))
 
 
 def _digits(content: str, verbalizer: Verbalizer) -> Reading:
     """Name each digit, and leave any words as they are."""
-    groups = re.sub(r"(?<=\d)[-./() ]++(?=\d)", ", ", content)
-    named = re.sub(r"\d", lambda digit: f" {verbalizer.verbalize(digit[0])} ", groups)
-    return Reading(" ".join(named.split()).replace(" ,", ","))
+    point = "." if verbalizer.locale.language == "en" else ","
+    if re.fullmatch(rf"\d++[{point}]\d++", content):
+        content = content.replace(point, _name_of(point, verbalizer))
+    return Reading(_in_groups(content, verbalizer))
 
 
 def _telephone(content: str, verbalizer: Verbalizer) -> Reading:
-    words = _digits(content.lstrip("+("), verbalizer).words
-    if content.lstrip("(").startswith("+"):
-        one = verbalizer.verbalize("1")
-        words = f"{verbalizer.verbalize('1 + 1').removeprefix(one).removesuffix(one)} {words}"
-    return Reading(words.strip())
+    number = re.sub(r"^\(?\+", lambda _: _name_of(" + ", verbalizer), content).lstrip("(")
+    return Reading(_in_groups(number, verbalizer))
+
+
+def _in_groups(content: str, verbalizer: Verbalizer) -> str:
+    groups = re.sub(r"(?<=\d)[-./() ]++(?=\d)|(?<=\d)-(?=\w)", ", ", content)
+    name = cache(verbalizer.verbalize)
+    named = re.sub(r"\d", lambda digit: f" {name(digit[0])} ", groups)
+    return " ".join(named.split()).replace(" ,", ",")
+
+
+def _name_of(sign: str, verbalizer: Verbalizer) -> str:
+    """Return a sign's name, which the verbalizer gives only between two numbers."""
+    two = verbalizer.verbalize("2")
+    return verbalizer.verbalize(f"2{sign}2").removeprefix(two).removesuffix(two)
 
 
 def _cardinal(content: str, verbalizer: Verbalizer) -> Reading | None:

@@ -17,6 +17,7 @@ _BASE = re.compile(
     |\w\ ?[-+*/]\ ?\w{{1,3}}\))$""",
     re.VERBOSE,
 )
+_LABEL = re.compile(r"(?:[a-z,] [A-Z][a-z]++|\b(?i:page|chapter|verse|pp?\.)) \d++$")  # "on May 5"
 
 
 def rewritten(before: str, content: str) -> str:
@@ -32,7 +33,8 @@ def rewritten(before: str, content: str) -> str:
             return _INDICATORS[content]
         if len(content) > 1 or content == "r" or re.search("[IVX]$", before):
             return content
-    if _EXPONENT.fullmatch(content) and (_BASE.search(before) or re.fullmatch(r"-\d+", content)):
+    is_base = _BASE.search(before) and not _LABEL.search(before)
+    if _EXPONENT.fullmatch(content) and (is_base or re.fullmatch(r"-\d+", content)):
         if re.fullmatch(r"-?\d+", content):
             return content.translate(_RAISED)
         return f"^{content}" if re.fullmatch(r"-?[\w.]+", content) else f"^({content})"
