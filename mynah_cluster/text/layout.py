@@ -1,7 +1,7 @@
 """Find the paragraphs, headings, list items and table rows of a text, as it arrives."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from mynah_cluster.text.characters import EMOJI
@@ -81,8 +81,9 @@ class LayoutParser:
     It buffers the start of a line until it can classify the line, and passes the rest through.
     """
 
-    def __init__(self, locale: Locale) -> None:
-        self._locale = locale
+    def __init__(self, locale: Locale, is_listed: Callable[[str], bool] | None = None) -> None:
+        """`is_listed` is as in `with_missing_space`."""
+        self._locale, self._is_listed = locale, is_listed
         self._prose = _WrappedProse()
         self._in_table = self._in_list = self._in_code = False
         self._line = ""
@@ -91,7 +92,8 @@ class LayoutParser:
         self._hyphenated = ""  # a word whose final hyphen is held back, as it may go on
 
     def push(self, text: str) -> Iterator[str | Break]:
-        *ended, rest = (text if self._in_code else with_missing_space(text)).split("\n")
+        text = text if self._in_code else with_missing_space(text, self._is_listed)
+        *ended, rest = text.split("\n")
         for part in ended:
             yield from self._extend(part)
             yield from self._end_line()

@@ -28,6 +28,7 @@ _MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff\u200
 _TOKEN = re.compile(
     rf"(?:[^\W{_UNSPACED}]|[{_MARKS}]|(?<=\d)[.,:](?=\d))++(?:'(?:t|re|ve|ll|d|m)\b)?|.", re.DOTALL
 )
+_INNER_MARK = re.compile(r"\b(?=(\w++[.!?]\w+))")
 _SENTENCE_MARK = re.compile(r"[.!?](?= |$)")
 _COMMENT = re.compile(r"^#.*| #(?: .*|$)")
 _BETWEEN_SLASHES = re.compile(r"/(?P<ipa>[^/]++)/(?: (?P<respelling>[^/]++))?")
@@ -70,6 +71,7 @@ class Pronunciations:
         self._voice = VoiceTraits("")
         # For an entry with a sentence mark, such as "St. John": the words that follow "st.".
         self._lookahead: dict[str, int] = {}
+        self._inner_marks: set[str] = set()  # each with the words that it touches: "acme.cloud"
         for written, spoken in entries.items():
             node, key = self._root, _one_line(written)
             for token in _TOKEN.findall(key):
@@ -78,6 +80,7 @@ class Pronunciations:
                 node.entries[key] = _entry(_one_line(spoken))
             except ValueError as error:
                 raise ConfigError(f"the pronunciation of {quoted(key)}: {error}") from None
+            self._inner_marks.update(_INNER_MARK.findall(key.casefold()))
             for mark in _SENTENCE_MARK.finditer(key):
                 word, rest = _marked_word(key[: mark.end()]), len(key[mark.end() :].split())
                 self._lookahead[word] = max(1, rest, self._lookahead.get(word, 0))
@@ -99,6 +102,11 @@ class Pronunciations:
         """Return how many more words are needed to tell if the text's last mark is in an entry."""
         own = self._lookahead.get(_marked_word(text), 0) if self._lookahead else 0
         return max(own, self._others.words_to_come(text)) if self._others else own
+
+    def joins(self, words: str) -> bool:
+        """Return whether an entry has two words with only a mark between, as "Acme.Cloud" has."""
+        is_own = not self._inner_marks.isdisjoint(_INNER_MARK.findall(words.casefold()))
+        return is_own or bool(self._others and self._others.joins(words))
 
     def apply(self, line: str) -> str:
         """Replace whole words and phrases, longest first, in one pass over standardized text.

@@ -75,7 +75,8 @@ class Reader:
         self._pieces = PieceSplitter(standardized if normalize else cleaned)
         self._tags = TagRewriter()
         self._markup = self._tags.interpreter
-        self._layout = LayoutParser(locale) if normalize else PlainLayoutParser()
+        is_listed = pronunciations.joins if pronunciations else None
+        self._layout = LayoutParser(locale, is_listed) if normalize else PlainLayoutParser()
         self._style = PLAIN
         self._read_for(self._traits_of(PLAIN) or own)
         self._pause = PendingPause()

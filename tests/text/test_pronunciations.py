@@ -27,6 +27,15 @@ def test_entries_win_over_the_rules_and_are_not_applied_twice():
     assert said("**Dr.** Oak C# ok👍 a W3C", entries) == "Drive Oak C hash ok yes b W three C"
 
 
+@pytest.mark.parametrize("entry", ["Acme.Cloud", "acme.cloud", "the Acme.Cloud"])
+def test_no_missing_space_is_added_within_an_entry(entry):
+    own = Pronunciations.of_request({"x": "y"}, Pronunciations({entry: "our host"}))
+    text = "We chose the Acme.Cloud today.We like the Acme. Cloud costs are low."
+    first, *rest = (passage.text for passage in normalize(text, "en", own))
+    assert first.endswith(" our host today.")
+    assert rest == ["We like the Acme.", "Cloud costs are low."]
+
+
 def test_entries_match_however_either_side_was_typed():
     assert said("O’Ne\u0301ill", {"o'néill": "oh neel"}) == "oh neel"
     assert said("去重庆了", {"重庆": "崇庆"}, "zh") == "去崇庆了"

@@ -5,6 +5,7 @@ that keeps one does not, so a hyphen is dropped unless one of its two parts is l
 """
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from mynah_cluster.text.languages.rules import LETTERS, Words
@@ -88,14 +89,18 @@ def joint(first: str, line: str, language: str) -> str:
     return "-" if is_in_chain or stem in parts.first or last in parts.last else ""
 
 
-def with_missing_space(text: str) -> str:
-    """Add the space in "all day.We stayed", but not in a name such as "Console.Write"."""
+def with_missing_space(text: str, is_listed: Callable[[str], bool] | None = None) -> str:
+    """Add the space in "all day.We stayed", but not in a name such as "Console.Write".
+
+    `is_listed` tells whether two words and the mark between them are a name too.
+    """
 
     def spaced(match: re.Match[str]) -> str:
         last, first = match["last"], match["first"] or ""
         # An initial, as in "z.B" or "J.Smith", or a name in code.
         is_doubtful = re.fullmatch(r"(?:\w\.)*[^\W\d]", last) or last in _NAMESPACES or "_" in last
         is_name = first in _DOMAINS or (is_doubtful and (len(first) < 2 or first not in _OPENERS))
+        is_name = is_name or (is_listed is not None and is_listed(match[0] + first))
         return match[0] if is_name else f"{match[0]} "
 
     return _MISSING_SPACE.sub(spaced, text) if _MAY_LACK_A_SPACE.search(text) else text
