@@ -59,12 +59,8 @@ class Captions:
 
         The audio is stretched by `speed`, and `offset` seconds are then added.
         """
-        words = self.timed(
-            [
-                Word(word.text, offset + word.start / speed, offset + word.end / speed)
-                for word in said
-            ]
-        )
+        shifted = [Word(w.text, offset + w.start / speed, offset + w.end / speed) for w in said]
+        words = self.timed(shifted)
         if end and (end.reason is Reason.DONE or end.progress):  # all of the text was spoken
             words += self.rest()
         return words

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from mynah_cluster.audio.encoding import Encoder
 from mynah_cluster.audio.pcm import duration
+from mynah_cluster.catalog import Timestamps
 from mynah_cluster.synthesis.captions import Captions
 from mynah_cluster.synthesis.playback import Playback
 from mynah_cluster.synthesis.stream import Stream
@@ -36,6 +37,7 @@ class EncodedStream:
         `time_offset` is added to word times, after earlier turns at other speeds.
         """
         self.ignored: Sequence[str] = ()  # the markup of a whole text that has no effect
+        self.timestamps: Timestamps = "estimated"  # of a whole text, in any of its voices
         self.encoder = encoder
         self.seconds = 0.0  # at speed 1, as `max_steps` counts them
         self.playback = playback or Playback()

@@ -132,6 +132,8 @@ class SpeechService:
             if turn.voice_key not in voices:
                 voices[turn.voice_key] = await self.prepare(turn)
         audio = DialogueStream(self.router, dialogue, parts, voices, asked_at)
+        if all(turn.speaker.card.timestamps == "exact" for turn in turns):
+            audio.timestamps = "exact"
         cleanup.enter_context(closing(audio))
         cleanup.callback(lambda: self.record(whole, audio.playback, audio.resumes, log_fields))
         return SpeechResponse(speaker, audio, len(whole.text.split()))

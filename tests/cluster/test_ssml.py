@@ -9,7 +9,7 @@ import pytest
 from mynah_cluster import load
 from mynah_cluster.audio.meter import loudness
 from mynah_cluster.audio.pcm import from_pcm
-from tests.support import dictating, sounds
+from tests.support import dictating, elevenlabs, sounds
 from tests.support.cluster import eventually, mynah, one_error, refusal, serve
 
 SCRIPT = (
@@ -60,6 +60,27 @@ def test_the_python_api_and_wyoming_give_the_audio_of_http(cluster, piper_model)
         heard = dictating.payloads(client.until("audio-stop"))
     is_the_same = heard == cluster.pcm(DIALOGUE, sample_rate=piper_model.card.sample_rate)
     assert is_the_same
+
+
+def test_word_times_follow_each_turns_rate_through_http_and_the_python_api(cluster, piper_model):
+    text = f'{SCRIPT} <prosody rate="50%">That is all.</prosody> Goodbye for now.'
+    response = cluster.post(input=text, response_format="pcm", timestamps=True, **OWN)
+    reply = response.json()
+    with load(piper_model.card.name).stream(text, timestamps=True, **OWN) as speech:
+        assert list(speech)
+        words = speech.take_words()
+    assert [word.text for word in words] == [word["word"] for word in reply["words"]]
+    ends = [word["end"] for word in reply["words"]]
+    assert [word.end for word in words] == pytest.approx(ends, abs=0.001)
+    assert ends[-1] == pytest.approx(reply["duration"], abs=0.3)
+    assert response.headers["X-Timestamps"] == "exact"
+    assert cluster.post(input=DIALOGUE, timestamps=True).headers["X-Timestamps"] == "estimated"
+
+
+def test_elevenlabs_names_the_markup_that_it_ignored(cluster):
+    with elevenlabs.connect(cluster) as socket:
+        socket.send(SCRIPT, "c", flush=True, close_context=True)
+        assert socket.until_final("c")[-1]["ignoredParameters"] == ["prosody.pitch"]
 
 
 def test_loudness_holds_for_each_voice(cluster):

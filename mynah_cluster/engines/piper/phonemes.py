@@ -24,11 +24,6 @@ def locates_words(config: Mapping[str, Any]) -> bool:
     return _kind(config) in _KINDS_WITH_WORDS
 
 
-def _kind(config: Mapping[str, Any]) -> str:
-    # Some published configs have the name of Piper's enum member, "PhonemeType.ESPEAK".
-    return str(config.get("phoneme_type", "espeak")).removeprefix("PhonemeType.").lower()
-
-
 def ipa_symbols(config: Mapping[str, Any]) -> str:
     """Return the symbols in which a word may be given to a voice. Only espeak's are IPA."""
     return ipa.among("".join(config["phoneme_id_map"]) + "ɝ") if _kind(config) == "espeak" else ""

@@ -61,9 +61,9 @@ class Reply:
             self._send_whole(size, blocks, self.audio_type)
 
     async def send_events(self, subtitles: Writer | None = None) -> None:
-        speaker, audio, count = self.speech
+        _, audio, count = self.speech
         pieces = await self._pieces()
-        events = bodies.events(pieces, audio, count, speaker.card.timestamps, subtitles)
+        events = bodies.events(pieces, audio, count, audio.timestamps, subtitles)
         self.send_stream(events, "text/event-stream")
 
     async def send_json(
@@ -112,6 +112,7 @@ class Reply:
 
     def _send(self, body: AsyncIterator[bytes], content_type: str) -> None:
         request, speaker = self.request, self.speech.speaker
+        ignored = [*request.ignored_by(speaker.card), *self.speech.audio.ignored]
         headers = {
             "Content-Type": content_type,
             "X-Model": quote(speaker.card.name),
@@ -120,8 +121,8 @@ class Reply:
             "X-Sample-Rate": request.sample_rate,
             "X-Bits-Per-Sample": 32 if request.as_floats else bits_per_sample(request.audio_format),
             "X-Channels": 1,
-            "X-Timestamps": speaker.card.timestamps if request.timed else None,
-            "X-Ignored-Parameters": ", ".join(request.ignored_by(speaker.card)) or None,
+            "X-Timestamps": self.speech.audio.timestamps if request.timed else None,
+            "X-Ignored-Parameters": ", ".join(ignored) or None,
         }
         self._resp.stream = body
         self._resp.set_headers({k: str(value) for k, value in headers.items() if value is not None})

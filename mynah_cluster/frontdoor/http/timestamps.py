@@ -85,6 +85,6 @@ class Wanted(Struct):
             "sample_rate": request.sample_rate,
             "duration": round(audio.playback.audio, 3),
             "finish_reason": audio.finish_reason,
-            **bodies.word_fields(words, speaker.card.timestamps),
+            **bodies.word_fields(words, audio.timestamps),
             **subtitles,
         }

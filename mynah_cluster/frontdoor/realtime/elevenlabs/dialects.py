@@ -68,7 +68,8 @@ class _Utterance:
         return self._pending_flushes > 0 or (self.was_flushed and not self.has_unflushed_text)
 
     def final(self, reason: Reason) -> Reply:
-        ignored = {"ignoredParameters": self.ignored} if self.ignored else {}
+        names = [*self.ignored, *self.context.ignored]
+        ignored = {"ignoredParameters": names} if names else {}
         return _reply(self.name, isFinal=True, finishReason=reason.value, **ignored)
 
     async def audio(self, data: bytes) -> None:
