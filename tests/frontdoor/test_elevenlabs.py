@@ -15,8 +15,9 @@ from mynah_cluster.config.policy import Policy
 from mynah_cluster.errors import RequestError
 from mynah_cluster.frontdoor.http.elevenlabs import lists as elevenlabs_lists
 from mynah_cluster.frontdoor.realtime.connection import Connection
-from mynah_cluster.frontdoor.realtime.elevenlabs import MultiStreamInput, messages
+from mynah_cluster.frontdoor.realtime.elevenlabs import messages
 from mynah_cluster.frontdoor.realtime.elevenlabs.alignment import TextAligner, WordAligner
+from mynah_cluster.frontdoor.realtime.elevenlabs.dialects import MultiStreamInput
 from mynah_cluster.frontdoor.shutdown import ShutdownEvent
 from mynah_cluster.synthesis.service import SpeechService
 from mynah_cluster.synthesis.voice_list import entries_of
