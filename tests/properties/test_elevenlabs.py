@@ -7,8 +7,8 @@ import msgspec
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mynah_cluster.frontdoor.realtime.elevenlabs.dialects import MultiStreamInput, StreamInput
 from mynah_cluster.frontdoor.realtime.elevenlabs.alignment import TextAligner
+from mynah_cluster.frontdoor.realtime.elevenlabs.dialects import MultiStreamInput, StreamInput
 from mynah_cluster.wire.messages import Word
 from tests.properties.test_protocols import JSON, TEXTS, converse, documents
 
