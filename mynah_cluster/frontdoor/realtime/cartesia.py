@@ -45,7 +45,7 @@ class Cartesia:
                 connection.cancel(name, error)
                 if document.get("continue") is True and name not in connection.cut_short:
                     connection.cut_short.append(name)
-            await connection.send_soon(_failure(name, error))
+            await connection.send_soon(messages.failure(name, error))
 
     async def _cancel(self, name: str | None) -> None:
         if name is None:
@@ -129,12 +129,7 @@ class _Sink:
         await self.send(messages.done(self.context, reason) | about)
 
     async def failed(self, error: RequestError) -> None:
-        await self.send(_failure(self.context, error))
-
-
-def _failure(context: str | None, error: RequestError) -> Reply:
-    wait = {"retry_after": error.retry_after} if error.retry_after else {}
-    return messages.failure(context, error) | wait
+        await self.send(messages.failure(self.context, error))
 
 
 def _apply(update: TextUpdate, context: Context, timer: FlushTimer) -> None:

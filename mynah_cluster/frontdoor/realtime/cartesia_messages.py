@@ -10,9 +10,9 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, field
 
 from mynah_cluster.audio.formats import output_kilobits
-from mynah_cluster.catalog import folded
 from mynah_cluster.config.policy import Policy
 from mynah_cluster.errors import RequestError
+from mynah_cluster.frontdoor.realtime import vendors
 from mynah_cluster.synthesis import request, schema
 from mynah_cluster.synthesis.fields import Fields, choices, too_long
 from mynah_cluster.synthesis.request import SpeechRequest
@@ -201,7 +201,7 @@ def failure(context: str | None, error: RequestError) -> Reply:
     """Build an error reply. Its `done` is false, or LiveKit would take it for a normal end."""
     about = {"error": str(error), "error_code": error.code, "param": error.param}
     about |= {"title": HTTPStatus(error.status).phrase, "message": str(error)}  # the SDK's fields
-    return _reply("error", context, error.status) | about
+    return _reply("error", context, error.status) | about | vendors.retry_field(error)
 
 
 def _reply(kind: str, context: str | None, status: int = 206) -> Reply:
@@ -213,10 +213,11 @@ def _request(given: _Settings, fields: Fields, policy: Policy) -> SpeechRequest:
         given.volume = given.generation_config.volume
     given.language = getattr(given, fields.one_of("language", "locale"))
     container, encoding = given.output_format.container, given.output_format.encoding
-    ours = schema.SpeechFields(
-        **{name: getattr(given, name) for name in schema.Options.__struct_fields__},
-        model=_model(given.model_id, policy),
-        response_format="mp3" if container == "mp3" else _FORMATS[encoding],
+    ours = vendors.speech_request(
+        given,
+        policy,
+        model=vendors.served_model(given.model_id, _is_cartesias_model, policy),
+        audio_format="mp3" if container == "mp3" else _FORMATS[encoding],
         sample_rate=given.output_format.sample_rate,
         speed=_speed(fields),
     )
@@ -226,7 +227,7 @@ def _request(given: _Settings, fields: Fields, policy: Policy) -> SpeechRequest:
         raise fields.wrong("normalization", "auto, off or a known locale, such as en-GB")
     asked = {**fields.document, **fields.within("generation_config").document}
     return replace(
-        request.from_fields(ours, stream=True, segment_pause=policy.segment_pause),
+        ours,
         as_floats=encoding == "pcm_f32le" and container != "mp3",
         in_wav=container == "wav",
         normalize=given.normalize and normalization != "off",
@@ -235,10 +236,8 @@ def _request(given: _Settings, fields: Fields, policy: Policy) -> SpeechRequest:
     )
 
 
-def _model(name: str | None, policy: Policy) -> str | None:
-    """Ignore a model name of Cartesia's own unless it is an alias, so the voice picks a model."""
-    key = folded(name or "")
-    return None if key.partition("-")[0] == "sonic" and key not in policy.aliases.models else name
+def _is_cartesias_model(name: str) -> bool:
+    return name.partition("-")[0] == "sonic"
 
 
 def _speed(fields: Fields) -> float:

@@ -9,6 +9,7 @@ from urllib.parse import quote
 from weakref import WeakValueDictionary
 
 from mynah_cluster.errors import RequestError
+from mynah_cluster.frontdoor.realtime import vendors
 from mynah_cluster.frontdoor.realtime.connection import Connection
 from mynah_cluster.frontdoor.realtime.elevenlabs import messages
 from mynah_cluster.frontdoor.realtime.elevenlabs.alignment import WordAligner
@@ -276,6 +277,5 @@ def _reply(name: str | None, **fields: object) -> Reply:
 def _failure(name: str | None, error: RequestError, is_final: bool) -> Reply:
     """Build an error reply. LiveKit reads `error`, the SDK `message`, and Pipecat `isFinal`."""
     about = {"error": str(error), "message": str(error), "param": error.param}
-    wait = {"retry_after": error.retry_after} if error.retry_after else {}
     codes = {"error_code": error.code, "status_code": error.status}
-    return _reply(name, isFinal=is_final or None, **about, **codes, **wait)
+    return _reply(name, isFinal=is_final or None, **about, **codes, **vendors.retry_field(error))

@@ -6,9 +6,9 @@ from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct, field
 
-from mynah_cluster.catalog import folded
 from mynah_cluster.config.policy import Policy
-from mynah_cluster.synthesis import request, schema
+from mynah_cluster.frontdoor.realtime import vendors
+from mynah_cluster.synthesis import schema
 from mynah_cluster.synthesis.fields import Fields, choices
 from mynah_cluster.synthesis.request import SpeechRequest
 
@@ -129,14 +129,14 @@ def settings(url: Mapping[str, Any], document: Mapping[str, Any], policy: Policy
     given = Fields(inherited | own | {"voice": url.get("voice_id")}).decode(_Settings)
     given.language = given.language_code or given.language
     given.normalize &= given.apply_text_normalization != "off"
-    fields = schema.SpeechFields(
-        **{name: getattr(given, name) for name in schema.Options.__struct_fields__},
-        model=_model(given.model_id, policy),
-        response_format=output.audio_format,
+    parsed = vendors.speech_request(
+        given,
+        policy,
+        model=vendors.served_model(given.model_id, _is_elevenlabs_model, policy),
+        audio_format=output.audio_format,
         sample_rate=output.sample_rate,
         speed=given.voice_settings.speed,
     )
-    parsed = request.from_fields(fields, stream=True, segment_pause=policy.segment_pause)
     bit_rate = output.kilobits and output.kilobits * 1000
     return replace(parsed, bit_rate=bit_rate, unsupported=_unsupported({**url, **own}))
 
@@ -150,7 +150,5 @@ def _unsupported(document: Mapping[str, Any]) -> tuple[str, ...]:
     )
 
 
-def _model(name: str | None, policy: Policy) -> str | None:
-    """Ignore one of ElevenLabs' model names unless it is an alias, so the voice picks a model."""
-    key = folded(name or "")
-    return None if key.startswith("eleven_") and key not in policy.aliases.models else name
+def _is_elevenlabs_model(name: str) -> bool:
+    return name.startswith("eleven_")

@@ -7,12 +7,13 @@ from typing import Annotated
 from msgspec import Meta, Struct, structs
 
 from mynah_cluster.audio.encoding import output_rate
-from mynah_cluster.catalog import MAX_NAME_LENGTH, folded
+from mynah_cluster.catalog import MAX_NAME_LENGTH
 from mynah_cluster.config.policy import Policy
 from mynah_cluster.errors import RequestError, quoted
+from mynah_cluster.frontdoor.realtime import vendors
 from mynah_cluster.synthesis import schema
 from mynah_cluster.synthesis.fields import Fields, choices, too_long
-from mynah_cluster.synthesis.request import SpeechRequest, from_fields
+from mynah_cluster.synthesis.request import SpeechRequest
 from mynah_cluster.synthesis.text_stream import MAX_CHARACTERS
 
 MAX_ID_LENGTH = 512
@@ -75,16 +76,14 @@ class Settings:
         return Settings(fields.string("model", MAX_NAME_LENGTH) or self.model, output)
 
     def request(self, policy: Policy) -> SpeechRequest:
-        """Build a request with no text. OpenAI's model names mean any, unless they are aliases."""
-        name = folded(self.model or "")
-        is_openais = name.startswith("gpt-") and name not in policy.aliases.models
-        fields = schema.SpeechFields(
-            **{name: getattr(self.output, name) for name in schema.Options.__struct_fields__},
-            model=None if is_openais else self.model,
-            response_format=_FORMATS[self.output.media_type],
+        """Build a request with no text."""
+        return vendors.speech_request(
+            self.output,
+            policy,
+            model=vendors.served_model(self.model, _is_openais_model, policy),
+            audio_format=_FORMATS[self.output.media_type],
             speed=self.output.speed,
         )
-        return from_fields(fields, stream=True, segment_pause=policy.segment_pause)
 
 
 @dataclass(frozen=True)
@@ -151,6 +150,10 @@ def needs_language_model(what: str, param: str) -> RequestError:
 
 def needs_audio_input(what: str, param: str) -> RequestError:
     return _unsupported(f"{what} needs audio input", param)
+
+
+def _is_openais_model(name: str) -> bool:
+    return name.startswith("gpt-")
 
 
 def _unsupported(why: str, param: str) -> RequestError:

@@ -6,6 +6,7 @@ from typing import Any
 
 from mynah_cluster.errors import RequestError
 from mynah_cluster.frontdoor import errors
+from mynah_cluster.frontdoor.realtime import vendors
 from mynah_cluster.frontdoor.realtime.openai.client_events import Message, Settings
 from mynah_cluster.synthesis.schema import VoiceId
 from mynah_cluster.wire.messages import Reason
@@ -124,5 +125,4 @@ def _format(settings: Settings) -> Event:
 
 
 def _error(cause: RequestError) -> Event:
-    wait = {"retry_after": cause.retry_after} if cause.retry_after else {}
-    return errors.fields(cause) | wait
+    return {**errors.fields(cause), **vendors.retry_field(cause)}
