@@ -130,7 +130,7 @@ def test_voices_come_in_pages_whose_cursor_need_not_exist(cluster):
     for query in ("limit=0", "limit=many", "is_owner=maybe", "gender=feminine"):
         response = cluster.get(f"/voices?{query}")
         assert refusal(response) == (400, "invalid_value")
-        assert query.partition("=")[0] in response.json()["error"]["message"]
+        assert response.json()["error"]["param"] == query.partition("=")[0]
 
 
 def test_a_clone_is_one_of_ours_and_only_a_key_with_the_right_makes_or_deletes_it(cluster):

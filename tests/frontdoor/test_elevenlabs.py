@@ -192,6 +192,7 @@ def test_voices_are_searched():
     assert found(language="en-gb")[0] == ["bf_emma", "bm_fable"]
     assert found(language="pt", voice_type="default")[0] == ["pf_dora"]
     assert found(ids=["BOB", "nobody"])[0] == ["bob"]
+    assert found(ids=[""]) == found()
     assert found(category="cloned")[0] == found(voice_type="personal")[0] == []
     with pytest.raises(RequestError, match="page_size must be a whole number from 1 to 100"):
         found(page_size="many")

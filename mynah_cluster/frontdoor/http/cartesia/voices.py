@@ -10,7 +10,9 @@ from msgspec import Meta, Struct
 
 from mynah_cluster.catalog import folded
 from mynah_cluster.errors import RequestError
+from mynah_cluster.frontdoor.asgi import query_of
 from mynah_cluster.frontdoor.http.voices import Voices
+from mynah_cluster.frontdoor.query import typed
 from mynah_cluster.synthesis.fields import Fields
 from mynah_cluster.synthesis.schema import Name
 from mynah_cluster.synthesis.voice_list import Entry
@@ -76,12 +78,7 @@ def _page(entries: Iterable[Entry], query: VoiceQuery) -> dict[str, Any]:
 def _query(req: Request) -> VoiceQuery:
     if req.get_param("gender"):
         raise RequestError("the voices have no gender on record to filter by", param="gender")
-    document = {name: req.get_param(name) or None for name in VoiceQuery.__struct_fields__}
-    typed = {
-        "limit": req.get_param_as_int("limit") if document["limit"] else None,
-        "is_owner": req.get_param_as_bool("is_owner") if document["is_owner"] else None,
-    }
-    return Fields(document | typed).decode(VoiceQuery)
+    return Fields(typed(query_of(req.scope), VoiceQuery)).decode(VoiceQuery)
 
 
 def _voice(entry: Entry) -> dict[str, Any]:

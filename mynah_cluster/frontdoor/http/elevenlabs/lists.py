@@ -1,12 +1,12 @@
 """Describe and search voices and models in ElevenLabs' shapes."""
 
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
 from mynah_cluster.catalog import folded
+from mynah_cluster.frontdoor.query import typed
 from mynah_cluster.synthesis.fields import Fields, choices
 from mynah_cluster.synthesis.schema import LanguageTag, Name
 from mynah_cluster.synthesis.text_stream import MAX_CHARACTERS
@@ -53,11 +53,8 @@ def model(entry: Mapping[str, Any]) -> dict[str, Any]:
 
 def page(entries: Sequence[Entry], query: Mapping[str, str], ids: Sequence[str]) -> dict[str, Any]:
     """Return a page of the voices that fit a `Search`, and that have one of `ids` if any."""
-    document: dict[str, Any] = dict(query)
-    for name in document.keys() & {"page_size", "next_page_token"}:
-        with suppress(ValueError):
-            document[name] = int(document[name])
-    search, wanted = Fields(document).decode(Search), set(map(folded, ids))
+    search = Fields(typed(query, Search)).decode(Search)
+    wanted = {folded(each) for each in ids if each}
     found = [
         each
         for each in map(voice, entries)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, NamedTuple
 from msgspec import Meta, Struct, field
 
 from mynah_cluster.config.policy import Policy
+from mynah_cluster.frontdoor.query import typed
 from mynah_cluster.frontdoor.realtime import vendors
 from mynah_cluster.synthesis import schema
 from mynah_cluster.synthesis.fields import Fields, choices
@@ -45,8 +46,6 @@ _NO_EFFECT = (
 _NO_EFFECT_ON_VOICE = (
     *("stability", "similarity_boost", "style", "use_speaker_boost", "clone_strength"),
 )
-_BOOLEANS = {"true": True, "false": False}
-_MOST_DIGITS = 20
 
 _Normalization = Annotated[
     str, choices(["auto", "on", "off"]), Meta(description="off is the same as normalize: false")
@@ -109,13 +108,7 @@ class Message(Struct):
 
 def url_fields(parameters: Mapping[str, str]) -> dict[str, Any]:
     """Give the parameters of a URL's path and query the types that they would have in JSON."""
-    fields: dict[str, Any] = {name: value for name, value in parameters.items() if value}
-    for name in fields.keys() & {"auto_mode", "sync_alignment"}:
-        fields[name] = _BOOLEANS.get(fields[name].lower(), fields[name])
-    digits = fields.get("seed", "").removeprefix("-")
-    if digits.isdecimal() and len(digits) <= _MOST_DIGITS:
-        fields["seed"] = int(fields["seed"])
-    return fields
+    return typed(parameters, SocketQuery)
 
 
 def settings(url: Mapping[str, Any], document: Mapping[str, Any], policy: Policy) -> SpeechRequest:
