@@ -33,6 +33,13 @@ def test_cartesias_model_names_mean_any_model_unless_they_are_aliases():
     assert models == [None, None, "sonic-turbo", "pocket/english"]
 
 
+@pytest.mark.parametrize(
+    ("language", "locale"), [("en", "en-GB"), ("en-GB", "EN"), ("", "en-GB"), ("en-GB", "")]
+)
+def test_a_locale_may_stand_beside_its_own_language(language, locale):
+    assert cartesia.settings({"language": language, "locale": locale}, Policy()).language == "en-GB"
+
+
 def test_any_message_is_understood_or_refused_by_name():
     rng = random.Random(0)
     names = ["transcript", "context_id", "continue", "flush", "max_buffer_delay_ms", "model_id"]

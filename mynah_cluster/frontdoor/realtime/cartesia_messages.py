@@ -211,7 +211,7 @@ def _reply(kind: str, context: str | None, status: int = 206) -> Reply:
 def _request(given: _Settings, fields: Fields, policy: Policy) -> SpeechRequest:
     if given.generation_config.volume is not None:
         given.volume = given.generation_config.volume
-    given.language = getattr(given, fields.one_of("language", "locale"))
+    given.language = _language(given)
     container, encoding = given.output_format.container, given.output_format.encoding
     ours = vendors.speech_request(
         given,
@@ -234,6 +234,14 @@ def _request(given: _Settings, fields: Fields, policy: Policy) -> SpeechRequest:
         text_locale=given.normalization.strip() if is_locale else None,
         unsupported=tuple(name for name in _UNSUPPORTED if asked.get(name)),
     )
+
+
+def _language(given: _Settings) -> str | None:
+    """Return `locale` or `language`. A client may give both, if they are of the same language."""
+    tags = [tag for tag in (given.locale, given.language) if tag]
+    if len({Locale.parse(tag).language for tag in tags}) > 1:
+        raise RequestError("language and locale name two languages; give one", param="locale")
+    return max(tags, key=len, default=None)  # the one with a region
 
 
 def _is_cartesias_model(name: str) -> bool:
