@@ -168,3 +168,8 @@ def test_say_writes_the_servers_subtitles(cluster, piper_model, tmp_path):
     reply = cluster.post(input=TEXT, subtitles="vtt").json()
     assert (tmp_path / "a.VTT").read_text() == reply["subtitles"]
     assert (tmp_path / "a.wav").read_bytes() == base64.b64decode(reply["audio"])
+
+
+def test_captioned_speech_names_the_fields_that_only_our_own_routes_have(cluster):
+    reply = cluster.post("/dev/captioned_speech", input="Hi.", stream_format="sse", subtitles="srt")
+    assert reply.headers["X-Ignored-Parameters"] == "stream_format, subtitles"

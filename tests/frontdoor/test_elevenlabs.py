@@ -86,6 +86,12 @@ def test_fields_with_no_effect_are_named():
     assert request.unsupported == names
 
 
+def test_a_format_or_a_voice_that_only_the_body_has_is_named():
+    document = {"output_format": "pcm_8000", "voice_id": "ann", "voice": "bob"}
+    assert parsed(document).unsupported == ("output_format", "voice")
+    assert parsed(document, output_format="pcm_8000").unsupported == ("voice",)
+
+
 @pytest.mark.parametrize(
     ("document", "query", "named"),
     [

@@ -39,7 +39,10 @@ class CaptionedSpeech:
     async def on_post(self, req: Request, resp: Response) -> None:
         document, pause = parse_json(await req.stream.read()), self._service.policy.segment_pause
         request = kokoro_fastapi.parse(document, stream=True, segment_pause=pause)
-        request = replace(request, timed=Fields(document).decode(CaptionFields).return_timestamps)
+        timed = Fields(document).decode(CaptionFields).return_timestamps
+        asked = {"stream_format": request.as_events, "subtitles": document.get("subtitles")}
+        unsupported = (*request.unsupported, *filter(asked.get, asked))
+        request = replace(request, timed=timed, unsupported=unsupported)
         reply = await self._responder.start(req, resp, await routed(request, self._service))
         if request.stream:
             reply.send_stream(_lines(await reply.parts(), reply.audio_type), MEDIA_JSON)

@@ -43,6 +43,7 @@ _NO_EFFECT = (
     *("use_pvc_as_ivc", "audio_effects", "generation_config", "optimize_streaming_latency"),
     *("enable_logging", "enable_ssml_parsing", "inactivity_timeout"),
 )
+_ONLY_IN_URL = ("output_format", "voice_id", "voice")
 _NO_EFFECT_ON_VOICE = (
     *("stability", "similarity_boost", "style", "use_speaker_boost", "clone_strength"),
 )
@@ -131,7 +132,9 @@ def settings(url: Mapping[str, Any], document: Mapping[str, Any], policy: Policy
         speed=given.voice_settings.speed,
     )
     bit_rate = output.kilobits and output.kilobits * 1000
-    return replace(parsed, bit_rate=bit_rate, unsupported=_unsupported({**url, **own}))
+    misplaced = (name for name in _ONLY_IN_URL if own.get(name) not in (None, url.get(name)))
+    unsupported = (*_unsupported({**url, **own}), *misplaced)
+    return replace(parsed, bit_rate=bit_rate, unsupported=unsupported)
 
 
 def _unsupported(document: Mapping[str, Any]) -> tuple[str, ...]:
