@@ -17,7 +17,7 @@ from mynah_cluster.frontdoor.http.elevenlabs import lists as elevenlabs_lists
 from mynah_cluster.frontdoor.realtime.connection import Connection
 from mynah_cluster.frontdoor.realtime.elevenlabs import messages
 from mynah_cluster.frontdoor.realtime.elevenlabs.alignment import TextAligner, WordAligner
-from mynah_cluster.frontdoor.realtime.elevenlabs.dialects import MultiStreamInput
+from mynah_cluster.frontdoor.realtime.elevenlabs.dialects import MultiStreamInput, StreamInput
 from mynah_cluster.frontdoor.shutdown import ShutdownEvent
 from mynah_cluster.synthesis.service import SpeechService
 from mynah_cluster.synthesis.voice_list import entries_of
@@ -161,29 +161,64 @@ def test_a_word_that_is_not_in_the_text_is_not_matched_far_ahead():
     ]
 
 
-def test_the_id_of_a_context_that_timed_out_takes_the_next_text(tmp_path):
+def converse(kind, script, folder, **policy):
+    """Run `await script(client)` against a dialect. The reason for a close comes as a reply."""
     link, incoming, outgoing = LocalLink(FakeEngine()), asyncio.Queue(), asyncio.Queue()
     link.catalog = Catalog(link.catalog.cards, has_default=True)
-    policy = Policy(client_timeout=0.01, quiet=True)
-    service = SpeechService(link, None, VoiceStore(tmp_path), policy)
-    socket = SimpleNamespace(address="", received_bytes=0, receive=incoming.get, send=outgoing.put)
+    service = SpeechService(link, None, VoiceStore(folder), Policy(quiet=True, **policy))
+    socket = SimpleNamespace(address="", received_bytes=0, receive=incoming.get)
+    socket.send = socket.close = outgoing.put
 
-    async def last_reply(**message):
-        await incoming.put(json.dumps(message).encode())
-        while (reply := await outgoing.get())["audio"]:
-            pass
-        return reply
+    def send(**message):
+        incoming.put_nowait(json.dumps(message).encode())
 
     async def run():
-        connection = Connection(service, ShutdownEvent(), socket, idle_seconds=60)
-        dialect = MultiStreamInput(connection, {"request_id": "r"})
+        client = SimpleNamespace(send=send, receive=outgoing.get, shutdown=ShutdownEvent())
+        connection = Connection(service, client.shutdown, socket, idle_seconds=60)
+        dialect = kind(connection, {"request_id": "r"})
         await dialect.accept({"voice_id": "ann", "output_format": "pcm_8000"})
         serving = asyncio.create_task(connection.serve(dialect.handle))
-        for _ in range(2):
-            assert (await last_reply(text="Hello"))["error_code"] == "request_timeout"
+        await asyncio.wait_for(script(client), 60)
         serving.cancel()
 
     asyncio.run(link.run(run()))
+
+
+async def final_reply(client):
+    while not (reply := await client.receive())["isFinal"]:
+        pass
+    return reply
+
+
+def test_the_id_of_a_context_that_timed_out_takes_the_next_text(tmp_path):
+    async def script(client):
+        for _ in range(2):
+            client.send(text="Hello")
+            assert (await final_reply(client))["error_code"] == "request_timeout"
+
+    converse(MultiStreamInput, script, tmp_path, client_timeout=0.01)
+
+
+@pytest.mark.parametrize(
+    ("kind", "end", "reason"),
+    [
+        (StreamInput, {"text": ""}, "done"),
+        (MultiStreamInput, {"close_socket": True}, "done"),
+        (MultiStreamInput, {"close_context": True}, "the server is stopping"),
+    ],
+)
+def test_a_text_that_ends_during_a_drain_closes_as_its_client_asked(tmp_path, kind, end, reason):
+    async def script(client):
+        client.send(text="One two.", flush=True)
+        await client.receive()
+        client.shutdown.set()
+        client.send(text="Three four.", flush=True)
+        await client.receive()
+        client.send(**end)
+        assert (await final_reply(client))["finishReason"] == "done"
+        assert await client.receive() == reason
+
+    converse(kind, script, tmp_path)
 
 
 def found(ids=(), **query):

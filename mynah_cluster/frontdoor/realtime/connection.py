@@ -94,6 +94,7 @@ class Connection(Generic[In, Out]):
         self._tasks = asyncio.TaskGroup()
         self._running: dict[Context, _Run] = {}  # until its last message is sent
         self._deferred: set[asyncio.Task[None]] = set()
+        self._drain_reason: CloseReason = "the server is stopping"
         self._id = secrets.token_hex(8)
         self._input = TokenBucket(_MESSAGES_A_SECOND, _MESSAGE_BURST)
         self._send_lock = asyncio.Lock()
@@ -204,7 +205,8 @@ class Connection(Generic[In, Out]):
 
     def close_when_done(self) -> None:
         """Close the connection once its contexts have ended. A hang-up still cancels them."""
-        self._tasks.create_task(self._drain("done"))
+        self._drain_reason = "done"  # even at shutdown, or a whole text would look cut short
+        self._tasks.create_task(self._drain())
 
     async def wait_for_contexts(self) -> None:
         while self._running:
@@ -259,11 +261,11 @@ class Connection(Generic[In, Out]):
         await self._shutdown.wait()
         while self._deferred:
             await asyncio.wait(self._deferred)
-        await self._drain("the server is stopping")
+        await self._drain()
 
-    async def _drain(self, reason: CloseReason) -> None:
+    async def _drain(self) -> None:
         await self.wait_for_contexts()
-        await self._close(reason)
+        await self._close(self._drain_reason)
         raise ConnectionAbortedError
 
     async def _close(self, reason: CloseReason) -> None:
