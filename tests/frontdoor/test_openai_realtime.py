@@ -228,6 +228,19 @@ def test_the_queue_is_bounded_and_a_bare_cancel_empties_it(texts):
     converse(script)
 
 
+def test_the_settings_that_queued_responses_hold_are_bounded():
+    async def script(client):
+        output = {"instructions": "🙂" * MAX_CHARACTERS}
+        client.create(ENDLESS, speed=0.9)
+        client.emit("session.update", session={"audio": {"output": output}})
+        client.create(*["Hi."] * 42)
+        events = await client.until("error")
+        assert events[-1].error.code == "too_many_responses"
+        assert len(responses(events, "created")) == 1 + 41
+
+    converse(script)
+
+
 def test_a_cancel_at_any_moment_ends_the_response_exactly_once():
     async def script(client):
         outcomes = set()

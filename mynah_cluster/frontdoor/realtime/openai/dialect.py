@@ -3,6 +3,8 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import msgspec
+
 from mynah_cluster.errors import RequestError, quoted
 from mynah_cluster.frontdoor.realtime.connection import Connection
 from mynah_cluster.frontdoor.realtime.openai import client_events, server_events
@@ -19,6 +21,7 @@ from mynah_cluster.wire.messages import Reason, Word
 PATH = "/v1/realtime"
 MAX_RESPONSES = 256  # unfinished, on one connection
 
+_MAX_SETTINGS_BYTES = 16 << 20  # of their `audio.output`s together, as JSON
 _LONGEST_AUDIO_MS = 2**53
 
 
@@ -84,24 +87,30 @@ class Realtime:
         given, metadata = client_events.input_messages(fields), client_events.metadata(fields)
         text = client_events.spoken_text(self._conversation.messages if given is None else given)
         request = replace(settings.request(service.policy), text=text)
-        self._check_room_for(text)
+        settings_bytes = len(msgspec.json.encode(settings.output))
+        self._check_room_for(text, settings_bytes)
         speaker = await service.find_speaker(request)
         self._connection.check_not_stopping()
 
         if given is None:
             self._conversation.clear()
-        response = Response(text, settings, speaker.name, metadata)
+        response = Response(text, settings, speaker.name, metadata, settings_bytes)
         self._unfinished[response.id] = response
         await self._reply(*response.created())
         sink = _Sink(response, self._unfinished, self._connection.send)
         self._queue.add(response.id, request, speaker, sink)
 
-    def _check_room_for(self, text: str) -> None:
-        characters = len(text) + sum(len(each.text) for each in self._unfinished.values())
-        if len(self._unfinished) >= MAX_RESPONSES or characters > MAX_CHARACTERS:
+    def _check_room_for(self, text: str, settings_bytes: int) -> None:
+        queued = self._unfinished.values()
+        if (
+            len(queued) >= MAX_RESPONSES
+            or len(text) + sum(len(each.text) for each in queued) > MAX_CHARACTERS
+            or settings_bytes + sum(each.settings_bytes for each in queued) > _MAX_SETTINGS_BYTES
+        ):
             raise RequestError(
                 f"a connection may have {MAX_RESPONSES} unfinished responses, with "
-                f"{MAX_CHARACTERS:,} characters in all; wait for a response.done",
+                f"{MAX_CHARACTERS:,} characters and {_MAX_SETTINGS_BYTES >> 20} MiB of settings "
+                "in all; wait for a response.done",
                 code="too_many_responses",
                 status=429,
             )

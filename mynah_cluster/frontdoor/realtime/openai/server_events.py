@@ -51,9 +51,15 @@ class Response:
     """The events of one response, whose output is one message with one part of audio."""
 
     def __init__(
-        self, text: str, settings: Settings, voice: str, metadata: dict[str, str] | None
+        self,
+        text: str,
+        settings: Settings,
+        voice: str,
+        metadata: dict[str, str] | None,
+        settings_bytes: int,
     ) -> None:
         self.id, self.text = new_id("resp"), text
+        self.settings_bytes = settings_bytes  # which its request holds while it waits
         self._item_id = new_id("item")
         self._audio = {"output": {"format": _format(settings), "voice": voice}}
         self._metadata = metadata
