@@ -292,6 +292,15 @@ def test_a_bad_url_or_key_refuses_the_handshake(cluster):
         assert (response.status_code, json.loads(response.body)["detail"]["status"]) == expected
 
 
+def test_a_websocket_with_no_key_is_told_of_the_query_which_works(cluster):
+    keyless = calling(cluster, {})
+    with pytest.raises(InvalidStatus) as refused, connect(keyless):
+        pass
+    assert b"?api_key=KEY" in refused.value.response.body
+    with connect(keyless, api_key="key-all") as socket:
+        assert audio_of(socket.say([FIRST]))
+
+
 def test_a_keys_streams_are_shared_by_contexts_and_requests(cluster):
     one = calling(cluster, {"xi-api-key": "key-one"})
     with connect(one) as socket:

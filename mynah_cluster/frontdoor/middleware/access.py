@@ -90,6 +90,8 @@ class Access:
             return None
         state = "is not valid" if any(_offered_keys(scope, headers)) else "is missing"
         message = f"the API key {state}; send it as 'Authorization: Bearer KEY'"
+        if scope["type"] == "websocket":  # ElevenLabs' examples send it in their first message
+            message += " or as ?api_key=KEY, and not in a message"
         return RequestError(message, code="invalid_api_key", status=401)
 
     def _valid_key(self, keys: Collection[str]) -> str | None:
