@@ -63,6 +63,7 @@ class SpeechRequest:
     in_wav: bool = False  # whether raw samples, of any encoding, get a WAV header
     text_locale: str | None = None  # whose rules normalise the text, if not its language's
     pronunciations: tuple[tuple[str, str], ...] = ()  # its own, each as written and as spoken
+    quick_start: bool = True
 
     def speak(
         self, card: ModelCard, voice: int, pronunciations: Pronunciations | None = None
@@ -89,6 +90,7 @@ class SpeechRequest:
             language=card.language_for(voice, self.language),
             temperature=self.temperature,
             top_k=self.top_k,
+            quick_start=self.quick_start,
             max_steps=self.max_steps,
             segment_pause=self.segment_pause,
             speed=self.own_speed(card),
@@ -221,6 +223,7 @@ def from_fields(fields: SpeechFields, *, stream: bool, segment_pause: float) -> 
         seed=secrets.randbits(31) if fields.seed == -1 else fields.seed,
         temperature=fields.temperature,
         top_k=fields.top_k,
+        quick_start=fields.quick_start,
         max_steps=fields.max_steps,
         speed=fields.speed,
         as_events=as_events,

@@ -11,6 +11,7 @@ from mynah_cluster.wire.messages import Progress, Speak
 Split = Callable[[str, str | None], Iterator[str]]
 
 _EMPTY_TEXT_SECONDS = 0.2
+_PAST_ANY_RAMP = 1000  # segments
 _SENTENCE_END = re.compile(rf"[{STOPS}{UNSPACED_STOPS}]\W{{0,8}}$")
 
 
@@ -24,6 +25,7 @@ def splitter(engine: AnyEngine, speak: Speak) -> Split:
     if not isinstance(engine, RampedSplitter):
         return engine.split
     earlier, split_ramped = speak.after.segments if speak.after else 0, engine.split_ramped
+    earlier += 0 if speak.quick_start else _PAST_ANY_RAMP
 
     def split(text: str, language: str | None) -> Iterator[str]:
         nonlocal earlier

@@ -1,7 +1,8 @@
 import pytest
 
+from mynah_cluster.synthesis.request import parse
 from mynah_cluster.worker import plan
-from tests.support.fake_engine import FakeEngine
+from tests.support.fake_engine import AllAtOnce, FakeEngine
 from tests.support.speech import speak
 
 
@@ -27,3 +28,12 @@ def test_segments_and_silences(text, fields, expected):
 )
 def test_only_a_sentences_end_gets_the_models_pause(segment, expected):
     assert plan.ends_sentence(segment) is expected
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"), [({}, ["a", "b c", "d"]), ({"quick_start": False}, ["a b c d"])]
+)
+def test_a_request_may_keep_its_first_sentence_whole(fields, expected):
+    engine = AllAtOnce()
+    request = parse({"input": "a b c d.", **fields}, stream=True).speak(engine.card, 0)
+    assert list(plan.splitter(engine, request)(request.text, None)) == expected
