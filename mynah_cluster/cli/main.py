@@ -14,7 +14,7 @@ from mynah_cluster.errors import MynahError
 
 # Each is a module of this package, whose docstring is the command's help.
 _COMMANDS = (
-    *("serve", "say", "voices", "models", "pull", "rm", "prune", "config", "gpu"),
+    *("serve", "say", "book", "voices", "models", "pull", "rm", "prune", "config", "gpu"),
     *("health", "doctor", "verify", "profile", "bench", "soak", "qualify"),
     *("router", "workers", "frontdoor", "keys"),
 )

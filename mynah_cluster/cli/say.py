@@ -111,7 +111,7 @@ def run(arguments: Namespace) -> None:
     settings["timestamps"] = arguments.subtitles is not None
     with _subtitles(arguments.subtitles) as words, _output(arguments.output) as output:
         model = load(
-            arguments.model or _model_of_cloned_voice(arguments.voice, arguments.data_dir),
+            arguments.model or model_of_cloned_voice(arguments.voice, arguments.data_dir),
             slots=1,
             data_dir=arguments.data_dir,
             pronunciations=entries,
@@ -141,7 +141,7 @@ def _settings(arguments: Namespace, audio_format: str) -> dict[str, Any]:
     return settings | {"sample_rate": wanted.sample_rate, "normalize": not arguments.no_normalize}
 
 
-def _model_of_cloned_voice(voice: str | None, data_dir: str | None) -> str | None:
+def model_of_cloned_voice(voice: str | None, data_dir: str | None) -> str | None:
     """Return the model that a cloned voice was made with. One from a folder must be named."""
     from mynah_cluster.engines import registry
 

@@ -31,6 +31,7 @@ _PACKAGE = Path(__file__).parents[1]
 # The layers above `engines`, which import-linter keeps every converter from importing.
 _NOT_IN_KEYS = frozenset(
     {"api", "cli", "cluster", "frontdoor", "profiles", "qualify", "router", "synthesis", "worker"}
+    | {"book"}
 )
 _used: ContextVar[set[str]] = ContextVar("used")
 

@@ -18,6 +18,8 @@ _INHERITED = ("MYNAH_CACHE", "MYNAH_TILE")  # these describe the host, not the s
 class StartError(MynahError):
     """The server exited before it was ready."""
 
+    server_exit_code: int | None = None
+
 
 @contextmanager
 def served(*flags: object, checkout: Path | None = None) -> Iterator[tuple[str, int]]:
@@ -37,7 +39,9 @@ def served(*flags: object, checkout: Path | None = None) -> Iterator[tuple[str, 
             lines = process.stdout or ()
             found = next(filter(None, (re.search(r"curl (\S+)/v1/", x) for x in lines)), None)
             if found is None:
-                raise StartError(f"the server exited with {process.wait()} before it was ready")
+                error = StartError(f"the server exited with {process.wait()} before it was ready")
+                error.server_exit_code = process.returncode
+                raise error
             yield found[1], process.pid
         finally:
             process.send_signal(signal.SIGINT)

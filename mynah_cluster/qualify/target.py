@@ -99,7 +99,7 @@ def check(url: str, model: str | None, voices: Sequence[str]) -> None:
                     route, json=body, headers=headers(), timeout=_CHECK_SECONDS, stream=True
                 )
             except requests.ConnectionError as error:
-                raise UnreachableError(f"cannot reach {subject.url}: {_cause(error)}") from None
+                raise UnreachableError(f"cannot reach {subject.url}: {root_cause(error)}") from None
             except requests.RequestException:
                 return
             try:
@@ -113,21 +113,21 @@ def check(url: str, model: str | None, voices: Sequence[str]) -> None:
         if 400 <= status < 500 and status not in _OVERLOADED:
             raise ConfigError(
                 f"{route} refuses the model {quoted(body['model'])} with the voice "
-                f"{quoted(body['voice'])} (HTTP {status}): {quoted(_message(text), 300)}; "
+                f"{quoted(body['voice'])} (HTTP {status}): {quoted(error_message(text), 300)}; "
                 "check --url, --model and --voice"
             )
         if status == 200 and NOT_PCM.match(kind):
             raise ConfigError(f"{route} answers with {quoted(kind)}, not pcm or wav; check --url")
 
 
-def _cause(error: BaseException) -> str:
+def root_cause(error: BaseException) -> str:
     """Return the innermost error's text, since `requests` wraps it in three others."""
     while inner := error.__cause__ or error.__context__:
         error = inner
     return getattr(error, "strerror", None) or first_line(error)
 
 
-def _message(body: str) -> str:
+def error_message(body: str) -> str:
     """Return the message of OpenAI's error object, or else the body."""
     with suppress(ValueError, LookupError, TypeError, RecursionError):
         return str(json.loads(body)["error"]["message"])

@@ -1,0 +1,135 @@
+"""Make an audiobook: speak the units that the work store lacks, and write the files."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from mynah_cluster.book import store as stores
+from mynah_cluster.book.document import Chapter, Metadata
+from mynah_cluster.book.plan import Planner
+from mynah_cluster.book.speaking.client import Client
+from mynah_cluster.book.speaking.narrator import Narrator
+from mynah_cluster.book.speaking.pool import speak_all
+from mynah_cluster.book.store import Store
+from mynah_cluster.book.writing.destination import Destination
+from mynah_cluster.book.writing.outputs import Outputs
+from mynah_cluster.book.writing.timeline import Timeline
+from mynah_cluster.errors import ConfigError, quoted
+from mynah_cluster.text.pronunciations import Pronunciations
+
+_BAR = "{percentage:3.0f}% |{bar}| {elapsed} so far, {remaining} left{postfix}"
+_LOG_BAR_SECONDS = 30  # between updates, where standard error is no terminal
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """One run of `mynah book`."""
+
+    metadata: Metadata
+    chapters: Sequence[Chapter]  # those that are to be spoken
+    pronunciations: Pronunciations
+    settings: Mapping[str, Any]  # a request's fields; None means the default
+    destination: Destination
+    work_file: Path
+    streams: int | None = None  # requests at once; by default, as many as suit the cluster
+    force: bool = False
+
+    def run(self, cluster: AbstractContextManager[Client]) -> None:
+        """`cluster` is entered only once the files have been checked, and left before writing."""
+        files = list(self.destination.files(self.chapters))
+        self._check_folders(files)
+        with stores.opened(self.work_file) as store:
+            outputs = Outputs(store, self.force)
+            for path in files:
+                outputs.check(path)
+            try:
+                self._make(cluster, store, outputs)
+            except BaseException:
+                if store.has_recordings():
+                    log.info("the work is kept in %s; the same command goes on", self.work_file)
+                raise
+
+    def _check_folders(self, files: Sequence[Path]) -> None:
+        folders = {path.parent for path in (*files, self.work_file, self.destination.path)}
+        if not self.destination.path.exists():  # a folder of MP3s, which is made later
+            folders.discard(self.destination.path)
+        for folder in folders:
+            if not (folder.is_dir() and os.access(folder, os.W_OK)):
+                raise ConfigError(f"cannot write into {folder}: it is missing or read-only")
+        if self.work_file.resolve() in {path.resolve() for path in (*files, self.destination.path)}:
+            raise ConfigError(f"--work and an output are both {self.work_file}")
+
+    def _make(
+        self, cluster: AbstractContextManager[Client], store: Store, outputs: Outputs
+    ) -> None:
+        with cluster as client, closing(client):
+            narrator = Narrator.find(client, self.destination.format, self.settings)
+            planner = Planner(narrator.language, self.pronunciations)
+            plan = [(chapter, planner.units(chapter)) for chapter in self.chapters]
+            texts = {narrator.key(text := unit.text): text for _, units in plan for unit in units}
+            self._speak(narrator, texts, store)
+        speed = self.settings.get("speed") or 1.0
+        timeline = Timeline.of(plan, narrator.key, narrator.format, store, speed)
+        self.destination.write(timeline, self.metadata, outputs)
+        if len(self.chapters) == self.destination.chapter_count:
+            store.retain(texts.keys())
+        for line in self._capped(timeline):
+            log.warning("%s", line)
+        summary = f"{len(self.chapters)} chapter(s), {clock(timeline.seconds)}"
+        log.info("wrote %s: %s", self.destination.path, summary)
+
+    def _speak(self, narrator: Narrator, texts: Mapping[str, str], store: Store) -> None:
+        """Speak and store those of the texts whose keys the store lacks."""
+        stored = store.summaries().keys()
+        missing = [text for key, text in texts.items() if key not in stored]
+        about = f"{narrator.model} as {narrator.voice}"
+        log.info("speaking %d of %d passages with %s", len(missing), len(texts), about)
+        if not missing:
+            return
+        total, seconds = sum(map(len, texts.values())), 0.0
+        with (
+            tqdm(
+                total=total,
+                initial=total - sum(map(len, missing)),
+                bar_format=_BAR,
+                smoothing=0,  # the mean rate, since the units of a batch end together
+                mininterval=0.5 if sys.stderr.isatty() else _LOG_BAR_SECONDS,
+                maxinterval=_LOG_BAR_SECONDS,
+                miniters=1,
+            ) as bar,
+            logging_redirect_tqdm([logging.getLogger("mynah_cluster")]),
+        ):
+            for text, recording in speak_all(
+                narrator.speak, missing, self.streams or narrator.streams()
+            ):
+                store.put(narrator.key(text), recording)
+                seconds += narrator.format.seconds(len(recording.frames))
+                pace = seconds / max(bar.format_dict["elapsed"], 1e-3)
+                bar.set_postfix_str(f"{pace:.1f} times real time", refresh=False)
+                bar.update(len(text))
+
+    def _capped(self, timeline: Timeline) -> Iterator[str]:
+        """Describe each unit that the model's length cap cut short, with its time in its file."""
+        for first, track in timeline.placed():
+            offset = 0 if self.destination.is_folder else first
+            for clip in (each for each in track.clips if each.is_capped):
+                start, end = (
+                    clock(timeline.format.seconds(offset + x)) for x in (clip.start, clip.end)
+                )
+                where = f"{start} to {end}, in chapter {track.chapter.number}"
+                yield f"the length cap was hit at {where}: {quoted(clip.unit.text)}"
+
+
+def clock(seconds: float) -> str:
+    whole = int(seconds)
+    return f"{whole // 3600}:{whole // 60 % 60:02}:{whole % 60:02}"

@@ -1,0 +1,87 @@
+"""Find the paragraphs and headings of plain text."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from mynah_cluster.book.document import Block, Item, Kind
+from mynah_cluster.book.reading import labels, outline
+from mynah_cluster.text.clean import cleaned
+
+_LONGEST_WRAPPED_LINE = 200
+_LONGEST_HEADING = 120
+_FEWEST_CONTENTS = 3
+_FEWEST_NUMBERED_CHAPTERS = 2
+_PAGE_NUMBER = r"[ \t]*+(?:[Pp]age )?(?:- ?)?\d{1,4}(?: ?-)?[ \t]*+"
+_PAGE_BREAK = re.compile(rf"(?:^{_PAGE_NUMBER}\n\s*?)?\f(?:\s*?{_PAGE_NUMBER}$)?", re.MULTILINE)
+# What transcribers put in square brackets: pictures, notes, page numbers and the marks of notes.
+_INSERTION = re.compile(
+    r"\[(?:Illustration|Footnote|Sidenote)\b(?:[^\[\]]|\[[^\[\]]*+\]){0,8000}+\]"
+    r"|\[(?:Pg|Page|p\.) ?\w{1,6}\]"
+    r"|(?:(?<=[.,;:!?\"'’”)])|(?<=[^\W\d]{2}))\[(?:\d{1,3}|[A-Z])\](?!\w)"
+)
+_ITALICS = re.compile(r"(?<![^\W_])_(?=\S)([^_]{1,2000})(?<=\S)_(?![^\W_])")
+_BLANK_LINE = re.compile(r"\n\s*\n")
+_UNDERLINE = re.compile(r"\n[=-]{3,}$")
+_RUNS_ON = re.compile(r",? [a-z]|,|['’]s\b")  # "Chapter 3 explains", which begins a sentence
+
+
+def read(text: str) -> list[Item]:
+    text = cleaned(_PAGE_BREAK.sub("\n", re.sub(r"\r\n?", "\n", text)))
+    paragraphs = _without_contents(list(_paragraphs(_INSERTION.sub("", text))))
+    levels = list(map(_heading_level, paragraphs))
+    numbers = list(map(labels.is_bare_number, paragraphs))
+    if not any(map(_label, paragraphs)) and sum(numbers) >= _FEWEST_NUMBERED_CHAPTERS:
+        levels = [2 if is_number else x for x, is_number in zip(levels, numbers, strict=True)]
+    blocks = [
+        Block(_UNDERLINE.sub("", text), Kind.HEADING, level) if level else Block(text)
+        for text, level in zip(paragraphs, levels, strict=True)
+    ]
+    return outline.from_headings(blocks)
+
+
+def _paragraphs(text: str) -> Iterator[str]:
+    """Split at blank lines, and at every line where the lines are too long to be wrapped ones."""
+    for part in _BLANK_LINE.split(text):
+        lines = [line.strip() for line in _ITALICS.sub(r"\1", part).strip().split("\n")]
+        if max(map(len, lines)) > _LONGEST_WRAPPED_LINE:
+            yield from lines
+        elif len(lines) > 2 and _label(lines[0]) and not any(map(_label, lines[1:])):
+            yield from (lines[0], "\n".join(lines[1:]))  # a heading with no blank line after it
+        elif lines[0]:
+            yield "\n".join(lines)
+
+
+def _label(paragraph: str) -> labels.Label | None:
+    """Return the label of a paragraph that looks like a numbered heading."""
+    if len(paragraph) > _LONGEST_HEADING or paragraph[:1].islower():
+        return None
+    first, *others = paragraph.split("\n")
+    label = labels.label_of(first)
+    if not label or _RUNS_ON.match(label.rest) or any(map(labels.label_of, others)):
+        return None
+    return label
+
+
+def _heading_level(paragraph: str) -> int:
+    if label := _label(paragraph):
+        return 1 if label.is_part else 2
+    is_underlined = _UNDERLINE.search(paragraph) and paragraph.count("\n") == 1
+    is_named = labels.names_a_section(paragraph) or labels.names_the_contents(paragraph)
+    return 2 if is_underlined or is_named else 0
+
+
+def _without_contents(paragraphs: Sequence[str]) -> list[str]:
+    """Drop each run of chapter headings with nothing between them, which is a table of contents."""
+    kept: list[str] = []
+    run: dict[str, str] = {}  # by their numbers, since the first chapter may follow at once
+    for paragraph in (*paragraphs, ""):
+        label = _label(paragraph)
+        number = label.number if label and not label.is_part else None
+        if number is None or number in run:
+            kept += run.values() if len(run) < _FEWEST_CONTENTS else ()
+            run = {}
+        if number is not None:
+            run[number] = paragraph
+        elif paragraph:
+            kept.append(paragraph)
+    return kept
