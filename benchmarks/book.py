@@ -8,7 +8,7 @@ with the real reader, work store and writers.
 """
 
 import json
-import os
+import re
 import statistics
 import subprocess
 import sys
@@ -79,25 +79,23 @@ def memory(folder: Path, *hours: float) -> None:
             for suffix in (".m4b", ""):
                 with temporary_folder() as own:
                     flags = "-o", own / f"book{suffix}", "--subtitles", "srt", "--url", cluster.url
-                    process = subprocess.Popen(
-                        [*MYNAH, "book", book, *flags], stderr=subprocess.PIPE
-                    )
-                    peak, last_line = peak_megabytes(process)
-                length_written = last_line.rpartition(", ")[2]
-                print(
-                    f"{length_written} as {suffix or 'MP3s'}, from a fake cluster: {peak} MB at most"
-                )
+                    written, peak = peak_megabytes([*MYNAH, "book", book, *flags])
+                print(f"{written} as {suffix or 'MP3s'}, from a fake cluster: {peak} MB at most")
                 cluster.spoken.clear()
 
 
-def peak_megabytes(process: subprocess.Popen[bytes]) -> tuple[int, str]:
-    """Wait for a process, and return its largest resident size and the last line of its log."""
-    last_line = (process.stderr.read() if process.stderr else b"").decode().splitlines()[-1]
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
+def peak_megabytes(command: list[object]) -> tuple[str, int]:
+    """Run `mynah book`, and return the length that it wrote and its largest resident size."""
+    peak = 0
+    with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None:  # `wait4` would count this process's memory, from the fork
+            found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            peak = int(found[1]) if found else peak
+            time.sleep(0.02)
+        *_, last_line = process.stderr or [""]
     if process.returncode:
         sys.exit(last_line)
-    return usage.ru_maxrss >> 10, last_line
+    return last_line.split()[-1], peak >> 10
 
 
 if __name__ == "__main__":

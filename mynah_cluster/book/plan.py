@@ -32,7 +32,9 @@ _CHARACTERS_PER_SECOND = 16
 _SYLLABLE = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")  # about three letters long
 # What the text pipeline would take for Markdown, HTML or TeX. It decodes entities after those.
 _MARKUP = re.compile(
-    r"[<>*#_`~|\\&]|\$(?=[A-Za-z\\$])|\](?=[(:]|\[\D)|^[-+=–—]|(?:(?<=^\d)|(?<=^\d\d))[.)](?= )",
+    r"[<>#_`~|\\&]|\$(?=[A-Za-z\\$])|\](?=[(:]|\[\D)"
+    r"|\*(?! ?\d)|(?<!\d)(?<!\d )\*"  # but not the star of "2 * 3"
+    r"|^[-+=–—]|(?:(?<=^\d)|(?<=^\d\d))[.)](?= )",  # the start of a list's item
     re.MULTILINE,
 )
 

@@ -91,16 +91,19 @@ class Store:
 @contextmanager
 def opened(path: Path) -> Iterator[Store]:
     """Open or create a store, and lock it. One that is left empty is removed."""
+    is_empty = False
     try:
         with closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as database:
             _prepare(database, path)
             try:
                 yield (store := Store(database))
             finally:
-                if not store.has_recordings():
-                    path.unlink(missing_ok=True)
+                is_empty = not store.has_recordings()
     except (sqlite3.DatabaseError, DecodeError) as error:
         raise MynahError(_explained(error, path)) from None
+    finally:
+        if is_empty:
+            path.unlink(missing_ok=True)
 
 
 def _prepare(database: sqlite3.Connection, path: Path) -> None:

@@ -24,7 +24,7 @@ cover: cover.png
 ---
 # Out: at <sea>/dawn?
 
-The fare was $5 for Mr. Pike.
+The fare for Pike was $5.
 
 Sign the <form> here.
 
@@ -77,7 +77,7 @@ def test_an_m4b_has_chapters_tags_a_cover_and_subtitles_as_written(run):
     assert len(books.samples_of("out.m4b")) / 24_000 == pytest.approx(end, abs=0.002)
     cues = books.cues_of(Path("out.vtt"))
     assert [text for text, *_ in cues[1:4]] == [
-        *("The fare was $5 for Mr. Pike.", "Sign the &lt;form&gt; here.", "Back")
+        *("The fare for Pike was $5.", "Sign the &lt;form&gt; here.", "Back")
     ]
     assert cues[3][1] == pytest.approx(middle + 0.55, abs=0.01)
     assert names() == ["book.md", "cover.png", "out.m4b", "out.m4b.work", "out.vtt"]
@@ -119,7 +119,7 @@ def test_only_what_an_edit_or_a_setting_changes_is_spoken_again(run, server):
     edit("The fare", "A new start.\n\nThe fare")
     assert run() == ["A new start."]
     Path("words").write_text("Pike = Pyke")
-    assert run("--pronunciations", "words") == ["The fare was five dollars for Mister Pyke."]
+    assert run("--pronunciations", "words") == ["The fare for Pyke was five dollars."]
     assert len(run("--speed", "1.5")) == 6
     assert seeds.items() <= {body["input"]: body["seed"] for body in server.spoken}.items()
     server.fingerprint = "two"
@@ -252,7 +252,7 @@ def test_list_and_dry_run_speak_and_write_nothing(run, capsys):
     listed, _, words = capsys.readouterr().out.partition("# 1")
     assert "title: The Ferry" in listed
     assert "2        0:00:05  Back" in listed
-    assert "\nThe fare was five dollars for Mister Pike.\n" in words
+    assert "\nThe fare for Pike was five dollars.\n" in words
     assert names() == ["book.md", "cover.png"]
 
 

@@ -21,7 +21,7 @@ def units(*blocks, language="en"):
         ("Take [this](that) now.", ["this", "that"]),
         ("[Ann]: #done", ["Ann", "done"]),
         ("Write &lt; for it.", ["lt"]),
-        ("``` is a fence, and 2 * 3 is $6.", ["is a fence, and two times three is six dollars."]),
+        ("``` is a fence, and d***d dear at $6.", ["is a fence", "six dollars"]),
         ("1. The start | the *end*", ["one"]),
     ],
 )
@@ -29,6 +29,10 @@ def test_a_books_own_signs_are_not_markup(written, said):
     (unit,) = units(written)
     assert " ".join(passage.written for passage in unit.passages) == written
     assert all(part in unit.text for part in said), unit.text
+
+
+def test_a_sign_between_numbers_is_still_read():
+    assert units("So 2 * 3 < 7.")[0].text == "So two times three less than seven."
 
 
 def test_pauses_follow_the_layout():

@@ -65,6 +65,15 @@ def test_depth_chooses_the_levels_that_start_a_chapter(read):
     assert list(outline(read("a.md", text, depth=1)[1])) == ["Part 1", "Part 2"]
 
 
+def test_an_entry_with_its_own_file_is_a_chapter_at_any_level(read):
+    contents = [("Start", "title.xhtml"), ("Outward", "one.xhtml", ("Homeward", "two.xhtml"))]
+    assert list(outline(read("a.epub", epub(PAGES, contents))[1])) == [
+        "Start",
+        "Outward",
+        "Homeward",
+    ]
+
+
 def test_a_section_of_over_an_hour_is_divided(read):
     text = "# A\n## B\n{}\n## C\nShort.\n# D\n## E\nShort."
     assert list(outline(read("a.md", text.format("Word. " * 10_000))[1])) == ["A", "B", "C", "D"]

@@ -13,11 +13,12 @@ from mynah_cluster.book.plan import Planner
 from mynah_cluster.errors import MynahError
 from tests.support.books import epub
 
-_MARKUP = """<p> </p> <h1> </h1> <hgroup> <ol start="x"> <li> <table> <tr> <td> <br/> <hr> <sup> </sup>
-<a href="#x" id="x"> </a> <img alt="A"> <pre> <nav> <math> <?x?> <!-- --> &#0; &nbsp; </html> # ## ---
-[^1] [^1]: * _ ` | title: Chapter II IV. 12 Contents [Illustration: ] \0 \ufeff ² word"""
+_MARKUP = """<p> </p> <h1> </h1> <hgroup> <ol> <li> <table> <tr> <td> <br/> <hr> <sup> </sup> </a>
+<pre> <nav> <math> <?x?> <!-- --> &#0; &nbsp; </html> # ## --- [^1] [^1]: * _ ` | title: Chapter
+II IV. 12 Contents [Illustration: ] \0 \ufeff ² word"""
+_SPACED = ['<a href="#x" id="x">', '<img alt="A">', '<ol start="x">', " ", "\n", "\n\n", "\f"]
 markup = st.lists(
-    st.sampled_from([*_MARKUP.split(), " ", "\n", "\n\n", "\f"]) | st.text(max_size=3), max_size=40
+    st.sampled_from(_MARKUP.split() + _SPACED) | st.text(max_size=3), max_size=40
 ).map("".join)
 EPUB = epub({"a": "<h1>Out</h1><p>We left.", "b": "<p>Back."}, [("One", "a"), ("Two", "b")])
 

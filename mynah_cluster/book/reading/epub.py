@@ -184,8 +184,8 @@ def read(file: BinaryIO, name: str, encoding: str | None) -> tuple[Metadata, lis
 
     entries = defaultdict[str, dict[str, list[Entry]]](dict)
     for path, fragment, entry in package.contents():
-        in_file = entries[_folded(path)]
-        in_file.setdefault(fragment, []).append(entry._replace(starts_file=not in_file))
+        entry = entry._replace(starts_file=_folded(path) not in entries)
+        entries[_folded(path)].setdefault(fragment, []).append(entry)
     texts = [html.items(archive.html(path), entries[_folded(path)]) for path in spine]
     items = [item for text in texts for item in text]
     if sum(isinstance(item, Entry) for item in items) < 2:  # a lone "Start" is common

@@ -41,10 +41,10 @@ def parse(text: str, source: str) -> Element:
     parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
     # A parser leaves what follows this tag outside the tree.
     text = re.sub(r"(?i)</html\s*>|\0", "", text)
-    root = etree.fromstring(text.encode(errors="replace") + b"<p>", parser)
+    root: Element | None = etree.fromstring(text.encode(errors="replace") or b" ", parser)
     if fatal := parser.error_log.filter_from_fatals():  # type: ignore[attr-defined]
         raise MynahError(f"cannot parse {source}: {fatal[0].message.partition(',')[0]}")
-    return root
+    return etree.Element("html") if root is None else root
 
 
 def read(text: str, source: str) -> tuple[Metadata, list[Item]]:

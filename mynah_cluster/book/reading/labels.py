@@ -24,7 +24,7 @@ def _any(words: str) -> str:
     return "|".join(words.split())
 
 
-ROMAN = r"(?=[CLXVI])C{0,3}(?:XC|XL|L?X{0,3})(?:IX|IV|V?I{0,3})"
+ROMAN = r"(?=[CLXVI])C{0,3}(?:XC|XL|L?X{0,3})(?:IX|IV|V?I{0,3})(?<=[CLXVI])"
 _NUMBER = rf"\d{{1,4}}|{ROMAN}|(?:the )?(?:{_any(_NUMBER_WORDS)})"
 _WORD = rf"{_any(_CHAPTERS)}|{_any(_PARTS)}"
 _LABEL = re.compile(

@@ -47,6 +47,8 @@ def _rendered(text: str) -> str:
     for token in (each for block in tokens for each in (block, *(block.children or ()))):
         if token.type in ("html_block", "html_inline"):
             token.content = _TAG.sub(escaped_unless_tag, token.content)
+            if "-->" not in token.content:
+                token.content = token.content.replace("<!--", "&lt;!--")
     return str(parser.renderer.render(tokens, parser.options, environment))
 
 

@@ -11,8 +11,7 @@ _LONGEST_WRAPPED_LINE = 200
 _LONGEST_HEADING = 120
 _FEWEST_CONTENTS = 3
 _FEWEST_NUMBERED_CHAPTERS = 2
-_PAGE_NUMBER = r"[ \t]*+(?:[Pp]age )?(?:- ?)?\d{1,4}(?: ?-)?[ \t]*+"
-_PAGE_BREAK = re.compile(rf"(?:^{_PAGE_NUMBER}\n\s*?)?\f(?:\s*?{_PAGE_NUMBER}$)?", re.MULTILINE)
+_PAGE_NUMBER = re.compile(r"\s*+(?:[Pp]age )?(?:- ?)?\d{1,4}(?: ?-)?\s*+")
 # What transcribers put in square brackets: pictures, notes, page numbers and the marks of notes.
 _INSERTION = re.compile(
     r"\[(?:Illustration|Footnote|Sidenote)\b(?:[^\[\]]|\[[^\[\]]*+\]){0,8000}+\]"
@@ -26,7 +25,7 @@ _RUNS_ON = re.compile(r",? [a-z]|,|['’]s\b")  # "Chapter 3 explains", which be
 
 
 def read(text: str) -> list[Item]:
-    text = cleaned(_PAGE_BREAK.sub("\n", re.sub(r"\r\n?", "\n", text)))
+    text = cleaned("".join(_pages(re.sub(r"\r\n?", "\n", text))))
     paragraphs = _without_contents(list(_paragraphs(_INSERTION.sub("", text))))
     levels = list(map(_heading_level, paragraphs))
     numbers = list(map(labels.is_bare_number, paragraphs))
@@ -37,6 +36,21 @@ def read(text: str) -> list[Item]:
         for text, level in zip(paragraphs, levels, strict=True)
     ]
     return outline.from_headings(blocks)
+
+
+def _pages(text: str) -> Iterator[str]:
+    """Yield each page between form feeds without its number, after the break that joins it."""
+    if "\f" not in text:
+        yield text
+        return
+    for page in text.split("\f"):
+        lines = page.strip().split("\n")
+        if _PAGE_NUMBER.fullmatch(lines[-1]):
+            del lines[-1]
+        elif _PAGE_NUMBER.fullmatch(lines[0]):
+            del lines[0]
+        body = "\n".join(lines).strip()
+        yield from ("\n" if body[:1].islower() else "\n\n", body)
 
 
 def _paragraphs(text: str) -> Iterator[str]:
