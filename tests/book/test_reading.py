@@ -116,6 +116,10 @@ def test_an_epub_with_no_usable_contents_follows_its_headings(read, caplog, file
         ('<p><a href="https://example.org">A site</a></p>', ["A site"]),
         ('<p class="note">Mind the gap.</p>', ["Mind the gap."]),
         ('<ol start="4"><li><p>Stir<li>Bake</ol>', ["4. Stir", "5. Bake"]),
+        (
+            '<div class="stanza"><div>We sailed</div> <div>away.</div></div>x',
+            ["We sailed away.", "x"],
+        ),
         ("<table><tr><th>Port<td> Dover </table>", ["Port, Dover"]),
         ("a<br/><br/>b<br/>c&nbsp;d</body></html><p>e", ["a", "b c d", "e"]),
     ],

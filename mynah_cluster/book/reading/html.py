@@ -19,6 +19,7 @@ figcaption figure footer form header hgroup hr html main ol p pre section summar
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _LINES = ("li", "dt", "dd", "tr")
 _BLOCKS = frozenset([*_PARAGRAPHS.split(), *_HEADINGS, *_LINES])
+_STANZAS = frozenset(["stanza", "linegroup", "line-block"])  # classes
 _DECLARED_ENCODING = re.compile(
     rb"<(?:\?xml|meta)\s[^<>]*?(?:encoding|charset)=[\"']?([\w-]+)", re.I
 )
@@ -96,7 +97,9 @@ class _Collector:
     def start(self, element: Element) -> bool:
         """Take an element's start, and return whether its children are to be read."""
         tag = element.tag
-        if tag in _BLOCKS:
+        if _is_line_of_verse(element):
+            self._add("\n")
+        elif tag in _BLOCKS:
             self._end_block()
         self._contexts.append(self._context_in(element))
         is_silent = semantics.is_silent(element, self._parts[-1] if self._parts else "")
@@ -117,7 +120,7 @@ class _Collector:
         return True
 
     def end(self, element: Element) -> None:
-        if element.tag in _BLOCKS:
+        if element.tag in _BLOCKS and not _is_line_of_verse(element):
             self._end_block()
         self._contexts.pop()
         self._add_text(element.tail)
@@ -197,6 +200,12 @@ class _Collector:
             self._item_number = ""
         self._items += self._next_entries
         self._parts, self._is_all_links, self._next_entries = [], True, []
+
+
+def _is_line_of_verse(element: Element) -> bool:
+    """Whether an element is a line of a stanza, whose sentence may run on into the next."""
+    parent = element.getparent() if element.tag in ("div", "p") else None
+    return parent is not None and not _STANZAS.isdisjoint(parent.get("class", "").split())
 
 
 def _is_whole_heading(image: Element) -> bool:
