@@ -86,7 +86,7 @@ class SpeechRequest:
             voice=voice,
             seed=self.seed,
             credit=CREDIT_SECONDS,
-            live=self.stream,
+            live=self.stream and self.quick_start,
             language=card.language_for(voice, self.language),
             temperature=self.temperature,
             top_k=self.top_k,

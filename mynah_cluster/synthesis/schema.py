@@ -105,7 +105,7 @@ class SpeechFields(Options, kw_only=True):
     stream_format: Annotated[str, choices(STREAM_FORMATS)] = "audio"
     speed: Annotated[float, Meta(ge=SLOWEST, le=FASTEST)] = 1.0
     sample_rate: SampleRate | None = None
-    quick_start: Annotated[bool, Meta(description="Lets Kokoro cut its first sentences")] = True
+    quick_start: Annotated[bool, Meta(description="False suits audio that is saved")] = True
 
 
 class TextFields(Struct):

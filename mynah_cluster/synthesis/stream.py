@@ -28,6 +28,9 @@ from mynah_cluster.wire.messages import (
 )
 
 _LEAST_CREDIT_SECONDS = 1.0  # in one Credit message, to keep messages few
+# What a request with no `quick_start` gathers for one read, as each read has a fixed cost. At any
+# model's rate this is less audio than the credit allows.
+_BULK_READ_BYTES = 64 << 10
 _STATUSES = {Reason.FAILED: 500, Reason.REFUSED: 400}  # the others are 503, and worth a retry
 # Both are counted within one segment.
 _DEATHS_BEFORE_A_TRIAL = 2  # after this many workers have died, the request runs alone
@@ -85,7 +88,7 @@ class Stream:
 
     async def read(self) -> bytes:
         """Return all the bytes that have arrived, or b"" at a normal end. Any other end raises."""
-        while not self._chunks and self.end is None:
+        while not self._has_enough() and self.end is None:
             if self._attempt is None:
                 await self._start_attempt()
             elif self._state_is_needed and self._state:
@@ -162,6 +165,12 @@ class Stream:
     def on_router_lost(self) -> None:
         self._detach()
         self._on_loss("the router was lost")
+
+    def _has_enough(self) -> bool:
+        gathers = isinstance(self._request, Speak) and not self._request.quick_start
+        if gathers and self._attempt:
+            return sum(map(len, self._chunks)) >= _BULK_READ_BYTES
+        return bool(self._chunks)
 
     async def _start_attempt(self) -> None:
         loop = asyncio.get_running_loop()

@@ -168,7 +168,7 @@ class Speak(_Message, frozen=True):
     repetition_penalty: float | None = None
     instructions: str = ""
     guidance_scale: float | None = None
-    quick_start: bool = True  # whether a model may keep the first segments short
+    quick_start: bool = True  # whether early audio is worth short segments and small reads
 
 
 class Learn(_Message, frozen=True):

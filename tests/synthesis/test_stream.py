@@ -98,6 +98,15 @@ def test_whatever_is_lost_or_parked_the_reader_gets_the_same_audio_and_end(seed,
     assert wire.engine.open_rows == []
 
 
+@pytest.mark.parametrize("lost", [None, "worker"])
+def test_a_stream_with_no_quick_start_gives_the_same_audio_in_large_reads(lost):
+    text, reads, fates = "a b c d e f. " * 10, [], iter([None] * 20 + [lost])
+    wire = Wire(lambda: next(fates, None))
+    gathered = heard(speak(text, quick_start=False), wire, lambda: reads.append(None))
+    assert gathered == heard(speak(text), Wire())
+    assert len(reads) == 1 + bool(lost)
+
+
 def test_an_unread_stream_frees_its_row_and_goes_on_with_nothing_to_repeat():
     wire, order, rows = Wire(), speak("a b c d e f. " * 10, credit=1.0), []
     assert heard(order, wire, lambda: wire.idle() or rows.extend(wire.engine.open_rows)) == heard(
