@@ -2,19 +2,16 @@
 
 import logging
 import os
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-from tqdm.contrib.logging import logging_redirect_tqdm
-
 from mynah_cluster.book import store as stores
 from mynah_cluster.book.document import Chapter, Metadata
 from mynah_cluster.book.plan import Planner
+from mynah_cluster.book.progress import clock, progress_bar
 from mynah_cluster.book.speaking.client import Client
 from mynah_cluster.book.speaking.narrator import Narrator
 from mynah_cluster.book.speaking.pool import speak_all
@@ -24,9 +21,6 @@ from mynah_cluster.book.writing.outputs import Outputs
 from mynah_cluster.book.writing.timeline import Timeline
 from mynah_cluster.errors import ConfigError, quoted
 from mynah_cluster.text.pronunciations import Pronunciations
-
-_BAR = "{percentage:3.0f}% |{bar}| {elapsed} so far, {remaining} left{postfix}"
-_LOG_BAR_SECONDS = 30  # between updates, where standard error is no terminal
 
 log = logging.getLogger(__name__)
 
@@ -96,40 +90,19 @@ class Job:
         log.info("speaking %d of %d passages with %s", len(missing), len(texts), about)
         if not missing:
             return
-        total, seconds = sum(map(len, texts.values())), 0.0
-        with (
-            tqdm(
-                total=total,
-                initial=total - sum(map(len, missing)),
-                bar_format=_BAR,
-                smoothing=0,  # the mean rate, since the units of a batch end together
-                mininterval=0.5 if sys.stderr.isatty() else _LOG_BAR_SECONDS,
-                maxinterval=_LOG_BAR_SECONDS,
-                miniters=1,
-            ) as bar,
-            logging_redirect_tqdm([logging.getLogger("mynah_cluster")]),
-        ):
-            for text, recording in speak_all(
-                narrator.speak, missing, self.streams or narrator.streams()
-            ):
+        streams = self.streams or narrator.streams()
+        total = sum(map(len, texts.values()))
+        with progress_bar(total, done=total - sum(map(len, missing))) as advance:
+            for text, recording in speak_all(narrator.speak, missing, streams):
                 store.put(narrator.key(text), recording)
-                seconds += narrator.format.seconds(len(recording.frames))
-                pace = seconds / max(bar.format_dict["elapsed"], 1e-3)
-                bar.set_postfix_str(f"{pace:.1f} times real time", refresh=False)
-                bar.update(len(text))
+                advance(len(text), narrator.format.seconds(len(recording.frames)))
 
     def _capped(self, timeline: Timeline) -> Iterator[str]:
         """Describe each unit that the model's length cap cut short, with its time in its file."""
         for first, track in timeline.placed():
             offset = 0 if self.destination.is_folder else first
             for clip in (each for each in track.clips if each.is_capped):
-                start, end = (
-                    clock(timeline.format.seconds(offset + x)) for x in (clip.start, clip.end)
-                )
+                start = clock(timeline.format.seconds(offset + clip.start))
+                end = clock(timeline.format.seconds(offset + clip.end))
                 where = f"{start} to {end}, in chapter {track.chapter.number}"
                 yield f"the length cap was hit at {where}: {quoted(clip.unit.text)}"
-
-
-def clock(seconds: float) -> str:
-    whole = int(seconds)
-    return f"{whole // 3600}:{whole // 60 % 60:02}:{whole % 60:02}"

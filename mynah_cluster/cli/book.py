@@ -119,12 +119,12 @@ def run(arguments: Namespace) -> None:
         return
     destination = Destination.parse(arguments.output, arguments.subtitles, len(chapters))
     _require_inputs_kept(arguments, destination.files(chosen))
+    model = arguments.model if arguments.url else None  # a private cluster has only that one
     job = Job(
         metadata=metadata,
         chapters=chosen,
         pronunciations=respellings,
-        settings=settings
-        | {"language": language, "model": arguments.model if arguments.url else None},
+        settings=settings | {"language": language, "model": model},
         destination=destination,
         work_file=expanded(arguments.work) if arguments.work else destination.work_file,
         streams=arguments.streams,
@@ -197,8 +197,8 @@ def _chosen(chapters: "Sequence[Chapter]", typed: str | None) -> "Sequence[Chapt
 def _print_list(
     metadata: "Metadata", chapters: "Sequence[Chapter]", speed: float, as_json: bool
 ) -> None:
-    from mynah_cluster.book.job import clock
     from mynah_cluster.book.plan import estimated_seconds
+    from mynah_cluster.book.progress import clock
 
     rows = [(each.number, each.title, round(estimated_seconds(each, speed))) for each in chapters]
     about = {name: getattr(metadata, name) for name in ("title", "author", "language")}

@@ -32,9 +32,8 @@ class _BusyError(MynahError):
 
     def __init__(self, message: str, retry_after: str) -> None:
         super().__init__(message)
-        self.seconds = (
-            min(int(retry_after[:9]), _MAX_BUSY_SECONDS) if retry_after.isdecimal() else 1
-        )
+        seconds = int(retry_after[:9]) if retry_after.isdecimal() else 1  # a proxy may give a date
+        self.seconds = min(seconds, _MAX_BUSY_SECONDS)
 
 
 class Client:
@@ -126,9 +125,7 @@ class Client:
         if status >= 500 or status == 408:
             return BrokenReplyError(f"the server answers {status}: {why}")
         if "X-Request-Id" not in response.headers:
-            return ConfigError(
-                f"{self.url} answers {status}, and is not a mynah cluster; check --url"
-            )
+            return ConfigError(f"{self.url} answers {status}, and is not mynah; check --url")
         if "language_not_served" in response.text:
             why += ". Name a --model that speaks it, or another --language"
         return ConfigError(why)

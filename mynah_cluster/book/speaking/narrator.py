@@ -81,9 +81,8 @@ class Narrator:
         # A cloned voice may have been replaced by another of the same name.
         resolved = fields | {"model": fingerprint, "voice": [voice, entry.get("created_at")]}
         identity = json.dumps(resolved, sort_keys=True)
-        return cls(
-            client, frame_format, fields | {"model": model}, model, voice, language, identity
-        )
+        fields["model"] = model
+        return cls(client, frame_format, fields, model, voice, language, identity)
 
     def streams(self) -> int:
         """Return how many requests at once keep the model's workers busy."""
