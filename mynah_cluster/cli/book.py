@@ -33,7 +33,6 @@ if TYPE_CHECKING:
     from mynah_cluster.book.speaking.client import Client
 
 _LOUDNESS = -20.0
-_MAX_STREAMS = 4096
 # The flags that are fields of a request, and those that are settings of the private cluster.
 _FIELDS = (
     *("voice", "seed", "speed", "loudness", "segment_pause"),
@@ -135,6 +134,7 @@ def run(arguments: Namespace) -> None:
 
 def _settings(arguments: Namespace) -> dict[str, Any]:
     """Check the flags before any work, and return those that are a request's fields."""
+    from mynah_cluster.book.speaking.narrator import MAX_STREAMS
     from mynah_cluster.synthesis import request
 
     if not (arguments.output or arguments.list or arguments.dry_run):
@@ -142,8 +142,8 @@ def _settings(arguments: Namespace) -> dict[str, Any]:
     if arguments.json and not arguments.list:
         raise ConfigError("--json goes with --list")
     require_at_least(arguments, seed=0, depth=1, streams=1)  # a drawn seed could not be resumed
-    if (arguments.streams or 0) > _MAX_STREAMS:
-        raise ConfigError(f"--streams must be at most {_MAX_STREAMS}, not {arguments.streams}")
+    if (arguments.streams or 0) > MAX_STREAMS:
+        raise ConfigError(f"--streams must be at most {MAX_STREAMS}, not {arguments.streams}")
     settings = {name: getattr(arguments, name) for name in _FIELDS}
     try:
         request.parse_settings(settings, stream=True)

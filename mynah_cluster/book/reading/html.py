@@ -43,7 +43,7 @@ def parse(text: str, source: str) -> Element:
     # A parser leaves what follows this tag outside the tree.
     text = re.sub(r"(?i)</html\s*>|\0", "", text)
     root: Element | None = etree.fromstring(text.encode(errors="replace") or b" ", parser)
-    if fatal := parser.error_log.filter_from_fatals():  # type: ignore[attr-defined]
+    if fatal := parser.error_log.filter_from_fatals():
         raise MynahError(f"cannot parse {source}: {fatal[0].message.partition(',')[0]}")
     return etree.Element("html") if root is None else root
 
@@ -68,7 +68,7 @@ def items(root: Element, entries: Mapping[str, Sequence[Entry]]) -> list[Item]:
         if event == "end":
             collector.end(element)
         elif not collector.start(element):
-            walk.skip_subtree()  # type: ignore[attr-defined]
+            walk.skip_subtree()
     return collector.finish()
 
 

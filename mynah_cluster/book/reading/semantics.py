@@ -1,6 +1,7 @@
 """Recognise the HTML elements that are not read aloud: page numbers, notes and navigation."""
 
 import re
+from itertools import islice
 
 from lxml import etree
 
@@ -30,7 +31,9 @@ _RAISED_MARK = re.compile(_MARK)
 _EXTERNAL = re.compile(r"[A-Za-z][\w+.-]*:|//")
 _BEFORE_A_NOTE = re.compile(r"(?:[.,;:!?\"'’”»]|[^\W\d]{4})$")  # not "x", "km" or "10"
 _BEFORE_A_LINKED_NOTE = re.compile(r"[^\W\d]|[.,;:!?\"’”»)]")  # not the space of "see chapter 3"
+_LISTS = ("ul", "ol", "dl", "table")
 _FEWEST_ROWS, _LONGEST_ROW = 3, 200
+_DEEPEST_LIST = 3  # that is checked, since each check reads all the lists within it
 
 
 def text_of(element: Element) -> str:
@@ -50,7 +53,7 @@ def is_silent(element: Element, before: str) -> bool:
         return True
     if element.tag in ("a", "sup"):
         return _is_note_mark(element, before)
-    return element.tag in ("ul", "ol", "dl", "table") and _is_list_of_links(element)
+    return element.tag in _LISTS and _is_list_of_links(element)
 
 
 def is_internal_link(element: Element) -> bool:
@@ -87,6 +90,8 @@ def _is_note_mark(element: Element, before: str) -> bool:
 
 def _is_list_of_links(element: Element) -> bool:
     """Whether a list or a table is one of contents: short rows that link into the book."""
+    if len(list(islice(element.iterancestors(*_LISTS), _DEEPEST_LIST))) == _DEEPEST_LIST:
+        return False
     rows = element.xpath("li | dt | tr | tbody/tr")
     if not isinstance(rows, list) or len(rows) < _FEWEST_ROWS:
         return False

@@ -17,6 +17,8 @@ from mynah_cluster.book.speaking.client import BrokenReplyError, Client
 from mynah_cluster.book.store import Recording
 from mynah_cluster.synthesis.schema import DEFAULT_SEED
 
+MAX_STREAMS = 768  # each is a connection, and a process may usually open 1,024 files
+
 _ROUTE = "/v1/audio/speech"
 # The text is normalised already, nobody waits for its first audio, and a server may have a volume.
 _FIXED = {"normalize": False, "quick_start": False, "volume": 1, "sample_rate": SAMPLE_RATE}
@@ -88,7 +90,8 @@ class Narrator:
         """Return how many requests at once keep the model's workers busy."""
         workers = self.client.get("/health").get("workers", ())
         own = (each for each in workers if self.model in (each.get("models") or [each["model"]]))
-        return max(1, round(_SHARE_OF_SLOTS * sum(each["slots"] for each in own)))
+        wanted = round(_SHARE_OF_SLOTS * sum(each["slots"] for each in own))
+        return min(max(1, wanted), MAX_STREAMS)
 
     def key(self, text: str) -> str:
         return hashlib.sha256(f"{self.identity}\n{text}".encode()).hexdigest()[:32]

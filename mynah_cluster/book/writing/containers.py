@@ -7,7 +7,7 @@ from typing import cast
 
 import av
 from av.container import OutputContainer
-from av.stream import Disposition
+from av.stream import Disposition, Stream
 
 from mynah_cluster.book.document import Cover, Metadata
 from mynah_cluster.book.frames import SAMPLE_RATE
@@ -76,8 +76,8 @@ def _mux(
         position += duration
 
 
-def _packet(data: bytes, stream: av.stream.Stream, start: int, duration: int) -> av.Packet:
-    packet = av.Packet(data)
+def _packet(data: bytes, stream: Stream, start: int, duration: int) -> "av.Packet[Stream]":
+    packet: av.Packet[Stream] = av.Packet(data)
     packet.stream, packet.time_base, packet.is_keyframe = stream, _TIME_BASE, True
     packet.pts = packet.dts = start
     packet.duration = duration

@@ -15,6 +15,8 @@ _HEADER = struct.Struct(">I4s")  # a box's size, with this header, and its type
 _LARGE = 1  # as a size: the real one follows, in 64 bits
 _PATH_TO_TABLES = (b"trak", b"mdia", b"minf", b"stbl")  # in `moov`, whose first track is the audio
 
+_Parts = list[bytes | bytearray]  # never joined, which would copy the sizes at every level
+
 
 class SampleTable:
     """The sizes of the frames that have gone to a muxer, and how many were in each packet."""
@@ -44,18 +46,17 @@ class SampleTable:
             file.writelines(_box(b"moov", self._rewritten(movie, _PATH_TO_TABLES)))
             file.truncate()
 
-    def _rewritten(self, content: bytes, path: tuple[bytes, ...]) -> list[bytes | bytearray]:
+    def _rewritten(self, content: bytes, path: tuple[bytes, ...]) -> _Parts:
         """Return a box's content in parts, with new tables in the box at the end of `path`."""
-        boxes = [(kind, [body]) for kind, body in _boxes(content)]
+        boxes = list(_boxes(content))
         if path:
-            inner = next(parts for kind, parts in boxes if kind == path[0])
-            inner[:] = self._rewritten(inner[0], path[1:])
+            inner = next(body for kind, body in boxes if kind == path[0])
+            new = {path[0]: self._rewritten(inner, path[1:])}
         else:
-            tables = self._tables(dict(_boxes(content)))
-            boxes = [(kind, tables.get(kind, parts)) for kind, parts in boxes]
-        return [part for kind, parts in boxes for part in _box(kind, parts)]
+            new = self._tables(dict(boxes))
+        return [part for kind, body in boxes for part in _box(kind, new.pop(kind, [body]))]
 
-    def _tables(self, old: dict[bytes, bytes]) -> dict[bytes, list[bytes | bytearray]]:
+    def _tables(self, old: dict[bytes, bytes]) -> dict[bytes, _Parts]:
         """Return the new content of each table. It begins with a version and flags, all zero."""
         count = sum(self._frames_in_packets)
         chunks = list(self._frames_in_chunks(old))
@@ -89,5 +90,5 @@ def _boxes(content: bytes) -> Iterator[tuple[bytes, bytes]]:
         start += size
 
 
-def _box(kind: bytes, parts: list[bytes | bytearray]) -> list[bytes | bytearray]:
+def _box(kind: bytes, parts: _Parts) -> _Parts:
     return [_HEADER.pack(_HEADER.size + sum(map(len, parts)), kind), *parts]
