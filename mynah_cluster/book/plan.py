@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 from mynah_cluster.book.document import Block, Chapter, Kind
 from mynah_cluster.text.clean import is_speakable
+from mynah_cluster.text.markup.styles import VoiceTraits
 from mynah_cluster.text.pronunciations import Pronunciations
-from mynah_cluster.text.spoken import Passage, normalize
+from mynah_cluster.text.reader import Passage, Reader
 
 LONGEST_UNIT = 800  # characters, or about a minute
 
@@ -82,7 +83,10 @@ class Planner:
             text = _LINE_BREAK_IN_PROSE.sub(" ", text)
         escaped = _MARKUP.sub(lambda sign: f"&#{ord(sign[0])};", text)
         run: list[Passage] = []
-        for passage in normalize(escaped, self.language, self.pronunciations):
+        # A request that is not normalised cannot carry IPA, so an entry's respelling is used.
+        traits = VoiceTraits(self.language, phonemes="", model="`mynah book`")
+        reader = Reader(self.language, self.pronunciations, traits_of=lambda _: traits)
+        for passage in reader.push(escaped) + reader.close():
             if passage.text:
                 run.append(passage)
             if passage.pause:

@@ -2,7 +2,9 @@ import pytest
 
 from mynah_cluster.book.document import Block, Chapter, Kind
 from mynah_cluster.book.plan import LONGEST_UNIT, Planner
+from mynah_cluster.errors import RequestError
 from mynah_cluster.qualify import bank
+from mynah_cluster.text.pronunciations import Pronunciations
 
 
 def units(*blocks, language="en"):
@@ -64,3 +66,11 @@ def test_an_edit_in_an_endless_paragraph_changes_only_the_units_near_it():
         edited = [*texts[:place], "A wholly new sentence now stands in this place.", *texts[place:]]
         after = [unit.text for unit in units(" ".join(edited))]
         assert 1 <= len(set(after) - set(before)) <= 3
+
+
+def test_a_pronunciation_in_ipa_needs_its_respelling():
+    chapter = Chapter(1, "", [Block("Ask Nguyen today.")])
+    (unit,) = Planner("en", Pronunciations({"Nguyen": "/ŋwɪn/ Nwin"})).units(chapter)
+    assert unit.text == "Ask Nwin today."
+    with pytest.raises(RequestError, match="add a respelling"):
+        Planner("en", Pronunciations({"Nguyen": "/ŋwɪn/"})).units(chapter)
