@@ -56,7 +56,13 @@ _SENTENCE_END = re.compile(rf"[.!?]\S{{0,4}}\s|[{UNSPACED_STOPS}]")
 _VALUE = re.compile(r"""(?<=\s)([\w:.-]++)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|([^\s/]*+))""")
 _THINKING = ("think", "thinking")  # a language model's notes to itself
 _NAMES_A_TAG = re.compile(r" (?:tag|block|element|token)s?\b")
+# Articles, prepositions and verbs that make the tag after them a noun: "wrap it in <think>".
+_BEFORE_A_MENTION = re.compile(
+    r"(?i)\b(?:a|an|the|as|between|called|in|inside|like|of|or|tags?|use|uses|using|with|within"
+    r"|das|de[mnr]|mit|balise|dans|el|etiqueta|con|il|com|het|met) $"
+)
 _LONGEST_END_TAG = 40
+_LOOKBEHIND = 12  # characters
 # A flush that falls inside one of these tags leaves it for the text that follows.
 _KEPT_WHOLE = """break emotion lang phoneme prosody say-as speak speed spell think thinking
 voice volume"""
@@ -72,7 +78,7 @@ class TagRewriter:
         self.interpreter = Interpreter()
         self._skipped: list[str] = []  # the open elements of which nothing is spoken
         self._buffer = ""
-        self._before = "\n"  # the last two characters that were read
+        self._before = "\n"  # the last characters that were read
         self._in_code = self._in_row = False
         self._closed: set[str] = set()  # names that have had an end tag
 
@@ -130,7 +136,7 @@ class TagRewriter:
             self._in_code, self._in_row = False, line.startswith("|")
         if "`" in line:
             self._in_code ^= len(re.findall("`+", line)) % 2 == 1
-        self._before = (self._before + text)[-2:]
+        self._before = (self._before + text)[-_LOOKBEHIND:]
 
     def _parse_markup(self, final: bool) -> _Parsed | None:
         """Parse what the `<` at the start of the buffer begins, or return None to wait."""
@@ -223,7 +229,8 @@ class TagRewriter:
             return True if final or "\n" in after else None
         if _NAMES_A_TAG.match(after):
             return False
-        may_be_a_word = self._is_used_as_a_word(markup) and self._before != ", "
+        is_a_noun = _BEFORE_A_MENTION.search(self._before) or after[0] in ".,;:?!"
+        may_be_a_word = is_a_noun and self._is_used_as_a_word(markup)
         if not may_be_a_word or re.search(f"(?i)</{name}\\b", after):
             return True
         return False if final or len(after) > LONGEST_WAIT else None
@@ -252,7 +259,7 @@ class TagRewriter:
         return True if name in _BLOCK_TAGS.split() or len(self._buffer) > _MAX_LOOKAHEAD else None
 
     def _follows_a_word(self) -> bool:
-        return bool(re.fullmatch(r"[\w,] ", self._before))
+        return bool(re.fullmatch(r"[\w,] ", self._before[-2:]))
 
     def _is_used_as_a_word(self, tag: re.Match[str]) -> bool:
         after = self._buffer[tag.end() : tag.end() + 2]

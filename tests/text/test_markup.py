@@ -42,6 +42,8 @@ def say_as(kind, content, order=""):
         ("The <think> tag hides it. So it does.", "The think tag hides it. So it does."),
         ("<think> blocks are hidden.", "think blocks are hidden."),
         ("Wrap it in <think> and go on.", "Wrap it in think and go on."),
+        ("It is called <think>. Go on.", "It is called think. Go on."),
+        ("One moment <think> the user wants more. So I", "One moment"),
         ("Type `<think>` first.", "Type think first."),
         ("A <thinker>wise</thinker> one.", "A wise one."),
     ],
@@ -59,9 +61,10 @@ def test_a_flush_after_every_character_breaks_no_tag(text):
     assert [each.text for each in passages + reader.close()] == ["y"]
 
 
-def test_thinking_of_any_length_is_neither_spoken_nor_kept_even_across_flushes():
+@pytest.mark.parametrize(("lead", "start"), [("Let me look.", "So "), ("Let me look", " so ")])
+def test_thinking_of_any_length_is_neither_spoken_nor_kept_even_across_flushes(lead, start):
     reader = Reader("en")
-    assert [each.text for each in reader.push("Let me look. <think>So ")] == ["Let me look."]
+    assert [each.text for each in reader.push(f"{lead} <think>{start}") + reader.flush()] == [lead]
     size = held_by(reader)
     for _ in range(3000):
         assert reader.push("the user wants the ferry. ") + reader.flush() == []
