@@ -138,6 +138,13 @@ def aligned(text, said, batch):
     ("text", "said", "starts"),
     [
         ("It costs  $18.05,\nsir", "It costs $18.05, sir", {"co": 1, "$": 2, "sir": 3}),
+        (
+            "<speak>One <break/> Two <break/> Six</speak>",
+            "One Two Six",
+            {"On": 0, "Tw": 1, "Si": 2},
+        ),
+        ("<think>It is late?</think>It is late.", "It is late.", {"It is late.": 0, "late.": 2}),
+        ("Hi <voice name='Ann'>Ann here</voice>", "Hi Ann here", {"Ann here": 1, "here": 2}),
         ("# It’s **so** good.", "It's so good.", {"It": 0, "**so": 1, "good": 2}),
         ("See [this](http://x.org/y) now", "See this now", {"[this": 1, "now": 2}),
         ('One <break time="1s"/> 👍 two', "One 👍 two", {"two": 2}),

@@ -1,11 +1,15 @@
 """Turn the times of words into ElevenLabs' alignments, which time each character."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from mynah_cluster.wire.messages import Word
+
+# A block of thinking, or one tag.
+_MARKUP = re.compile(r"(?is)<(think(?:ing)?)>(?:(?!</?think).)*+</\1>|</?[a-z][^<>]*+>")
 
 
 class Character(NamedTuple):
@@ -42,21 +46,22 @@ class WordAligner:
 class TextAligner:
     """Time every character of a whole text, once and in order, so that a client can index by them.
 
-    Timed words have lost their markup, so each is found in the text by its letters. What lies
-    between two words that were found shares the time between them.
+    Timed words have lost their markup, so each is found by its letters, outside the text's tags.
+    What lies between two words that were found shares the time between them.
     """
 
     def __init__(self, text: str) -> None:
         self._text = text
-        spellings = {each: _letters(each) for each in set(text)}
-        self._letters = "".join(map(spellings.__getitem__, text))
-        self._places = [place for place, each in enumerate(text) for _ in spellings[each]]
+        self._bare = bare = _blanked(text)
+        spellings = {each: _letters(each) for each in set(bare)}
+        self._letters = "".join(map(spellings.__getitem__, bare))
+        self._places = [place for place, each in enumerate(bare) for _ in spellings[each]]
         self._next_letter = self._next_place = self._time = 0
 
     def characters(self, words: Sequence[Word]) -> list[Character]:
         """Return the characters up to the end of these words, but never the text's last."""
         characters: list[Character] = []
-        spellings = pairwise([*(_letters(word.text) for word in words), ""])
+        spellings = pairwise([*(_letters(_blanked(word.text)) for word in words), ""])
         for word, (spelling, following) in zip(words, spellings, strict=True):
             if places := self._find(spelling, following):
                 for place, time in zip(places, _span(word, self._time), strict=True):
@@ -77,9 +82,9 @@ class TextAligner:
             return None
         self._next_letter = first + len(spelling)
         start, end = self._places[first], self._places[self._next_letter - 1] + 1
-        while start > self._next_place and _is_sign(self._text[start - 1]):
+        while start > self._next_place and _is_sign(self._bare[start - 1]):
             start -= 1
-        while end < len(self._text) and _is_sign(self._text[end]):
+        while end < len(self._text) and _is_sign(self._bare[end]):
             end += 1
         return start, end
 
@@ -111,6 +116,11 @@ def _spread(text: str, start: int, end: int) -> list[Character]:
     return [
         Character(each, *span) for each, span in zip(text, pairwise([*edges, end]), strict=True)
     ]
+
+
+def _blanked(text: str) -> str:
+    """Replace each character of the markup with a space."""
+    return _MARKUP.sub(lambda markup: " " * len(markup[0]), text)
 
 
 def _letters(text: str) -> str:
