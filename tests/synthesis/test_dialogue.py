@@ -128,6 +128,21 @@ def turns(text, **fields):
     return [(each.model, each.voice, each.language, each.text.strip()) for each in requests]
 
 
+@pytest.mark.parametrize(
+    ("tag", "words"),
+    [
+        ('<speak xml:lang="en">', "one hundred and five"),
+        ('<voice name="bob">', "one hundred and five"),
+        ('<lang xml:lang="en-US">', "one hundred five"),
+        ('<voice name="eva">', "einhundertfünf"),
+    ],
+)
+def test_the_locale_of_the_rules_holds_until_a_tag_sets_another_language(tag, words):
+    service, request = service_of(Router()), replace(request_of("x"), text_locale="en-GB")
+    reader = service.dialogue(request, service.speaker(request), "r", may_block=True).reader
+    assert [each.text for each in reader.push(f"{tag}105") + reader.close()] == [words]
+
+
 def test_each_turn_is_read_in_its_voices_language_and_goes_to_its_model():
     assert turns(DIALOGUE) == [
         ("fake/model", 0, None, "Say one."),

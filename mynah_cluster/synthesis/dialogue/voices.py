@@ -10,6 +10,7 @@ from mynah_cluster.errors import RequestError
 from mynah_cluster.synthesis.loudness import calibration
 from mynah_cluster.synthesis.request import SpeechRequest, traits_of
 from mynah_cluster.text.markup.styles import PLAIN, Style, VoiceTraits
+from mynah_cluster.text.numerals import Locale
 from mynah_cluster.voices.resolve import Speaker
 
 MAX_VOICES = 64  # pairs of a voice and a language in one text. Each may need a calibration
@@ -49,7 +50,10 @@ class Voices:
         if not (self._may_block or _choice(style) in self._found):
             return None
         speaker, _, key = self.look_up(style)
-        locale = self._request.text_locale if _choice(style) == _choice(PLAIN) else None
+        # The request's locale is for its own language, and not for one that the markup sets.
+        own, spoken = (Locale.parse(each.language) for each in (self.look_up(PLAIN).key, key))
+        is_own = style.language is None and spoken.language == own.language
+        locale = self._request.text_locale if is_own else None
         return traits_of(speaker.card, key.language, locale)._replace(identity=key)
 
     def look_up(self, style: Style) -> Voice:
