@@ -229,7 +229,8 @@ def _entry(spoken: str) -> _Entry:
     try:
         return _Entry(ipa.parse(transcription), respelling)
     except ValueError as error:
-        if not transcription.isascii() if slashed else re.search("[ˈˌː]", spoken):
+        has_symbol = any(each in ipa.SYMBOLS and not each.isascii() for each in transcription)
+        if has_symbol if slashed else re.search("[ˈˌː]", spoken):
             raise ValueError(f"{quoted(transcription)} is not a transcription: {error}") from None
     return _Entry("", spoken)
 

@@ -72,7 +72,7 @@ def test_ipa_stands_between_slashes_or_has_symbols_that_only_ipa_has():
     assert said("Dr. Nguyen's route: tomato, sip.", entries) == (
         "Doctor ⦃ŋwˈɪnz⦄ ⦃ɹˈuːt⦄: ⦃təˈmɑːtəʊ⦄, ⦃sˈip⦄."
     )
-    respellings = {"a": "/usr/bin/", "b": "/Engine X/", "c": "Ɔsɛe"}
+    respellings = {"a": "/usr/bin/", "b": "/Engine X/", "c": "Ɔsɛe", "d": "/café/", "e": "/путь/"}
     assert [said(each, respellings) for each in respellings] == [
         said(each, {}) for each in respellings.values()
     ]
