@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from mynah_cluster.text.languages.rules import LETTERS, Words
+from mynah_cluster.text.languages.rules import LETTERS, Words, after, before
 
 
 class _Parts(NamedTuple):
@@ -28,10 +28,11 @@ _PARTS = {
         """well self half ill all non long short high low old full far good hard best first second
         third last one two three four five six seven eight nine twenty thirty forty fifty sixty
         seventy eighty ninety cross great open real world year ever much middle mother father
-        brother sister daughter state user dark deep blue red white black large small left right""",
+        brother sister daughter state user dark deep blue red white black large small left right
+        built pseudo""",
         """known based free like term year made up off looking related friendly owned driven eyed
         haired minded fashioned hearted scale level specific called shaped because but that then
-        they when which while""",
+        they when which while law""",
         "and",
     ),
     "de": _parts("", "", "und oder bis sowie bzw beziehungsweise"),
@@ -66,7 +67,8 @@ _MISSING_SPACE = re.compile(
 _MAY_LACK_A_SPACE = re.compile(r"[.!?][A-ZÀ-Þ¿¡]")
 _NAMESPACES = Words(
     """self this user obj df np pd nn fmt os io http sync strings errors context ctx torch typing
-    system math console string react microsoft object array vue node asp ph"""
+    system math console string react microsoft object array vue node asp ph collections
+    pathlib threading asyncio argparse logging"""
 )
 _OPENERS = Words("a and but he i if it she so that the then there they this we what when you")
 _DOMAINS = Words("com org net gov edu io ai js txt pdf")
@@ -83,7 +85,8 @@ def joint(first: str, line: str, language: str) -> str:
         return "-" if stem[0].isupper() else "- "
     if len(stem) == 1 or (stem.isupper() and not last.isupper()):  # "e-mail", "EU-weit"
         return "-"
-    if (_SUFFIX.match(last.lower()) or stem in _PREFIXES) and not word[2]:
+    is_prefix = stem in _PREFIXES and not (chain and last in parts.last)  # not "mother-in-law"
+    if (_SUFFIX.match(last.lower()) or is_prefix) and not word[2]:
         return ""
     is_in_chain = (chain and stem in _LINKS) or (word[2] and last in _LINKS)
     return "-" if is_in_chain or stem in parts.first or last in parts.last else ""
@@ -100,6 +103,9 @@ def with_missing_space(text: str, is_listed: Callable[[str], bool] | None = None
         # An initial, as in "z.B" or "J.Smith", or a name in code.
         is_doubtful = re.fullmatch(r"(?:\w\.)*[^\W\d]", last) or last in _NAMESPACES or "_" in last
         is_name = first in _DOMAINS or (is_doubtful and (len(first) < 2 or first not in _OPENERS))
+        is_quoted = before(match, 1) == '"' and after(match, len(first) + 1) == f'{first}"'
+        is_class = last.islower() and last.removesuffix("s") == first.lower()  # "decimal.Decimal"
+        is_name = is_name or is_quoted or is_class
         is_name = is_name or (is_listed is not None and is_listed(match[0] + first))
         return match[0] if is_name else f"{match[0]} "
 

@@ -1,5 +1,7 @@
 """Give English text in capitals its usual case."""
 
+import re
+
 from mynah_cluster.text.languages.capitals import recased
 from mynah_cluster.text.languages.english import abbreviations, units
 from mynah_cluster.text.languages.english.dates import MONTHS
@@ -17,10 +19,12 @@ _SHORT_WORDS = Words(
     sky so son tax tea ten the tie tip to too top toy try two up use van war was way we wet who why
     win won yes yet you zoo"""
 )
+_ORDINAL_SUFFIX = re.compile(r"(?:1ST|2ND|3RD|\dTH)\b")
 _NAMES = Words(f"{' '.join(MONTHS)} Monday Tuesday Wednesday Thursday Friday Saturday Sunday")
 
 
 def in_usual_case(line: str) -> str:
+    line = _ORDINAL_SUFFIX.sub(lambda suffix: suffix[0].lower(), line)
     return recased(line, _SHORT_WORDS, _known, nouns=False)
 
 

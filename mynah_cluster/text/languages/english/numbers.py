@@ -70,7 +70,8 @@ def _multiplied(match: Match, say: Speller) -> str | None:
         return None
     if match[1] is None:
         return None if re.match(r" ?[-+=^]", after(match)) else " times"
-    return " times " if re.match(r"[\d.,]+ ?(?:=|is\b)", after(match)) else " by "
+    is_product = re.match(r"[\d.,]+ ?(?:=|is\b)|10 (?:to the power|squared|cubed)", after(match))
+    return " times " if is_product else " by "
 
 
 # These leave the numbers as digits, since a unit may follow.

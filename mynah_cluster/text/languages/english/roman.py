@@ -22,6 +22,8 @@ _LABELS = Words(
 )
 _TITLES = Words("czar emperor empress kaiser king pharaoh pope prince queen sultan tsar")
 _BEFORE_A_SUBJECT = Words("after before by of under until when while")
+# Numerals that are no word, size or acronym, as "VI", "XL" and "IV" are.
+_SEQUEL = re.compile("(?:[VX]?I{2,3}|X?IX|XIV|XVI{0,3})$")
 _JOINT = r"(?:,? (?:and|or|to|through|&) |, | ?[-–] ?)"
 _NOT_A_WORD = r"\b(?![-'][a-rt-z]|\.\w)"
 # None of these can follow the pronoun.
@@ -46,7 +48,9 @@ def _after_a_word(match: Match, say: Speller) -> str | None:
         earlier[0] in MONARCHS and first in ("II", "III", "IV")
     ):
         return f"{word} the {say.ordinal(str(roman.value(first))).title()}{rest}"
-    return None
+    # After two names, as in "Ken Olson III", a low numeral may be an ordinal.
+    may_be_ordinal = word == "The" or (earlier[0].istitle() and first in ("II", "III"))
+    return f"{word} {_counts(match, say)}" if _SEQUEL.match(first) and not may_be_ordinal else None
 
 
 def _counts(match: Match, say: Speller) -> str:

@@ -4,8 +4,17 @@ import re
 import unicodedata
 
 from mynah_cluster.text.languages import notation
+from mynah_cluster.text.languages.english import units
 from mynah_cluster.text.languages.english.words import Speller
-from mynah_cluster.text.languages.rules import Match, after, any_of, before, rewrite, rule
+from mynah_cluster.text.languages.rules import (
+    Match,
+    after,
+    any_of,
+    before,
+    rewrite,
+    rule,
+    word_after,
+)
 
 _WORDS = {
     "&": "and",
@@ -49,6 +58,8 @@ _POWERS = {"2": "squared", "3": "cubed"}
 
 @rule(r"(?<=[\w)]) ?\^ ?\{?(?:([23])(?!\.?\d)|(?=[\w(-]))")
 def _power(match: Match, say: Speller) -> str:
+    if match[1] and before(match, 1).isdigit() and units.is_symbol(word_after(match).rstrip("²³")):
+        return f" to the power of {match[1]}"  # a unit is read only after digits
     return f" {_POWERS[match[1]]}" if match[1] else " to the power of "
 
 

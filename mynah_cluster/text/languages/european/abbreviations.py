@@ -10,8 +10,10 @@ from mynah_cluster.text.languages.roman import NUMERAL
 from mynah_cluster.text.languages.rules import LETTERS, Match, Rule, after, before, rule
 
 _PARTICLE = r"(?i:d[aeiou]l?s?|della|l[ae]s?|los|v[ao]n|der|(?:dr|ir|med|rer)\.) |[dl]'"
+_CAPITAL_PARTICLES = ("Da", "De", "Del", "Della", "Di", "Du", "Van", "Von")
 _NAME = re.compile(rf" ?(?:{_PARTICLE}){{0,2}}({LETTERS})")
 _NUMBER = re.compile(rf" ?(?:\d|{NUMERAL}(?:e|er)?\b)|:? [+(]?\d")
+_ORDINAL = re.compile(rf"\b(?:(?=[IVX]){NUMERAL}°?|(?:{NUMERAL}|\d\d?)(?:e|er|ème)) $")
 _NAME_OR_INITIAL = re.compile(r"(?:[^\s.!?\"] [A-ZÀ-Þ]\w+ |\b[A-Z]\.[ -]?)$")
 
 
@@ -55,6 +57,8 @@ def _rule_for(keys: tuple[str, ...]) -> Rule[Speller]:
 
 def _abbreviation(match: Match, say: Speller) -> str | None:
     short = say.vocabulary.abbreviations
+    if (words := _look_up(short.ranked, match)) and _ORDINAL.search(before(match)):
+        return words + say.full_stop(match)
     if (words := _look_up(short.labels, match)) and _NUMBER.match(after(match)):
         return words
     if (words := _look_up(short.titles, match)) and _is_title(match, say):
@@ -83,7 +87,9 @@ def _is_title(match: Match, say: Speller) -> bool:
     if not name or (is_measure and re.search(r"\d $", before(match, 2))):  # "20 Fr."
         return False
     if name[1][0].isupper():
-        return name[1] not in say.grammar.function_words or len(name[1]) == 1
+        # A sentence's end is judged by one more word, which may be the "De" of "De Luca".
+        is_name = len(name[1]) == 1 or name[1] in _CAPITAL_PARTICLES
+        return is_name or name[1] not in say.grammar.function_words
     has_article = name.start(1) > 1 and name[0].lstrip()[0].islower()  # "M. le maire"
     return has_article and match[0].endswith(".")
 

@@ -101,7 +101,8 @@ def _count(match: Match, say: Speller) -> str | None:
         return None
     if grammar.partitive and cldr.data(say.locale).plural_form(number) == "many":  # whole millions
         return f"{say.cardinal(number)} {grammar.partitive}{_MAY_ELIDE}"
-    gender = say.gender(noun)
+    is_exception = number == 1 and word_after(match) in grammar.masculine_one_before
+    gender = "masculine" if is_exception else say.gender(noun)
     if gender != "feminine" and re.match(grammar.full_one_before or "$", word_after(match)):
         return None
     words = say.cardinal(number, gender)

@@ -10,7 +10,6 @@ from mynah_cluster.text.languages.rules import (
     Words,
     after,
     word_after,
-    words_after,
     words_before,
 )
 
@@ -63,7 +62,8 @@ def _case(earlier: list[str]) -> str:
 def counted_noun(match: Match, say: Speller) -> tuple[str, str]:
     """Return the noun after a number or "", and the ending of an adjective between them."""
     ending = ""
-    for word in words_after(match)[:3] if word_after(match) else ():
+    words = re.findall(rf"{LETTERS}|\S", re.sub(r"\b\w++-\b", "", after(match, 60)))  # "E-Mail"
+    for word in words[:3] if word_after(match) else ():
         if say.is_noun(word) or word in say.cues.ranked:
             return word, ending
         adjective = re.fullmatch(r"[a-zäöü]\w{2,}?(e[mnrs]?)", word)

@@ -6,7 +6,15 @@ from collections.abc import Iterator
 from mynah_cluster.text.languages import web
 from mynah_cluster.text.languages.european.speller import END, START, Speller
 from mynah_cluster.text.languages.identifiers import DIGIT_GROUPS, MIN_CODE_DIGITS, SERIAL, serial
-from mynah_cluster.text.languages.rules import Match, Words, before, rule, word_before
+from mynah_cluster.text.languages.rules import (
+    Match,
+    Words,
+    before,
+    rule,
+    word_after,
+    word_before,
+    words_before,
+)
 
 _ENDINGS = Words(
     """com org net edu gov gob gouv info biz io ai app dev eu de at ch fr be ca lu es mx ar cl co pe
@@ -79,8 +87,12 @@ def _in_pairs(groups: list[str], say: Speller) -> Iterator[str]:
 
 @rule(rf"{START}\d{{5}}{END}(?= [A-ZÀ-Þ])")
 def _postcode(match: Match, say: Speller) -> str | None:
-    """Read five digits between a house number and a town."""
-    is_address = re.search(r"(?:\d ?[a-z]?,? |\b[A-Z]{1,3}[- ])$|\d.*, $", before(match, 40))
+    """Read five digits before a town, and after a house number, "in" or a word for a code."""
+    follows_street = re.search(r"(?:\d ?[a-z]?,? |\b[A-Z]{1,3}[- ])$|\d.*, $", before(match, 40))
+    earlier = words_before(match)[:2]
+    has_cue = earlier[0] == "in" or say.vocabulary.identifiers.code.any_of(earlier)
+    is_amount = match[0].endswith("00") or word_after(match) in say.vocabulary.quantities
+    is_address = follows_street or (has_cue and not is_amount)
     return say.digits(match[0]) if is_address and not say.grammar.telephone_in_pairs else None
 
 

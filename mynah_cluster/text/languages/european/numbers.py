@@ -16,6 +16,9 @@ from mynah_cluster.text.languages.rules import (
     words_before,
 )
 
+# "1500-2000" is more likely a range of amounts.
+_YEARS = re.compile(r"(?!\d+00-\d+00$)(?:1[1-9]|20)\d\d-(?:1[1-9]|20)?\d\d")
+
 
 @rule(rf"{START}(?<!\d-)({FIGURE})(\.|[%°ºª]| ?[°º]C| ?h)?( ?)[-–]\3(?=({FIGURE})(?![-/]\d))")
 def _range_or_score(match: Match, say: Speller) -> str | None:
@@ -29,9 +32,26 @@ def _range_or_score(match: Match, say: Speller) -> str | None:
         return None
     if is_level or (is_score and len(low + high) == 2):
         joint = say.signs[":"]
+    elif word_before(match) in say.cues.between:
+        joint = say.signs["&"]
+    elif say.cues.start is not None and not say.cues.start.any_of(words_before(match)[:2]):
+        return _range_with_no_start(match, say)
     else:
-        joint = say.signs["&" if word_before(match) in say.cues.between else "~"]
+        joint = say.signs["~"]
     return f"{match[1]}{match[2] or ''} {joint} "
+
+
+def _range_with_no_start(match: Match, say: Speller) -> str:
+    """Read the first part of a range, in a language whose "to" needs a "from" before it."""
+    first = match[1] + (match[2] or "")
+    if _YEARS.fullmatch(f"{first}-{match[4]}"):
+        return f"{first}, "  # "la saison 2019-2020"
+    if "or" not in say.signs:
+        return f"{first} {say.signs['~']} "
+    if word_before(match) in say.cues.label:
+        return f"{say.signs['from']} {first} {say.signs['~']} "
+    is_next = say.value(match[4]) == (say.value(match[1]) or 0) + 1
+    return f"{first} {say.signs['or']} " if is_next else f"{first}, "
 
 
 @rule(r"(?<![^\s(=:\"×^~≈<>])[-–](?=\d)")
@@ -45,9 +65,8 @@ def _dimensions(match: Match, say: Speller) -> str | None:
         return None
     if say.cues.score.any_of(words_before(match)) and re.match(r"\d\b(?! ?[cm]?m)", after(match)):
         return f" {say.signs[':']} "
-    is_product = re.match(r"[\d.,]+ ?[=+]", after(match)) or re.search(
-        r"= ?[\d.,]+$", before(match)
-    )
+    is_term = re.match(rf"[\d.,]+ ?[=+]|10 +{say.signs['^']}", after(match))
+    is_product = is_term or re.search(r"= ?[\d.,]+$", before(match))
     return f" {say.signs['×' if is_product or match[0] == ' × ' else 'by']} "
 
 

@@ -68,6 +68,8 @@ def _labelled_or_ranking(match: Match, say: Speller) -> str | None:
     noun = (following and following[1]) or ""
     if say.grammar.dotted_ordinals:
         return german.ordinal(number, match, say) if stop and noun in say.cues.ranked else None
+    if noun.lower() in say.months and len(match[1]) > 1:  # "Via XX Settembre"
+        return say.cardinal(number) + stop
     # "XL" is also a size, and one letter may be anything.
     has_article = word_before(match) in say.cues.article and len(match[1]) > 1 and number < 40
     if stop or not (noun in say.cues.ranked or has_article):

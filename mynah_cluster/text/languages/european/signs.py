@@ -3,7 +3,7 @@
 import re
 
 from mynah_cluster.text.languages.european.speller import Speller
-from mynah_cluster.text.languages.rules import Match, after, before, rule
+from mynah_cluster.text.languages.rules import Match, after, before, rule, word_after
 
 _ALIASES = {"<=": "≤", ">=": "≥", "!=": "≠", "==": "=", "+/-": "±", "÷": "/", "−": "-", "§§": "§"}
 _POWERS = {"2": "²", "3": "³"}
@@ -11,6 +11,8 @@ _POWERS = {"2": "²", "3": "³"}
 
 @rule(r"\^(?<=[\w)]\^)\{?(?:([23])(?![.,]?\d)|(?=[\w(-]))")
 def _power(match: Match, say: Speller) -> str:
+    if match[1] and before(match, 1).isdigit() and word_after(match) in say.vocabulary.units:
+        return f" {say.signs['^']} {match[1]}"  # a unit is read only after digits
     return f" {say.signs[_POWERS[match[1]] if match[1] else '^']} "
 
 

@@ -62,6 +62,7 @@ class Grammar(_Section, frozen=True):
     partitive: str = ""  # between "million" and its noun
     elisions: Table = field(default_factory=Table)  # a word's form before a vowel
     full_one_before: str = ""  # a pattern for masculine nouns that take the counting form of 1
+    masculine_one_before: Words = field(default_factory=Words)  # feminine nouns: "un águila"
     corrections: list[tuple[str, str, str]] = []  # to the CLDR: a rule set, a pattern, its fix
     joined: str = ""  # a pattern for the endings that make one word with a number
     decimals_together: int = 1  # so many decimals are read as one number
@@ -81,6 +82,7 @@ class Cues(_Section, frozen=True):
     day_part: Words = field(default_factory=Words)  # after a bare hour: "2 da manhã"
     year: Words = field(default_factory=Words)
     range: Words = field(default_factory=Words)  # between two amounts
+    start: Words | None = None  # "from", where a range's "to" needs it
     between: Words = field(default_factory=Words)  # before a range that takes "and"
     label: Words = field(default_factory=Words)  # before a number that counts nothing: "page"
     ranked: Words = field(default_factory=Words)  # nouns that an ordinal often precedes
@@ -101,6 +103,7 @@ class Abbreviations(_Section, frozen=True, dict=True):
 
     titles: Table = field(default_factory=Table)  # before a name
     labels: Table = field(default_factory=Table)  # before a number
+    ranked: Table = field(default_factory=Table)  # after an ordinal: "XIIe s."
     leading: Table = field(default_factory=Table)  # never at the end of a sentence
     trailing: Table = field(default_factory=Table)  # their full stop may also end a sentence
     endings: Table = field(default_factory=Table)  # of a compound, before a full stop
@@ -109,7 +112,7 @@ class Abbreviations(_Section, frozen=True, dict=True):
 
     @cached_property
     def tables(self) -> tuple[Table, ...]:
-        return self.titles, self.labels, self.leading, self.trailing
+        return self.titles, self.labels, self.ranked, self.leading, self.trailing
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
