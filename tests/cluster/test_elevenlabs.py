@@ -89,6 +89,26 @@ def test_the_characters_are_the_texts_own_and_last_as_long_as_the_audio(cluster)
     fits(cluster, "AlignedAudio", whole)
 
 
+def test_ssml_gives_the_same_audio_and_times_on_every_route(cluster, ws):
+    text = (
+        '<think>Code, then thanks.</think><speak>Code <say-as interpret-as="digits">2093</say-as>, '
+        'then <break time="1s"/> wait. <voice name="1"><prosody rate="80%" pitch="low">Thanks '
+        "again.</prosody></voice> Go!</speak>"
+    )
+    words, expected = timed_words(cluster, text), cluster.pcm(text, voice="0")
+    assert " ".join(word for word, _, _ in words) == "Code 2093, then wait. Thanks again. Go!"
+    whole = post(cluster, "/with-timestamps", text=text)
+    assert base64.b64decode(whole.json()["audio_base64"]) == expected
+    assert whole.headers["X-Ignored-Parameters"] == "prosody.pitch"
+    starts = whole.json()["alignment"]["character_start_times_seconds"]
+    for word, start, _ in words:
+        assert starts[text.rindex(word.strip(",."))] == pytest.approx(start, abs=0.001), word
+    replies = ws.say(dictating.pieces(text, random.Random(0)))
+    assert audio_of(replies) == expected
+    assert replies[-1]["ignoredParameters"] == ["prosody.pitch"]
+    assert starts_of(replies, True) == [round(start * 1000) for _, start, _ in words]
+
+
 def test_a_default_voice_id_is_the_default_voice_and_the_reply_says_so(cluster):
     default = cluster.get("/v1/voices").json()["default"]
     response = post(cluster, voice=ELEVENLABS_VOICES[0], query={}, text=FIRST)

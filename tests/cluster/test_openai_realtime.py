@@ -66,6 +66,11 @@ def test_the_sessions_settings_and_a_responses_own_give_the_audio_of_http(
     assert client.say(SENTENCE) == cluster.pcm(SENTENCE, **output)
 
 
+def test_ssml_gives_the_audio_of_http(cluster, client):
+    text = '<think>Ask.</think>Are you there? <voice name="1">Yes, <spell>OK</spell>.</voice>'
+    assert client.say(text) == cluster.pcm(text)
+
+
 def test_the_model_in_the_url_is_checked(cluster):
     with session(cluster, KEY, model=cluster.health()["models"][0]) as client:
         assert client.say("Hello.")
