@@ -24,8 +24,8 @@ _NAMES = Words(f"{' '.join(MONTHS)} Monday Tuesday Wednesday Thursday Friday Sat
 
 
 def in_usual_case(line: str) -> str:
-    line = _ORDINAL_SUFFIX.sub(lambda suffix: suffix[0].lower(), line)
-    return recased(line, _SHORT_WORDS, _known, nouns=False)
+    line = recased(line, _SHORT_WORDS, _known, nouns=False)
+    return _ORDINAL_SUFFIX.sub(lambda suffix: suffix[0].lower(), line)
 
 
 def _known(word: str) -> str | None:
