@@ -1,5 +1,6 @@
 """Pronunciation lists, an operator's or a request's, for words that a model says wrongly."""
 
+import logging
 import re
 from collections.abc import Mapping
 from copy import copy
@@ -34,12 +35,15 @@ _COMMENT = re.compile(r"^#.*| #(?: .*|$)")
 _BETWEEN_SLASHES = re.compile(r"/(?P<ipa>[^/]++)/(?: (?P<respelling>[^/]++))?")
 _ONLY_IN_IPA = re.compile("[ˈˌːɐɑɒɔəɚɛɜɝɡɪɹɾʁʃʊʌʒ]")
 
+log = logging.getLogger(__name__)
+
 
 class _Entry(NamedTuple):
     """How a word is said: by a transcription in IPA, by other words, or by either."""
 
     transcription: str
     respelling: str
+    problem: str = ""  # why it is taken as words, though it is clearly meant as IPA
 
 
 @dataclass
@@ -64,7 +68,6 @@ class Pronunciations:
     """
 
     def __init__(self, entries: Mapping[str, str]) -> None:
-        """Raises ConfigError for a transcription that is not valid."""
         self._root = _Node()
         self._others: Pronunciations | None = None  # a list that this one overrides
         self._growth: _Growth | None = None
@@ -76,10 +79,7 @@ class Pronunciations:
             node, key = self._root, _one_line(written)
             for token in _TOKEN.findall(key):
                 node = node.children.setdefault(token.casefold(), _Node())
-            try:
-                node.entries[key] = _entry(_one_line(spoken))
-            except ValueError as error:
-                raise ConfigError(f"the pronunciation of {quoted(key)}: {error}") from None
+            node.entries[key] = _entry(_one_line(spoken))
             self._inner_marks.update(_INNER_MARK.findall(key.casefold()))
             for mark in _SENTENCE_MARK.finditer(key):
                 word, rest = _marked_word(key[: mark.end()]), len(key[mark.end() :].split())
@@ -183,7 +183,7 @@ def check_request(entries: Mapping[str, str]) -> None:
             raise refusal(f"has the word {quoted(written)}; give 1 to {MAX_WRITTEN} characters")
         if len(spoken) > MAX_SPOKEN or not is_speakable(spoken):
             raise refusal(f"must give {quoted(written)} words of up to {MAX_SPOKEN} characters")
-        if problem := _problem_with(_one_line(spoken)):
+        if problem := _entry(_one_line(spoken)).problem:
             raise refusal(f"has a bad entry for {quoted(written)}: {problem}")
 
 
@@ -209,19 +209,19 @@ def read(path: Path) -> dict[str, str]:
         written, spoken = split_entry(line)
         if not written or not is_speakable(spoken):
             problems.append(f"{path}, line {number}: {quoted(line)} is not `written = spoken`")
-        elif problem := _problem_with(spoken):
-            problems.append(f"{path}, line {number}: {problem}")
         elif (earlier := entries.setdefault(written, spoken)) != spoken:
             problems.append(
                 f"{path}, line {number}: {quoted(written)} is already {quoted(earlier)}"
             )
+        elif problem := _entry(spoken).problem:  # not an error, as older lists must still open
+            log.warning("%s, line %d: %s; it is read as words", path, number, problem)
     if problems:
         raise ConfigError(*problems)
     return entries
 
 
 def _entry(spoken: str) -> _Entry:
-    """Parse an entry's spoken side. Raises ValueError if it is clearly IPA, and not valid."""
+    """Parse an entry's spoken side."""
     slashed = _BETWEEN_SLASHES.fullmatch(spoken)
     if not (slashed or _ONLY_IN_IPA.search(spoken)):
         return _Entry("", spoken)
@@ -231,16 +231,8 @@ def _entry(spoken: str) -> _Entry:
     except ValueError as error:
         has_symbol = any(each in ipa.SYMBOLS and not each.isascii() for each in transcription)
         if has_symbol if slashed else re.search("[ˈˌː]", spoken):
-            raise ValueError(f"{quoted(transcription)} is not a transcription: {error}") from None
+            return _Entry("", spoken, f"{quoted(transcription)} is not a transcription: {error}")
     return _Entry("", spoken)
-
-
-def _problem_with(spoken: str) -> str | None:
-    try:
-        _entry(spoken)
-    except ValueError as error:
-        return str(error)
-    return None
 
 
 def _one_line(text: str) -> str:

@@ -94,11 +94,12 @@ def test_a_voice_without_the_phonemes_takes_the_respelling_or_else_is_refused():
         by("lɒ", "loch")
 
 
-def test_bad_ipa_is_reported_with_its_line(tmp_path):
+def test_a_file_with_bad_ipa_still_opens_and_its_line_is_named(tmp_path, caplog):
     path = tmp_path / "words.txt"
-    path.write_text("a = /ɑ/\nb = /bˈi5/\n", "utf-8")
-    with pytest.raises(ConfigError, match=r"line 2: .* '5' is not an IPA symbol"):
-        read(path)
+    path.write_text("a = /ɑ/\nb = /bˈi5/\ncolonel = ˈKER-nel\n", "utf-8")
+    assert said("The colonel.", read(path)) == said("The ˈKER-nel.", {})
+    assert "line 2: 'bˈi5' is not a transcription: '5' is not an IPA symbol" in caplog.text
+    assert "line 3: " in caplog.text
 
 
 def test_a_requests_entries_come_first_unless_the_operators_match_more():
