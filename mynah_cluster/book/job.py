@@ -68,7 +68,9 @@ class Job:
     ) -> None:
         with cluster as client, closing(client):
             narrator = Narrator.find(client, self.destination.format, self.settings)
-            planner = Planner(narrator.language, self.pronunciations)
+            planner = Planner(
+                narrator.language, self.pronunciations, narrator.phonemes, narrator.model
+            )
             plan = [(chapter, planner.units(chapter)) for chapter in self.chapters]
             texts = {narrator.key(text := unit.text): text for _, units in plan for unit in units}
             self._speak(narrator, texts, store)

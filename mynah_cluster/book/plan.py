@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from mynah_cluster.book.document import Block, Chapter, Kind
 from mynah_cluster.text.clean import is_speakable
+from mynah_cluster.text.markup import ipa
 from mynah_cluster.text.markup.styles import VoiceTraits
 from mynah_cluster.text.pronunciations import Pronunciations
 from mynah_cluster.text.reader import Passage, Reader
@@ -58,6 +59,8 @@ class Planner:
 
     language: str
     pronunciations: Pronunciations | None = None
+    phonemes: str = ipa.SYMBOLS  # those that the model takes
+    model: str = "this model"
 
     def units(self, chapter: Chapter) -> list[Unit]:
         units: list[Unit] = []
@@ -83,8 +86,7 @@ class Planner:
             text = _LINE_BREAK_IN_PROSE.sub(" ", text)
         escaped = _MARKUP.sub(lambda sign: f"&#{ord(sign[0])};", text)
         run: list[Passage] = []
-        # A request that is not normalised cannot carry IPA, so an entry's respelling is used.
-        traits = VoiceTraits(self.language, phonemes="", model="`mynah book`")
+        traits = VoiceTraits(self.language, phonemes=self.phonemes, model=self.model)
         reader = Reader(self.language, self.pronunciations, traits_of=lambda _: traits)
         for passage in reader.push(escaped) + reader.close():
             if passage.text:

@@ -64,6 +64,7 @@ class SpeechRequest:
     text_locale: str | None = None  # whose rules normalise the text, if not its language's
     pronunciations: tuple[tuple[str, str], ...] = ()  # its own, each as written and as spoken
     quick_start: bool = True
+    inline_ipa: bool = False  # whether a text that is not normalised has transcribed words
 
     def speak(
         self, card: ModelCard, voice: int, pronunciations: Pronunciations | None = None
@@ -114,7 +115,11 @@ class SpeechRequest:
         traits = traits_of(card, card.locale(language), self.text_locale)
         entries = self.with_own(pronunciations)
         return Reader(
-            traits.language, entries, normalize=self.normalize, traits_of=lambda _: traits
+            traits.language,
+            entries,
+            normalize=self.normalize,
+            traits_of=lambda _: traits,
+            inline_ipa=self.inline_ipa,
         )
 
     def with_own(self, pronunciations: Pronunciations | None) -> Pronunciations | None:
@@ -153,6 +158,8 @@ class SpeechRequest:
             used.discard("guidance_scale")  # which only strengthens instructions
         unused = (name for name, value in given.items() if value is not None and name not in used)
         unread = ["pronunciations"] if self.pronunciations and not self.normalize else []
+        if self.inline_ipa and (self.normalize or not card.phonemes):
+            unread.append("inline_ipa")
         return [*unused, *unread, *self.unsupported]
 
 
@@ -224,6 +231,7 @@ def from_fields(fields: SpeechFields, *, stream: bool, segment_pause: float) -> 
         temperature=fields.temperature,
         top_k=fields.top_k,
         quick_start=fields.quick_start,
+        inline_ipa=fields.inline_ipa,
         max_steps=fields.max_steps,
         speed=fields.speed,
         as_events=as_events,

@@ -106,6 +106,7 @@ class SpeechFields(Options, kw_only=True):
     speed: Annotated[float, Meta(ge=SLOWEST, le=FASTEST)] = 1.0
     sample_rate: SampleRate | None = None
     quick_start: Annotated[bool, Meta(description="False suits audio that is saved")] = True
+    inline_ipa: Annotated[bool, Meta(description="With no normalize, ⦃kæt⦄ is phonemes")] = False
 
 
 class TextFields(Struct):

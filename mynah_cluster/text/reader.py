@@ -55,11 +55,13 @@ class Reader:
         shortest_segment: int = 0,
         keeps_events: bool = False,
         traits_of: Callable[[Style], VoiceTraits | None] | None = None,
+        inline_ipa: bool = False,
     ) -> None:
         """A sentence of fewer than `shortest_segment` spoken words waits, and joins the next.
 
         `traits_of` describes the voice of each style, in place of the other arguments. If it gives
         None, the reader stops with `is_waiting` set, and takes nothing more until `resume`.
+        With `inline_ipa`, a text that is not normalised keeps its transcribed words.
         """
         locale = Locale.parse(language)
         own = VoiceTraits(language, shortest_segment, keeps_events)
@@ -71,6 +73,7 @@ class Reader:
             )
         )
         self._normalize = normalize
+        self._inline_ipa = inline_ipa
         self._pronunciations = pronunciations if normalize else None
         self._pieces = PieceSplitter(standardized if normalize else cleaned)
         self._tags = TagRewriter()
@@ -192,7 +195,8 @@ class Reader:
 
     def _verbalize(self, sentence: str) -> Iterator[Passage]:
         if not self._normalize:
-            yield from self._passages(sentence.translate(ipa.WITHOUT_BRACKETS), sentence)
+            symbols = self._traits.phonemes if self._inline_ipa else ""
+            yield from self._passages(ipa.without_bad_brackets(sentence, symbols), sentence)
             return
         keeps_events = self._traits.keeps_events
         protect, restore = (events.protected, events.restored) if keeps_events else (str, str)

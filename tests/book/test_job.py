@@ -128,6 +128,19 @@ def test_only_what_an_edit_or_a_setting_changes_is_spoken_again(run, server):
         assert len(work.summaries()) == 6, "a whole run drops what the book no longer uses"
 
 
+def test_a_name_in_ipa_changes_only_its_passage_and_is_written_in_subtitles(run, server):
+    run()
+    Path("words").write_text("Pike = /paɪk/", "utf-8")
+    flags = "--pronunciations", "words", "--subtitles", "srt"
+    assert run(*flags) == ["The fare for ⦃pˈaɪk⦄ was five dollars."]
+    assert server.spoken[0]["inline_ipa"]
+    assert books.cues_of(Path("out.srt"))[1][0] == "The fare for Pike was $5."
+    Path("words").write_text("Pike = /piːk/\nBack = Home", "utf-8")
+    with pytest.raises(MynahError, match="fake/beep lacks the phonemes 'i'"):
+        run(*flags)
+    assert not server.spoken
+
+
 def test_a_trial_of_one_chapter_drops_no_work(run):
     run()
     run("--chapters", "2", "--seed", "7")

@@ -68,9 +68,10 @@ def test_an_edit_in_an_endless_paragraph_changes_only_the_units_near_it():
         assert 1 <= len(set(after) - set(before)) <= 3
 
 
-def test_a_pronunciation_in_ipa_needs_its_respelling():
+def test_a_pronunciation_in_ipa_needs_a_respelling_only_for_a_model_that_takes_no_phonemes():
     chapter = Chapter(1, "", [Block("Ask Nguyen today.")])
-    (unit,) = Planner("en", Pronunciations({"Nguyen": "/ŋwɪn/ Nwin"})).units(chapter)
-    assert unit.text == "Ask Nwin today."
+    respelled = Pronunciations({"Nguyen": "/ŋwɪn/ Nwin"})
+    assert Planner("en", respelled).units(chapter)[0].text == "Ask ⦃ŋwˈɪn⦄ today."
+    assert Planner("en", respelled, phonemes="").units(chapter)[0].text == "Ask Nwin today."
     with pytest.raises(RequestError, match="add a respelling"):
-        Planner("en", Pronunciations({"Nguyen": "/ŋwɪn/"})).units(chapter)
+        Planner("en", Pronunciations({"Nguyen": "/ŋwɪn/"}), phonemes="").units(chapter)

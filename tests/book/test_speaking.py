@@ -64,6 +64,17 @@ def test_an_mp3s_subtitles_end_on_the_sound(cluster, book, tmp_path):
     assert_last_cue_is_on_the_sound(tmp_path / "mp3s/02 Back.mp3")
 
 
+def test_a_name_in_ipa_is_said_by_its_phonemes(cluster, tmp_path):
+    (tmp_path / "a.txt").write_text("Ask X.")
+    (tmp_path / "words").write_text("X = /ˌsuːpərˌkælɪˌfrædʒɪˈlɪstɪk/", "utf-8")
+    flags = "--url", cluster.url, "--subtitles", "srt", "--pronunciations", tmp_path / "words"
+    result = mynah("book", tmp_path / "a.txt", "-o", tmp_path / "a.m4b", *flags, env=KEY)
+    assert result.returncode == 0, result.stderr.decode()
+    ((text, start, end),) = books.cues_of(tmp_path / "a.srt")
+    assert text == "Ask X."
+    assert 1.3 < end - start < 3.5, "neither the letter, nor the names of the symbols"
+
+
 def test_a_private_cluster_gives_the_same_file_after_ctrl_c_and_a_kill(piper_model, book, whole):
     output, log = book.with_name("resumed.m4b"), book.with_name("resumed.m4b.work-wal")
     flags = ["book", book, "-o", output, "--model", piper_model.card.name, "--workers", "1"]

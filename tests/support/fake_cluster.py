@@ -40,6 +40,7 @@ class FakeCluster(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         card = {"fingerprint": self.server.fingerprint, "languages": ["en"]}
+        card["phonemes"] = {"en-US": "aɪkp"}
         workers = [{"model": "fake/beep", "slots": 8}]
         self._send(200, json.dumps(card | {"voices": [{"id": "beep"}], "workers": workers}))
 

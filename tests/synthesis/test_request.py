@@ -2,6 +2,7 @@ import json
 import random
 
 import pytest
+from msgspec import structs
 
 from mynah_cluster.errors import RequestError
 from mynah_cluster.synthesis.request import parse, parse_json
@@ -133,3 +134,20 @@ def test_any_document_gives_a_request_or_names_a_field():
         except RequestError as error:
             assert error.param in document
     assert accepted > 50
+
+
+@pytest.mark.parametrize(
+    ("text", "fields", "said", "ignored"),
+    [
+        ("Un ⦃bˈɔ̃⦄ ⦃bã⦄ 2.", {}, "Un ⦃bˈɔ̃⦄ ⦃ba\u0303⦄ 2.", []),
+        ("A ⦃ʒa⦄ ⦃B⦄ ⦃ˈ⦄ ⦃⦄ ⦃a b⦄ ⦃ba", {}, "A (ʒa) (B) (ˈ) () (a b) (ba", []),
+        (f"A ⦃{'ba' * 40}⦄", {}, f"A ({'ba' * 40})", []),
+        ("Say ⦃ba⦄ now.", {"inline_ipa": False}, "Say (ba) now.", []),
+        ("Say ⦃ba⦄ now.", {"normalize": True}, "Say (ba) now.", ["inline_ipa"]),
+    ],
+)
+def test_inline_ipa_keeps_only_the_words_that_the_model_can_say(text, fields, said, ignored):
+    model = structs.replace(card(), phonemes=(("en", "abɔ"),))
+    wanted = parsed(**{"input": text, "normalize": False, "inline_ipa": True} | fields)
+    assert (wanted.speak(model, 0).text, wanted.ignored_by(model)) == (said, ignored)
+    assert "⦃" not in wanted.speak(card(), 0).text

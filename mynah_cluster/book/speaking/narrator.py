@@ -16,6 +16,8 @@ from mynah_cluster.book.frames import SAMPLE_RATE, FrameFormat
 from mynah_cluster.book.speaking.client import BrokenReplyError, Client
 from mynah_cluster.book.store import Recording
 from mynah_cluster.synthesis.schema import DEFAULT_SEED
+from mynah_cluster.text.markup import ipa
+from mynah_cluster.text.numerals import Locale
 
 MAX_STREAMS = 768  # each is a connection, and a process may usually open 1,024 files
 
@@ -58,6 +60,7 @@ class Narrator:
     model: str
     voice: str
     language: str  # the one that was asked for, or else the voice's
+    phonemes: str  # the IPA symbols that the model takes in that language
     identity: str  # equal identities give equal audio for a text
 
     @classmethod
@@ -80,11 +83,13 @@ class Narrator:
         if ignored := headers.get("X-Ignored-Parameters"):
             log.warning("%s ignores %s", model, ignored)
         language = fields.get("language") or entry.get("language") or first_language
+        by_language = {_base(tag): each for tag, each in card.get("phonemes", {}).items()}
+        phonemes = by_language.get(_base(language), "")
         # A cloned voice may have been replaced by another of the same name.
         resolved = fields | {"model": fingerprint, "voice": [voice, entry.get("created_at")]}
         identity = json.dumps(resolved, sort_keys=True)
         fields["model"] = model
-        return cls(client, frame_format, fields, model, voice, language, identity)
+        return cls(client, frame_format, fields, model, voice, language, phonemes, identity)
 
     def streams(self) -> int:
         """Return how many requests at once keep the model's workers busy."""
@@ -100,6 +105,8 @@ class Narrator:
         # Each text has its own noise, wherever it stands in the book.
         digest = hashlib.sha256(f"{self.fields['seed']}\n{text}".encode()).digest()
         request = {"input": text, "seed": int.from_bytes(digest[:4])}
+        if ipa.TRANSCRIBED.search(text):
+            request["inline_ipa"] = True
         events = {"stream_format": "sse", "timestamps": True}
         return self.client.post(_ROUTE, {**self.fields, **request, **events}, self._recording)
 
@@ -121,6 +128,10 @@ class Narrator:
         except av.FFmpegError:
             raise self.client.not_a_cluster() from None
         return Recording(frames, words, is_capped)
+
+
+def _base(tag: str) -> str:
+    return Locale.parse(tag).language
 
 
 def _headers(response: requests.Response) -> Mapping[str, str]:

@@ -55,6 +55,7 @@ class Models:
                 "licence": card.licence,
                 "mixes_voices": card.mixes_voices,
                 "timestamps": card.timestamps,
+                "phonemes": dict(card.phonemes),
                 "fingerprint": card.fingerprint,
             }
             for card in served_cards(self._router.catalog)

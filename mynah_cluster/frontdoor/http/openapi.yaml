@@ -444,6 +444,10 @@ components:
         licence: {type: [string, "null"], description: The terms that using its weights accepts}
         mixes_voices: {type: boolean}
         timestamps: *timestamps
+        phonemes:
+          type: object
+          description: The IPA symbols that it takes, in each language that has any
+          additionalProperties: {type: string}
         fingerprint: {type: string, description: Equal fingerprints give equal audio}
 
     ElevenLabsModel:

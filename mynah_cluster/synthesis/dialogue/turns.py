@@ -79,6 +79,7 @@ class Dialogue:
             request.with_own(pronunciations),
             normalize=request.normalize,
             traits_of=self._voices.traits,
+            inline_ipa=request.inline_ipa,
         )
 
     @property

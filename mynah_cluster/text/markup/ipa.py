@@ -1,7 +1,8 @@
 """Parse transcriptions in the International Phonetic Alphabet, and carry them within text.
 
 In a passage, and so in a worker request, a transcribed word is written `⦃ɹəf⦄`. Only the
-reader writes these brackets, and only for a model whose card lists the symbols.
+reader writes these brackets or lets them through, and only for a model whose card has the
+symbols.
 """
 
 import re
@@ -11,6 +12,7 @@ from mynah_cluster.errors import quoted
 from mynah_cluster.text.clean import unicode_form
 
 MAX_WORD_SYMBOLS = 64  # so that a word fits in a segment of any model
+_MAX_CARRIED_SYMBOLS = MAX_WORD_SYMBOLS + 3  # with an added stress and a possessive
 
 _LETTERS = "abcdefhijklmnopqrstuvwxyzæðøħŋœβθχᵻⱱ" + "".join(map(chr, range(0x250, 0x2B0)))
 # Stress, length and diacritics. A model that lacks one still says the word.
@@ -21,6 +23,7 @@ VOWELS = "aeiouyæøœɐɑɒɔɘəɚɛɜɝɞɤɨɪɯɵɶʉʊʌʏᵻ"
 TRANSCRIBED = re.compile(r"⦃([^⦃⦄\s]*+)⦄?")  # a cut in a very long word may take the end off
 WITHOUT_BRACKETS = str.maketrans("⦃⦄", "()")
 
+_BRACKETED = re.compile(r"⦃([^⦃⦄\s]*+)⦄|[⦃⦄]")
 _SPELLINGS = str.maketrans(
     {"'": "ˈ", ":": "ː", "g": "ɡ", "ɫ": "l", "ε": "ɛ", "ǝ": "ə"}
     | {"ʧ": "tʃ", "ʤ": "dʒ", "ʦ": "ts", "ʣ": "dz"}
@@ -57,6 +60,19 @@ def for_language(transcription: str, language: str) -> str:
 def missing(transcription: str, symbols: str) -> str:
     """Return the transcription's letters that are not among a model's symbols."""
     return "".join(dict.fromkeys(x for x in transcription if x in _LETTERS and x not in symbols))
+
+
+def without_bad_brackets(text: str, symbols: str) -> str:
+    """Keep the transcribed words that a model can say, and make parentheses of other brackets."""
+
+    def checked(found: re.Match[str]) -> str:
+        word = unicode_form("NFD", found[1] or "")
+        has_sounds = not set(word).isdisjoint(_LETTERS)
+        is_valid = has_sounds and len(word) <= _MAX_CARRIED_SYMBOLS and set(word) <= set(SYMBOLS)
+        is_sayable = is_valid and not missing(word, symbols)
+        return f"⦃{word}⦄" if is_sayable else found[0].translate(WITHOUT_BRACKETS)
+
+    return _BRACKETED.sub(checked, text)
 
 
 def among(vocabulary: str) -> str:
