@@ -10,7 +10,7 @@ from typing import Any
 
 from mynah_cluster.book import store as stores
 from mynah_cluster.book.document import Chapter, Metadata
-from mynah_cluster.book.plan import Planner
+from mynah_cluster.book.plan import Plan, Planner, divided
 from mynah_cluster.book.progress import clock, progress_bar
 from mynah_cluster.book.speaking.client import Client
 from mynah_cluster.book.speaking.narrator import Narrator
@@ -37,6 +37,7 @@ class Job:
     work_file: Path
     streams: int | None = None  # requests at once; by default, as many as suit the cluster
     force: bool = False
+    prune: bool = False  # whether to drop the stored audio that this run does not use
 
     def run(self, cluster: AbstractContextManager[Client]) -> None:
         """`cluster` is entered only once the files have been checked, and left before writing."""
@@ -46,12 +47,18 @@ class Job:
             outputs = Outputs(store, self.force)
             for path in files:
                 outputs.check(path)
+            if not (self._is_whole or self.force):
+                self.destination.refuse_to_shorten(len(self.chapters))
             try:
                 self._make(cluster, store, outputs)
             except BaseException:
                 if store.has_recordings():
                     log.info("the work is kept in %s; the same command goes on", self.work_file)
                 raise
+
+    @property
+    def _is_whole(self) -> bool:
+        return len(self.chapters) == self.destination.chapter_count
 
     def _check_folders(self, files: Sequence[Path]) -> None:
         folders = {path.parent for path in (*files, self.work_file, self.destination.path)}
@@ -72,24 +79,39 @@ class Job:
                 narrator.language, self.pronunciations, narrator.phonemes, narrator.model
             )
             plan = [(chapter, planner.units(chapter)) for chapter in self.chapters]
-            texts = {narrator.key(text := unit.text): text for _, units in plan for unit in units}
+            texts = _texts(plan, narrator)
+            self._warn_of_other_work(texts, store)
             self._speak(narrator, texts, store)
+            # Alone, a sentence may not hit the cap. If it does, its own time can be listed.
+            capped = {texts.get(key) for key, each in store.summaries().items() if each.is_capped}
+            plan = divided(plan, capped)
+            if parts := {k: text for k, text in _texts(plan, narrator).items() if k not in texts}:
+                self._speak(narrator, parts, store, "sentences of passages that hit the length cap")
         speed = self.settings.get("speed") or 1.0
         timeline = Timeline.of(plan, narrator.key, narrator.format, store, speed)
         self.destination.write(timeline, self.metadata, outputs)
-        if len(self.chapters) == self.destination.chapter_count:
-            store.retain(texts.keys())
+        if self.prune:
+            store.retain(texts.keys() | parts.keys())
         for line in self._capped(timeline):
             log.warning("%s", line)
         summary = f"{len(self.chapters)} chapter(s), {clock(timeline.seconds)}"
         log.info("wrote %s: %s", self.destination.path, summary)
 
-    def _speak(self, narrator: Narrator, texts: Mapping[str, str], store: Store) -> None:
+    def _warn_of_other_work(self, texts: Mapping[str, str], store: Store) -> None:
+        """A forgotten flag should be noticed now, and not after hours."""
+        if self._is_whole and store.has_recordings() and store.summaries().keys().isdisjoint(texts):
+            why = "is of another voice, model, setting or book, so all is spoken anew"
+            fate = "It is dropped at the end" if self.prune else "It is kept"
+            log.warning("the audio in %s %s. %s.", self.work_file, why, fate)
+
+    def _speak(
+        self, narrator: Narrator, texts: Mapping[str, str], store: Store, what: str = "passages"
+    ) -> None:
         """Speak and store those of the texts whose keys the store lacks."""
         stored = store.summaries().keys()
         missing = [text for key, text in texts.items() if key not in stored]
         about = f"{narrator.model} as {narrator.voice}"
-        log.info("speaking %d of %d passages with %s", len(missing), len(texts), about)
+        log.info("speaking %d of %d %s with %s", len(missing), len(texts), what, about)
         if not missing:
             return
         streams = self.streams or narrator.streams()
@@ -108,3 +130,8 @@ class Job:
                 end = clock(timeline.format.seconds(offset + clip.end))
                 where = f"{start} to {end}, in chapter {track.chapter.number}"
                 yield f"the length cap was hit at {where}: {quoted(clip.unit.text)}"
+
+
+def _texts(plan: Plan, narrator: Narrator) -> dict[str, str]:
+    """Return each distinct text by its key, in the book's order."""
+    return {narrator.key(text := unit.text): text for _, units in plan for unit in units}

@@ -6,9 +6,9 @@ audio only on its own words, so an edit leaves the other units as they were.
 
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 from mynah_cluster.book.document import Block, Chapter, Kind
@@ -53,6 +53,9 @@ class Unit(NamedTuple):
         return " ".join(passage.text for passage in self.passages)
 
 
+Plan = Sequence[tuple[Chapter, Sequence[Unit]]]
+
+
 @dataclass(frozen=True)
 class Planner:
     """Normalises a book's text, in a language such as "en" or "de-CH"."""
@@ -95,6 +98,28 @@ class Planner:
                 yield run, passage.pause
                 run = []
         yield run, 0.0
+
+
+def divided(plan: Plan, texts: Container[str | None]) -> Plan:
+    """Replace each unit that has one of these texts with a unit for each of its sentences."""
+    return [
+        (
+            chapter,
+            [x for each in units for x in (_sentences(each) if each.text in texts else [each])],
+        )
+        for chapter, units in plan
+    ]
+
+
+def _sentences(unit: Unit) -> list[Unit]:
+    """Divide a unit. A short sentence stays with its neighbour."""
+    groups: list[list[Passage]] = [[]]
+    for passage in unit.passages:
+        groups[-1].append(passage)
+        if sum(len(each.text) for each in groups[-1]) >= _SHORT_SENTENCE:
+            groups.append([])
+    groups[-2:] = [list(chain(*groups[-2:]))]
+    return [Unit(each, _SENTENCE_PAUSE if n else unit.pause) for n, each in enumerate(groups)]
 
 
 def estimated_seconds(chapter: Chapter, speed: float = 1.0) -> float:

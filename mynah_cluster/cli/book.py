@@ -59,6 +59,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_json_flag(parser)
     add("--work", metavar="FILE", help="where finished audio is kept (default: OUTPUT.work)")
     add("--force", action="store_true", help="replace files that this command did not write")
+    add("--prune", action="store_true", help="then drop the work that this run did not use")
 
     add = parser.add_argument_group("the book").add_argument
     add("--title", help="(default: the book's, or its file's name)")
@@ -128,6 +129,7 @@ def run(arguments: Namespace) -> None:
         work_file=expanded(arguments.work) if arguments.work else destination.work_file,
         streams=arguments.streams,
         force=arguments.force,
+        prune=arguments.prune,
     )
     job.run(_cluster(arguments))
 
@@ -141,6 +143,8 @@ def _settings(arguments: Namespace) -> dict[str, Any]:
         raise ConfigError("name the audiobook, as in -o book.m4b, or give --list or --dry-run")
     if arguments.json and not arguments.list:
         raise ConfigError("--json goes with --list")
+    if arguments.prune and arguments.chapters:
+        raise ConfigError("--prune would drop the other chapters' work; leave out --chapters")
     require_at_least(arguments, seed=0, depth=1, streams=1)  # a drawn seed could not be resumed
     if (arguments.streams or 0) > MAX_STREAMS:
         raise ConfigError(f"--streams must be at most {MAX_STREAMS}, not {arguments.streams}")

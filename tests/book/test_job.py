@@ -123,9 +123,9 @@ def test_only_what_an_edit_or_a_setting_changes_is_spoken_again(run, server):
     assert len(run("--speed", "1.5")) == 6
     assert seeds.items() <= {body["input"]: body["seed"] for body in server.spoken}.items()
     server.fingerprint = "two"
-    assert len(run("--speed", "1.5")) == 6
+    assert len(run("--speed", "1.5", "--prune")) == 6
     with store.opened(Path("out.m4b.work")) as work:
-        assert len(work.summaries()) == 6, "a whole run drops what the book no longer uses"
+        assert len(work.summaries()) == 6, "--prune drops what the book no longer uses"
 
 
 def test_a_name_in_ipa_changes_only_its_passage_and_is_written_in_subtitles(run, server):
@@ -141,9 +141,45 @@ def test_a_name_in_ipa_changes_only_its_passage_and_is_written_in_subtitles(run,
     assert not server.spoken
 
 
-def test_a_trial_of_one_chapter_drops_no_work(run):
+def test_a_trial_of_one_chapter_drops_no_work_and_replaces_the_book_only_by_force(run):
     run()
-    run("--chapters", "2", "--seed", "7")
+    with pytest.raises(ConfigError, match="has 2 chapters, and --chapters would leave 1"):
+        run("--chapters", "2")
+    assert len(books.chapters_of("out.m4b")) == 2
+    run("--chapters", "2", "--seed", "7", "--force")
+    run("--chapters", "1")
+    assert run() == []
+
+
+def test_a_wrong_flag_or_book_is_warned_of_and_can_be_undone(run, caplog):
+    run()
+    first = Path("out.m4b").read_bytes()
+    assert "spoken anew" not in caplog.text
+    run("--speed", "2")
+    Path("book.md").write_text("A shopping list.")
+    run()
+    assert caplog.text.count("spoken anew") == 2
+    Path("book.md").write_text(BOOK)
+    assert run() == []
+    assert Path("out.m4b").read_bytes() == first
+
+
+def test_a_capped_passage_is_spoken_by_sentences_and_only_the_capped_one_is_listed(
+    run, server, caplog
+):
+    sentences = [
+        "We left the harbour before the sun was up.",
+        "It rained all day, and the deck was never dry.",
+        "The wind fell at dusk, and we had to row. We ate.",
+    ]
+    edit("It rained all day.", " ".join(sentences))
+    server.fault = lambda body: "capped" if "rained" in body["input"] else None
+    assert set(sentences) < set(run("--subtitles", "srt", "--prune"))
+    cues = books.cues_of(Path("out.srt"))
+    assert " ".join(text for text, *_ in cues[4:]) == " ".join(sentences)
+    (warning,) = (line for line in caplog.messages if "was hit" in line)
+    assert f"at 0:00:{int(cues[5][1]):02} to 0:00:{int(cues[5][2]):02}," in warning
+    assert "in chapter 2: 'It rained" in warning
     assert run() == []
 
 
@@ -246,6 +282,7 @@ def test_two_runs_cannot_share_a_store(run):
         (["--work", "book.md"], "is not a work file"),
         (["--work", "out.m4b"], "--work and an output"),
         (["--chapters", "2-3"], "the book has 1 to 2"),
+        (["--chapters", "1", "--prune"], "leave out --chapters"),
         (["--chapters", "one"], "must look like"),
         (["--cover", "book.md"], "not a JPEG or PNG"),
         (["--seed", "-1"], "--seed must be at least 0"),

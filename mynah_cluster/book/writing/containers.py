@@ -51,6 +51,12 @@ def write_mp3(path: Path, timeline: Timeline, metadata: Metadata, chapter_count:
         _mux(file, timeline, timeline.frames(), metadata.cover)
 
 
+def chapter_count(path: Path) -> int:
+    """Count the chapters of an M4B that `write_m4b` wrote."""
+    with av.open(str(path), "r", "mp4") as file:
+        return len(file.chapters())
+
+
 def _tags(metadata: Metadata, **own: str) -> Mapping[str, str]:
     tags = {"album": metadata.title, "artist": metadata.author, "album_artist": metadata.author}
     return {name: text for name, text in (tags | {"genre": "Audiobook"} | own).items() if text}

@@ -79,6 +79,16 @@ class Destination:
         name = f"{chapter.number:0{digits}} {title.decode(errors='ignore').strip()}"
         return self.path / f"{name.rstrip('. ')}.mp3"
 
+    def refuse_to_shorten(self, chapter_count: int) -> None:
+        """Keep a trial of some chapters from replacing an M4B that has more."""
+        if self.is_folder or not self.path.exists():
+            return
+        if (count := containers.chapter_count(self.path)) > chapter_count:
+            raise ConfigError(
+                f"{self.path} has {count} chapters, and --chapters would leave {chapter_count}; "
+                "choose another name, or give --force to replace it"
+            )
+
     def write(self, timeline: Timeline, metadata: Metadata, outputs: Outputs) -> None:
         if self.is_folder:
             self._write_folder(timeline, metadata, outputs)
