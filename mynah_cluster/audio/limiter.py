@@ -1,6 +1,7 @@
 """Amplify a stream, and keep its peaks from clipping."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from mynah_cluster.audio.pcm import FULL_SCALE
@@ -44,6 +45,8 @@ class Limiter:
         self._block = round(_BLOCK_SECONDS * sample_rate)
         self._ramp = np.arange(self._block) / self._block
         self._detectors = _detectors(sample_rate)
+        # The most by which a detector's output can exceed the samples within its reach.
+        self._overshoot = float(np.abs(self._detectors).sum(axis=1).max()) / _TAP_SCALE
         self._gain: float | None = None  # at the start of the next block to be output
         self._buffer: NDArray[np.float64] = np.zeros(_REACH)  # from that far before the block
 
@@ -63,11 +66,20 @@ class Limiter:
         return bytes(np.rint(output[:waiting]).astype("<i2"))
 
     def _peaks(self, samples: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return each block's peak, or just a bound on it where even that needs no limiting."""
+        windows = sliding_window_view(samples, self._block + 2 * _REACH)[:: self._block]
+        peaks: NDArray[np.float64] = np.abs(windows).max(axis=1) * self._overshoot
+        if (is_loud := _CEILING / np.maximum(peaks, 1) < self._full_gain).any():
+            peaks[is_loud] = self._true_peaks(windows[is_loud])
+        return peaks
+
+    def _true_peaks(self, windows: NDArray[np.float64]) -> NDArray[np.float64]:
         """Return each block's true peak, or the weighted peak of its hiss if that is higher."""
-        peaks = np.abs(samples[_REACH:-_REACH]) * _TAP_SCALE
+        samples = windows.ravel()
+        peaks = np.abs(samples) * _TAP_SCALE
         for taps in self._detectors:
-            np.maximum(peaks, np.abs(np.correlate(samples, taps)), out=peaks)
-        return np.asarray(peaks.reshape(-1, self._block).max(axis=1) / _TAP_SCALE)
+            np.maximum(peaks, np.abs(np.correlate(samples, taps, "same")), out=peaks)
+        return np.asarray(peaks.reshape(windows.shape)[:, _REACH:-_REACH].max(axis=1) / _TAP_SCALE)
 
     def _gains_at_edges(self, peaks: NDArray[np.float64]) -> NDArray[np.float64]:
         """Return the gain at the start of each of these blocks."""

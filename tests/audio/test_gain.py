@@ -73,6 +73,17 @@ def test_the_limiter_holds_any_input_however_it_is_cut(seed):
     assert b"".join(pieces) + limiter.feed(b"", last=True) == whole
 
 
+@pytest.mark.parametrize("rate", [8000, 24_000])
+def test_skipping_quiet_blocks_changes_no_sample(rate, monkeypatch):
+    levels = np.random.default_rng(2).uniform(0, 0.3, 300) ** 2
+    pcm = to_pcm(noise(1, rate, 1)[: 300 * 25] * np.repeat(levels, 25))
+    skipping, thorough = Limiter(rate, 5), Limiter(rate, 5)
+    monkeypatch.setattr(thorough, "_overshoot", 1e9)
+    output = skipping.feed(pcm, last=True)
+    assert output == thorough.feed(pcm, last=True)
+    assert np.abs(from_pcm(output)).max() < 5 * np.abs(from_pcm(pcm)).max()
+
+
 def test_it_sees_a_peak_that_lies_between_samples():
     quarter = np.sin(np.pi / 2 * np.arange(8000) + np.pi / 4) * np.hanning(8000) / 2
     output = from_pcm(Limiter(8000, 4).feed(to_pcm(quarter), last=True))
