@@ -78,7 +78,7 @@ class Job:
             planner = Planner(
                 narrator.language, self.pronunciations, narrator.phonemes, narrator.model
             )
-            plan = [(chapter, planner.units(chapter)) for chapter in self.chapters]
+            plan: Plan = [(chapter, planner.units(chapter)) for chapter in self.chapters]
             texts = _texts(plan, narrator)
             self._warn_of_other_work(texts, store)
             self._speak(narrator, texts, store)
