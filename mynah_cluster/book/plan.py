@@ -17,6 +17,7 @@ from mynah_cluster.text.markup import ipa
 from mynah_cluster.text.markup.styles import VoiceTraits
 from mynah_cluster.text.pronunciations import Pronunciations
 from mynah_cluster.text.reader import Passage, Reader
+from mynah_cluster.text.tex import without_tex
 
 LONGEST_UNIT = 800  # characters, or about a minute
 
@@ -87,7 +88,7 @@ class Planner:
             text = text.replace("\n", "\n\n")
         elif _CLAUSE_END.search(text[-8:]):  # prose or verse, and not an address or a list
             text = _LINE_BREAK_IN_PROSE.sub(" ", text)
-        escaped = _MARKUP.sub(lambda sign: f"&#{ord(sign[0])};", text)
+        escaped = _MARKUP.sub(lambda sign: f"&#{ord(sign[0])};", without_tex(text))
         run: list[Passage] = []
         traits = VoiceTraits(self.language, phonemes=self.phonemes, model=self.model)
         reader = Reader(self.language, self.pronunciations, traits_of=lambda _: traits)

@@ -37,6 +37,12 @@ def test_a_sign_between_numbers_is_still_read():
     assert units("So 2 * 3 < 7.")[0].text == "So two times three less than seven."
 
 
+def test_a_formula_is_not_a_price():
+    assert units("So $x^2 = 4$, at $5 or $6.")[0].text == (
+        "So x squared equals four, at five dollars or six dollars."
+    )
+
+
 def test_pauses_follow_the_layout():
     heading, line = Block("One\nOut", Kind.HEADING), Block("Rope", Kind.LINE)
     found = units(heading, "We left.", "* * *", "Wait. [pause:3s] Go.", line, line, heading)

@@ -109,7 +109,20 @@ def test_an_epub_with_no_usable_contents_follows_its_headings(read, caplog, file
         ('<p hidden>a</p><p style="display: none">b</p><script>c</script><!-- d -->e', ["e"]),
         ("<p><ruby>山<rp>(</rp><rt>やま</rt></ruby></p>", ["山"]),
         ('<p><img alt="T"/>he end<img alt="A plate"/></p>', ["The end"]),
+        ("<p>He <del>went</del><ins>ran</ins>.</p>", ["He ran."]),
+        ('<p><span style="font-family:Wingdings">§ </span>Rope</p>', ["Rope"]),
+        ("<h2>Index</h2><p>A</p><p>Anchor, 3, 12</p><p>B</p><p>Boat, xi</p><h2>Z</h2>", ["Z"]),
         # The near misses, which are spoken.
+        ("<h2>Contents</h2><ul><li>A watch<li>Two keys</ul>", ["A watch", "Two keys"]),
+        ('<div><a href="#a">Top<p>We left.</p><p>It rained.</p></div>', ["We left.", "It rained."]),
+        (f'<p><a href="#a">{"We left. " * 30}</p>', [("We left. " * 30).strip()]),
+        ('<p><span style="font-family:Courier New">ls</span> lists</p>', ["ls lists"]),
+        (
+            "<p>If <![CDATA[a > b & c]]> go<script>/*<![CDATA[*/x/*]]>*/</script>",
+            ["If a > b & c go"],
+        ),
+        ('<div class="dropcap">O</div> <p>nce more.</p><p>Go.</p>', ["Once more.", "Go."]),
+        ("<table><tr><td>5%<td>3<td>No.<td>4</table>", ["5%, 3, No. 4"]),
         ('<p>See chapter <a href="#c">3</a>.</p>', ["See chapter 3."]),
         ("<p>5 km<sup>2</sup>, the 2<sup>nd</sup>, 1<sup>1</sup>/2</p>", ["5 km², the 2nd, 1 1/2"]),
         ('<h2><a href="#toc">The Start</a></h2>', ["The Start"]),
@@ -195,6 +208,66 @@ def test_plain_text_loses_its_contents_page_numbers_and_boilerplate(read):
     }
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "Contents\n\nTide\nBoat\n\nTide\n\nit came in\nand went\n\nBoat\n\nit sank",
+            {"a": ["Tide", "it came in and went", "Boat", "it sank"]},
+        ),
+        (
+            "Chapter 1. Go.\n\nChapter 2. Stay.\n\nChapter 3. Wed.",
+            {x: [x] for x in ("Chapter 1. Go.", "Chapter 2. Stay.", "Chapter 3. Wed.")},
+        ),
+        (
+            "Chapter 1\nWe left.\nChapter 2\nWe read\nChapter 9\naloud.",
+            {
+                "Chapter 1": ["Chapter 1", "We left."],
+                "Chapter 2": ["Chapter 2", "We read Chapter 9 aloud."],
+            },
+        ),
+    ],
+)
+def test_plain_text_that_only_looks_like_contents_is_kept(read, text, expected):
+    found = outline(read("a.txt", text)[1])
+    assert list(found.values()) == list(expected.values())
+
+
+def test_a_title_in_a_plain_paragraph_is_a_heading_even_as_a_link(read):
+    pages = {
+        "a": '<p><a href="toc">II</a></p><p><a href="b">Next</a></p>',
+        "b": "<p><b>IX</b></p>Go.",
+    }
+    _, chapters = read("a.epub", epub(pages, [("II", "a"), ("IX", "b")]))
+    assert outline(chapters) == {"II": ["2"], "IX": ["9", "Go."]}
+
+
+def test_a_book_with_no_contents_and_no_headings_is_cut_at_its_chapter_lines(read):
+    pages = {"a": "<p><b>Chapter 1</b><p>Chapter 2 is better.<p>Chapter 2<p>It is."}
+    assert list(outline(read("a.epub", epub(pages))[1])) == ["Chapter 1", "Chapter 2"]
+
+
+def test_an_entry_outside_the_reading_order_is_named_in_a_warning(read, caplog):
+    read("a.epub", epub(PAGES, [*CONTENTS, ("Contents", "nav.xhtml")]))
+    assert not caplog.text
+    read("a.epub", epub(PAGES, [*CONTENTS, ("Answers", "aside.xhtml")]))
+    assert "'Answers'" in caplog.text
+
+
+def test_titles_may_have_the_entities_of_html(read):
+    contents = [("Caf&eacute;&nbsp;&lt;1&gt;", "one.xhtml"), ("R&D &#38; &amp;", "two.xhtml")]
+    book = epub(PAGES, contents, version=2, metadata="<dc:title>Salt & Tar</dc:title>")
+    assert list(outline(read("a.epub", book)[1])) == ["Salt & Tar", "Café <1>", "R&D & &"]
+
+
+def test_pandocs_attributes_and_fences_are_not_read(read):
+    text = "# Out {#out .a}\n\n::: note\nUse {a} or {b}\n:::\n\n\\newpage\n\n# Back {-}\n\nGo."
+    assert outline(read("a.md", text)[1]) == {
+        "Out": ["Out", "Use {a} or {b}"],
+        "Back": ["Back", "Go."],
+    }
+
+
 def test_a_marker_deep_in_a_collection_hides_nothing(read):
     story = "A story. " * 4000
     marks = [f"*** {word} OF THE PROJECT GUTENBERG EBOOK ***" for word in ("END", "START")]
@@ -250,6 +323,7 @@ def test_a_packages_entities_are_not_expanded(read, tmp_path):
         ("a.html", lambda: "<b>x" * 3000, "Excessive depth"),
         ("a.md", lambda: "---\ntitle: [\n---\nText.", "not valid YAML"),
         ("a.txt", lambda: "", "no text to speak"),
+        ("a.txt", lambda: "%PDF-1.4", "is a PDF"),
         ("a.pdf", lambda: "%PDF", "convert"),
     ],
 )

@@ -11,6 +11,7 @@ from mynah_cluster.text import files
 _HTML = (".html", ".htm", ".xhtml")
 _MARKDOWN = (".md", ".markdown", ".mdown", ".mkd")
 _OTHER_FORMATS = (".pdf", ".mobi", ".azw", ".azw3", ".kfx", ".doc", ".docx", ".odt", ".rtf", ".fb2")
+_OTHER_SIGNATURES = (b"%PDF-", b"{\\rtf")
 _ZIP_SIGNATURE = b"PK\3\4"
 
 
@@ -42,6 +43,8 @@ def _parse(path: Path, encoding: str | None) -> tuple[Metadata, list[Item]]:
         if suffix == ".epub" or file.peek().startswith(_ZIP_SIGNATURE):
             return epub.read(file, str(path), encoding)
         data = file.read(epub.MAX_TEXT_BYTES + 1)
+    if data.startswith(_OTHER_SIGNATURES):
+        raise MynahError(f"{path} is a PDF or RTF file; convert it to EPUB, HTML or plain text")
     if len(data) > epub.MAX_TEXT_BYTES:
         raise MynahError(f"{path} is larger than the limit of {epub.MAX_TEXT_BYTES >> 20} MiB")
     if suffix in _HTML:

@@ -2,10 +2,12 @@
 
 import logging
 import posixpath
+import re
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from html.entities import html5
 from typing import BinaryIO, NamedTuple
 from unicodedata import normalize
 from urllib.parse import unquote
@@ -13,13 +15,14 @@ from urllib.parse import unquote
 from lxml import etree
 
 from mynah_cluster.book.document import Cover, Entry, Item, Metadata, one_line
-from mynah_cluster.book.reading import cover, html, outline, semantics
+from mynah_cluster.book.reading import cover, html, labels, outline, semantics
 from mynah_cluster.book.reading.semantics import Element, text_of
 from mynah_cluster.errors import MynahError, first_line, quoted
 
 MAX_TEXT_BYTES = 64 << 20  # of a whole book, with its markup
 # Text shrinks about 4 times, and repetitive markup up to about 50.
 _MAX_RATIO, _ALWAYS_ALLOWED_BYTES = 200, 1 << 20
+_AMPERSAND = re.compile(rb"&(?!#)(\w{1,32};)?")
 _ENCRYPTED = 1  # a zip entry's flag
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError)
 
@@ -85,8 +88,11 @@ class _Archive:
 
     def xml(self, path: str) -> Element:
         parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True)
+        data = self.read(path).lstrip(b" \t\r\n")
+        if b"\0" not in data:  # as UTF-16 has
+            data = _AMPERSAND.sub(_well_formed, data)
         try:
-            return etree.fromstring(self.read(path).lstrip(b" \t\r\n"), parser)
+            return etree.fromstring(data, parser)
         except etree.XMLSyntaxError as error:
             raise self.damaged(f"{quoted(path)}: {first_line(error)}") from None
 
@@ -166,6 +172,8 @@ class _Package:
         names = (meta.get("content") for meta in self._all("meta") if meta.get("name") == "cover")
         found += [self._manifest[name] for name in names if name in self._manifest]
         try:
+            if found and not self._archive.has(found[0].path):
+                raise MynahError(f"the cover {found[0].path} is missing")
             return cover.parse(self._archive.read(found[0].path), found[0].path) if found else None
         except MynahError as error:
             log.warning("%s, so it is left out; --cover names another", error)
@@ -186,11 +194,26 @@ def read(file: BinaryIO, name: str, encoding: str | None) -> tuple[Metadata, lis
     for path, fragment, entry in package.contents():
         entry = entry._replace(starts_file=_folded(path) not in entries)
         entries[_folded(path)].setdefault(fragment, []).append(entry)
+    _warn_of_unread(entries, spine)
     texts = [html.items(archive.html(path), entries[_folded(path)]) for path in spine]
     items = [item for text in texts for item in text]
     if sum(isinstance(item, Entry) for item in items) < 2:  # a lone "Start" is common
         items = outline.from_headings(items)
     return package.metadata(), items
+
+
+def _warn_of_unread(entries: Mapping[str, Mapping[str, list[Entry]]], spine: Sequence[str]) -> None:
+    """Name the files that the table of contents lists, and the spine does not."""
+    read = set(map(_folded, spine))
+    firsts = (next(iter(each.values()))[0] for path, each in entries.items() if path not in read)
+    if titles := [x.title for x in firsts if not labels.names_the_contents(x.title)]:
+        log.warning("outside the reading order, and not spoken: %s", quoted(", ".join(titles), 200))
+
+
+def _well_formed(found: re.Match[bytes]) -> bytes:
+    """Rewrite a lone `&`, or an entity of HTML's. Titles often have them, and XML refuses both."""
+    text = html5.get(found[1].decode(), "") if found[1] else "&"
+    return "".join(f"&#{ord(each)};" for each in text).encode() or found[0]
 
 
 def _refuse_drm(archive: _Archive, spine: Sequence[str]) -> None:

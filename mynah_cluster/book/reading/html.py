@@ -3,10 +3,12 @@
 import codecs
 import re
 from collections.abc import Mapping, Sequence
+from html import escape
 from typing import NamedTuple
 
 from lxml import etree
 
+from mynah_cluster.audio.timing import letters
 from mynah_cluster.book.document import Block, Entry, Item, Kind, Metadata, one_line
 from mynah_cluster.book.reading import outline, semantics
 from mynah_cluster.book.reading.semantics import Element, text_of
@@ -23,6 +25,9 @@ _STANZAS = frozenset(["stanza", "linegroup", "line-block"])  # classes
 _DECLARED_ENCODING = re.compile(
     rb"<(?:\?xml|meta)\s[^<>]*?(?:encoding|charset)=[\"']?([\w-]+)", re.I
 )
+_DROP_CAP = re.compile(r"drop[-_]?cap|lettrine|initial", re.IGNORECASE)  # in a class
+_CHARACTER_DATA = re.compile(r"<!\[CDATA\[((?:[^<\]]|<(?!!\[)|\](?!\]>))*+)\]\]>")
+_LONGEST_LINK = 200  # characters; more is prose
 _SUPERSCRIPT = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _SPACE = re.compile(r"\s+")
 _BLANK_LINE = re.compile(r"\n\s*\n")
@@ -42,6 +47,7 @@ def parse(text: str, source: str) -> Element:
     parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
     # A parser leaves what follows this tag outside the tree.
     text = re.sub(r"(?i)</html\s*>|\0", "", text)
+    text = _CHARACTER_DATA.sub(lambda data: escape(data[1]), text)  # a comment to HTML's parser
     root: Element | None = etree.fromstring(text.encode(errors="replace") or b" ", parser)
     if fatal := parser.error_log.filter_from_fatals():
         raise MynahError(f"cannot parse {source}: {fatal[0].message.partition(',')[0]}")
@@ -90,6 +96,7 @@ class _Collector:
         self._contexts = [_Context()]
         self._parts: list[str] = []  # of the current block; the first is not blank
         self._is_all_links = True
+        self._follows_initial = False  # whether the block so far is a drop cap that stood apart
         self._next_entries: list[Entry] = []  # they point into the current block, and follow it
         self._item_numbers: dict[Element, int] = {}  # the last of each numbered list
         self._item_number = ""  # for the next block
@@ -99,7 +106,7 @@ class _Collector:
         tag = element.tag
         if _is_line_of_verse(element):
             self._add("\n")
-        elif tag in _BLOCKS:
+        elif tag in _BLOCKS and not self._follows_initial:
             self._end_block()
         self._contexts.append(self._context_in(element))
         is_silent = semantics.is_silent(element, self._parts[-1] if self._parts else "")
@@ -113,14 +120,17 @@ class _Collector:
             self._items.append(Block("", Kind.SCENE_BREAK))
         elif tag in ("td", "th") and self._parts:
             self._parts[-1] = self._parts[-1].rstrip()
-            self._add(", " if self._parts[-1][-1:].isalnum() else " ")
+            self._add(" " if self._parts[-1][-1:] in ",.;:!?" else ", ")
         elif tag == "li":
             self._number(element)
         self._add_text(element.text)
         return True
 
     def end(self, element: Element) -> None:
-        if element.tag in _BLOCKS and not _is_line_of_verse(element):
+        if _is_initial(element):
+            self._parts = ["".join(self._parts).rstrip()] if self._parts else []
+            self._follows_initial = True
+        elif element.tag in _BLOCKS and not (_is_line_of_verse(element) or self._follows_initial):
             self._end_block()
         self._contexts.pop()
         self._add_text(element.tail)
@@ -133,6 +143,8 @@ class _Collector:
 
     def _context_in(self, element: Element) -> _Context:
         tag, context = element.tag, self._contexts[-1]
+        if tag in _BLOCKS:  # a link that was never closed holds all the paragraphs after it
+            context = context._replace(is_link=False)
         if tag == "hgroup":  # a heading and its subtitles
             level = next((_HEADINGS[x.tag] for x in element if x.tag in _HEADINGS), len(_HEADINGS))
             return context._replace(kind=Kind.HEADING, level=level)
@@ -185,27 +197,44 @@ class _Collector:
             self._add(text if self._contexts[-1].keeps_lines else _SPACE.sub(" ", text))
 
     def _add(self, text: str) -> None:
+        if self._follows_initial:
+            text = text.lstrip()
+            self._follows_initial = not text
         if text.strip() or (text and self._parts):
             self._parts.append(text)
-            self._is_all_links &= self._contexts[-1].is_link or not is_speakable(text)
+            is_link = self._contexts[-1].is_link and len(text) <= _LONGEST_LINK
+            self._is_all_links &= is_link or not is_speakable(text)
 
     def _end_block(self) -> None:
         if self._parts:
             kind, level, *_ = self._contexts[-1]
             text = cleaned("".join(self._parts))
-            # A heading often links back to the contents. Any other block of links is navigation.
-            if kind is Kind.HEADING or not (self._is_all_links and is_speakable(text)):
+            if not self._is_navigation(text, kind):
                 parts = _BLANK_LINE.split(self._item_number + text.strip())
                 self._items += (Block(part.strip(), kind, level) for part in parts)
             self._item_number = ""
         self._items += self._next_entries
         self._parts, self._is_all_links, self._next_entries = [], True, []
 
+    def _is_navigation(self, text: str, kind: Kind) -> bool:
+        """Whether a block is only links. A chapter's title often links back to the contents."""
+        if kind is Kind.HEADING or not (self._is_all_links and is_speakable(text)):
+            return False
+        last = self._items[-1] if self._items else None
+        return not (isinstance(last, Entry) and letters(text) in letters(last.title))
+
 
 def _is_line_of_verse(element: Element) -> bool:
     """Whether an element is a line of a stanza, whose sentence may run on into the next."""
     parent = element.getparent() if element.tag in ("div", "p") else None
     return parent is not None and not _STANZAS.isdisjoint(parent.get("class", "").split())
+
+
+def _is_initial(element: Element) -> bool:
+    """Whether an element is a drop cap in a block of its own, before the rest of its paragraph."""
+    is_marked = element.tag in ("div", "p") and _DROP_CAP.search(element.get("class", ""))
+    rest = element.getnext() if is_marked else None
+    return rest is not None and rest.tag == "p" and len(letters(text_of(element))) == 1
 
 
 def _is_whole_heading(image: Element) -> bool:

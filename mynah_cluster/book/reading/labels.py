@@ -35,6 +35,8 @@ _LABEL = re.compile(
 )
 _SECTION = re.compile(rf"(?:{_any(_SECTIONS)})(?: [A-Z\d])?\.?", re.IGNORECASE)
 _BARE_NUMBER = re.compile(rf"(?:\d{{1,3}}|{ROMAN})\.?")
+_LONGEST_HEADING = 120
+_RUNS_ON = re.compile(r",? [a-z]|,|['’]s\b")  # "Chapter 3 explains", which begins a sentence
 _CONTENTS_TITLE = re.compile(rf"(?:{_CONTENTS})[.:]?", re.IGNORECASE)
 _ROMAN_VALUES = {"I": 1, "V": 5, "X": 10, "L": 50, "C": 100}
 
@@ -59,8 +61,23 @@ def label_of(heading: str) -> Label | None:
     return Label(word.lower(), number, heading[found.end() :])
 
 
+def label_of_paragraph(paragraph: str) -> Label | None:
+    """Return the label of a paragraph that looks like a numbered heading."""
+    if len(paragraph) > _LONGEST_HEADING or paragraph[:1].islower():
+        return None
+    first, *others = paragraph.split("\n")
+    label = label_of(first)
+    if not label or _RUNS_ON.match(label.rest) or any(map(label_of, others)):
+        return None
+    return label
+
+
 def is_bare_number(heading: str) -> bool:
     return bool(_BARE_NUMBER.fullmatch(heading))
+
+
+def is_numbered(heading: str) -> bool:
+    return bool(label_of(heading)) or is_bare_number(heading)
 
 
 def names_a_section(heading: str) -> bool:

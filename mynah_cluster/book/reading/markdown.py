@@ -16,6 +16,12 @@ from mynah_cluster.text.clean import cleaned
 
 # Between two rules, and starting with a key: a text may also just begin with a scene break.
 _FRONT_MATTER = re.compile(r"\s*--- *\n((?:#.*\n)*[\w-]+:(?s:.*?))\n(?:---|\.\.\.) *(?:\n|$)")
+# The attributes that end a line such as a heading, the fences of a div, and page breaks.
+_PANDOC_MARKUP = re.compile(
+    r" \{(?:-|[#.][A-Za-z][^{}\n]{0,200})\} *$"
+    r"|^:{3,}+ ?(?:[\w-]+|\{[^{}\n]*\})? ?:*$|^\\(?:newpage|pagebreak|clearpage)$",
+    re.MULTILINE,
+)
 _TAG = re.compile(r"</?([A-Za-z][\w-]*+)([^<>]*+)>")
 _END_TAG = re.compile(r"</([A-Za-z][\w-]*+)")
 _NEED_NO_END = frozenset(["br", "hr", "img", "wbr", "p", "li", "link", "meta", "input", "source"])
@@ -29,7 +35,7 @@ def read(text: str, path: Path) -> tuple[Metadata, list[Item]]:
         text, metadata = text[front.end() :], _metadata(front[1], path)
     # Indentation is Markdown's syntax, so each line keeps its own.
     text = re.sub(r"(?<=\S).+", lambda rest: cleaned(rest[0]) + " " * rest[0].endswith("  "), text)
-    root = html.parse(_rendered(text), str(path))
+    root = html.parse(_rendered(_PANDOC_MARKUP.sub("", text)), str(path))
     return metadata, outline.from_headings(html.items(root, {}))
 
 

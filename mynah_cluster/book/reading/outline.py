@@ -5,14 +5,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from mynah_cluster.audio.timing import letters
 from mynah_cluster.book.document import Block, Chapter, Entry, Item, Kind, one_line
 from mynah_cluster.book.reading import labels
+from mynah_cluster.book.reading.contents import without_contents
 from mynah_cluster.text.clean import is_speakable
 
 _LONGEST_CHAPTER = 54_000  # characters, or about an hour
 _LONGEST_TITLE = 200
-_LONGEST_CONTENTS_LINE = 100
-_SENTENCE_END = re.compile(r"[^\W\d][.!?…。！？]\W*$")
+_FEWEST_UNMARKED_HEADINGS = 2
 _LEADING_ROMAN = re.compile(rf"{labels.ROMAN}(?=$|[.:](?!\S)| ?[—–]|\n)")
 
 
@@ -30,11 +31,11 @@ def from_headings(items: Iterable[Item]) -> list[Item]:
     """Make a table of contents from the headings, in place of any other."""
     result: list[Item] = []
     untitled: Entry | None = None  # the entry of the last block, if that is only "Chapter 3"
-    for block in (item for item in items if isinstance(item, Block)):
+    for block in _with_unmarked_headings([item for item in items if isinstance(item, Block)]):
         title = one_line(block.text) if block.kind is Kind.HEADING else ""
         if not is_speakable(title):
             untitled = None
-        elif untitled and not _is_numbered(title):
+        elif untitled and not labels.is_numbered(title):
             result[-2] = untitled._replace(title=f"{untitled.title.rstrip('.:')}: {title}")
             untitled = None
         else:
@@ -49,14 +50,16 @@ def from_headings(items: Iterable[Item]) -> list[Item]:
 def title(items: Sequence[Item]) -> str:
     """Return the first heading, if it stands above all others."""
     entries = [item for item in items if isinstance(item, Entry)]
-    if entries and entries[0] is items[0] and not _is_numbered(entries[0].title):
+    if entries and entries[0] is items[0] and not labels.is_numbered(entries[0].title):
         return entries[0].title * all(each.level > entries[0].level for each in entries[1:])
     return ""
 
 
 def chapters(items: Iterable[Item], title: str, depth: int | None = None) -> list[Chapter]:
     """Return the chapters that have words. Any before the first entry get the book's title."""
-    front, *sections = _sections(_with_numbers(list(_without_contents(items))), title)
+    front, *sections = _sections(
+        _with_numbers(without_contents(list(_with_headings(items)))), title
+    )
     levels = Counter(section.entry.level for section in sections)
     # A level with one entry is the book's title.
     top = min((level for level, count in levels.items() if count > 1), default=1)
@@ -82,8 +85,17 @@ def chapters(items: Iterable[Item], title: str, depth: int | None = None) -> lis
     ]
 
 
-def _is_numbered(title: str) -> bool:
-    return bool(labels.label_of(title)) or labels.is_bare_number(title)
+def _with_unmarked_headings(blocks: list[Block]) -> list[Block]:
+    """In a book that marks at most one heading, find others by their words, as in plain text."""
+    if sum(block.kind is Kind.HEADING for block in blocks) > 1:
+        return blocks
+    found = [x.kind is Kind.PARAGRAPH and labels.label_of_paragraph(x.text) for x in blocks]
+    if sum(map(bool, found)) < _FEWEST_UNMARKED_HEADINGS:
+        return blocks
+    return [
+        Block(block.text, Kind.HEADING, 2 if label.is_part else 3) if label else block
+        for block, label in zip(blocks, found, strict=True)
+    ]
 
 
 def _sections(items: Iterable[Item], title: str) -> list[_Section]:
@@ -100,25 +112,16 @@ def _sections(items: Iterable[Item], title: str) -> list[_Section]:
     return sections
 
 
-def _without_contents(items: Iterable[Item]) -> Iterator[Item]:
-    """Drop a heading such as "Contents", and the lines under it, up to a heading or to prose."""
-    is_in_contents = False
+def _with_headings(items: Iterable[Item]) -> Iterator[Item]:
+    """Make a heading of each paragraph that only repeats the entry before it."""
+    entry: Entry | None = None
     for item in items:
-        if isinstance(item, Entry):
-            is_in_contents = False
-        elif item.kind is Kind.HEADING:
-            is_in_contents = labels.names_the_contents(one_line(item.text))
-        elif item.kind is Kind.PARAGRAPH and _is_prose(item.text):
-            is_in_contents = False
-        if not is_in_contents:
+        if isinstance(item, Block) and entry and item.kind is Kind.PARAGRAPH:
+            is_title = is_speakable(item.text) and letters(item.text) == letters(entry.title)
+            yield Block(item.text, Kind.HEADING, entry.level) if is_title else item
+        else:
             yield item
-
-
-def _is_prose(text: str) -> bool:
-    lines = text.split("\n")
-    is_numbered = sum(map(_is_numbered, lines)) > len(lines) / 2
-    is_sentence = bool(_SENTENCE_END.search(text[-8:])) and not (is_numbered or text.isupper())
-    return is_sentence or max(map(len, lines)) > _LONGEST_CONTENTS_LINE
+        entry = item if isinstance(item, Entry) else None
 
 
 def _with_numbers(items: Sequence[Item]) -> Iterator[Item]:

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from mynah_cluster.book.document import Block, Item, Kind
-from mynah_cluster.book.reading import labels, outline
+from mynah_cluster.book.reading import contents, labels, outline
+from mynah_cluster.book.reading.labels import label_of_paragraph
 from mynah_cluster.text.clean import cleaned
 
 _LONGEST_WRAPPED_LINE = 200
-_LONGEST_HEADING = 120
 _FEWEST_CONTENTS = 3
 _FEWEST_NUMBERED_CHAPTERS = 2
 _PAGE_NUMBER = re.compile(r"\s*+(?:[Pp]age )?(?:- ?)?\d{1,4}(?: ?-)?\s*+")
@@ -21,7 +22,6 @@ _INSERTION = re.compile(
 _ITALICS = re.compile(r"(?<![^\W_])_(?=\S)([^_]{1,2000})(?<=\S)_(?![^\W_])")
 _BLANK_LINE = re.compile(r"\n\s*\n")
 _UNDERLINE = re.compile(r"\n[=-]{3,}$")
-_RUNS_ON = re.compile(r",? [a-z]|,|['’]s\b")  # "Chapter 3 explains", which begins a sentence
 
 
 def read(text: str) -> list[Item]:
@@ -29,7 +29,7 @@ def read(text: str) -> list[Item]:
     paragraphs = _without_contents(list(_paragraphs(_INSERTION.sub("", text))))
     levels = list(map(_heading_level, paragraphs))
     numbers = list(map(labels.is_bare_number, paragraphs))
-    if not any(map(_label, paragraphs)) and sum(numbers) >= _FEWEST_NUMBERED_CHAPTERS:
+    if not any(map(label_of_paragraph, paragraphs)) and sum(numbers) >= _FEWEST_NUMBERED_CHAPTERS:
         levels = [2 if is_number else x for x, is_number in zip(levels, numbers, strict=True)]
     blocks = [
         Block(_UNDERLINE.sub("", text), Kind.HEADING, level) if level else Block(text)
@@ -59,25 +59,25 @@ def _paragraphs(text: str) -> Iterator[str]:
         lines = [line.strip() for line in _ITALICS.sub(r"\1", part).strip().split("\n")]
         if max(map(len, lines)) > _LONGEST_WRAPPED_LINE:
             yield from lines
-        elif len(lines) > 2 and _label(lines[0]) and not any(map(_label, lines[1:])):
-            yield from (lines[0], "\n".join(lines[1:]))  # a heading with no blank line after it
         elif lines[0]:
-            yield "\n".join(lines)
+            yield from _split_at_headings(lines)
 
 
-def _label(paragraph: str) -> labels.Label | None:
-    """Return the label of a paragraph that looks like a numbered heading."""
-    if len(paragraph) > _LONGEST_HEADING or paragraph[:1].islower():
-        return None
-    first, *others = paragraph.split("\n")
-    label = labels.label_of(first)
-    if not label or _RUNS_ON.match(label.rest) or any(map(labels.label_of, others)):
-        return None
-    return label
+def _split_at_headings(lines: Sequence[str]) -> Iterator[str]:
+    """Join a paragraph's lines, but set apart the headings that have no blank line around them."""
+    found = [
+        at
+        for at, line in enumerate(lines[:-1])
+        if label_of_paragraph(line) and (not at or contents.ends_a_sentence(lines[at - 1]))
+    ]
+    is_list = any(label_of_paragraph(a) and label_of_paragraph(b) for a, b in pairwise(lines))
+    cuts = [] if is_list or len(lines) <= 2 else [x for at in found for x in (at, at + 1)]
+    spans = pairwise([0, *cuts, len(lines)])
+    return ("\n".join(lines[start:end]) for start, end in spans if start < end)
 
 
 def _heading_level(paragraph: str) -> int:
-    if label := _label(paragraph):
+    if label := label_of_paragraph(paragraph):
         return 1 if label.is_part else 2
     is_underlined = _UNDERLINE.search(paragraph) and paragraph.count("\n") == 1
     is_named = labels.names_a_section(paragraph) or labels.names_the_contents(paragraph)
@@ -85,15 +85,22 @@ def _heading_level(paragraph: str) -> int:
 
 
 def _without_contents(paragraphs: Sequence[str]) -> list[str]:
-    """Drop each run of chapter headings with nothing between them, which is a table of contents."""
+    """Drop each table of contents: a run of chapter headings, with more headings further on."""
     kept: list[str] = []
     run: dict[str, str] = {}  # by their numbers, since the first chapter may follow at once
-    for paragraph in (*paragraphs, ""):
-        label = _label(paragraph)
+    numbered = [
+        bool(label_of_paragraph(each)) or labels.is_bare_number(each) for each in paragraphs
+    ]
+    later = sum(numbered)
+    for paragraph, is_numbered in zip((*paragraphs, ""), (*numbered, False), strict=True):
+        label = label_of_paragraph(paragraph)
         number = label.number if label and not label.is_part else None
         if number is None or number in run:
-            kept += run.values() if len(run) < _FEWEST_CONTENTS else ()
+            is_titled = bool(kept) and labels.names_the_contents(kept[-1])
+            is_contents = len(run) >= _FEWEST_CONTENTS and (is_titled or 2 * later >= len(run))
+            kept += () if is_contents else run.values()
             run = {}
+        later -= is_numbered
         if number is not None:
             run[number] = paragraph
         elif paragraph:

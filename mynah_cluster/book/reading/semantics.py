@@ -10,7 +10,7 @@ from mynah_cluster.book.document import one_line
 Element = etree._Element
 
 _TAGS = """head title script style template noscript nav svg audio video object iframe canvas
-button select textarea rt rp epub:case"""
+button select textarea del rt rp epub:case"""
 # The values of epub:type, and ARIA's roles without their "doc-".
 _TYPES = """pagebreak noteref backlink footnote footnotes endnote endnotes rearnote rearnotes toc
 annotation annoref toc-brief landmarks page-list pagelist loi lot loa lov index navigation
@@ -25,6 +25,8 @@ _SILENT_CLASS = re.compile(
     re.IGNORECASE,
 )
 _HIDDEN = re.compile(r"display\s*:\s*none", re.IGNORECASE)
+# Word writes a list's bullets as letters of these fonts.
+_BULLET_FONT, _BULLETS = re.compile(r"Wingdings|Courier New"), frozenset("o§Øüvq")
 _MARK = r"(?:\d{1,4}|[A-Za-z]|[ivx]{2,5})"
 _BRACKETED_MARK = re.compile(rf"\[{_MARK}\]|\(\d{{1,3}}\)|\{{\d{{1,4}}\}}|[*†‡§↩↑\ufe0e]+")
 _RAISED_MARK = re.compile(_MARK)
@@ -51,6 +53,8 @@ def is_silent(element: Element, before: str) -> bool:
         return True
     if element.attrib and _is_marked_silent(element):
         return True
+    if element.tag == "span" and not before and _BULLET_FONT.search(element.get("style", "")):
+        return text_of(element) in _BULLETS
     if element.tag in ("a", "sup"):
         return _is_note_mark(element, before)
     return element.tag in _LISTS and _is_list_of_links(element)
