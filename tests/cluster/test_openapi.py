@@ -43,7 +43,7 @@ def test_it_has_exactly_the_routes_that_falcon_has(document, cluster):
 
 
 def test_the_server_checks_every_field_that_it_describes(fields, cluster):
-    assert len(fields) == 32
+    assert len(fields) == 33
     for name in fields:
         others = {"model": "kokoro"} | ({} if name in ("input", "text") else {"input": "Hi"})
         assert cluster.post(**others | {name: [0]}).json()["error"]["param"] == name
