@@ -197,9 +197,9 @@ class _Collector:
             self._add(text if self._contexts[-1].keeps_lines else _SPACE.sub(" ", text))
 
     def _add(self, text: str) -> None:
-        if self._follows_initial:
-            text = text.lstrip()
-            self._follows_initial = not text
+        if self._follows_initial and not text.strip():
+            return
+        self._follows_initial = False
         if text.strip() or (text and self._parts):
             self._parts.append(text)
             is_link = self._contexts[-1].is_link and len(text) <= _LONGEST_LINK

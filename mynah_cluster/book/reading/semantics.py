@@ -26,7 +26,8 @@ _SILENT_CLASS = re.compile(
 )
 _HIDDEN = re.compile(r"display\s*:\s*none", re.IGNORECASE)
 # Word writes a list's bullets as letters of these fonts.
-_BULLET_FONT, _BULLETS = re.compile(r"Wingdings|Courier New"), frozenset("o§Øüvq")
+_BULLETS = {"Wingdings": frozenset("§Øüvq"), "Courier New": frozenset("o")}
+_FONT = re.compile("|".join(_BULLETS))
 _MARK = r"(?:\d{1,4}|[A-Za-z]|[ivx]{2,5})"
 _BRACKETED_MARK = re.compile(rf"\[{_MARK}\]|\(\d{{1,3}}\)|\{{\d{{1,4}}\}}|[*†‡§↩↑\ufe0e]+")
 _RAISED_MARK = re.compile(_MARK)
@@ -53,8 +54,8 @@ def is_silent(element: Element, before: str) -> bool:
         return True
     if element.attrib and _is_marked_silent(element):
         return True
-    if element.tag == "span" and not before and _BULLET_FONT.search(element.get("style", "")):
-        return text_of(element) in _BULLETS
+    if element.tag == "span" and not before and (font := _FONT.search(element.get("style", ""))):
+        return text_of(element) in _BULLETS[font[0]]
     if element.tag in ("a", "sup"):
         return _is_note_mark(element, before)
     return element.tag in _LISTS and _is_list_of_links(element)
