@@ -35,7 +35,7 @@ _NUMBER_RULES = (
 
 def ends_in_abbreviation(text: str) -> bool:
     """Whether some rule may take a full stop after the text as part of its last word."""
-    return abbreviations.ends_in_one(text) or units.ends_in_one(text)
+    return any(each.ends_in_one(text) for each in (abbreviations, units, money))
 
 
 def in_words(line: str, locale: Locale) -> str:

@@ -55,7 +55,13 @@ _SCALE = r"(?ai:[ -](?:thousand|[mb]illion|trillion|lakh|crore)| ?[mbt]n|mm|[kmb
 _AMOUNT = rf"(?P<amount>{NUMBER})(?P<scale>{_SCALE})?"
 _CONTINENTAL = r"\d{1,3}(?:\.\d{3}){0,4},\d\d"
 _PRICED_THING = re.compile(r" (?:bill|(?:bank)?note|coin|(?:gift )?card|voucher|coupon|ticket)s?\b")
+_SHILLINGS_OR_PENCE = re.compile(r"\b\d\d?[sd]$")
 _CODE = any_of(*(code for code in _CURRENCIES if code.isupper() and code.isalpha()))
+
+
+def ends_in_one(text: str) -> bool:
+    """Whether the text ends in what may be shillings or pence, as "5s" does."""
+    return bool(_SHILLINGS_OR_PENCE.search(text[-4:]))
 
 
 def _amount(figure: str, scale: str | None, say: Speller) -> str:
@@ -121,7 +127,22 @@ def _continental(match: Match, say: Speller) -> str:
     return match[0].translate(str.maketrans(",.", ".,"))
 
 
+@rule(
+    rf"(?:£(?P<pounds>\d[\d,]{{0,12}}) |{START}(?=\d\d?s\.? \d\d?d\b))(?P<shillings>\d\d?)s\b"
+    r"(?:\.? (?P<pence>\d\d?)d\b)?(?:\.(?=[,;]| [a-z]))?"
+)
+def _predecimal(match: Match, say: Speller) -> str:
+    """Read "£2 4s. 9d." and "5s. 6d.". A lone "5s." is more often seconds."""
+    singulars = {"pounds": "pound", "shillings": "shilling", "pence": "penny"}
+    return " ".join(
+        f"{say.cardinal(figure)} {one if figure == '1' else many}"
+        for many, one in singulars.items()
+        if (figure := match[many])
+    )
+
+
 RULES = (
+    _predecimal,
     rewrite(rf"(?<![^\s(])-(?={_SIGN}\d)", "minus "),
     _continental,
     _range,
