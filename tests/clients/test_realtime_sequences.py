@@ -11,10 +11,10 @@ import aiohttp
 import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
-from tests.clients.browser import launch
 
 from mynah_cluster.audio.pcm import from_pcm
 from tests.clients.ears import words
+from tests.clients.playground.browser import launch
 from tests.clients.scene import KEY, REPLY, SECOND_VOICE, directly
 from tests.support.realtime import audio_of, checked, message, response
 
