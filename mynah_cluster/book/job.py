@@ -44,7 +44,7 @@ class Job:
         files = list(self.destination.files(self.chapters))
         self._check_folders(files)
         with stores.opened(self.work_file) as store:
-            outputs = Outputs(store, self.force)
+            outputs = Outputs(store, self.work_file, self.force)
             for path in files:
                 outputs.check(path)
             if not (self._is_whole or self.force):

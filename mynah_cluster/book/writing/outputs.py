@@ -18,6 +18,7 @@ class Outputs:
     """The files of an audiobook. The store has the name and the digest of each that it gave."""
 
     store: Store
+    work_file: Path  # the store's
     force: bool = False  # whether any file may be replaced
 
     def check(self, path: Path) -> None:
@@ -35,8 +36,10 @@ class Outputs:
         """Yield the path of a temporary file, which becomes `path` once it is on the disk."""
         with failures_named(str(path)):
             target = path.resolve()
-            # The name is always the same, so the next run replaces what a kill leaves.
-            name = hashlib.sha256(os.fsencode(target.name)).hexdigest()[:8]
+            # The next run has the same name, and replaces what a kill leaves. A run at the same
+            # time has another work file, and so another name.
+            owner = os.fsencode(self.work_file.resolve() / target.name)
+            name = hashlib.sha256(owner).hexdigest()[:8]
             partial = target.with_name(f".mynah-{name}.partial")
             try:
                 partial.unlink(missing_ok=True)
