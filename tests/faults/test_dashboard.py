@@ -42,6 +42,8 @@ def test_every_panel_gets_numbers(tool, pocket_folder, tmp_path):
             for _ in range(3):
                 cluster.pcm("The next train leaves from the second platform.", stream=True)
             eventually(lambda: values("mynah_responses_total") == [3])
+            # A key's series begin with its first use, and a rate needs two scrapes.
+            eventually(lambda: max(values("count_over_time(mynah_key_streams[5m])"), default=0) > 1)
             found = {panel: values(query) for panel, query in QUERIES.items()}
             assert values(QUERIES["Responses", "A"], model="another") == []
 
