@@ -58,7 +58,8 @@ def rate(folder: Path, model: str, seconds: float = 60) -> None:
     start = began = time.monotonic()
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         for line in process.stderr or ():
-            began = time.monotonic() if line.startswith("mynah: speaking") else began
+            if began == start and line.startswith("mynah: speaking"):  # capped passages add another
+                began = time.monotonic()
     end = time.monotonic()
     if process.returncode:
         sys.exit(f"mynah book exited with {process.returncode}: {line}")
