@@ -43,6 +43,10 @@ class Problems:
             self._passing.update(error.problems)
         return isinstance(error, ConfigError)
 
+    @property
+    def are_found(self) -> bool:
+        return bool(self._found)
+
     def add(self, *problems: str) -> None:
         self._found += problems
 

@@ -65,12 +65,16 @@ def plan(
     return shapes.plan_for(config.device, shape_request(config), host)
 
 
-def plan_and_claim(config: Config, profile: Profile | None) -> shapes.Shape:
-    """Plan on the CPUs that other clusters leave free, where there is a choice, and claim them."""
+def plan_and_claim(config: Config, profile: Profile | None, will_run: bool = True) -> shapes.Shape:
+    """Plan on the CPUs that other clusters leave free, where there is a choice, and claim them.
+
+    A command that has already failed plans only to report every problem, and claims nothing.
+    """
     host = machine.detect()
     with claims.locked() as others:
         planned = plan(config, profile, replace(host, cpus=others.free_first(host.cpus)))
-        others.take(chain(*planned.cpu_sets, planned.reserved_cpus))
+        if will_run:
+            others.take(chain(*planned.cpu_sets, planned.reserved_cpus))
     return planned
 
 

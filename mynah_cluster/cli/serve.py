@@ -27,8 +27,6 @@ def run(arguments: Namespace) -> None:
     problems = Problems()
     config, profile = hosting.configure("serve", arguments, problems)
     with problems:
-        shape = hosting.plan_and_claim(config, profile)
-    with problems:
         options = model_options(config)
     with problems:
         policy = policies.read(config)
@@ -36,6 +34,8 @@ def run(arguments: Namespace) -> None:
         listener = hosting.listen(config)
     with problems:
         wyoming = policies.listen_for_wyoming(config)
+    with problems:
+        shape = hosting.plan_and_claim(config, profile, will_run=not problems.are_found)
     problems.raise_all()
 
     policies.warn_of_wyoming(wyoming)

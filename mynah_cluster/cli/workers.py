@@ -21,13 +21,13 @@ def run(arguments: Namespace) -> None:
     problems = Problems()
     config, profile = hosting.configure("workers", arguments, problems)
     with problems:
-        shape = hosting.plan_and_claim(config, profile)
-    with problems:
         hosting.require_model(config)
     with problems:
         options = model_options(config)
     with problems:
         router = hosting.endpoint(config)
+    with problems:
+        shape = hosting.plan_and_claim(config, profile, will_run=not problems.are_found)
     problems.raise_all()
 
     models = hosting.models(config, options)

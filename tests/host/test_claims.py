@@ -30,6 +30,7 @@ def test_a_cluster_avoids_another_names_it_if_it_must_share_and_forgets_it_once_
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
         other.stdout.readline()
         assert hosting.plan_and_claim(Config(workers=1), None).cpu_sets == [(first + 1,)]
+        hosting.plan_and_claim(Config(workers=2), None, will_run=False)
         assert "sharing" not in caplog.text
         hosting.plan_and_claim(Config(workers=2), None)
         assert f"sharing CPU {first} with `mynah serve` (pid {other.pid})" in caplog.text
