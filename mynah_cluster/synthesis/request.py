@@ -17,7 +17,7 @@ from mynah_cluster.synthesis.schema import SpeechFields, VoiceId
 from mynah_cluster.synthesis.text_stream import MAX_CHARACTERS, with_passages
 from mynah_cluster.text.markup.styles import VoiceTraits
 from mynah_cluster.text.pronunciations import Pronunciations, check_request
-from mynah_cluster.text.reader import Passage, Reader
+from mynah_cluster.text.reader import Reader
 from mynah_cluster.voices.resolve import Speaker
 from mynah_cluster.wire.messages import Speak
 
@@ -70,13 +70,8 @@ class SpeechRequest:
         self, card: ModelCard, voice: int, pronunciations: Pronunciations | None = None
     ) -> Speak:
         """Build one worker request for the whole text, in one voice. A `Dialogue` has several."""
-        return with_passages(self.template(card, voice), self.passages(card, voice, pronunciations))
-
-    def passages(
-        self, card: ModelCard, voice: int, pronunciations: Pronunciations | None = None
-    ) -> list[Passage]:
         reader = self.reader(card, pronunciations, voice)
-        return [*reader.push(self.text), *reader.close()]
+        return with_passages(self.template(card, voice), [*reader.push(self.text), *reader.close()])
 
     def template(self, card: ModelCard, voice: int) -> Speak:
         """Build a worker request that has everything but the text."""
