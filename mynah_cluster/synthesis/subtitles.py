@@ -12,14 +12,13 @@ from typing import NamedTuple
 
 from mynah_cluster.audio.timing import estimated
 from mynah_cluster.text.breaks import word_ends
-from mynah_cluster.text.pieces import STOPS, UNSPACED_STOPS
+from mynah_cluster.text.pieces import SENTENCE_END, STOPS, UNSPACED_STOPS
 from mynah_cluster.wire.messages import Word
 
 # The usual limits of broadcast subtitles: two lines, on the screen for at most seven seconds.
 _LINE_COLUMNS, _LONGEST_SECONDS = 42, 7.0
 _GAP_SECONDS = 0.7  # of silence, which ends a cue
 _SHORTEST_SENTENCE = 12  # in columns; "No." ends no cue
-_SENTENCE_END = re.compile(rf"[{STOPS}{UNSPACED_STOPS}]\W{{0,8}}$")
 _ABBREVIATION = re.compile(r"\W*(?:[A-Z]\.)+|Mrs?\.|Ms\.|[DS]r\.|St\.|Prof\.")
 _CLAUSE_END = re.compile(rf"[,;:—،，、；：{STOPS}{UNSPACED_STOPS}]\W{{0,8}}$")
 _UNSPACED = re.compile("[\u3041-\u30ff\u3400-\u9fff]")  # Chinese and Japanese
@@ -137,7 +136,7 @@ def _ends_cue(held: Sequence[_Unit], following: _Unit) -> bool:
     last = held[-1]
     if following.start - last.end >= _GAP_SECONDS:
         return True
-    is_sentence = _ends_with(_SENTENCE_END, last) and not following.text[0].islower()
+    is_sentence = _ends_with(SENTENCE_END, last) and not following.text[0].islower()
     return is_sentence and _columns(held) >= _SHORTEST_SENTENCE
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 STOPS = ".!?…؟۔।॥։።፧။។"
 UNSPACED_STOPS = "。！？｡"  # they end a sentence with no space after them
+SENTENCE_END = re.compile(rf"[{STOPS}{UNSPACED_STOPS}]\W{{0,8}}$")
 
 # Whether a piece has ended never depends on a later character.
 _PIECE = re.compile(rf"[^\s>{UNSPACED_STOPS}]{{0,199}}+.", re.DOTALL)

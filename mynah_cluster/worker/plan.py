@@ -1,23 +1,21 @@
 """Turn a request's text into a sequence of segments and pauses."""
 
-import re
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 
 from mynah_cluster.engines.seam import AnyEngine, RampedSplitter
-from mynah_cluster.text.pieces import STOPS, UNSPACED_STOPS
+from mynah_cluster.text.pieces import SENTENCE_END
 from mynah_cluster.wire.messages import Progress, Speak
 
 Split = Callable[[str, str | None], Iterator[str]]
 
 _EMPTY_TEXT_SECONDS = 0.2
 _PAST_ANY_RAMP = 1000  # segments
-_SENTENCE_END = re.compile(rf"[{STOPS}{UNSPACED_STOPS}]\W{{0,8}}$")
 
 
 def ends_sentence(segment: str) -> bool:
     """Return False for a segment that was cut in mid-sentence, to fit the model or by a flush."""
-    return bool(_SENTENCE_END.search(segment))
+    return bool(SENTENCE_END.search(segment))
 
 
 def splitter(engine: AnyEngine, speak: Speak) -> Split:
