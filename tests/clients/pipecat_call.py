@@ -61,26 +61,32 @@ class Call:
         await asyncio.to_thread(eventually, condition)
 
 
+async def run_pipeline(worker, errors, script):
+    """Starts a pipeline, awaits `script()` and ends it. Its errors are added to `errors`."""
+    started = asyncio.Event()
+    worker.add_event_handler("on_pipeline_started", lambda *_: started.set())
+    worker.add_event_handler("on_pipeline_error", lambda _, frame: errors.append(frame.error))
+    runner = WorkerRunner(handle_sigint=False)
+    await runner.add_workers(worker)
+    running = asyncio.create_task(runner.run())
+    try:
+        await asyncio.wait_for(started.wait(), 60)
+        await script()
+        await worker.queue_frame(frames.EndFrame())
+        await asyncio.wait_for(asyncio.shield(running), 120)
+    finally:
+        await runner.cancel()
+        await running
+
+
 def make_call(new_tts, script):
     """Runs `await script(call)` in a started pipeline, and returns the call."""
 
     async def run():
-        loudspeaker, context, started = Loudspeaker(), LLMContext(), asyncio.Event()
+        loudspeaker, context = Loudspeaker(), LLMContext()
         worker = PipelineWorker(Pipeline([new_tts(), loudspeaker, LLMAssistantAggregator(context)]))
         call = Call(loudspeaker, context, worker)
-        worker.add_event_handler("on_pipeline_started", lambda *_: started.set())
-        worker.add_event_handler("on_pipeline_error", lambda _, f: call.errors.append(f.error))
-        runner = WorkerRunner(handle_sigint=False)
-        await runner.add_workers(worker)
-        running = asyncio.create_task(runner.run())
-        try:
-            await asyncio.wait_for(started.wait(), 60)
-            await script(call)
-            await worker.queue_frame(frames.EndFrame())
-            await asyncio.wait_for(asyncio.shield(running), 120)
-        finally:
-            await runner.cancel()
-            await running
+        await run_pipeline(worker, call.errors, lambda: script(call))
         return call
 
     return asyncio.run(run())

@@ -8,6 +8,7 @@ import pytest
 from mynah_cluster.audio.pcm import from_pcm
 from tests.clients.ears import words
 from tests.clients.network import loopback_only
+from tests.clients.pipecat_call import run_pipeline
 from tests.clients.scene import (
     KEY,
     REPLY,
@@ -26,7 +27,6 @@ with loopback_only():
     from pipecat.pipeline.worker import PipelineWorker
     from pipecat.processors.frame_processor import FrameProcessor
     from pipecat.services.openai.tts import OpenAITTSService
-    from pipecat.workers.runner import WorkerRunner
 
 pytestmark = pytest.mark.usefixtures("offline")
 
@@ -58,21 +58,9 @@ def converse(cluster, script, api_key="unused", **settings):
     async def run():
         changed = {"settings": OpenAITTSService.Settings(**settings)} if settings else {}
         tts = OpenAITTSService(base_url=f"{cluster.url}/v1", api_key=api_key, **changed)
-        speaker, started = Speaker(), asyncio.Event()
+        speaker = Speaker()
         worker = PipelineWorker(Pipeline([tts, speaker]))
-        worker.add_event_handler("on_pipeline_started", lambda *_: started.set())
-        worker.add_event_handler("on_pipeline_error", lambda _, f: speaker.errors.append(f.error))
-        runner = WorkerRunner(handle_sigint=False)
-        await runner.add_workers(worker)
-        running = asyncio.create_task(runner.run())
-        try:
-            await asyncio.wait_for(started.wait(), 60)
-            await script(worker, speaker)
-            await worker.queue_frame(frames.EndFrame())
-            await asyncio.wait_for(asyncio.shield(running), 120)
-        finally:
-            await runner.cancel()
-            await running
+        await run_pipeline(worker, speaker.errors, lambda: script(worker, speaker))
         return speaker
 
     return asyncio.run(run())
